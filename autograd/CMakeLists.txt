@@ -1,0 +1,9 @@
+tenon_add_layer(autograd ON core
+  SOURCES
+    src/engine.cpp
+    src/gradient.cpp
+    src/graph.cpp
+    src/invoke.cpp
+    src/tensor_methods.cpp
+    src/view_history.cpp
+)

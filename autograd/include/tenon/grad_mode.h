@@ -1,0 +1,35 @@
+#pragma once
+
+namespace tenon {
+
+/// Whether this thread's operators are recorded for a backward pass. On by default.
+struct GradMode {
+  static bool is_enabled();
+  static void set_enabled(bool enabled);
+};
+
+/// Sets this thread's GradMode for a scope.
+class AutoGradMode {
+ public:
+  explicit AutoGradMode(bool enabled) : previous_(GradMode::is_enabled()) { GradMode::set_enabled(enabled); }
+  AutoGradMode(const AutoGradMode&) = delete;
+  AutoGradMode& operator=(const AutoGradMode&) = delete;
+  ~AutoGradMode() { GradMode::set_enabled(previous_); }
+
+ private:
+  bool previous_;
+};
+
+/// Turns recording off for a scope.
+class NoGradGuard : AutoGradMode {
+ public:
+  NoGradGuard() : AutoGradMode(false) {}
+};
+
+/// Turns recording off for a scope, or with `false` back on.
+class InferenceMode : AutoGradMode {
+ public:
+  explicit InferenceMode(bool enabled = true) : AutoGradMode(!enabled) {}
+};
+
+}  // namespace tenon

@@ -1,0 +1,76 @@
+#include "tenon/gradient.h"
+
+#include "graph.h"
+#include "layout.h"
+#include "raw_tensor.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+
+bool Recorder::needs(size_t input) const { return input < node_.inputs.size() && node_.inputs[input]; }
+
+Saved Recorder::save(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  Tensor value;
+  if (overwritten_ != nullptr && overwritten_->is_alias_of(tensor)) {
+    value = detail::allocate_strided(tensor.sizes(), detail::dense_strides_like(tensor), tensor.dtype(),
+                                     tensor.device());
+    detail::copy_elements(value, tensor);
+  } else {
+    value = detail::alias(tensor);
+  }
+  const uint64_t version = value.impl().storage->version();
+  node_.saved.push_back({.value = std::move(value), .version = version, .edge = detail::edge_of(tensor)});
+  return Saved(node_.saved.size() - 1);
+}
+
+Saved Recorder::save_output(size_t output) {
+  node_.saved.push_back({.own_output = static_cast<int32_t>(output)});
+  return Saved(node_.saved.size() - 1);
+}
+
+IntArrayRef BackwardPass::input_sizes(size_t input) const {
+  TENON_CHECK(needs(input), "asked for the shape of input {}, which needs no gradient", input);
+  const detail::Edge& edge = node_.inputs[input];
+  return edge.node->outputs[edge.output].sizes;
+}
+
+const Tensor& BackwardPass::grad(size_t output) {
+  TENON_CHECK(output < grads_.size(), "asked for the gradient of output {}, but there are {} outputs", output,
+              grads_.size());
+  Tensor& grad = grads_[output];
+  if (!grad.defined()) {
+    const detail::OutputInfo& info = node_.outputs[output];
+    grad = detail::allocate(info.sizes, info.dtype, info.device);
+    detail::fill_elements(grad, 0);
+  }
+  return grad;
+}
+
+Tensor BackwardPass::operator[](Saved saved) const {
+  if (saved.index_ < 0) return {};
+  const detail::SavedTensor& entry = ArrayRef<detail::SavedTensor>(node_.saved).at(saved.index_);
+  TENON_CHECK(entry.value.defined(),
+              "the values that it saved were freed by an earlier backward pass; give that pass "
+              "retain_graph = true to go through the graph again");
+  const uint64_t version = entry.value.impl().storage->version();
+  TENON_CHECK(version == entry.version,
+              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
+              entry.value.dtype(), entry.value.sizes(), entry.version, version);
+  if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return entry.value;
+
+  Tensor with_history = detail::alias(entry.value);
+  detail::state_of(with_history).edge =
+      entry.edge ? entry.edge
+                 : detail::Edge{detail::Ref<detail::Node>::share(&node_), static_cast<uint32_t>(entry.own_output)};
+  return with_history;
+}
+
+void BackwardPass::set(size_t input, Tensor gradient) {
+  TENON_CHECK(input < inputs_.size(), "set the gradient of input {}, but there are {} tensor inputs", input,
+              inputs_.size());
+  inputs_[input].given = true;
+  inputs_[input].gradient = std::move(gradient);
+}
+
+}  // namespace tenon

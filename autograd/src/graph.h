@@ -1,0 +1,119 @@
+// The recorded graph.
+//
+// Ownership runs one way: a tensor owns the node that made it, and a node the nodes of its inputs. No node
+// owns a tensor's handle (it saves an alias without history, and reaches grad() through a GradSink), so
+// there are no cycles.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "tenon/gradient.h"
+
+namespace tenon::detail {
+
+/// One output of a node: where the gradient of a tensor goes. Null for a tensor that needs none.
+struct Edge {
+  Ref<Node> node;
+  uint32_t output = 0;
+
+  explicit operator bool() const { return static_cast<bool>(node); }
+};
+
+/// What the gradient of an output must look like.
+struct OutputInfo {
+  DimVector sizes = {};
+  Dtype dtype = kFloat32;
+  Device device = kCPU;
+
+  static OutputInfo of(const Tensor& tensor) { return {tensor.sizes(), tensor.dtype(), tensor.device()}; }
+};
+
+struct SavedTensor {
+  Tensor value = {};  // undefined once released
+  uint64_t version = 0;
+  Edge edge = {};           // its history, for second derivatives
+  int32_t own_output = -1;  // set instead, if its history is the node that holds it
+};
+
+/// A tensor's grad(), shared with the node that fills it.
+struct GradSink final : RefCounted {
+  std::mutex mutex;  // threads may run backward passes into one leaf
+  Tensor grad;
+  DimVector strides;  // those of the tensor, so that an optimizer walks both in step
+  bool open = false;  // closed when the tensor is frozen or gone
+};
+
+/// Who watches the gradients that reach a node.
+struct Observers {
+  struct Hook {
+    uint32_t output;
+    unsigned id;
+    std::shared_ptr<std::function<Tensor(const Tensor&)>> function;
+  };
+  struct Sink {
+    uint32_t output;
+    Ref<GradSink> sink;
+  };
+  std::vector<Hook> hooks;
+  std::vector<Sink> sinks;
+  unsigned next_hook_id = 0;
+};
+
+/// One recorded call. A leaf's node has no inputs and no backward, only a sink.
+struct Node final : RefCounted {
+  explicit Node(std::string_view name);
+
+  bool is_leaf() const { return !backward; }
+  Observers& observe();
+
+  std::string_view name;
+  uint64_t sequence;  // rises with each node that a thread makes
+  SmallVector<Edge, 2> inputs;
+  SmallVector<OutputInfo, 1> outputs;
+  SmallVector<SavedTensor, 2> saved;
+  Backward backward;
+  std::unique_ptr<Observers> observers;
+
+ private:
+  void destroy() noexcept override;
+
+  Node* next_to_destroy_ = nullptr;
+};
+
+/// What autograd knows about one tensor.
+///
+/// Note [Views]: a view remembers its root base. A recorded write, to the base or through any view, gives
+/// the base a new history and raises its `epoch`; each view rebuilds its own edge when it next finds that it
+/// is behind.
+struct AutogradState final : RefCounted {
+  ~AutogradState() override;
+
+  Edge edge;
+  Ref<Node> leaf;  // outlives freezing, so that hooks do
+  Ref<GradSink> sink;
+  uint32_t epoch = 0;
+
+  Tensor base;
+  uint32_t base_epoch = 0;
+  bool follows_base = false;  // false for a view made while gradients were off
+};
+
+/// Makes the state if the tensor has none.
+AutogradState& state_of(const Tensor& tensor);
+
+/// Where the tensor's gradient goes now. Null for an undefined tensor too.
+const Edge& edge_of(const Tensor& tensor);
+
+/// Makes `edge` the tensor's history. A retained grad() follows it.
+void set_history(const Tensor& tensor, Edge edge);
+
+/// Whether the engine may keep or overwrite `gradient`, because nothing else can see its memory.
+bool is_exclusively_owned(const Tensor& gradient);
+
+/// Adds `gradient` to the sink's grad(), adopting it if it can.
+void accumulate(GradSink& sink, Tensor gradient);
+
+}  // namespace tenon::detail

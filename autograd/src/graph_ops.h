@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tenon/tensor.h"
+
+namespace tenon::detail {
+
+/// The few differentiable operators that the graph's own bookkeeping needs. The ops layer defines the table.
+struct GraphOps {
+  Tensor (*add)(const Tensor& a, const Tensor& b);
+  void (*add_in_place)(const Tensor& target, const Tensor& addend);
+  void (*copy)(const Tensor& target, const Tensor& source);
+  Tensor (*sum_to)(const Tensor& tensor, IntArrayRef sizes);
+  Tensor (*convert)(const Tensor& tensor, Device device, Dtype dtype);
+  Tensor (*as_strided)(const Tensor& tensor, const Layout& layout);
+  /// The gradient of the tensor laid out as `input`, given that of its view `view`.
+  Tensor (*as_strided_gradient)(const Tensor& gradient, const Layout& input, const Layout& view);
+};
+
+extern constinit const GraphOps graph_ops;
+
+}  // namespace tenon::detail

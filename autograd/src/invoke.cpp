@@ -1,0 +1,155 @@
+// The wrapper around dispatch that records the graph.
+
+#include <algorithm>
+
+#include "dispatch.h"
+#include "graph.h"
+#include "profile_scope.h"
+#include "raw_tensor.h"
+#include "tenon/detail/typed_call.h"
+#include "tenon/grad_mode.h"
+#include "view_history.h"
+
+namespace tenon {
+namespace {
+
+constinit thread_local bool grad_enabled = true;
+
+}  // namespace
+
+bool GradMode::is_enabled() { return grad_enabled; }
+void GradMode::set_enabled(bool enabled) { grad_enabled = enabled; }
+
+namespace detail {
+
+/// The node of one call: begun before the kernel runs, and finished with its outputs.
+class Recording {
+ public:
+  Recording(const OperatorRecord& op, const RecordableCall& call, const Tensor* overwritten)
+      : node_(Ref<Node>::make(op.label)), recorder_(*node_, overwritten) {
+    TENON_CHECK(op.gradient, "an input requires grad, but the operator declares neither a gradient nor "
+                             "kNotDifferentiable");
+    for (const Call::Input& input : call.inputs) node_->inputs.push_back(edge_of(*input.tensor));
+    const NoGradGuard no_grad;
+    node_->backward = call.apply_gradient_rule(op.gradient, recorder_);
+    TENON_CHECK(node_->backward, "its gradient rule returned no function");
+  }
+
+  /// Null if that output takes no gradient.
+  Edge edge_for(const Tensor& output, size_t index) const {
+    const auto& constants = recorder_.constant_outputs_;
+    const bool constant = !output.defined() || !output.is_floating_point() ||
+                          std::find(constants.begin(), constants.end(), index) != constants.end();
+    return constant ? Edge() : Edge{node_, static_cast<uint32_t>(index)};
+  }
+
+  void finish(TensorList outputs) {
+    for (const Tensor& output : outputs) {
+      node_->outputs.push_back(output.defined() ? OutputInfo::of(output) : OutputInfo());
+    }
+    for (SavedTensor& saved : node_->saved) {
+      if (saved.own_output < 0) continue;
+      const Tensor& output = outputs.at(saved.own_output);
+      saved.value = alias(output);
+      saved.version = output.impl().storage->version();
+      if (!edge_for(output, saved.own_output)) saved.own_output = -1;
+    }
+  }
+
+ private:
+  Ref<Node> node_;
+  Recorder recorder_;
+};
+
+namespace {
+
+bool any_input_requires_grad(const Call& call) {
+  return std::any_of(call.inputs.begin(), call.inputs.end(),
+                     [](const Call::Input& input) { return static_cast<bool>(edge_of(*input.tensor)); });
+}
+
+// An operator that writes to its arguments is not recorded, so no gradient may depend on the write.
+void check_written_arguments(const OperatorRecord& op, const Call& call) {
+  for (const Call::Input& input : call.inputs) {
+    TENON_CHECK((op.written_arguments >> input.argument & 1) == 0 || !edge_of(*input.tensor),
+                "it writes to '{}', which requires grad; call it under NoGradGuard", op.arguments[input.argument]);
+  }
+}
+
+}  // namespace
+
+void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) try {
+  const OperatorRecord& record = op.record();
+  const ProfileScope profile(record.label);
+  const Dispatch dispatch(record, call);
+  const bool differentiated = grad_enabled && any_input_requires_grad(call);
+  if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
+  if (!record.shape || (differentiated && record.gradient_kind == GradientKind::ThroughReference)) {
+    call.apply_reference(record.reference, outputs);
+    return;
+  }
+
+  std::optional<Recording> recording;
+  if (differentiated && record.gradient_kind != GradientKind::NotDifferentiable) {
+    recording.emplace(record, call, nullptr);
+  }
+  {
+    const NoGradGuard no_grad;
+    dispatch.run(outputs);
+  }
+  if (record.traits.view) {
+    for (const Tensor& view : outputs) track_view(view, *call.inputs[0].tensor, grad_enabled);
+  }
+  if (!recording) return;
+  recording->finish(outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (Edge edge = recording->edge_for(outputs[i], i)) state_of(outputs[i]).edge = std::move(edge);
+  }
+} catch (...) {
+  rethrow_in(op.record().label);
+}
+
+bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
+  const OperatorRecord& record = op.record();
+  const ProfileScope profile(record.label, "_");
+  const Dispatch dispatch(record, call);
+  if (!record.shape || record.traits.view) return false;
+  dispatch.check_writable_in_place();
+  const Tensor& target = *call.inputs[0].tensor;
+  const bool differentiated = grad_enabled && target.is_floating_point() && any_input_requires_grad(call);
+  if (grad_enabled) check_recordable_write(target, differentiated);
+  if (differentiated && record.gradient_kind != GradientKind::Rule) return false;
+
+  std::optional<Recording> recording;
+  if (differentiated) recording.emplace(record, call, &target);
+  {
+    const NoGradGuard no_grad;
+    dispatch.run_in_place();
+  }
+  if (recording) {
+    recording->finish(target);
+    record_write(target, recording->edge_for(target, 0));
+  }
+  return true;
+} catch (...) {
+  rethrow_in(std::string(op.record().label) + "_");
+}
+
+void invoke_reference(const Operator& op, const Call& call, Outputs& outputs) try {
+  const Dispatch checked(op.record(), call);
+  call.apply_reference(op.record().reference, outputs);
+} catch (...) {
+  rethrow_in(op.record().label);
+}
+
+void fail_argument(const Operator& op, size_t position, const char* expected) {
+  TENON_FAIL("{}: argument {}, '{}', must be {}", op.record().label, position, op.arguments()[position], expected);
+}
+
+void check_argument_count(const Operator& op, size_t given) {
+  TENON_CHECK(given == op.arguments().size(), "{}: takes {} arguments, got {}", op.record().label,
+              op.arguments().size(), given);
+}
+
+}  // namespace detail
+}  // namespace tenon

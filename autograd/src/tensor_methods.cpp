@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "graph.h"
+#include "layout.h"
+#include "raw_tensor.h"
+#include "tenon/autograd.h"
+
+namespace tenon {
+namespace {
+
+using detail::AutogradState;
+using detail::edge_of;
+using detail::state_of;
+
+detail::GradSink& sink_of(const Tensor& tensor) {
+  AutogradState& state = state_of(tensor);
+  if (!state.sink) {
+    state.sink = detail::Ref<detail::GradSink>::make();
+    state.sink->strides = detail::dense_strides_like(tensor);
+  }
+  return *state.sink;
+}
+
+void forget_base(AutogradState& state) {
+  state.base.reset();
+  state.follows_base = false;
+}
+
+}  // namespace
+
+bool Tensor::requires_grad() const { return static_cast<bool>(edge_of(*this)); }
+
+bool Tensor::is_leaf() const { return !edge_of(*this) || edge_of(*this).node->is_leaf(); }
+
+const Tensor& Tensor::requires_grad_(bool on) const {
+  TENON_CHECK(defined(), "requires_grad_: the tensor is undefined");
+  if (on == requires_grad()) return *this;
+  TENON_CHECK(is_leaf(), "requires_grad_: only a leaf can stop requiring grad; use detach() on this result");
+  TENON_CHECK(is_floating_point(), "requires_grad_: only floating-point tensors have gradients, not {}", dtype());
+  AutogradState& state = state_of(*this);
+  sink_of(*this).open = on;
+  if (!on) {
+    state.edge = {};
+    return *this;
+  }
+  if (!state.leaf) {
+    state.leaf = detail::Ref<detail::Node>::make("leaf");
+    state.leaf->outputs.push_back(detail::OutputInfo::of(*this));
+    state.leaf->observe().sinks.push_back({0, state.sink});
+  }
+  state.edge = {state.leaf, 0};
+  // A leaf is the root of its own views, and those made earlier now lead to it. See Note [Views].
+  forget_base(state);
+  ++state.epoch;
+  return *this;
+}
+
+const Tensor& Tensor::set_requires_grad(bool on) const { return requires_grad_(on); }
+
+const Tensor& Tensor::grad() const {
+  static const auto* const undefined = new Tensor;
+  const detail::Ref<AutogradState>& state = impl().autograd;
+  return state && state->sink ? state->sink->grad : *undefined;
+}
+
+Tensor& Tensor::mutable_grad() const { return sink_of(*this).grad; }
+
+void Tensor::retain_grad() const {
+  const detail::Edge& edge = edge_of(*this);
+  TENON_CHECK(edge, "retain_grad: the tensor does not require grad");
+  if (!std::exchange(sink_of(*this).open, true)) {
+    edge.node->observe().sinks.push_back({edge.output, state_of(*this).sink});
+  }
+}
+
+void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, bool create_graph,
+                      std::optional<TensorList> inputs) const {
+  TENON_CHECK(!inputs || !inputs->empty(), "backward: the list of inputs is empty");
+  autograd::backward({*this}, {gradient}, retain_graph, create_graph, inputs.value_or(TensorList()).vec());
+}
+
+unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
+  const detail::Edge& edge = edge_of(*this);
+  TENON_CHECK(edge, "register_hook: the tensor does not require grad");
+  detail::Observers& observers = edge.node->observe();
+  observers.hooks.push_back({edge.output, observers.next_hook_id, std::make_shared<decltype(hook)>(std::move(hook))});
+  return observers.next_hook_id++;
+}
+
+void Tensor::remove_hook(unsigned id) const {
+  const detail::Edge& edge = edge_of(*this);
+  const auto matches = [&](const auto& hook) { return hook.id == id && hook.output == edge.output; };
+  const bool removed = edge && std::erase_if(edge.node->observe().hooks, matches) > 0;
+  TENON_CHECK(removed, "remove_hook: the tensor has no hook {}", id);
+}
+
+Tensor Tensor::detach() const { return detail::alias(*this); }
+
+Tensor Tensor::data() const { return detach(); }
+
+Tensor& Tensor::detach_() const {
+  if (!impl().autograd) return self();
+  TENON_CHECK(!state_of(*this).base.defined(), "detach_: a view cannot be detached in place; use detach()");
+  if (is_leaf()) {
+    requires_grad_(false);
+  } else {
+    detail::set_history(*this, {});
+  }
+  return self();
+}
+
+void Tensor::set_data(const Tensor& values) const {
+  TENON_CHECK(!requires_grad() || values.is_floating_point(),
+              "set_data: a tensor that requires grad cannot become {}", values.dtype());
+  TENON_CHECK(is_leaf(), "set_data: only a leaf can be given other memory; use copy_ on this result");
+  detail::TensorImpl& target = impl();
+  const detail::TensorImpl& source = values.impl();
+  target.storage = source.storage;
+  target.layout = source.layout;
+  target.dtype = source.dtype;
+  target.numel = source.numel;
+  target.is_contiguous = source.is_contiguous;
+  if (!target.autograd) return;
+  AutogradState& state = *target.autograd;
+  forget_base(state);
+  if (state.leaf) state.leaf->outputs[0] = detail::OutputInfo::of(*this);
+  if (state.sink) state.sink->strides = detail::dense_strides_like(*this);
+}
+
+}  // namespace tenon

@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""Runs Tenon and PyTorch in turns, and prints each median, their ratio and Tenon's share of the peak.
+
+PyTorch is taken from the Python that runs this script. Without it, only Tenon is timed.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+WORKLOADS = ("mlp", "cnn", "resnet")
+Figures = dict[str, float]
+
+
+def time_tenon(program: Path, name: str, settings: list[str]) -> Figures:
+    output = subprocess.run([program, name, *settings], check=True, stdout=subprocess.PIPE).stdout
+    return {key: value for key, value in json.loads(output).items() if key != "workload"}
+
+
+def time_pytorch(twin: subprocess.Popen[str], name: str) -> Figures:
+    assert twin.stdin is not None and twin.stdout is not None
+    print(name, file=twin.stdin, flush=True)
+    answer = twin.stdout.readline()
+    if not answer:
+        sys.exit(f"PyTorch failed on {name}")
+    return dict(json.loads(answer))
+
+
+def medians(rounds: list[Figures]) -> Figures:
+    return {key: statistics.median(figures[key] for figures in rounds) for key in rounds[0]}
+
+
+def report(name: str, tenon_rounds: list[Figures], pytorch_rounds: list[Figures]) -> str:
+    tenon = medians(tenon_rounds)
+    gflops = 1e3 * tenon["gflop"] / tenon["ms"]
+    line = f"{name:<8}{tenon['ms']:>10.3f}{gflops:>9.0f}{gflops / tenon['peak_gflops']:>9.0%}"
+    if not pytorch_rounds:
+        return line
+    pytorch = medians(pytorch_rounds)
+    ratio = min(pytorch.values()) / tenon["ms"]
+    return line + "".join(f"{ms:>10.3f}" for ms in pytorch.values()) + f"{ratio:>8.2f}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument("--program", type=Path, required=True, help="the built tenon_bench")
+    parser.add_argument("--rounds", type=int, default=5, help="at least 3")
+    parser.add_argument("--seconds", type=float, default=2, help="for each contender in each round")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
+    arguments = parser.parse_args()
+    for name in set(arguments.names) - set(WORKLOADS):
+        parser.error(f"there is no workload '{name}'")
+    if arguments.rounds < 3:
+        parser.error("a median needs at least 3 rounds")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    names = arguments.names or WORKLOADS
+    settings = [f"--seconds={arguments.seconds}", f"--threads={arguments.threads}"]
+    if arguments.profile:
+        sys.exit(subprocess.run([arguments.program, *names, *settings, "--profile"], check=False).returncode)
+
+    with contextlib.ExitStack() as cleanup:
+        header = f"{'':<8}{'Tenon ms':>10}{'GFLOP/s':>9}{'of peak':>9}"
+        twin = None
+        if importlib.util.find_spec("torch") is None:
+            print(f"{sys.executable} has no PyTorch; set PYTHON to one that has, to compare.")
+        else:
+            command = [sys.executable, str(Path(__file__).with_name("pytorch_twin.py")), *settings]
+            twin = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            cleanup.enter_context(twin)
+            print(f"{'PyTorch ms':>{len(header) + 20}}")
+            header += f"{'default':>10}{'tuned':>10}{'compiled':>10}{'ratio':>8}"
+        print(header, flush=True)
+        for name in names:
+            tenon_rounds, pytorch_rounds = [], []
+            for _ in range(arguments.rounds):
+                if twin is not None:
+                    pytorch_rounds.append(time_pytorch(twin, name))
+                tenon_rounds.append(time_tenon(arguments.program, name, settings))
+            print(report(name, tenon_rounds, pytorch_rounds), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+// Times Tenon's side of the benchmark, and prints a line of JSON for each workload. compare.py drives it.
+
+#include <fmt/core.h>
+#include <tenon/generator.h>
+#include <tenon/parallel.h>
+#include <tenon/profiler.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <chrono>
+#include <optional>
+
+#include "workloads.h"
+
+namespace {
+
+double median_ms(const Step& step, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  for (double spent_ms = 0; times.size() < 5 || spent_ms < 1e3 * seconds; spent_ms += times.back()) {
+    const auto start = Clock::now();
+    step();
+    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+void measure(const Workload& workload, double seconds, bool profile) {
+  tenon::manual_seed(0);
+  const Step step = workload.make_step();
+  for (int warm_up = 0; warm_up < 3; ++warm_up) step();
+  std::optional<tenon::Profiler> profiler;
+  if (profile) profiler.emplace();
+  const double ms = median_ms(step, seconds);
+  if (profiler) fmt::print(stderr, "{}", profiler->table());
+  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.4f}, \"gflop\": {}, \"peak_gflops\": {:.1f}}}\n", workload.name, ms, workload.gflop,
+             measure_peak_gflops(tenon::get_num_threads()));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  std::vector<std::string> known;
+  for (const Workload& workload : all_workloads()) known.push_back(workload.name);
+  std::vector<std::string> names = known;
+  double seconds = 2;
+  int threads = 2;
+  bool profile = false;
+  CLI::App app("Times Tenon's training steps.");
+  app.add_option("names", names, "Workloads; all by default")->check(CLI::IsMember(known));
+  app.add_option("--seconds", seconds, "Time spent on each");
+  app.add_option("--threads", threads);
+  app.add_flag("--profile", profile, "Also print each operator's time");
+  CLI11_PARSE(app, argc, argv)
+
+  tenon::set_num_threads(threads);
+  for (const Workload& workload : all_workloads()) {
+    if (std::ranges::count(names, workload.name) > 0) measure(workload, seconds, profile);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
+}

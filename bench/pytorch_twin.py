@@ -1,0 +1,163 @@
+#!/usr/bin/env python3
+"""PyTorch's side of the benchmark: the workloads of workloads.cpp, in three configurations.
+
+It reads a workload's name from each line of standard input and answers with a line of JSON,
+milliseconds a step by configuration. Staying alive between rounds, it compiles each model once.
+"""
+
+import argparse
+import ctypes
+import functools
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+Step = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    tuned: bool  # channels-last memory and a fused optimizer
+    compiled: bool
+
+
+CONFIGURATIONS = (
+    Configuration("default", tuned=False, compiled=False),
+    Configuration("tuned", tuned=True, compiled=False),
+    Configuration("compiled", tuned=True, compiled=True),
+)
+
+
+def classifier_step(
+    model: nn.Module,
+    input_shape: tuple[int, ...],
+    make_optimizer: Callable[..., torch.optim.Optimizer],
+    configuration: Configuration,
+) -> Step:
+    inputs = torch.randn(input_shape)
+    labels = torch.randint(10, (input_shape[0],))
+    if configuration.tuned and inputs.dim() == 4:
+        inputs = inputs.to(memory_format=torch.channels_last)
+        model.to(memory_format=torch.channels_last)
+    optimizer = make_optimizer(model.parameters(), fused=configuration.tuned)
+
+    def eager_loss() -> Tensor:
+        return nn.functional.cross_entropy(model(inputs), labels)
+
+    loss = torch.compile(eager_loss, dynamic=False) if configuration.compiled else eager_loss
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+    return step
+
+
+def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
+
+
+def mlp(configuration: Configuration) -> Step:
+    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10))
+    return classifier_step(model, (64, 784), functools.partial(torch.optim.Adam, lr=1e-3), configuration)
+
+
+def cnn(configuration: Configuration) -> Step:
+    model = nn.Sequential()
+    for inputs, outputs in ((1, 32), (32, 64)):
+        model.extend([*conv_norm(inputs, outputs, 3), nn.ReLU(), nn.MaxPool2d(2)])
+    model.extend([nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Dropout(0.25), nn.Linear(128, 10)])
+    adam = functools.partial(torch.optim.Adam, lr=1e-3)
+    return classifier_step(model, (64, 1, 28, 28), adam, configuration)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        first, second = conv_norm(inputs, outputs, 3, stride), conv_norm(outputs, outputs, 3)
+        self.body = nn.Sequential(*first, nn.ReLU(), *second)
+        self.skip = nn.Sequential(*(conv_norm(inputs, outputs, 1, stride) if inputs != outputs else []))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.relu(self.body(x) + self.skip(x))
+
+
+def resnet(configuration: Configuration) -> Step:
+    model = nn.Sequential(*conv_norm(3, 16, 3), nn.ReLU())
+    channels = 16
+    for width in (16, 16, 16, 32, 32, 32, 64, 64, 64):
+        model.append(Residual(channels, width))
+        channels = width
+    model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)])
+    sgd = functools.partial(torch.optim.SGD, lr=0.01, momentum=0.9, weight_decay=1e-4)
+    return classifier_step(model, (64, 3, 32, 32), sgd, configuration)
+
+
+WORKLOADS = {workload.__name__: workload for workload in (mlp, cnn, resnet)}
+
+
+@functools.cache
+def prepared_step(name: str, configuration: Configuration) -> Step:
+    torch.manual_seed(0)
+    return WORKLOADS[name](configuration)
+
+
+def median_ms(step: Step, seconds: float) -> float:
+    for _ in range(3):
+        step()
+    durations: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(durations) < 5 or time.perf_counter() < deadline:
+        before = time.perf_counter()
+        step()
+        durations.append(time.perf_counter() - before)
+    return statistics.median(durations) * 1e3
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning large blocks, so that PyTorch pays no page faults that Tenon does not."""
+    mallopt = ctypes.CDLL(None).mallopt
+    trim_threshold, most_mappings = -1, -4
+    mallopt(trim_threshold, 2**31 - 1)
+    mallopt(most_mappings, 0)
+
+
+def ensure_vectorised_compiler() -> None:
+    """conda-forge's build keeps SLEEF in its own library, without which torch.compile emits scalar code."""
+    sleef = next(Path(sys.prefix, "lib").glob("libsleef.so*"), None)
+    if sleef is not None:
+        ctypes.CDLL(str(sleef), mode=ctypes.RTLD_GLOBAL)
+        os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
+    os.environ.setdefault("CXX", "g++")
+    from torch._inductor import cpu_vec_isa
+
+    if not cpu_vec_isa.pick_vec_isa():
+        sys.exit("torch.compile found no vector instructions, so the comparison would be unfair")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, required=True)
+    parser.add_argument("--threads", type=int, required=True)
+    arguments = parser.parse_args()
+    keep_freed_memory()
+    ensure_vectorised_compiler()
+    torch.set_num_threads(arguments.threads)
+    for line in sys.stdin:
+        times = {c.name: median_ms(prepared_step(line.strip(), c), arguments.seconds) for c in CONFIGURATIONS}
+        print(json.dumps(times), flush=True)
+
+
+if __name__ == "__main__":
+    main()

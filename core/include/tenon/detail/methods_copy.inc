@@ -1,0 +1,36 @@
+// Tensor's methods that copy, convert, fill or pick elements. Defined in the ops layer.
+
+/// This tensor itself if it already is what `options` asks for and `copy` is false, else a converted copy.
+Tensor to(TensorOptions options = {}, bool non_blocking = false, bool copy = false,
+          std::optional<MemoryFormat> memory_format = std::nullopt) const;
+Tensor to(Device device, Dtype dtype, bool non_blocking = false, bool copy = false,
+          std::optional<MemoryFormat> memory_format = std::nullopt) const;
+Tensor to(const Tensor& other, bool non_blocking = false, bool copy = false,
+          std::optional<MemoryFormat> memory_format = std::nullopt) const;
+Tensor toType(Dtype dtype) const;
+Tensor type_as(const Tensor& other) const;
+Tensor cpu() const;
+Tensor cuda() const;
+Tensor clone(std::optional<MemoryFormat> memory_format = std::nullopt) const;
+Tensor contiguous(MemoryFormat memory_format = MemoryFormat::Contiguous) const;
+
+/// Writes `src`, broadcast and converted, from any device.
+Tensor& copy_(const Tensor& src, bool non_blocking = false) const;
+Tensor& fill_(const Scalar& value) const;
+Tensor& fill_(const Tensor& value) const;
+Tensor& zero_() const;
+Tensor& uniform_(double from = 0, double to = 1, const std::optional<Generator>& generator = {}) const;
+Tensor& normal_(double mean = 0, double std = 1, const std::optional<Generator>& generator = {}) const;
+
+/// New tensors with this one's dtype and device, unless `options` says otherwise.
+Tensor new_empty(IntArrayRef size, TensorOptions options = {}) const;
+Tensor new_zeros(IntArrayRef size, TensorOptions options = {}) const;
+Tensor new_ones(IntArrayRef size, TensorOptions options = {}) const;
+Tensor new_full(IntArrayRef size, const Scalar& value, TensorOptions options = {}) const;
+
+Tensor index_select(int64_t dim, const Tensor& index) const;
+Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
+Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
+Tensor gather(int64_t dim, const Tensor& index, bool sparse_grad = false) const;
+Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const;
+Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;

@@ -1,0 +1,42 @@
+// Tensor's views; tenon/views.h has the matching functions. Defined in the ops layer.
+
+/// The same elements in another shape. Throws where the strides do not allow it; reshape copies then.
+Tensor view(IntArrayRef size) const;
+Tensor view_as(const Tensor& other) const;
+Tensor reshape(IntArrayRef shape) const;
+Tensor reshape_as(const Tensor& other) const;
+Tensor flatten(int64_t start_dim = 0, int64_t end_dim = -1) const;
+Tensor unflatten(int64_t dim, IntArrayRef sizes) const;
+Tensor squeeze() const;
+Tensor squeeze(int64_t dim) const;
+Tensor squeeze(IntArrayRef dim) const;
+Tensor unsqueeze(int64_t dim) const;
+Tensor expand(IntArrayRef size, bool implicit = false) const;
+Tensor expand_as(const Tensor& other) const;
+
+Tensor permute(IntArrayRef dims) const;
+Tensor transpose(int64_t dim0, int64_t dim1) const;
+Tensor movedim(int64_t source, int64_t destination) const;
+Tensor t() const;
+Tensor mT() const;
+
+Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
+Tensor select(int64_t dim, int64_t index) const;
+Tensor slice(int64_t dim = 0, std::optional<int64_t> start = std::nullopt,
+             std::optional<int64_t> end = std::nullopt, int64_t step = 1) const;
+std::vector<Tensor> split(int64_t split_size, int64_t dim = 0) const;
+std::vector<Tensor> split(IntArrayRef split_sizes, int64_t dim = 0) const;
+std::vector<Tensor> split_with_sizes(IntArrayRef split_sizes, int64_t dim = 0) const;
+std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
+std::vector<Tensor> unbind(int64_t dim = 0) const;
+Tensor as_strided(IntArrayRef size, IntArrayRef stride,
+                  std::optional<int64_t> storage_offset = std::nullopt) const;
+
+/// `select(0, index)`.
+Tensor operator[](int64_t index) const;
+/// The view that integers, slices, `None` and `Ellipsis` pick.
+Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
+Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
+/// Writes to the elements that `index` would pick.
+Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values) const;
+Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Scalar& value) const;

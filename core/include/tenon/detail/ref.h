@@ -1,0 +1,67 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace tenon::detail {
+
+/// Base of objects owned through Ref. The count lives in the object, which saves an allocation and a word.
+class RefCounted {
+ public:
+  RefCounted() = default;
+  RefCounted(const RefCounted&) = delete;
+  RefCounted& operator=(const RefCounted&) = delete;
+  virtual ~RefCounted() = default;
+
+  int32_t use_count() const { return count_.load(std::memory_order_acquire); }
+  void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
+  void release() noexcept;
+
+ private:
+  virtual void destroy() noexcept { delete this; }
+
+  std::atomic<int32_t> count_{1};
+};
+
+/// A shared owner of a RefCounted. T may be incomplete wherever the pointer is not followed.
+template <class T>
+class Ref {
+ public:
+  Ref() = default;
+  Ref(const Ref& other) noexcept : object_(other.object_) {
+    if (object_) object_->retain();
+  }
+  Ref(Ref&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Ref& operator=(Ref other) noexcept {
+    std::swap(object_, other.object_);
+    return *this;
+  }
+  ~Ref() {
+    if (object_) object_->release();
+  }
+
+  template <class... Args>
+  static Ref make(Args&&... args) {
+    Ref ref;
+    ref.object_ = new T(std::forward<Args>(args)...);
+    return ref;
+  }
+  /// One more owner of an object that already has one.
+  static Ref share(T* object) {
+    Ref ref;
+    ref.object_ = object;
+    object->retain();
+    return ref;
+  }
+
+  T* get() const { return static_cast<T*>(object_); }
+  T* operator->() const { return get(); }
+  T& operator*() const { return *get(); }
+  explicit operator bool() const { return object_ != nullptr; }
+
+ private:
+  RefCounted* object_ = nullptr;
+};
+
+}  // namespace tenon::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+
+#include "tenon/detail/ref.h"
+#include "tenon/detail/small_vector.h"
+#include "tenon/device.h"
+#include "tenon/dtype.h"
+
+namespace tenon::detail {
+
+class Backend;
+struct AutogradState;
+
+/// A block of one device's memory, shared by a tensor and its views.
+class Storage final : public RefCounted {
+ public:
+  /// Allocates from the device's back end.
+  Storage(Device device, int64_t size_bytes);
+  /// Borrows the caller's memory, and calls `deleter`, if there is one, when done with it.
+  Storage(Device device, int64_t size_bytes, void* handle, std::function<void(void*)> deleter);
+  ~Storage() override;
+
+  /// Meaningful to the back end alone, unless that says its handles are addresses.
+  void* handle() const { return handle_; }
+  int64_t size_bytes() const { return size_bytes_; }
+  Device device() const { return device_; }
+  Backend& backend() const { return *backend_; }
+  bool is_borrowed() const { return borrowed_; }
+
+  /// Counts the writes through any tensor on this storage, so that autograd notices a stale saved value.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  Device device_;
+  bool borrowed_ = false;
+  int64_t size_bytes_;
+  Backend* backend_;
+  void* handle_ = nullptr;
+  std::atomic<uint64_t> version_{0};
+  std::function<void(void*)> deleter_;
+};
+
+/// Which elements of a storage a tensor sees. Strides and offset count elements, and none is negative.
+struct Layout {
+  DimVector sizes = {};
+  DimVector strides = {};
+  int64_t offset = 0;
+};
+
+/// What a Tensor handle points to.
+struct TensorImpl final : RefCounted {
+  /// The caller has checked that the layout lies inside the storage.
+  TensorImpl(Ref<Storage> storage, Dtype dtype, IntArrayRef sizes, IntArrayRef strides, int64_t offset);
+
+  Dtype dtype;
+  bool is_contiguous = true;
+  /// A C++ number in the guise of a tensor, which ranks lowest in type promotion.
+  bool is_wrapped_number = false;
+  int64_t numel = 1;
+  Ref<Storage> storage;
+  Layout layout;
+  /// Null for a tensor that autograd has never had to track.
+  Ref<AutogradState> autograd;
+};
+
+}  // namespace tenon::detail

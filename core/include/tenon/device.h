@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+namespace tenon {
+
+/// A kind of device. The set is open: a back end that registers itself gets the next value.
+enum class DeviceType : uint8_t { CPU, CUDA, Meta };
+
+inline constexpr DeviceType kCPU = DeviceType::CPU;
+inline constexpr DeviceType kCUDA = DeviceType::CUDA;
+/// Tensors with shapes and dtypes but no memory.
+inline constexpr DeviceType kMeta = DeviceType::Meta;
+
+/// Where a tensor lives: a device type, and which device of that type.
+class Device {
+ public:
+  constexpr Device(DeviceType type) : type_(type) {}
+  Device(DeviceType type, int64_t index);
+  /// From text such as "cpu" or "cuda:1".
+  Device(const std::string& name);
+  Device(const char* name) : Device(std::string(name)) {}
+
+  constexpr DeviceType type() const { return type_; }
+  /// -1 when none was given.
+  constexpr int index() const { return index_; }
+  constexpr bool has_index() const { return index_ >= 0; }
+  constexpr bool is_cpu() const { return type_ == kCPU; }
+  constexpr bool is_cuda() const { return type_ == kCUDA; }
+  constexpr bool is_meta() const { return type_ == kMeta; }
+  std::string str() const;
+
+  friend constexpr bool operator==(Device a, Device b) = default;
+
+ private:
+  DeviceType type_;
+  int16_t index_ = -1;
+};
+
+std::string to_string(DeviceType type);
+std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& out, DeviceType type);
+std::ostream& operator<<(std::ostream& out, Device device);
+
+namespace cuda {
+
+/// Whether this build has a CUDA back end and the machine a GPU.
+bool is_available();
+
+/// Waits for the work queued on a GPU. Throws if there is none.
+void synchronize(int64_t device_index = -1);
+
+}  // namespace cuda
+}  // namespace tenon

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tenon {
+
+/// What the CPU's caching allocator holds, in bytes.
+struct MemoryStats {
+  int64_t live_bytes = 0;    ///< in use by tensors
+  int64_t cached_bytes = 0;  ///< freed, and kept for reuse
+  int64_t peak_bytes = 0;    ///< the most that was ever live
+};
+
+MemoryStats memory_stats();
+
+/// Returns the cached memory to the system.
+void empty_cache();
+
+}  // namespace tenon

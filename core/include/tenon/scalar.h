@@ -1,0 +1,62 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+#include "tenon/dtype.h"
+
+namespace tenon {
+
+/// A C++ number passed to or from an operator. It remembers its kind: bool, integer or floating point.
+class Scalar {
+ public:
+  constexpr Scalar() : Scalar(0) {}
+  template <std::integral T>
+  constexpr Scalar(T value) : integer_(value), type_(std::same_as<T, bool> ? kBool : kInt64) {}
+  template <std::floating_point T>
+  constexpr Scalar(T value) : real_(value), type_(kFloat64) {}
+  constexpr Scalar(Half value) : Scalar(static_cast<float>(value)) {}
+  constexpr Scalar(BFloat16 value) : Scalar(static_cast<float>(value)) {}
+
+  /// kBool, kInt64 or kFloat64.
+  constexpr Dtype type() const { return type_; }
+  constexpr bool isFloatingPoint() const { return type_ == kFloat64; }
+  constexpr bool isBoolean() const { return type_ == kBool; }
+  constexpr bool isIntegral(bool include_bool) const {
+    return type_ == kInt64 || (include_bool && isBoolean());
+  }
+
+  /// The value as a T. Throws if T's range cannot hold it.
+  template <class T>
+  T to() const {
+    if constexpr (requires { detail::DtypeOf<T>::value; }) {
+      check_fits(dtype_of<T>);
+    } else {
+      check_fits(std::is_integral_v<T> ? kInt64 : kFloat64);
+    }
+    return isFloatingPoint() ? static_cast<T>(real_) : static_cast<T>(integer_);
+  }
+  constexpr double toDouble() const { return isFloatingPoint() ? real_ : static_cast<double>(integer_); }
+  constexpr bool toBool() const { return toDouble() != 0; }
+  float toFloat() const { return to<float>(); }
+  int64_t toLong() const { return to<int64_t>(); }
+  int32_t toInt() const { return to<int32_t>(); }
+
+  /// Throws if the value is outside the range of `dtype`.
+  void check_fits(Dtype dtype) const;
+
+ private:
+  union {
+    int64_t integer_;
+    double real_;
+  };
+  Dtype type_;
+};
+
+Scalar operator-(const Scalar& value);
+std::string to_string(const Scalar& value);
+std::ostream& operator<<(std::ostream& out, const Scalar& value);
+
+}  // namespace tenon

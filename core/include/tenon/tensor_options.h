@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tenon/device.h"
+#include "tenon/dtype.h"
+
+namespace tenon {
+
+/// The order of a tensor's dimensions in memory. ChannelsLast stores [N,C,H,W] as NHWC.
+enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast };
+
+/// What a new tensor should be. Each setter returns a changed copy; what is not set takes a default.
+class TensorOptions {
+ public:
+  TensorOptions() = default;
+  TensorOptions(Dtype dtype) : dtype_(dtype) {}
+  TensorOptions(Device device) : device_(device) {}
+  TensorOptions(DeviceType type) : device_(type) {}
+  TensorOptions(const char* device) : device_(device) {}
+  TensorOptions(const std::string& device) : device_(device) {}
+  TensorOptions(MemoryFormat format) : memory_format_(format) {}
+
+  [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return with(&TensorOptions::dtype_, dtype); }
+  [[nodiscard]] TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
+  [[nodiscard]] TensorOptions device(DeviceType type, int64_t index) const { return device({type, index}); }
+  [[nodiscard]] TensorOptions requires_grad(bool on) const {
+    return with(&TensorOptions::requires_grad_, on);
+  }
+  [[nodiscard]] TensorOptions memory_format(MemoryFormat format) const {
+    return with(&TensorOptions::memory_format_, format);
+  }
+
+  Dtype dtype() const { return dtype_.value_or(kFloat32); }
+  Device device() const { return device_.value_or(kCPU); }
+  bool requires_grad() const { return requires_grad_; }
+  std::optional<Dtype> dtype_opt() const { return dtype_; }
+  std::optional<Device> device_opt() const { return device_; }
+  std::optional<MemoryFormat> memory_format_opt() const { return memory_format_; }
+  bool has_dtype() const { return dtype_.has_value(); }
+  bool has_device() const { return device_.has_value(); }
+
+ private:
+  template <class Member, class Value>
+  TensorOptions with(Member TensorOptions::* member, Value value) const {
+    TensorOptions changed = *this;
+    changed.*member = value;
+    return changed;
+  }
+
+  std::optional<Dtype> dtype_;
+  std::optional<Device> device_;
+  std::optional<MemoryFormat> memory_format_;
+  bool requires_grad_ = false;
+};
+
+inline TensorOptions dtype(Dtype dtype) { return dtype; }
+inline TensorOptions device(Device device) { return device; }
+inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
+
+}  // namespace tenon

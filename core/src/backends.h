@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tenon/detail/backend.h"
+
+namespace tenon::detail {
+
+Backend& cpu_backend();
+Backend& meta_backend();
+
+}  // namespace tenon::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "tenon/detail/backend.h"
+#include "tenon/detail/call.h"
+
+namespace tenon::detail {
+
+/// Declares every built-in operator and kernel. The ops layer defines it, with explicit calls, so that a
+/// static link cannot drop a family.
+void declare_builtins();
+
+/// One call, checked and ready to run. Making it applies the shape rule and picks the kernel, and changes
+/// nothing; so autograd can save what it needs before a write.
+class Dispatch {
+ public:
+  Dispatch(const OperatorRecord& op, const Call& call);
+
+  const Specs& specs() const { return specs_; }
+
+  /// Computes the outputs by the kernel or, where there is none, by the reference.
+  void run(Outputs& outputs) const;
+
+  /// Throws unless the result may be written over the first argument.
+  void check_writable_in_place() const;
+  /// Writes the result over the first argument.
+  void run_in_place() const;
+
+ private:
+  void find_device();
+  Tensor allocate_output(const TensorSpec& spec) const;
+  void run_reference(Outputs& outputs) const;
+
+  const OperatorRecord& op_;
+  const Call& call_;
+  Specs specs_;
+  Device device_ = kCPU;
+  Dtype dtype_ = kFloat32;
+  ErasedFunction kernel_ = nullptr;
+  bool computes_ = true;  // false where tensors are shapes alone
+};
+
+}  // namespace tenon::detail

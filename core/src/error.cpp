@@ -1,0 +1,52 @@
+#include "tenon/error.h"
+
+#include <fmt/args.h>
+#include <fmt/core.h>
+
+#include <new>
+#include <ostream>
+
+#include "tenon/array_ref.h"
+
+namespace tenon {
+namespace detail {
+
+std::string number_text(int64_t value) { return std::to_string(value); }
+std::string number_text(double value) { return fmt::format("{}", value); }
+
+std::string message(const char* pattern, std::initializer_list<MessageArg> args) {
+  fmt::dynamic_format_arg_store<fmt::format_context> texts;
+  for (const MessageArg& arg : args) texts.push_back(arg.text());
+  return fmt::vformat(pattern, texts);
+}
+
+void fail(const char* pattern, std::initializer_list<MessageArg> args) { throw Error(message(pattern, args)); }
+
+void rethrow_in(std::string_view context) {
+  const std::string prefix = std::string(context) + ": ";
+  try {
+    throw;
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(prefix)) throw;
+    throw Error(prefix + error.what());
+  } catch (const std::bad_alloc&) {
+    throw Error(prefix + "out of memory");
+  } catch (const std::length_error&) {
+    throw Error(prefix + "out of memory");
+  }
+}
+
+}  // namespace detail
+
+std::string to_string(IntArrayRef values) {
+  std::string text = "[";
+  for (const int64_t value : values) {
+    if (text.size() > 1) text += ", ";
+    text += std::to_string(value);
+  }
+  return text + "]";
+}
+
+std::ostream& operator<<(std::ostream& out, IntArrayRef values) { return out << to_string(values); }
+
+}  // namespace tenon

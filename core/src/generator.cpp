@@ -1,0 +1,74 @@
+#include "tenon/generator.h"
+
+#include <cstring>
+
+#include "layout.h"
+#include "raw_tensor.h"
+
+namespace tenon {
+
+struct Generator::State final : detail::RefCounted {
+  std::atomic<uint64_t> key = 0;
+  std::atomic<uint64_t> offset = 0;
+};
+
+namespace {
+
+constexpr int64_t kStateBytes = sizeof(RandomStream);
+
+thread_local const Generator* thread_generator = nullptr;
+
+}  // namespace
+
+Generator::Generator(uint64_t seed) : state_(detail::Ref<State>::make()) { set_current_seed(seed); }
+
+void Generator::set_current_seed(uint64_t seed) {
+  state_->key = seed;
+  state_->offset = 0;
+}
+
+uint64_t Generator::current_seed() const { return state_->key; }
+
+Generator Generator::clone() const {
+  Generator copy;
+  copy.set_state(get_state());
+  return copy;
+}
+
+Tensor Generator::get_state() const {
+  const RandomStream position = reserve(0);
+  Tensor state = detail::allocate({kStateBytes}, kUInt8);
+  std::memcpy(state.data_ptr(), &position, kStateBytes);
+  return state;
+}
+
+void Generator::set_state(const Tensor& state) {
+  TENON_CHECK(state.dtype() == kUInt8 && state.sizes() == IntArrayRef{kStateBytes},
+              "set_rng_state: a generator's state is uint8 of shape [{}], got {} of shape {}", kStateBytes,
+              state.dtype(), state.sizes());
+  RandomStream position;
+  std::memcpy(&position, detail::contiguous_on_host(state, kUInt8).data_ptr(), kStateBytes);
+  state_->key = position.key;
+  state_->offset = position.offset;
+}
+
+RandomStream Generator::reserve(int64_t elements) const {
+  TENON_CHECK(elements >= 0, "Generator::reserve: the count must not be negative, got {}", elements);
+  return {state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+}
+
+Generator default_generator() {
+  static const auto* const process_generator = new Generator;
+  return thread_generator ? *thread_generator : *process_generator;
+}
+
+GeneratorGuard::GeneratorGuard(Generator generator)
+    : generator_(std::move(generator)), previous_(std::exchange(thread_generator, &generator_)) {}
+
+GeneratorGuard::~GeneratorGuard() { thread_generator = previous_; }
+
+void manual_seed(uint64_t seed) { default_generator().set_current_seed(seed); }
+Tensor get_rng_state() { return default_generator().get_state(); }
+void set_rng_state(const Tensor& state) { default_generator().set_state(state); }
+
+}  // namespace tenon

@@ -1,0 +1,30 @@
+// Making, filling and copying tensors below the operators: no dispatch, no autograd, no version count.
+#pragma once
+
+#include "tenon/tensor.h"
+
+namespace tenon::detail {
+
+/// Uninitialised and contiguous.
+Tensor allocate(IntArrayRef sizes, Dtype dtype, Device device = kCPU);
+Tensor allocate_strided(IntArrayRef sizes, IntArrayRef strides, Dtype dtype, Device device = kCPU);
+
+/// Other elements of the same storage. Throws if they lie outside it.
+Tensor alias(const Tensor& tensor, IntArrayRef sizes, IntArrayRef strides, int64_t offset);
+/// The same elements under a new handle.
+Tensor alias(const Tensor& tensor);
+
+/// `source` is broadcast and converted, and may be on any device. The two must not overlap.
+void copy_elements(const Tensor& destination, const Tensor& source);
+void fill_elements(const Tensor& destination, const Scalar& value);
+
+/// `tensor` itself if it is contiguous, of `dtype` and on the CPU, or else such a copy.
+Tensor contiguous_on_host(const Tensor& tensor, Dtype dtype);
+
+/// The first element of a CPU tensor, unchecked.
+inline char* host_bytes(const Tensor& tensor) {
+  const TensorImpl& impl = tensor.impl();
+  return static_cast<char*>(impl.storage->handle()) + impl.layout.offset * element_size(impl.dtype);
+}
+
+}  // namespace tenon::detail

@@ -1,0 +1,109 @@
+#include "strided_copy.h"
+
+#include <cstring>
+
+#include "layout.h"
+#include "raw_tensor.h"
+#include "strided_loop.h"
+#include "tenon/parallel.h"
+
+namespace tenon::detail {
+namespace {
+
+// Four floats are one register on every CPU that Tenon builds for, so this needs no dispatch.
+using Quad = float __attribute__((vector_size(16)));
+
+void transpose_4x4(float* to, int64_t to_stride, const float* from, int64_t from_stride) {
+  Quad rows[4];
+  for (int r = 0; r < 4; ++r) std::memcpy(&rows[r], from + r * from_stride, sizeof(Quad));
+  const Quad left_top = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
+  const Quad right_top = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
+  const Quad left_bottom = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
+  const Quad right_bottom = __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7);
+  const Quad columns[4] = {__builtin_shufflevector(left_top, left_bottom, 0, 1, 4, 5),
+                           __builtin_shufflevector(left_top, left_bottom, 2, 3, 6, 7),
+                           __builtin_shufflevector(right_top, right_bottom, 0, 1, 4, 5),
+                           __builtin_shufflevector(right_top, right_bottom, 2, 3, 6, 7)};
+  for (int c = 0; c < 4; ++c) std::memcpy(to + c * to_stride, &columns[c], sizeof(Quad));
+}
+
+// The source is contiguous along dimension `source_inner` of the loop, and the destination along the
+// first. Square tiles use every cache line of both in full.
+void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoop loop, size_t source_inner) {
+  constexpr int64_t kTile = 64;
+  const StridedLoop::Dim columns = loop.extract(source_inner);
+  const StridedLoop::Dim rows = loop.extract(0);
+  const int64_t to_stride = columns.strides[0];
+  const int64_t from_stride = rows.strides[1];
+  const int64_t column_tiles = ceil_div(columns.size, kTile);
+  const int64_t tiles = ceil_div(rows.size, kTile) * column_tiles;
+  const int64_t tile_elements = std::min(rows.size, kTile) * std::min(columns.size, kTile);
+  const ConvertRun convert = converter(destination.dtype(), source.dtype());
+  const bool floats = destination.dtype() == kFloat32 && source.dtype() == kFloat32;
+
+  parallel_for(0, loop.numel() * tiles, kTaskElements / tile_elements, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t row = i % tiles / column_tiles * kTile;
+      const int64_t column = i % column_tiles * kTile;
+      const int64_t height = std::min(kTile, rows.size - row);
+      const int64_t width = std::min(kTile, columns.size - column);
+      loop.for_each_run(i / tiles, i / tiles + 1, [&](const StridedLoop::Offsets& plane, int64_t /*one*/) {
+        char* to = host_bytes(destination) + (plane[0] + column * to_stride + row) * destination.element_size();
+        const char* from = host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
+        if (floats) {
+          transpose_block(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
+                          from_stride, height, width);
+          return;
+        }
+        for (int64_t c = 0; c < width; ++c) {
+          convert(to + c * to_stride * destination.element_size(), 1, from + c * source.element_size(),
+                  from_stride, height);
+        }
+      });
+    }
+  });
+}
+
+}  // namespace
+
+void transpose_block(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
+                     int64_t columns) {
+  const int64_t whole_rows = rows & ~int64_t{3};
+  const int64_t whole_columns = columns & ~int64_t{3};
+  for (int64_t r = 0; r < whole_rows; r += 4) {
+    for (int64_t c = 0; c < whole_columns; c += 4) {
+      transpose_4x4(to + c * to_stride + r, to_stride, from + r * from_stride + c, from_stride);
+    }
+  }
+  for (int64_t r = whole_columns == columns ? whole_rows : 0; r < rows; ++r) {
+    for (int64_t c = r < whole_rows ? whole_columns : 0; c < columns; ++c) {
+      to[c * to_stride + r] = from[r * from_stride + c];
+    }
+  }
+}
+
+void strided_copy(const Tensor& destination, const Tensor& source) {
+  const ConvertRun convert = converter(destination.dtype(), source.dtype());
+  char* to = host_bytes(destination);
+  const char* from = host_bytes(source);
+  if (destination.numel() <= kTaskElements && destination.is_contiguous() && source.is_contiguous()) {
+    convert(to, 1, from, 1, destination.numel());
+    return;
+  }
+
+  const StridedLoop loop(destination.sizes(), {DimVector(destination.strides()), DimVector(source.strides())});
+  if (loop.run_stride(0) == 1 && loop.run_stride(1) > 1) {
+    for (size_t d = 1; d < loop.dims().size(); ++d) {
+      if (loop.dims()[d].strides[1] == 1) return copy_transposed(destination, source, loop, d);
+    }
+  }
+  const int64_t to_size = destination.element_size();
+  const int64_t from_size = source.element_size();
+  parallel_for(0, loop.numel(), 2 * kTaskElements, [&](int64_t begin, int64_t end) {
+    loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      convert(to + at[0] * to_size, loop.run_stride(0), from + at[1] * from_size, loop.run_stride(1), count);
+    });
+  });
+}
+
+}  // namespace tenon::detail

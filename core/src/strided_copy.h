@@ -1,0 +1,18 @@
+#pragma once
+
+#include "tenon/tensor.h"
+
+namespace tenon::detail {
+
+/// Converts `count` elements. Steps count elements.
+using ConvertRun = void (*)(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count);
+ConvertRun converter(Dtype to, Dtype from);
+
+/// Between non-empty CPU tensors of one shape, with any strides and dtypes.
+void strided_copy(const Tensor& destination, const Tensor& source);
+
+/// `to[c * to_stride + r] = from[r * from_stride + c]`, for a block small enough to stay in cache.
+void transpose_block(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
+                     int64_t columns);
+
+}  // namespace tenon::detail

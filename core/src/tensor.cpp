@@ -1,0 +1,100 @@
+#include "tenon/tensor.h"
+
+#include <algorithm>
+
+#include "layout.h"
+#include "raw_tensor.h"
+#include "tenon/detail/backend.h"
+
+namespace tenon {
+namespace detail {
+
+void RefCounted::release() noexcept {
+  // A sole owner races with nobody, and skips the locked instruction.
+  if (use_count() == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
+}
+
+Storage::Storage(Device device, int64_t size_bytes)
+    : device_(resolve_device(device)), size_bytes_(size_bytes), backend_(&backend_of(device.type())) {
+  if (size_bytes > 0) handle_ = backend_->allocate(device_, size_bytes);
+}
+
+Storage::Storage(Device device, int64_t size_bytes, void* handle, std::function<void(void*)> deleter)
+    : device_(resolve_device(device)),
+      borrowed_(true),
+      size_bytes_(size_bytes),
+      backend_(&backend_of(device.type())),
+      handle_(handle),
+      deleter_(std::move(deleter)) {}
+
+Storage::~Storage() {
+  if (deleter_) deleter_(handle_);
+  if (!borrowed_ && size_bytes_ > 0) backend_->deallocate(device_, handle_, size_bytes_);
+}
+
+TensorImpl::TensorImpl(Ref<Storage> storage, Dtype dtype, IntArrayRef sizes, IntArrayRef strides,
+                       int64_t offset)
+    : dtype(dtype), storage(std::move(storage)), layout{sizes, strides, offset} {
+  for (size_t d = sizes.size(); d-- > 0;) {
+    if (sizes[d] != 1 && strides[d] != numel) is_contiguous = false;
+    numel *= sizes[d];
+  }
+  if (numel == 0) is_contiguous = true;
+}
+
+}  // namespace detail
+
+void Tensor::fail_undefined() { TENON_FAIL("the tensor is undefined"); }
+
+int64_t Tensor::size(int64_t dim) const {
+  TENON_CHECK(this->dim() > 0, "size: asked for dimension {} of a tensor without dimensions", dim);
+  return sizes()[detail::wrap_dim(dim, this->dim(), "size")];
+}
+
+int64_t Tensor::stride(int64_t dim) const {
+  TENON_CHECK(this->dim() > 0, "stride: asked for dimension {} of a tensor without dimensions", dim);
+  return strides()[detail::wrap_dim(dim, this->dim(), "stride")];
+}
+
+bool Tensor::is_contiguous(MemoryFormat format) const {
+  if (format != MemoryFormat::ChannelsLast) return is_contiguous();
+  return dim() == 4 && detail::same_strides(sizes(), strides(), detail::strides_for(sizes(), format));
+}
+
+MemoryFormat Tensor::suggest_memory_format() const {
+  if (dim() != 4 || numel() == 0 || strides()[1] == 0) return MemoryFormat::Contiguous;
+  int64_t reach = 0;
+  for (const int64_t d : {1, 3, 2, 0}) {
+    // [N,1,1,1] fits either format, and counts as contiguous.
+    if (strides()[d] < reach || (d == 0 && reach == strides()[1])) return MemoryFormat::Contiguous;
+    reach = strides()[d] * sizes()[d];
+  }
+  return MemoryFormat::ChannelsLast;
+}
+
+Scalar Tensor::item() const try {
+  TENON_CHECK(numel() == 1, "needs a tensor of one element, got shape {}", sizes());
+  if (is_floating_point()) return *detail::contiguous_on_host(*this, kFloat64).data_ptr<double>();
+  const int64_t value = *detail::contiguous_on_host(*this, kInt64).data_ptr<int64_t>();
+  return dtype() == kBool ? Scalar(value != 0) : Scalar(value);
+} catch (...) {
+  detail::rethrow_in("item");
+}
+
+void* Tensor::data_ptr() const {
+  TENON_CHECK(impl().storage->backend().handles_are_addresses(),
+              "data_ptr: a tensor on {} has no address; copy it with cpu()", device());
+  return numel() == 0 ? nullptr : detail::host_bytes(*this);
+}
+
+void* Tensor::checked_data_ptr(Dtype expected) const {
+  TENON_CHECK(dtype() == expected, "data_ptr: asked for {} elements of a {} tensor", expected, dtype());
+  return data_ptr();
+}
+
+void Tensor::check_accessor(int64_t rank) const {
+  TENON_CHECK(dim() == rank, "accessor: asked for {} dimensions of a tensor of shape {}", rank, sizes());
+  TENON_CHECK(is_cpu(), "accessor: needs a tensor on the CPU, got one on {}", device());
+}
+
+}  // namespace tenon

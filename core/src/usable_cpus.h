@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+namespace tenon::detail {
+
+/// How many CPUs the process can keep busy, given its affinity mask and its cgroups' quotas.
+int usable_cpus();
+
+/// The tightest CPU quota, rounded up, from `group` under `mount` up to the root; INT_MAX if there is none.
+int cgroup_cpu_limit(const std::string& mount, std::string group);
+
+}  // namespace tenon::detail

@@ -1,0 +1,95 @@
+// Trains a small network on MNIST. PyTorch loads the saved file into the same nn.Sequential as it is.
+
+#include <fmt/core.h>
+#include <tenon/tenon.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "flags.h"
+#include "progress_bar.h"
+
+namespace nn = tenon::nn;
+namespace data = tenon::data;
+using tenon::Tensor;
+
+namespace {
+
+constexpr int64_t kWarmupSteps = 100;
+
+nn::Sequential make_cnn() {
+  return {nn::Conv2d(1, 32, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2),
+          nn::Conv2d(32, 64, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(64), nn::ReLU(), nn::MaxPool2d(2),
+          nn::Flatten(), nn::Linear(64 * 7 * 7, 128), nn::ReLU(), nn::Dropout(0.25), nn::Linear(128, 10)};
+}
+
+nn::Sequential make_mlp() {
+  return {nn::Flatten(), nn::Linear(28 * 28, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)};
+}
+
+void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& flags) {
+  data::Loader loader({set.images, set.labels}, {.batch_size = flags.batch_size, .shuffle = true});
+  const int64_t steps = flags.epochs * loader.size();
+  tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
+  tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
+  const tenon::Device device(flags.device);
+
+  model.train();
+  ProgressBar progress(flags.epochs, set.labels.size(0), "images");
+  for (int epoch = 0; epoch < flags.epochs; ++epoch) {
+    for (const auto& batch : loader) {
+      optimizer.zero_grad();
+      const Tensor loss = tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device));
+      loss.backward();
+      optimizer.step();
+      schedule.step();
+
+      const auto value = loss.item<double>();
+      TENON_CHECK(std::isfinite(value), "the loss became {} in epoch {}; try a lower --lr", value, epoch + 1);
+      progress.advance(batch[1].size(0), value);
+    }
+    progress.finish_epoch();
+  }
+}
+
+double accuracy(nn::Sequential& model, const data::LabelledImages& set, tenon::Device device) {
+  const tenon::NoGradGuard no_grad;
+  model.eval();
+  int64_t correct = 0;
+  for (const auto& batch : data::Loader({set.images, set.labels}, {.batch_size = 100})) {
+    correct += (model(batch[0].to(device)).argmax(1).cpu() == batch[1]).sum().item<int64_t>();
+  }
+  return static_cast<double>(correct) / static_cast<double>(set.labels.size(0));
+}
+
+void run(const Flags& flags) {
+  if (flags.threads > 0) tenon::set_num_threads(flags.threads);
+  tenon::manual_seed(flags.seed);
+  const tenon::Device device(flags.device);
+  TENON_CHECK(!device.is_meta(), "--device: tensors on meta have no values to train");
+  nn::Sequential model = flags.model == "cnn" ? make_cnn() : make_mlp();
+  model.to(device);
+
+  const data::LabelledImages training = data::mnist(flags.data, data::Split::Train);
+  const data::LabelledImages test = data::mnist(flags.data, data::Split::Test);
+  fmt::print("training the {} on {} images from {} (device {}, threads {})\n", flags.model, training.labels.size(0), flags.data,
+             device.str(), tenon::get_num_threads());
+  std::fflush(stdout);
+
+  train(model, training, flags);
+  if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
+  fmt::print("test accuracy {:.2f}%\n", 100 * accuracy(model, test, device));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    run(parse_flags(argc, argv));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tenon/tensor.h"
+
+namespace tenon::nn {
+
+/// Scales the gradients of `parameters`, taken as one vector, down to a norm of at most `max_norm`.
+/// Returns the norm that they had. It stays on the device, so nothing waits for it.
+Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type = 2);
+
+}  // namespace tenon::nn

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "tenon/detail/fields.h"
+#include "tenon/nn/parameter.h"
+#include "tenon/state_dict.h"
+
+/// Inside a module, lists its sub-modules, parameters and buffers. Their names become the keys of state_dict().
+#define TENON_FIELDS(...)                                                                 \
+  void tenon_list_fields(::tenon::detail::Fields& tenon_fields) {                         \
+    ::tenon::detail::add_fields(tenon_fields, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);   \
+  }                                                                                       \
+  ::tenon::detail::FieldRegistration tenon_field_registration{                            \
+      this, [](auto& tenon_module, ::tenon::detail::Fields& tenon_fields) { tenon_module.tenon_list_fields(tenon_fields); }};
+
+namespace tenon::nn {
+
+struct LoadOptions {
+  /// Whether a missing or unexpected key is an error.
+  bool strict = true;
+};
+
+struct LoadResult {
+  std::vector<std::string> missing_keys;
+  std::vector<std::string> unexpected_keys;
+};
+
+/// The base of every module: a plain struct with members, TENON_FIELDS, and an operator() of any signature.
+/// Modules move but do not copy.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  Module(Module&& other) noexcept : training_(other.training_) {}
+  Module& operator=(Module&& other) noexcept {
+    training_ = other.training_;
+    return *this;
+  }
+  virtual ~Module() = default;
+
+  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once.
+  std::vector<Tensor> parameters() const;
+  StateDict named_parameters() const;
+  std::vector<Tensor> buffers() const;
+  StateDict named_buffers() const;
+
+  /// Parameters and persistent buffers under all their names. It shares the module's memory.
+  StateDict state_dict() const;
+  /// Copies the values in, converting them. On failure it lists every fault, and nothing has changed.
+  LoadResult load_state_dict(const StateDict& state, LoadOptions options = {});
+
+  void train(bool on = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+  /// Converts the tensors and their gradients in place, so an optimizer made earlier stays valid. A dtype
+  /// applies to floating-point tensors, and a memory format to those of four dimensions.
+  void to(const TensorOptions& options);
+  void to(Device device, Dtype dtype) { to(TensorOptions(dtype).device(device)); }
+
+  void zero_grad(bool set_to_none = true);
+  /// With `false`, freezes every parameter.
+  void requires_grad_(bool on = true);
+
+  /// Calls `f(name, module)` on every sub-module of type T, at any depth.
+  template <class T, class Function>
+  void for_each(Function&& f) {
+    for_each_module([&](const std::string& name, Module& module) {
+      if (auto* match = dynamic_cast<T*>(&module)) f(name, *match);
+    });
+  }
+  template <class T, class Function>
+  void for_each(Function&& f) const {
+    for_each_module([&](const std::string& name, const Module& module) {
+      if (const auto* match = dynamic_cast<const T*>(&module)) f(name, *match);
+    });
+  }
+
+  /// The settings that `<<` prints after the class's name.
+  virtual std::string extra_repr() const { return {}; }
+
+ private:
+  friend class tenon::detail::FieldRegistration;
+
+  void for_each_module(const std::function<void(const std::string&, Module&)>& visit) const;
+
+  const tenon::detail::FieldRegistration* most_derived_fields_ = nullptr;
+  bool training_ = true;
+};
+
+/// The tree of sub-modules, as PyTorch prints it.
+std::string to_string(const Module& module);
+std::ostream& operator<<(std::ostream& out, const Module& module);
+
+}  // namespace tenon::nn

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <utility>
+
+#include "tenon/tensor.h"
+
+namespace tenon::nn {
+
+/// A tensor that a module learns. Assigning one Parameter to another ties them; a plain Tensor cannot be
+/// assigned, since an optimizer would go on updating the old one.
+class Parameter : public Tensor {
+ public:
+  /// Absent, like the bias of a layer without one.
+  Parameter() = default;
+  /// Shares the memory of `values`, but none of its history.
+  explicit Parameter(const Tensor& values, bool requires_grad = true) : Tensor(values.detach()) {
+    requires_grad_(requires_grad);
+  }
+};
+
+struct BufferOptions {
+  /// Whether state_dict() holds it.
+  bool persistent = true;
+};
+
+/// A tensor that a module keeps and moves between devices, but does not learn.
+class Buffer : public Tensor {
+ public:
+  Buffer() = default;
+  Buffer(Tensor values, BufferOptions options = {}) : Tensor(std::move(values)), persistent_(options.persistent) {}
+
+  /// Keeps the options.
+  Buffer& operator=(Tensor values) {
+    Tensor::operator=(std::move(values));
+    return *this;
+  }
+
+  bool persistent() const { return persistent_; }
+
+ private:
+  bool persistent_ = true;
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tenon/state_dict.h"
+
+namespace tenon::optim {
+
+/// What all optimizers share. Parameters without a gradient, frozen ones among them, are skipped and get no state.
+class Optimizer {
+ public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
+  virtual ~Optimizer() = default;
+
+  /// Updates the parameters from their gradients.
+  virtual void step() = 0;
+  void zero_grad(bool set_to_none = true);
+
+  virtual size_t group_count() const = 0;
+  double lr(size_t group = 0) const;
+  /// For every group, or for one.
+  void set_lr(double lr);
+  void set_lr(size_t group, double lr);
+
+  /// Every group's options and every parameter's state; docs/files.md lists the keys. It shares memory.
+  StateDict state_dict() const;
+  /// Copies the state in. On failure nothing has changed.
+  void load_state_dict(const StateDict& state);
+
+ protected:
+  /// One option of a group: a number or a flag.
+  struct Setting {
+    const char* name;
+    double* number = nullptr;
+    bool* flag = nullptr;
+  };
+
+  struct GroupView {
+    const std::vector<Tensor>& params;
+    /// The learning rate comes first.
+    std::vector<Setting> settings;
+  };
+
+  /// What is kept for one parameter. `slots` follows the optimizer's slot names.
+  struct ParamState {
+    Tensor param;  // so that no other tensor can take its address
+    int64_t step = 0;
+    std::vector<Tensor> slots;
+  };
+
+  /// Parameters that one operator call can update: of one device and dtype, and at one step.
+  struct Batch {
+    int64_t step;
+    std::vector<Tensor> params;
+    std::vector<Tensor> grads;
+    std::vector<std::vector<Tensor>> slots;
+  };
+
+  Optimizer(const char* name, std::vector<const char*> slot_names) : name_(name), slot_names_(std::move(slot_names)) {}
+  Optimizer(Optimizer&&) = default;
+  Optimizer& operator=(Optimizer&&) = default;
+
+  virtual GroupView view_group(size_t group) = 0;
+  /// Throws if a group's options are out of range.
+  virtual void check_options(size_t group) const = 0;
+  /// Throws unless the options are in range and the parameters are distinct leaves.
+  void check_groups() const;
+
+  /// Counts a step for each parameter of the group that has a gradient, and gives each its first
+  /// `slot_count` slots, zero at first.
+  std::vector<Batch> begin_step(size_t group, size_t slot_count);
+
+ private:
+  using States = std::map<const void*, ParamState>;
+
+  GroupView group_at(size_t group) const;
+  void check_gradients() const;
+  States read_states(StateDict& unread) const;
+
+  const char* name_;
+  std::vector<const char*> slot_names_;
+  States states_;
+};
+
+/// Parameters with options of their own.
+template <class Options>
+struct ParamGroup {
+  std::vector<Tensor> params = {};
+  Options options = {};
+};
+
+/// An optimizer whose groups have options of one type.
+template <class Options>
+class OptimizerWith : public Optimizer {
+ public:
+  using Group = ParamGroup<Options>;
+
+  /// Their options may be changed between steps.
+  std::span<Group> param_groups() { return groups_; }
+  std::span<const Group> param_groups() const { return groups_; }
+  void add_param_group(Group group);
+  size_t group_count() const final { return groups_.size(); }
+
+ protected:
+  OptimizerWith(const char* name, std::vector<const char*> slot_names, std::vector<Group> groups);
+
+ private:
+  GroupView view_group(size_t group) final;
+  void check_options(size_t group) const final;
+
+  std::vector<Group> groups_;
+};
+
+}  // namespace tenon::optim

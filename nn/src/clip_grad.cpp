@@ -1,0 +1,25 @@
+#include "tenon/nn/clip_grad.h"
+
+#include "rules.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon::nn {
+
+Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type) {
+  TENON_CHECK(max_norm >= 0, "clip_grad_norm_: the maximum must not be negative, got {}", max_norm);
+  const NoGradGuard no_grad;
+  std::vector<Tensor> grads;
+  std::vector<Tensor> norms;
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.grad().defined()) continue;
+    grads.push_back(parameter.grad());
+    norms.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
+  }
+  if (grads.empty()) return zeros({});
+  Tensor total = stack(norms).norm(norm_type);
+  const Tensor factor = (max_norm / (total + 1e-6)).clamp_max(1);
+  for (const Tensor& grad : grads) grad.mul_(factor.to(grad.device()));
+  return total;
+}
+
+}  // namespace tenon::nn

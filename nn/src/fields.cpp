@@ -1,0 +1,42 @@
+#include "tenon/detail/fields.h"
+
+#include <algorithm>
+
+#include "tenon/nn/module.h"
+
+namespace tenon::detail {
+
+std::string take_field_name(std::string_view& names) {
+  std::string_view name = names.substr(0, names.find(','));
+  names.remove_prefix(std::min(name.size() + 1, names.size()));
+  name = name.substr(0, name.find_last_not_of(' ') + 1);
+  // A member of a dependent base is listed as `this->member`.
+  return std::string(name.substr(name.find_last_of(" >") + 1));
+}
+
+FieldRegistration::FieldRegistration(nn::Module& module, FieldLister lister)
+    : lister_(lister), module_offset_(reinterpret_cast<char*>(&module) - reinterpret_cast<char*>(this)) {
+  enter();
+}
+
+FieldRegistration::FieldRegistration(FieldRegistration&& other) noexcept
+    : lister_(other.lister_), module_offset_(other.module_offset_) {
+  enter();
+}
+
+void FieldRegistration::enter() noexcept {
+  auto* module = reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
+  of_base_ = std::exchange(module->most_derived_fields_, this);
+}
+
+Fields FieldRegistration::fields_of(nn::Module& module) {
+  Fields all;
+  for (const FieldRegistration* level = module.most_derived_fields_; level != nullptr; level = level->of_base_) {
+    Fields own;
+    level->lister_(module, own);
+    all.insert(all.begin(), own.begin(), own.end());
+  }
+  return all;
+}
+
+}  // namespace tenon::detail

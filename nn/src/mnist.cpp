@@ -1,0 +1,98 @@
+// An IDX file is two zero bytes, a type (8 for uint8), the number of dimensions, each size as a big-endian
+// 32-bit number, and then the elements.
+
+#include "tenon/data/mnist.h"
+
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+
+#include "tenon/ops.h"
+
+namespace tenon::data {
+namespace {
+
+constexpr int64_t kSide = 28;
+constexpr int64_t kClasses = 10;
+
+bool has_type(const std::string& path, mode_t type) {
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && (status.st_mode & S_IFMT) == type;
+}
+
+std::string find_file(const std::string& folder, const std::string& stem, int rank) {
+  for (const char* separator : {"-", "."}) {
+    for (const char* suffix : {"", ".gz"}) {
+      std::string path = detail::message("{}/{}{}idx{}-ubyte{}", {folder, stem, separator, rank, suffix});
+      if (has_type(path, S_IFREG)) return path;
+    }
+  }
+  TENON_FAIL("{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz", folder, stem, rank);
+}
+
+// zlib passes a file that is not gzipped through as it is.
+std::vector<uint8_t> read_all(const std::string& path) {
+  constexpr unsigned kPiece = 1 << 20;
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
+  TENON_CHECK(file, "cannot open it: {}", std::strerror(errno));
+  std::vector<uint8_t> bytes;
+  for (int count = kPiece; count == kPiece;) {
+    const size_t size = bytes.size();
+    bytes.resize(size + kPiece);
+    count = gzread(file.get(), bytes.data() + size, kPiece);
+    bytes.resize(size + std::max(count, 0));
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  TENON_CHECK(status != Z_ERRNO, "cannot read it: {}", std::strerror(errno));
+  TENON_CHECK(status == Z_OK, "its gzip data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
+  return bytes;
+}
+
+const char* contents_of(int64_t rank) { return rank == 1 ? "labels" : "images"; }
+
+// [N, item...] as `dtype`.
+Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
+  std::vector<uint8_t> bytes = read_all(path);
+  const int64_t rank = 1 + std::ssize(item);
+  const int64_t header_bytes = 4 + 4 * rank;
+  TENON_CHECK(bytes.size() >= 4, "it is cut short, at {} bytes", bytes.size());
+  TENON_CHECK(bytes[0] == 0 && bytes[1] == 0 && bytes[2] == 8 && (bytes[3] == 1 || bytes[3] == 3),
+              "it is not an IDX file of images or labels");
+  TENON_CHECK(bytes[3] == rank, "it holds {}, not {}; were two files swapped?", contents_of(bytes[3]), contents_of(rank));
+  TENON_CHECK(std::ssize(bytes) >= header_bytes, "it is cut short, at {} bytes", bytes.size());
+  DimVector sizes(rank, 0);
+  for (int64_t i = 4; i < header_bytes; ++i) sizes[i / 4 - 1] = sizes[i / 4 - 1] << 8 | bytes[i];
+  TENON_CHECK(IntArrayRef(sizes).slice(1) == item, "its images are {}, not {}", IntArrayRef(sizes).slice(1), item);
+  const int64_t expected = header_bytes + sizes[0] * (item.empty() ? 1 : kSide * kSide);
+  TENON_CHECK(std::ssize(bytes) == expected, "it is {}: {} {} take {} bytes, and it has {}",
+              std::ssize(bytes) < expected ? "cut short" : "too long", sizes[0], contents_of(rank), expected, bytes.size());
+  TENON_CHECK(sizes[0] > 0, "it holds no {}", contents_of(rank));
+  return from_blob(bytes.data() + header_bytes, sizes, kUInt8).to(dtype);
+} catch (...) {
+  detail::rethrow_in(path);
+}
+
+}  // namespace
+
+LabelledImages mnist(const std::string& folder, Split split) try {
+  TENON_CHECK(has_type(folder, S_IFDIR), "{} is not a folder", folder);
+  const std::string prefix = split == Split::Train ? "train" : "t10k";
+  const std::string image_path = find_file(folder, prefix + "-images", 3);
+  const std::string label_path = find_file(folder, prefix + "-labels", 1);
+  const Tensor images = read_idx(image_path, {kSide, kSide}, kFloat32);
+  const Tensor labels = read_idx(label_path, {}, kInt64);
+  TENON_CHECK(images.size(0) == labels.size(0), "{} has {} images, but {} has {} labels; were two files swapped?", image_path,
+              images.size(0), label_path, labels.size(0));
+  const auto largest = labels.max().item<int64_t>();
+  TENON_CHECK(largest < kClasses, "{}: it has the label {}, but there are {} classes", label_path, largest, kClasses);
+  return {images.div_(255).unsqueeze(1).detach(), labels};
+} catch (...) {
+  detail::rethrow_in("mnist");
+}
+
+}  // namespace tenon::data

@@ -1,0 +1,137 @@
+#include "tenon/nn/module.h"
+
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <ostream>
+#include <set>
+
+#include "module_tree.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon::nn {
+namespace {
+
+using detail::Field;
+using detail::Fields;
+
+void collect_tensors(const Module& module, const std::string& prefix, Fields& tensors) {
+  Fields fields = fields_of(module);
+  // A module's own parameters come first, then its own buffers, and then its sub-modules and lists.
+  std::ranges::stable_sort(fields, {}, [](const Field& field) {
+    if (field.module || field.in_list) return 2;
+    return field.parameter ? 0 : 1;
+  });
+  for (Field& field : fields) {
+    field.name.insert(0, prefix);
+    field.module ? collect_tensors(*field.module, field.name + ".", tensors) : tensors.push_back(std::move(field));
+  }
+}
+
+StateDict distinct_tensors(const Module& module, bool parameters) {
+  StateDict named;
+  std::set<const void*> seen;
+  for (const Field& field : all_tensors(module)) {
+    const Tensor& tensor = tensor_of(field);
+    if ((field.parameter != nullptr) == parameters && seen.insert(&tensor.impl()).second) named[field.name] = tensor;
+  }
+  return named;
+}
+
+std::vector<Tensor> values_of(const StateDict& named) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(named.size());
+  for (const auto& entry : named) tensors.push_back(entry.second);
+  return tensors;
+}
+
+Tensor converted(const Tensor& tensor, const TensorOptions& options) {
+  const Dtype dtype = tensor.is_floating_point() ? options.dtype_opt().value_or(tensor.dtype()) : tensor.dtype();
+  return tensor.to(options.device_opt().value_or(tensor.device()), dtype, false, false,
+                   tensor.dim() == 4 ? options.memory_format_opt() : std::nullopt);
+}
+
+std::string describe(const Module& module, const std::string& indent) {
+  std::string children;
+  for (const Field& field : fields_of(module)) {
+    if (field.module) children += detail::message("{}  ({}): {}\n", {indent, field.name, describe(*field.module, indent + "  ")});
+  }
+  if (!children.empty()) children = "\n" + children + indent;
+  return class_name(module) + "(" + module.extra_repr() + children + ")";
+}
+
+}  // namespace
+
+Fields fields_of(const Module& module) { return detail::FieldRegistration::fields_of(const_cast<Module&>(module)); }
+
+Fields all_tensors(const Module& module) {
+  Fields tensors;
+  collect_tensors(module, "", tensors);
+  std::map<std::string_view, const Tensor*> by_name;
+  for (const Field& field : tensors) {
+    TENON_CHECK(by_name.emplace(field.name, &tensor_of(field)).first->second == &tensor_of(field),
+                "{}: two fields are named '{}', in a class and in its base", class_name(module), field.name);
+  }
+  return tensors;
+}
+
+std::string class_name(const Module& module) {
+  const char* mangled = typeid(module).name();
+  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  const std::string name = demangled ? demangled.get() : mangled;
+  const size_t scope = name.rfind("::", name.ends_with('>') ? name.find('<') : std::string::npos);
+  return scope == std::string::npos ? name : name.substr(scope + 2);
+}
+
+void zero_gradients(TensorList parameters, bool set_to_none) {
+  for (const Tensor& parameter : parameters) {
+    if (!parameter.grad().defined()) continue;
+    Tensor& grad = parameter.mutable_grad();
+    if (grad.requires_grad()) grad = grad.detach();
+    set_to_none ? grad.reset() : static_cast<void>(grad.zero_());
+  }
+}
+
+StateDict Module::named_parameters() const { return distinct_tensors(*this, true); }
+StateDict Module::named_buffers() const { return distinct_tensors(*this, false); }
+std::vector<Tensor> Module::parameters() const { return values_of(named_parameters()); }
+std::vector<Tensor> Module::buffers() const { return values_of(named_buffers()); }
+
+void Module::for_each_module(const std::function<void(const std::string&, Module&)>& visit) const {
+  for (const Field& field : fields_of(*this)) {
+    if (!field.module) continue;
+    visit(field.name, *field.module);
+    field.module->for_each_module([&](const std::string& name, Module& inner) { visit(field.name + "." + name, inner); });
+  }
+}
+
+void Module::train(bool on) {
+  training_ = on;
+  for_each_module([on](const std::string& /*name*/, Module& module) { module.training_ = on; });
+}
+
+void Module::to(const TensorOptions& options) {
+  TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}", options.dtype());
+  const NoGradGuard no_grad;
+  for (const Field& field : all_tensors(*this)) {
+    Tensor& tensor = tensor_of(field);
+    const Tensor values = converted(tensor, options);
+    if (values.is_same(tensor)) continue;
+    if (!tensor.is_leaf()) tensor = tensor.detach();
+    if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);
+    tensor.set_data(values);
+  }
+}
+
+void Module::zero_grad(bool set_to_none) { zero_gradients(parameters(), set_to_none); }
+
+void Module::requires_grad_(bool on) {
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(on);
+}
+
+std::string to_string(const Module& module) { return describe(module, ""); }
+std::ostream& operator<<(std::ostream& out, const Module& module) { return out << to_string(module); }
+
+}  // namespace tenon::nn

@@ -1,0 +1,24 @@
+// Walking a module's fields.
+#pragma once
+
+#include "tenon/nn/module.h"
+
+namespace tenon::nn {
+
+/// The module's own fields. Listing them changes nothing, and like a Tensor's, a module's const is shallow.
+detail::Fields fields_of(const Module& module);
+
+/// Every parameter and buffer at any depth, under its full name, in the order of PyTorch's state_dict.
+detail::Fields all_tensors(const Module& module);
+
+inline Tensor& tensor_of(const detail::Field& field) {
+  return field.parameter ? static_cast<Tensor&>(*field.parameter) : *field.buffer;
+}
+
+/// The module's class, without namespaces.
+std::string class_name(const Module& module);
+
+/// Drops or zeroes the gradients.
+void zero_gradients(TensorList parameters, bool set_to_none);
+
+}  // namespace tenon::nn

@@ -1,0 +1,171 @@
+#include "tenon/optim/optimizer.h"
+
+#include <algorithm>
+#include <set>
+
+#include "module_tree.h"
+#include "saved_state.h"
+#include "tenon/grad_mode.h"
+#include "tenon/ops.h"
+
+namespace tenon::optim {
+namespace {
+
+std::string group_key(size_t group, const char* name) { return detail::message("param_groups.{}.{}", {group, name}); }
+std::string state_key(size_t param, const char* name) { return detail::message("state.{}.{}", {param, name}); }
+
+// State follows its parameter through Module::to.
+bool matches(const Tensor& slot, const Tensor& param) {
+  return slot.dtype() == param.dtype() && slot.device() == param.device() && slot.strides() == param.strides();
+}
+
+}  // namespace
+
+Optimizer::GroupView Optimizer::group_at(size_t group) const {
+  TENON_CHECK(group < group_count(), "{}: group {} is out of range for {} groups", name_, group, group_count());
+  return const_cast<Optimizer&>(*this).view_group(group);
+}
+
+void Optimizer::check_groups() const try {
+  std::set<const void*> seen;
+  for (size_t group = 0; group < group_count(); ++group) {
+    check_options(group);
+    for (const Tensor& param : group_at(group).params) {
+      const size_t index = seen.size();
+      TENON_CHECK(param.defined(), "parameter {} is undefined", index);
+      TENON_CHECK(param.is_leaf(), "parameter {} is the result of an operator, so it would get no gradient", index);
+      TENON_CHECK(seen.insert(&param.impl()).second, "parameter {} is listed twice", index);
+    }
+  }
+  TENON_CHECK(!seen.empty(), "there are no parameters to optimize");
+} catch (...) {
+  detail::rethrow_in(name_);
+}
+
+void Optimizer::zero_grad(bool set_to_none) {
+  for (size_t group = 0; group < group_count(); ++group) nn::zero_gradients(group_at(group).params, set_to_none);
+}
+
+double Optimizer::lr(size_t group) const { return *group_at(group).settings[0].number; }
+
+void Optimizer::set_lr(double lr) {
+  for (size_t group = 0; group < group_count(); ++group) set_lr(group, lr);
+}
+
+void Optimizer::set_lr(size_t group, double lr) {
+  TENON_CHECK(lr >= 0, "{}: lr must not be negative, got {}", name_, lr);
+  *group_at(group).settings[0].number = lr;
+}
+
+// Options can be changed and gradients assigned, so both are checked before a step changes anything.
+void Optimizer::check_gradients() const try {
+  for (size_t group = 0; group < group_count(); ++group) {
+    check_options(group);
+    for (const Tensor& param : group_at(group).params) {
+      const Tensor& grad = param.grad();
+      TENON_CHECK(!grad.defined() || (grad.sizes() == param.sizes() && grad.dtype() == param.dtype() && grad.device() == param.device()),
+                  "a parameter ({} {} on {}) has a gradient of another kind ({} {} on {})", param.dtype(), param.sizes(),
+                  param.device(), grad.dtype(), grad.sizes(), grad.device());
+    }
+  }
+} catch (...) {
+  detail::rethrow_in(name_);
+}
+
+std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_count) {
+  if (group == 0) check_gradients();
+  std::vector<Batch> batches;
+  for (const Tensor& param : group_at(group).params) {
+    if (!param.grad().defined() || !param.requires_grad()) continue;
+    ParamState& state = states_[&param.impl()];
+    state.param = param;
+    // State that is all new starts its count anew, as when momentum is turned on midway.
+    if (state.slots.empty() && slot_count > 0) state.step = 0;
+    while (state.slots.size() < slot_count) state.slots.push_back(zeros_like(param));
+    ++state.step;
+
+    auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
+      return b.step == state.step && b.params[0].dtype() == param.dtype() && b.params[0].device() == param.device();
+    });
+    if (batch == batches.end()) batch = batches.insert(batch, {state.step, {}, {}, decltype(Batch::slots)(slot_names_.size())});
+    batch->params.push_back(param);
+    batch->grads.push_back(param.grad());
+    for (size_t i = 0; i < slot_count; ++i) {
+      if (!matches(state.slots[i], param)) state.slots[i] = empty_like(param).copy_(state.slots[i]);
+      batch->slots[i].push_back(state.slots[i]);
+    }
+  }
+  return batches;
+}
+
+StateDict Optimizer::state_dict() const {
+  StateDict state;
+  size_t index = 0;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const GroupView view = group_at(group);
+    state[group_key(group, "size")] = tensor(std::ssize(view.params));
+    for (const Setting& setting : view.settings) {
+      state[group_key(group, setting.name)] = setting.number ? tensor(*setting.number, kFloat64) : tensor(*setting.flag);
+    }
+    for (const Tensor& param : view.params) {
+      if (const auto found = states_.find(&param.impl()); found != states_.end()) {
+        const ParamState& kept = found->second;
+        state[state_key(index, "step")] = tensor(kept.step);
+        for (size_t i = 0; i < kept.slots.size(); ++i) state[state_key(index, slot_names_[i])] = kept.slots[i];
+      }
+      ++index;
+    }
+  }
+  return state;
+}
+
+Optimizer::States Optimizer::read_states(StateDict& unread) const {
+  States states;
+  size_t index = 0;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const GroupView view = group_at(group);
+    const auto size = detail::take_number<int64_t>(unread, group_key(group, "size"));
+    TENON_CHECK(size == std::ssize(view.params), "group {} had {} parameters, but has {} here", group, size, view.params.size());
+    for (const Tensor& param : view.params) {
+      if (unread.contains(state_key(index, "step"))) {
+        ParamState& state = states[&param.impl()];
+        state.param = param;
+        state.step = detail::take_number<int64_t>(unread, state_key(index, "step"));
+        TENON_CHECK(state.step >= 0, "'{}' is negative", state_key(index, "step"));
+        for (const char* name : slot_names_) {
+          if (!unread.contains(state_key(index, name))) break;
+          state.slots.push_back(empty_like(param).copy_(detail::take_tensor(unread, state_key(index, name), param.sizes())));
+        }
+      }
+      ++index;
+    }
+  }
+  return states;
+}
+
+void Optimizer::load_state_dict(const StateDict& state) {
+  const NoGradGuard no_grad;
+  const auto read_settings = [this](StateDict& unread) {
+    for (size_t group = 0; group < group_count(); ++group) {
+      for (const Setting& setting : group_at(group).settings) {
+        const auto value = detail::take_number<double>(unread, group_key(group, setting.name));
+        if (setting.number) *setting.number = value;
+        if (setting.flag) *setting.flag = value != 0;
+      }
+    }
+  };
+  StateDict before = state_dict();
+  try {
+    StateDict unread = state;
+    States states = read_states(unread);
+    read_settings(unread);
+    detail::check_all_read(unread);
+    check_groups();
+    states_ = std::move(states);
+  } catch (...) {
+    read_settings(before);
+    detail::rethrow_in(std::string(name_) + "::load_state_dict");
+  }
+}
+
+}  // namespace tenon::optim

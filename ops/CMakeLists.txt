@@ -1,0 +1,50 @@
+tenon_add_layer(ops ON autograd
+  SOURCES
+    src/arithmetic.cpp
+    src/as_strided.cpp
+    src/average_pool.cpp
+    src/batch_norm.cpp
+    src/conversions.cpp
+    src/convolution.cpp
+    src/copies.cpp
+    src/factories.cpp
+    src/families.cpp
+    src/gather.cpp
+    src/gradcheck.cpp
+    src/indexing.cpp
+    src/losses.cpp
+    src/max_pool.cpp
+    src/optimizer_steps.cpp
+    src/products.cpp
+    src/random.cpp
+    src/reductions.cpp
+    src/rules.cpp
+    src/selection.cpp
+    src/softmax.cpp
+    src/statistics.cpp
+    src/unary.cpp
+    src/views.cpp
+    src/window.cpp
+    cpu/batch_norm_kernels.cpp
+    cpu/blas_gemm.cpp
+    cpu/convolution_kernels.cpp
+    cpu/correlate.cpp
+    cpu/formula_loops.cpp
+    cpu/gather_kernels.cpp
+    cpu/generating_kernels.cpp
+    cpu/images.cpp
+    cpu/kernel_support.cpp
+    cpu/loss_kernels.cpp
+    cpu/optimizer_kernels.cpp
+    cpu/pointwise_kernels.cpp
+    cpu/pooling_kernels.cpp
+    cpu/product_kernels.cpp
+    cpu/reduction_kernels.cpp
+    cpu/simd.cpp
+    cpu/softmax_kernels.cpp
+    cpu/tile.cpp
+    cpu/tiled_gemm.cpp
+    cpu/weight_grad.cpp
+)
+# A file of SIMD kernels includes itself by name, once for each target.
+target_include_directories(tenon_ops PUBLIC cpu)

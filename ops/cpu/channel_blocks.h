@@ -1,0 +1,61 @@
+#pragma once
+
+#include "kernel_support.h"
+
+namespace tenon::cpu {
+
+/// A contiguous part of an [N,C,...] tensor: `rows` rows of `width` values.
+struct ChannelBlock {
+  int64_t offset;
+  int64_t rows;
+  int64_t width;
+  /// Whether a row runs across all channels. If not, there is one row, within channel `channel`.
+  bool across_channels;
+  int64_t channel;
+  /// Which of each channel's pieces this is.
+  int64_t piece;
+};
+
+/// Cuts a contiguous or channels-last [N,C,...] tensor into blocks, by its shape alone.
+class ChannelBlocks {
+ public:
+  ChannelBlocks(const Tensor& tensor, MemoryFormat format) : channels_(tensor.size(1)) {
+    inner_ = format == MemoryFormat::ChannelsLast ? 1 : tensor.numel() / (tensor.size(0) * channels_);
+    outer_ = tensor.numel() / (channels_ * inner_);
+    length_ = inner_ == 1 ? std::clamp<int64_t>(kTaskElements / channels_, 32, 1024) : std::min<int64_t>(inner_, 4096);
+  }
+
+  int64_t pieces() const { return inner_ == 1 ? ceil_div(outer_, length_) : outer_ * ceil_div(inner_, length_); }
+
+  /// How many values of each channel are in a piece.
+  int64_t count(int64_t piece) const {
+    const int64_t total = inner_ == 1 ? outer_ : inner_;
+    return std::min(length_, total - piece % ceil_div(total, length_) * length_);
+  }
+
+  /// Calls `body(block)` for each, on the pool's threads.
+  template <class Body>
+  void for_each(const Body& body) const {
+    const int64_t per_piece = inner_ == 1 ? 1 : channels_;
+    const int64_t block_floats = length_ * channels_ / per_piece;
+    parallel_for(0, pieces() * per_piece, kTaskElements / block_floats, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) body(block_at(i));
+    });
+  }
+
+ private:
+  ChannelBlock block_at(int64_t index) const {
+    if (inner_ == 1) return {index * length_ * channels_, count(index), channels_, true, 0, index};
+    const int64_t segments = ceil_div(inner_, length_);
+    const int64_t plane = index / segments;
+    const int64_t piece = plane / channels_ * segments + index % segments;
+    return {plane * inner_ + index % segments * length_, 1, count(piece), false, plane % channels_, piece};
+  }
+
+  int64_t channels_;
+  int64_t inner_;  // the tensor is [outer, channels, inner]
+  int64_t outer_;
+  int64_t length_;  // the most values of one channel in a block
+};
+
+}  // namespace tenon::cpu

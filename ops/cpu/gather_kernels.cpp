@@ -1,0 +1,116 @@
+#include <cstring>
+
+#include "kernel_support.h"
+
+namespace tenon::cpu {
+namespace {
+
+using detail::StridedLoop;
+
+// The indices as int64, once all are known to be in range: a bad one must not leave a result half written.
+Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
+  const int64_t limit = self.dim() == 0 ? 1 : self.size(dim);
+  Tensor indices = index.to(kInt64);
+  if (indices.numel() == 0) return indices;
+  // An expanded index is checked once, not once for each repeat.
+  DimVector sizes = indices.sizes();
+  for (int64_t d = 0; d < indices.dim(); ++d) sizes[d] = indices.stride(d) == 0 ? 1 : sizes[d];
+  const StridedLoop walk(sizes, DimVector(indices.strides()));
+  walk.for_each_run(0, walk.numel(), [&](const StridedLoop::Offsets& at, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t value = elements<int64_t>(indices)[at[0] + i * walk.run_stride(0)];
+      TENON_CHECK(value >= 0 && value < limit, "index {} is out of range for dimension {} of shape {}", value, dim, self.sizes());
+    }
+  });
+  return indices;
+}
+
+// Calls `move(paired, picked)` for each element of `index`: `paired` is the matching element of that tensor,
+// and `picked` the element of `picked` that the index names. One thread takes all of `dim`, in order.
+template <class T, class Move>
+void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, const Tensor& index, const Move& move) {
+  if (index.numel() == 0) return;
+  const auto strides_of = [](const Tensor& t) { return t.dim() == 0 ? DimVector{0} : DimVector(t.strides()); };
+  const DimVector strides[] = {strides_of(paired), strides_of(picked), strides_of(index)};
+  DimVector others = index.dim() == 0 ? DimVector{1} : DimVector(index.sizes());
+  const int64_t length = std::exchange(others[dim], 1);
+  const StridedLoop walk(others, strides);
+  const StridedLoop::Offsets across = walk.dims()[0].strides;
+  const StridedLoop::Offsets along = {strides[0][dim], strides[1][dim], strides[2][dim]};
+
+  parallel_for(0, walk.numel(), std::max<int64_t>(kTaskElements / length, 16), [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      T* first_paired = elements<T>(paired) + at[0];
+      T* first_picked = elements<T>(picked) + at[1];
+      const int64_t* first_index = elements<int64_t>(index) + at[2];
+      const auto visit = [&](int64_t i, int64_t j) {
+        move(first_paired[i * across[0] + j * along[0]],
+             first_picked[i * across[1] + first_index[i * across[2] + j * along[2]] * along[1]]);
+      };
+      // Whichever direction is closer in memory goes innermost.
+      if (along[0] < across[0]) {
+        for (int64_t i = 0; i < count; ++i) {
+          for (int64_t j = 0; j < length; ++j) visit(i, j);
+        }
+      } else {
+        for (int64_t j = 0; j < length; ++j) {
+          for (int64_t i = 0; i < count; ++i) visit(i, j);
+        }
+      }
+    });
+  });
+}
+
+// Gathering only moves bits, so one kernel serves all dtypes of a size.
+template <size_t kBytes>
+void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
+  using Element = std::array<char, kBytes>;
+  dim = detail::wrap_dim(dim, self.dim());
+  for_each_index<Element>(out, self, dim, checked_indices(index, self, dim), [](Element& to, Element from) { to = from; });
+}
+
+void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  dim = detail::wrap_dim(dim, self.dim());
+  const Tensor indices = checked_indices(index, self, dim);
+  detail::visit_widened(out.dtype(), [&]<class T>() {
+    write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& sums) {
+      detail::copy_elements(sums, self);
+      for_each_index<T>(src.to(dtype_of<T>), sums, dim, indices, [](T addend, T& sum) { sum += addend; });
+    });
+  });
+}
+
+void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
+  dim = detail::wrap_dim(dim, self.dim());
+  const Tensor indices = checked_indices(index, self, dim).contiguous();
+  if (out.numel() == 0) return;
+  if (self.dim() == 0) return detail::copy_elements(out, self);
+  const Tensor slice = self.select(dim, 0);
+  if (dim != 0 || !slice.is_contiguous()) {
+    DimVector strides(out.dim(), 0);
+    strides[dim] = 1;
+    out = self.gather(dim, detail::alias(indices, out.sizes(), strides, indices.storage_offset()));
+    return;
+  }
+  const int64_t slice_bytes = slice.nbytes();
+  const int64_t step_bytes = self.stride(0) * self.element_size();
+  parallel_for(0, indices.numel(), kTaskElements / slice.numel(), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      std::memcpy(elements<char>(out) + i * slice_bytes, elements<char>(self) + elements<int64_t>(indices)[i] * step_bytes,
+                  slice_bytes);
+    }
+  });
+}
+
+}  // namespace
+
+void add_gather_kernels() {
+  op::gather.add_kernel(kCPU, {kBool, kUInt8, kInt8}, gather_kernel<1>)
+      .add_kernel(kCPU, {kInt16, kFloat16, kBFloat16}, gather_kernel<2>)
+      .add_kernel(kCPU, {kInt32, kFloat32}, gather_kernel<4>)
+      .add_kernel(kCPU, {kInt64, kFloat64}, gather_kernel<8>);
+  op::scatter_add.add_kernel(kCPU, kAllDtypes, scatter_add_kernel);
+  op::index_select.add_kernel(kCPU, kAllDtypes, index_select_kernel);
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,114 @@
+// Kernels whose element i is a function of i: ranges and random numbers. i counts in row-major order,
+// whatever the strides.
+
+#include <cmath>
+#include <numbers>
+
+#include "kernel_support.h"
+#include "philox.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t kBatch = 256;  // elements whose random bits are made together
+
+// `body(values, first, count)` makes elements of type T, which are then converted to the dtype of `out`.
+template <class T, class Body>
+void generate(const Tensor& out, const Body& body) {
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& result) {
+    parallel_for(0, result.numel(), 8 * kBatch, [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += kBatch) body(elements<T>(result) + begin, begin, std::min(kBatch, end - begin));
+    });
+  });
+}
+
+// Uniform values in [0, 1) for a batch of elements, with every bit of the mantissa random.
+// A float takes one word of the stream and a double two.
+void unit_batch(float* units, RandomStream stream, int64_t first) {
+  for (int64_t block = 0; block < kBatch / 4; ++block) {
+    const std::array<uint32_t, 4> words = detail::philox(stream, first / 4 + block);
+    for (int i = 0; i < 4; ++i) units[4 * block + i] = static_cast<float>(static_cast<int32_t>(words[i] >> 8)) * 0x1p-24F;
+  }
+}
+
+void unit_batch(double* units, RandomStream stream, int64_t first) {
+  for (int64_t i = 0; i < kBatch; ++i) units[i] = static_cast<double>(detail::random_bits(stream, first + i) >> 11) * 0x1p-53;
+}
+
+template <class Stored>
+void uniform_kernel(Tensor& out, const Tensor& /*self*/, double from, double to, RandomStream stream) {
+  using T = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+  const auto low = static_cast<T>(from);
+  const auto high = static_cast<T>(to);
+  generate<Stored>(out, [=](Stored* values, int64_t first, int64_t count) {
+    T units[kBatch];
+    unit_batch(units, stream, first);
+    for (int64_t i = 0; i < count; ++i) {
+      // Rounding may reach `to`, which is outside the range.
+      const Stored value = low + units[i] * (high - low);
+      values[i] = value < Stored(high) ? value : Stored(low);
+    }
+  });
+}
+
+// Box and Muller: two uniform values give two normal ones.
+template <class T>
+void normal_kernel(Tensor& out, const Tensor& /*self*/, double mean, double deviation, RandomStream stream) {
+  generate<T>(out, [=](T* values, int64_t first, int64_t count) {
+    T units[kBatch];
+    unit_batch(units, stream, first);
+    for (int64_t i = 0; i < count; i += 2) {
+      const T radius = static_cast<T>(deviation) * std::sqrt(-2 * std::log(1 - units[i]));
+      const T angle = 2 * std::numbers::pi_v<T> * units[i + 1];
+      units[i] = radius * std::cos(angle);
+      units[i + 1] = radius * std::sin(angle);
+    }
+    for (int64_t i = 0; i < count; ++i) values[i] = units[i] + static_cast<T>(mean);
+  });
+}
+
+void random_integers_kernel(Tensor& out, const Tensor& /*self*/, int64_t low, int64_t high, RandomStream stream) {
+  const uint64_t range = static_cast<uint64_t>(high) - low;
+  generate<int64_t>(out, [=](int64_t* values, int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) values[i] = low + static_cast<int64_t>(detail::random_bits(stream, first + i) % range);
+  });
+}
+
+void dropout_kernel(Tensor& out, const Tensor& input, double p, RandomStream stream) {
+  const Tensor x = contiguous(input);
+  const auto threshold = static_cast<float>(p);
+  const auto scale = static_cast<float>(p < 1 ? 1 / (1 - p) : 0);
+  generate<float>(out, [=, inputs = elements(x)](float* values, int64_t first, int64_t count) {
+    float units[kBatch];
+    unit_batch(units, stream, first);
+    for (int64_t i = 0; i < count; ++i) values[i] = inputs[first + i] * (static_cast<float>(units[i] >= threshold) * scale);
+  });
+}
+
+template <class T>
+void count_up(const Tensor& out, T start, T step) {
+  generate<T>(out, [=](T* values, int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) values[i] = start + static_cast<T>(first + i) * step;
+  });
+}
+
+void arange_kernel(Tensor& out, const Scalar& start, const Scalar& /*end*/, const Scalar& step, Device /*device*/, Dtype dtype) {
+  if (is_floating_point(dtype)) return count_up(out, start.toDouble(), step.toDouble());
+  count_up(out, start.toLong(), step.toLong());
+}
+
+}  // namespace
+
+void add_generating_kernels() {
+  op::arange.add_kernel(kCPU, kAllDtypes, arange_kernel);
+  op::uniform.add_kernel(kCPU, kFloat16, uniform_kernel<Half>)
+      .add_kernel(kCPU, kBFloat16, uniform_kernel<BFloat16>)
+      .add_kernel(kCPU, kFloat32, uniform_kernel<float>)
+      .add_kernel(kCPU, kFloat64, uniform_kernel<double>);
+  op::normal.add_kernel(kCPU, kComputedInFloat32, normal_kernel<float>)
+      .add_kernel(kCPU, kFloat64, normal_kernel<double>);
+  op::random_integers.add_kernel(kCPU, kAllDtypes, random_integers_kernel);
+  op::dropout.add_kernel(kCPU, kComputedInFloat32, dropout_kernel);
+}
+
+}  // namespace tenon::cpu

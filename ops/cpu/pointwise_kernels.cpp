@@ -1,0 +1,179 @@
+// The one driver behind every pointwise kernel. It owns strides, broadcasting, dtypes and threads, so that a
+// formula's loop only ever sees contiguous values of one type.
+
+#include "formula_loops.h"
+#include "kernel_support.h"
+#include "promotion.h"
+#include "strided_copy.h"
+
+namespace tenon::cpu {
+namespace {
+
+using detail::StridedLoop;
+using Operands = ArrayRef<const Tensor*>;
+
+constexpr int64_t kBlock = 1024;     // elements converted at a time: the buffers stay in L1
+constexpr int64_t kLongRun = 64;     // a run this long is worth a call of its own
+constexpr int64_t kWidestBytes = 8;  // of an element
+
+// Dense tensors of one shape, layout and dtype are simply arrays.
+bool are_plain_arrays(const Tensor& out, Operands inputs, Dtype dtype) {
+  for (const Tensor* input : inputs) {
+    if (input->dtype() != dtype || input->sizes() != out.sizes()) return false;
+    const bool both_contiguous = input->is_contiguous() && out.is_contiguous();
+    if (!both_contiguous && !detail::same_strides(out.sizes(), out.strides(), input->strides())) return false;
+  }
+  return out.dtype() == dtype && detail::is_dense(out);
+}
+
+void run_on_arrays(FormulaLoop loop, const Tensor& out, Operands inputs) {
+  const auto piece = [&](int64_t begin, int64_t end) {
+    const int64_t skipped = begin * out.element_size();
+    const void* pointers[3] = {};
+    for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = detail::host_bytes(*inputs[i]) + skipped;
+    loop(detail::host_bytes(out) + skipped, pointers, end - begin);
+  };
+  out.numel() <= kTaskElements ? piece(0, out.numel()) : parallel_for(0, out.numel(), kTaskElements, piece);
+}
+
+// The general case, block by block. Operand 0 is the output.
+class BlockedRun {
+ public:
+  BlockedRun(FormulaLoop loop, Dtype dtype, const Tensor& out, Operands inputs)
+      : loop_(loop), width_(element_size(dtype)), walk_(walk_of(out, inputs)), single_runs_(walk_.run_length() >= kLongRun) {
+    add_operand(out, dtype, detail::converter(out.dtype(), dtype));
+    for (const Tensor* input : inputs) add_operand(*input, dtype, detail::converter(dtype, input->dtype()));
+  }
+
+  void operator()(int64_t begin, int64_t end) const {
+    alignas(64) char buffers[StridedLoop::kMaxOperands][kBlock * kWidestBytes];
+    void* pointers[StridedLoop::kMaxOperands] = {};
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      pointers[i] = buffers[i];
+      const Operand& operand = operands_[i];
+      if (operand.access == Access::Constant) operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
+    }
+    while (begin < end) {
+      int64_t count = std::min(kBlock, end - begin);
+      if (single_runs_) count = std::min(count, walk_.run_length() - begin % walk_.run_length());
+      read_block(begin, count, pointers);
+      loop_(pointers[0], pointers + 1, count);
+      if (operands_[0].access == Access::Buffered) write_block(begin, count, buffers[0]);
+      begin += count;
+    }
+  }
+
+ private:
+  enum class Access : uint8_t { Direct, Buffered, Constant };
+
+  struct Operand {
+    char* bytes;
+    int64_t width;
+    detail::ConvertRun convert;
+    Access access;
+  };
+
+  static StridedLoop walk_of(const Tensor& out, Operands inputs) {
+    detail::SmallVector<DimVector, StridedLoop::kMaxOperands> strides = {out.strides()};
+    for (const Tensor* input : inputs) strides.push_back(detail::broadcast_strides(*input, out.sizes()));
+    return {out.sizes(), strides};
+  }
+
+  void add_operand(const Tensor& tensor, Dtype dtype, detail::ConvertRun convert) {
+    const int index = static_cast<int>(operands_.size());
+    bool constant = index > 0;
+    bool linear = true;
+    int64_t position = 1;
+    for (const StridedLoop::Dim& dim : walk_.dims()) {
+      constant = constant && dim.strides[index] == 0;
+      linear = linear && dim.strides[index] == position;
+      position *= dim.size;
+    }
+    const bool direct = tensor.dtype() == dtype && (linear || (single_runs_ && walk_.run_stride(index) == 1));
+    Access access = direct ? Access::Direct : Access::Buffered;
+    if (constant) access = Access::Constant;
+    operands_.push_back({detail::host_bytes(tensor), tensor.element_size(), convert, access});
+  }
+
+  void read_block(int64_t begin, int64_t count, void** pointers) const {
+    int64_t done = 0;
+    walk_.for_each_run(begin, begin + count, [&](const StridedLoop::Offsets& at, int64_t length) {
+      for (int i = 0; i < std::ssize(operands_); ++i) {
+        const Operand& operand = operands_[i];
+        char* first = operand.bytes + at[i] * operand.width;
+        if (operand.access == Access::Direct && done == 0) pointers[i] = first;
+        if (operand.access == Access::Buffered && i > 0) {
+          operand.convert(static_cast<char*>(pointers[i]) + done * width_, 1, first, walk_.run_stride(i), length);
+        }
+      }
+      done += length;
+    });
+  }
+
+  void write_block(int64_t begin, int64_t count, const char* results) const {
+    const Operand& out = operands_[0];
+    walk_.for_each_run(begin, begin + count, [&](const StridedLoop::Offsets& at, int64_t length) {
+      out.convert(out.bytes + at[0] * out.width, walk_.run_stride(0), results, 1, length);
+      results += length * width_;
+    });
+  }
+
+  FormulaLoop loop_;
+  int64_t width_;
+  StridedLoop walk_;
+  bool single_runs_;  // no block spans two runs
+  detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
+};
+
+void apply(FormulaId formula, Dtype promoted, const Tensor& out, Operands inputs) {
+  if (out.numel() == 0) return;
+  const Dtype dtype = detail::widened(promoted);
+  const FormulaLoop loop = formula_loop(formula, dtype);
+  if (are_plain_arrays(out, inputs, dtype)) return run_on_arrays(loop, out, inputs);
+  parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
+}
+
+template <FormulaId kFormula, class... Inputs>
+void kernel(Tensor& out, const Inputs&... inputs) {
+  apply(kFormula, out.dtype(), out, {&inputs...});
+}
+
+// Both sides are first rounded to the promoted dtype, as in PyTorch: a float16 tensor can equal 0.1.
+template <FormulaId kFormula>
+void comparison_kernel(Tensor& out, const Tensor& a, const Tensor& b) {
+  const Dtype dtype = result_type(a, b);
+  if (dtype == detail::widened(dtype)) return apply(kFormula, dtype, out, {&a, &b});
+  const Tensor left = a.to(dtype);
+  const Tensor right = b.to(dtype);
+  apply(kFormula, dtype, out, {&left, &right});
+}
+
+void add_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
+  if (alpha.toDouble() == 1) return kernel<FormulaId::Add>(out, a, b);
+  kernel<FormulaId::AddScaled>(out, a, b, detail::wrap_number(alpha));
+}
+
+void sub_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
+  alpha.toDouble() == 1 ? kernel<FormulaId::Sub>(out, a, b) : add_kernel(out, a, b, -alpha);
+}
+
+}  // namespace
+
+void add_pointwise_kernels() {
+#define TENON_ADD_UNARY(name, Formula)                                       \
+  op::name.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Formula, Tensor>); \
+  op::name##_backward.add_kernel(kCPU, kFloatingDtypes, kernel<FormulaId::Formula##Backward, Tensor, Tensor>);
+  TENON_FOR_EACH_UNARY_OP(TENON_ADD_UNARY)
+#define TENON_ADD_COMPARISON(name, Formula) op::name.add_kernel(kCPU, kAllDtypes, comparison_kernel<FormulaId::Formula>);
+  TENON_FOR_EACH_COMPARISON(TENON_ADD_COMPARISON)
+  op::add.add_kernel(kCPU, kAllDtypes, add_kernel);
+  op::sub.add_kernel(kCPU, kAllDtypes, sub_kernel);
+  op::mul.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Mul, Tensor, Tensor>);
+  op::div.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Div, Tensor, Tensor>);
+  op::pow.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Pow, Tensor, Tensor>);
+  op::maximum.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Maximum, Tensor, Tensor>);
+  op::minimum.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Minimum, Tensor, Tensor>);
+  op::where.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Where, Tensor, Tensor, Tensor>);
+}
+
+}  // namespace tenon::cpu

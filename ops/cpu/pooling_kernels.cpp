@@ -1,0 +1,155 @@
+// Pooling, vectorised over channels. Forward and backward alike gather: each result pixel lists the source
+// pixels that it reads, so no two threads write one place. The lists come from one AxisMap an axis.
+
+#include <cmath>
+
+#include "axis_map.h"
+#include "images.h"
+#include "simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "pooling_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Source {
+  int64_t offset;  // from the start of its image
+  float value;
+};
+
+// Calls `pixel(result offset, source image offset, sources)` for every pixel of `result`. A source's value
+// is `combine` of its row's weight and its column's.
+template <class Combine, class Pixel>
+HWY_INLINE void gather_pixels(const Images& result, const Images& source, const AxisMap& rows, const AxisMap& columns,
+                              const Combine& combine, const Pixel& pixel) {
+  const int64_t image_floats = std::max(result.offset(1, 0, 0), source.offset(1, 0, 0));
+  // Tasks are whole images where those are small, so that a row's lists serve several of them.
+  const int64_t images = std::clamp<int64_t>(4 * kTaskElements / image_floats, 1, result.count);
+  const int64_t row_floats = images * image_floats / result.height + 1;
+  parallel_for(0, ceil_div(result.count, images) * result.height, 2 * kTaskElements / row_floats, [&](int64_t begin, int64_t end) HWY_ATTR {
+    detail::SmallVector<Source, 16> sources;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t row = task % result.height;
+      const int64_t first = task / result.height * images;
+      for (int64_t column = 0; column < result.width; ++column) {
+        sources.clear();
+        for (const AxisMap::Term& r : rows.outputs[row]) {
+          for (const AxisMap::Term& c : columns.outputs[column]) {
+            sources.push_back({source.offset(0, r.input, c.input), static_cast<float>(combine(r.weight, c.weight))});
+          }
+        }
+        for (int64_t image = first; image < std::min(first + images, result.count); ++image) {
+          pixel(result.offset(image, row, column), source.offset(image, 0, 0), ArrayRef<Source>(sources));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void weighted_sums(const Images& y, const Images& x, const AxisMap& rows, const AxisMap& columns) {
+  gather_pixels(y, x, rows, columns, std::multiplies(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
+    for_each_pack(y.channels, [sources, in = x.data + from, out = y.data + to](auto at) HWY_ATTR {
+      Pack sum(0);
+      for (const Source& source : sources) sum = fma(at.load(in + source.offset), Pack(source.value), sum);
+      at.store(out, sum);
+    });
+  });
+}
+
+// In the two functions below, the maps' weights add up to the number of the tap.
+
+void maxima(const Images& y, int32_t* winners, const Images& x, const AxisMap& rows, const AxisMap& columns) {
+  gather_pixels(y, x, rows, columns, std::plus(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
+    for_each_pack(y.channels, [sources, in = x.data + from, out = y.data + to, taps = winners + to](auto at) HWY_ATTR {
+      Pack best(-INFINITY);
+      Pack winner(sources.empty() ? -1.0F : sources[0].value);
+      for (const Source& source : sources) {
+        const Pack value = at.load(in + source.offset);
+        const Mask wins = either(value > best, is_nan(value));
+        best = select(wins, value, best);
+        winner = select(wins, Pack(source.value), winner);
+      }
+      at.store(out, best);
+      at.store(taps, winner);
+    });
+  });
+}
+
+void route_to_winners(const Images& dx, const Images& dy, const int32_t* winners, const AxisMap& rows, const AxisMap& columns) {
+  gather_pixels(dx, dy, rows, columns, std::plus(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
+    for_each_pack(dx.channels, [sources, in = dy.data + from, out = dx.data + to, taps = winners + from](auto at) HWY_ATTR {
+      Pack sum(0);
+      for (const Source& source : sources) {
+        sum = sum + select(at.load(taps + source.offset) == Pack(source.value), at.load(in + source.offset), Pack(0));
+      }
+      at.store(out, sum);
+    });
+  });
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+namespace {
+
+HWY_EXPORT(weighted_sums);
+HWY_EXPORT(maxima);
+HWY_EXPORT(route_to_winners);
+
+// The inputs of each window along an axis, each weighted by `scale` times its tap.
+AxisMap tap_map(const WindowAxis& axis, int64_t input_size, int64_t output_size, int64_t scale) {
+  AxisMap map{.input_size = input_size};
+  for (int64_t output = 0; output < output_size; ++output) {
+    auto& terms = map.outputs.emplace_back();
+    const Span taps = axis.taps_inside(output, input_size);
+    for (int64_t t = taps.begin; t < taps.end; ++t) terms.push_back({axis.input_of(output, t), static_cast<double>(t * scale)});
+  }
+  return map;
+}
+
+std::pair<AxisMap, AxisMap> tap_maps(const Window& window, const Tensor& input, const Tensor& output) {
+  return {tap_map(window.rows, input.size(2), output.size(2), window.columns.taps),
+          tap_map(window.columns, input.size(3), output.size(3), 1)};
+}
+
+void max_pool_kernel(op::TensorPair& out, const Tensor& input, const Window& window) {
+  write_staged(std::get<0>(out), MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
+    const auto [rows, columns] = tap_maps(window, input, y);
+    HWY_DYNAMIC_DISPATCH(maxima)(Images(y), elements<int32_t>(std::get<1>(out)), Images(channels_last(input)), rows, columns);
+  });
+}
+
+void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& winner, IntArrayRef /*input_sizes*/,
+                              const Window& window) {
+  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dx) {
+    const auto [rows, columns] = tap_maps(window, dx, grad);
+    HWY_DYNAMIC_DISPATCH(route_to_winners)(Images(dx), Images(channels_last(grad)), elements<int32_t>(channels_last(winner, kInt32)),
+                                           rows.transposed(), columns.transposed());
+  });
+}
+
+void resample_kernel(Tensor& out, const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
+  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
+    HWY_DYNAMIC_DISPATCH(weighted_sums)(Images(y), Images(channels_last(input)), rows, columns);
+  });
+}
+
+}  // namespace
+
+void add_pooling_kernels() {
+  op::max_pool2d.add_kernel(kCPU, kComputedInFloat32, max_pool_kernel);
+  op::max_pool2d_backward.add_kernel(kCPU, kComputedInFloat32, max_pool_backward_kernel);
+  op::resample2d.add_kernel(kCPU, kComputedInFloat32, resample_kernel);
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+
+#include "tenon/tensor.h"
+
+namespace tenon::indexing {
+
+/// In an index, adds a dimension of size 1. In a Slice, leaves a bound open.
+inline constexpr std::nullopt_t None = std::nullopt;  // NOLINT(readability-identifier-naming)
+
+/// Stands for all the dimensions that the other indices leave. "..." does too.
+struct EllipsisIndexType {};
+inline constexpr EllipsisIndexType Ellipsis;  // NOLINT(readability-identifier-naming)
+
+/// Python's `start:stop:step`.
+class Slice {
+ public:
+  Slice(std::optional<int64_t> start = None, std::optional<int64_t> stop = None, std::optional<int64_t> step = None)
+      : start_(start.value_or(0)), stop_(stop.value_or(INT64_MAX)), step_(step.value_or(1)) {}
+
+  int64_t start() const { return start_; }
+  int64_t stop() const { return stop_; }
+  int64_t step() const { return step_; }
+
+ private:
+  int64_t start_;
+  int64_t stop_;
+  int64_t step_;
+};
+
+/// One item of `tensor.index({...})`.
+class TensorIndex {
+ public:
+  template <std::integral T>
+    requires(!std::same_as<T, bool>)
+  TensorIndex(T integer) : kind_(Kind::Integer), integer_(static_cast<int64_t>(integer)) {}
+  TensorIndex(Slice slice) : kind_(Kind::Range), slice_(slice) {}
+  TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::NewAxis) {}
+  TensorIndex(EllipsisIndexType /*ellipsis*/) : kind_(Kind::Rest) {}
+  TensorIndex(const char* ellipsis);
+
+  bool is_integer() const { return kind_ == Kind::Integer; }
+  bool is_slice() const { return kind_ == Kind::Range; }
+  bool is_none() const { return kind_ == Kind::NewAxis; }
+  bool is_ellipsis() const { return kind_ == Kind::Rest; }
+  int64_t integer() const { return integer_; }
+  const Slice& slice() const { return slice_; }
+
+ private:
+  enum class Kind : uint8_t { Integer, Range, NewAxis, Rest };
+
+  Kind kind_;
+  int64_t integer_ = 0;
+  Slice slice_;
+};
+
+}  // namespace tenon::indexing

@@ -1,0 +1,13 @@
+// Every operator.
+#pragma once
+
+#include "tenon/copies.h"
+#include "tenon/factories.h"
+#include "tenon/indexing.h"
+#include "tenon/layers.h"
+#include "tenon/losses.h"
+#include "tenon/pointwise.h"
+#include "tenon/products.h"
+#include "tenon/random.h"
+#include "tenon/reductions.h"
+#include "tenon/views.h"

@@ -1,0 +1,77 @@
+// Reductions over some dimensions or all. `keepdim` leaves each reduced dimension in place, with size 1.
+#pragma once
+
+#include <optional>
+#include <tuple>
+
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// Integers and bools are summed as int64. Long sums are blocked, so their error grows slowly.
+inline Tensor sum(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.sum(dtype); }
+inline Tensor sum(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
+  return self.sum(dim, keepdim, dtype);
+}
+inline Tensor mean(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.mean(dtype); }
+inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
+  return self.mean(dim, keepdim, dtype);
+}
+
+// Variance and standard deviation. They divide by n - correction, which is 1 by default or if `unbiased`.
+#define TENON_SPREAD_FUNCTIONS(name)                                                                     \
+  inline Tensor name(const Tensor& self, bool unbiased) { return self.name(unbiased); }                  \
+  inline Tensor name(const Tensor& self, int dim) { return self.name(dim); }                             \
+  inline Tensor name(const Tensor& self, OptionalIntArrayRef dim, bool unbiased, bool keepdim = false) { \
+    return self.name(dim, unbiased, keepdim);                                                            \
+  }                                                                                                      \
+  inline Tensor name(const Tensor& self, OptionalIntArrayRef dim = std::nullopt,                         \
+                     const std::optional<Scalar>& correction = std::nullopt, bool keepdim = false) {     \
+    return self.name(dim, correction, keepdim);                                                          \
+  }
+TENON_SPREAD_FUNCTIONS(var)
+TENON_SPREAD_FUNCTIONS(std)
+#undef TENON_SPREAD_FUNCTIONS
+
+// max, amax and argmax, and the same for min. NaN wins, and among ties the lowest index. With a dimension,
+// max gives values and indices, and only that index gets the gradient; otherwise ties share it.
+#define TENON_EXTREME_FUNCTIONS(name)                                                                  \
+  inline Tensor name(const Tensor& self) { return self.name(); }                                       \
+  inline Tensor name(const Tensor& self, const Tensor& other) { return self.name(other); }             \
+  inline std::tuple<Tensor, Tensor> name(const Tensor& self, int64_t dim, bool keepdim = false) {      \
+    return self.name(dim, keepdim);                                                                    \
+  }                                                                                                    \
+  inline Tensor a##name(const Tensor& self, IntArrayRef dim = {}, bool keepdim = false) {              \
+    return self.a##name(dim, keepdim);                                                                 \
+  }                                                                                                    \
+  inline Tensor arg##name(const Tensor& self, std::optional<int64_t> dim = {}, bool keepdim = false) { \
+    return self.arg##name(dim, keepdim);                                                               \
+  }
+TENON_EXTREME_FUNCTIONS(max)
+TENON_EXTREME_FUNCTIONS(min)
+#undef TENON_EXTREME_FUNCTIONS
+
+inline Tensor all(const Tensor& self) { return self.all(); }
+inline Tensor all(const Tensor& self, int64_t dim, bool keepdim = false) { return self.all(dim, keepdim); }
+inline Tensor any(const Tensor& self) { return self.any(); }
+inline Tensor any(const Tensor& self, int64_t dim, bool keepdim = false) { return self.any(dim, keepdim); }
+
+/// `log(sum(exp(self)))`, without overflow.
+inline Tensor logsumexp(const Tensor& self, IntArrayRef dim, bool keepdim = false) {
+  return self.logsumexp(dim, keepdim);
+}
+
+/// The vector p-norm.
+inline Tensor norm(const Tensor& self, const Scalar& p = 2) { return self.norm(p); }
+inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim = false) {
+  return self.norm(p, dim, keepdim);
+}
+
+inline Tensor softmax(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
+  return self.softmax(dim, dtype);
+}
+inline Tensor log_softmax(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
+  return self.log_softmax(dim, dtype);
+}
+
+}  // namespace tenon

@@ -1,0 +1,60 @@
+// Views share their input's memory, so a write through one changes the other; autograd follows such writes.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+/// These three give a view where the strides allow one, and a copy otherwise. One size may be -1.
+inline Tensor reshape(const Tensor& self, IntArrayRef shape) { return self.reshape(shape); }
+inline Tensor flatten(const Tensor& self, int64_t start_dim = 0, int64_t end_dim = -1) {
+  return self.flatten(start_dim, end_dim);
+}
+inline Tensor unflatten(const Tensor& self, int64_t dim, IntArrayRef sizes) { return self.unflatten(dim, sizes); }
+
+inline Tensor squeeze(const Tensor& self) { return self.squeeze(); }
+inline Tensor squeeze(const Tensor& self, int64_t dim) { return self.squeeze(dim); }
+inline Tensor squeeze(const Tensor& self, IntArrayRef dim) { return self.squeeze(dim); }
+inline Tensor unsqueeze(const Tensor& self, int64_t dim) { return self.unsqueeze(dim); }
+
+inline Tensor permute(const Tensor& self, IntArrayRef dims) { return self.permute(dims); }
+inline Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1) { return self.transpose(dim0, dim1); }
+inline Tensor movedim(const Tensor& self, int64_t source, int64_t destination) {
+  return self.movedim(source, destination);
+}
+inline Tensor t(const Tensor& self) { return self.t(); }
+
+inline Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
+  return self.narrow(dim, start, length);
+}
+inline Tensor select(const Tensor& self, int64_t dim, int64_t index) { return self.select(dim, index); }
+inline Tensor slice(const Tensor& self, int64_t dim = 0, std::optional<int64_t> start = {},
+                    std::optional<int64_t> end = {}, int64_t step = 1) {
+  return self.slice(dim, start, end, step);
+}
+inline std::vector<Tensor> split(const Tensor& self, int64_t split_size, int64_t dim = 0) {
+  return self.split(split_size, dim);
+}
+inline std::vector<Tensor> split(const Tensor& self, IntArrayRef split_sizes, int64_t dim = 0) {
+  return self.split(split_sizes, dim);
+}
+inline std::vector<Tensor> split_with_sizes(const Tensor& self, IntArrayRef split_sizes, int64_t dim = 0) {
+  return self.split_with_sizes(split_sizes, dim);
+}
+inline std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim = 0) {
+  return self.chunk(chunks, dim);
+}
+inline std::vector<Tensor> unbind(const Tensor& self, int64_t dim = 0) { return self.unbind(dim); }
+
+/// Any layout within the storage. The offset counts from the start of the storage.
+inline Tensor as_strided(const Tensor& self, IntArrayRef size, IntArrayRef stride,
+                         std::optional<int64_t> storage_offset = {}) {
+  return self.as_strided(size, stride, storage_offset);
+}
+
+inline Tensor detach(const Tensor& self) { return self.detach(); }
+
+}  // namespace tenon

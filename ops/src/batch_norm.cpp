@@ -1,0 +1,156 @@
+// Batch normalisation. Its operators write no buffer; the public function moves the running statistics.
+
+#include "rules.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace {
+
+using Optional = OptionalTensor;
+
+// Per-channel tensors have the input's dtype, or float32 beside a 16-bit input.
+void check_per_channel(const Tensor& input, std::initializer_list<std::pair<const char*, Tensor>> tensors) {
+  check_floating("input", input);
+  TENON_CHECK(input.dim() >= 2, "the input must be [N,C,...], got shape {}", input.sizes());
+  for (const auto& [name, tensor] : tensors) {
+    if (!tensor.defined()) continue;
+    TENON_CHECK(tensor.sizes() == IntArrayRef(input.size(1)),
+                "an input of shape {} has {} channels, but '{}' has shape {}", input.sizes(), input.size(1), name, tensor.sizes());
+    TENON_CHECK(tensor.device() == input.device(), "the tensors must be on one device, but 'input' is on {} and '{}' on {}",
+                input.device(), name, tensor.device());
+    if (tensor.dtype() != detail::widened(input.dtype())) check_same_dtype("input", input, name, tensor);
+  }
+}
+
+// The kernels read [N,C,...] contiguous, or with the channels innermost.
+TensorSpec output_spec(const Tensor& input) {
+  return spec_in_format(input.sizes(), input.dtype(), input.suggest_memory_format());
+}
+
+TensorSpec channel_spec(const Tensor& input) { return {.sizes = {input.size(1)}, .dtype = detail::widened(input.dtype())}; }
+
+DimVector all_but_channels(const Tensor& input) {
+  DimVector dims = {0};
+  for (int64_t d = 2; d < input.dim(); ++d) dims.push_back(d);
+  return dims;
+}
+
+// A per-channel tensor, shaped to broadcast against `input`.
+Tensor along_channels(const Tensor& values, const Tensor& input) {
+  return widen(values).view(reduced_sizes(input.sizes(), all_but_channels(input), true));
+}
+
+Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
+                           const Optional& bias, double eps) {
+  Tensor scale = (widen(variance) + eps).rsqrt();
+  if (weight.defined()) scale = scale * weight;
+  const Tensor y = (widen(input) - along_channels(mean, input)) * along_channels(scale, input);
+  return (bias.defined() ? y + along_channels(bias, input) : y).to(input.dtype());
+}
+
+op::TensorPair batch_statistics(const Tensor& input) {
+  return {widen(input).mean(all_but_channels(input)), widen(input).var(all_but_channels(input), false)};
+}
+
+// The statistics are computed again from the input, since second derivatives flow through them.
+op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, const Tensor& /*mean*/,
+                                    const Tensor& /*variance*/, const Optional& weight, double eps) {
+  const auto [mean, variance] = batch_statistics(input);
+  const DimVector dims = all_but_channels(input);
+  const Tensor dy = widen(grad);
+  const Tensor inverse_deviation = along_channels((variance + eps).rsqrt(), input);
+  const Tensor normalised = (widen(input) - along_channels(mean, input)) * inverse_deviation;
+  const Tensor projected = dy * normalised;
+  Tensor dx = (dy - dy.mean(dims, true) - normalised * projected.mean(dims, true)) * inverse_deviation;
+  if (weight.defined()) dx = dx * along_channels(weight, input);
+  return {dx.to(input.dtype()), projected.sum(dims), dy.sum(dims)};
+}
+
+void move_toward(const Tensor& running, const Tensor& target, double momentum, double correction) {
+  if (!running.defined()) return;
+  const NoGradGuard no_grad;
+  running.copy_((widen(running) * (1 - momentum)).add_(target, momentum * correction));
+}
+
+}  // namespace
+
+void declare_batch_norm() {
+  op::batch_norm_inference.declare({
+      .name = "tenon::batch_norm_inference",
+      .arguments = {"input", "mean", "variance", "weight", "bias", "eps"},
+      .shape = [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
+                  const Optional& bias, double /*eps*/) {
+        check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+        return output_spec(input);
+      },
+      .reference = inference_reference,
+      .gradient = kThroughReference,
+  });
+
+  // Gives the output, and the batch's mean and biased variance.
+  op::batch_norm_training.declare({
+      .name = "tenon::batch_norm_training",
+      .arguments = {"input", "weight", "bias", "eps"},
+      .shape = [](const Tensor& input, const Optional& weight, const Optional& bias, double /*eps*/) {
+        check_per_channel(input, {{"weight", weight}, {"bias", bias}});
+        return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+      },
+      .reference = [](const Tensor& input, const Optional& weight, const Optional& bias, double eps) {
+        const auto [mean, variance] = batch_statistics(input);
+        return op::TensorTriple(inference_reference(input, mean, variance, weight, bias, eps), mean, variance);
+      },
+      .gradient = [](Recorder& recorder, const Tensor& input, const Optional& weight, const Optional& /*bias*/, double eps) {
+        recorder.mark_non_differentiable(1);
+        recorder.mark_non_differentiable(2);
+        return [x = recorder.save(input), w = recorder.save(weight), mean = recorder.save_output(1),
+                variance = recorder.save_output(2), eps](BackwardPass& pass) {
+          auto [dx, dw, db] = op::batch_norm_backward(pass.grad(), pass[x], pass[mean], pass[variance], pass[w], eps);
+          pass.set(0, std::move(dx));
+          pass.set(1, std::move(dw));
+          pass.set(2, std::move(db));
+        };
+      },
+  });
+
+  // Gives the gradients of the input, the weight and the bias. `mean` and `variance` are the input's own.
+  op::batch_norm_backward.declare({
+      .name = "tenon::batch_norm_backward",
+      .arguments = {"grad", "input", "mean", "variance", "weight", "eps"},
+      .shape = [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                  const Optional& weight, double /*eps*/) {
+        check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
+        check_same_dtype("grad", grad, "input", input);
+        check_sizes("grad", grad, input.sizes());
+        return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+      },
+      .reference = backward_reference,
+      .gradient = kThroughReference,
+  });
+}
+
+Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                  const BatchNormFuncOptions& options) try {
+  check_per_channel(input, {{"running_mean", running_mean}, {"running_var", running_var},
+                            {"weight", options.weight}, {"bias", options.bias}});
+  TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
+  TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
+              "the running statistics take no gradient, so they must not require one");
+  TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}", options.eps);
+  if (!options.training) {
+    TENON_CHECK(running_mean.defined(), "outside training it needs running_mean and running_var");
+    return op::batch_norm_inference(input, running_mean, running_var, options.weight, options.bias, options.eps);
+  }
+  TENON_CHECK(input.numel() != input.size(1) || input.numel() == 0,
+              "training needs more than one value for each channel, got an input of shape {}", input.sizes());
+  const auto [y, mean, variance] = op::batch_norm_training(input, options.weight, options.bias, options.eps);
+  if (input.numel() > 0) {
+    const double count = static_cast<double>(input.numel()) / static_cast<double>(input.size(1));
+    move_toward(running_mean, mean, options.momentum, 1);
+    move_toward(running_var, variance, options.momentum, count / (count - 1));
+  }
+  return y;
+} catch (...) {
+  detail::rethrow_in("batch_norm");
+}
+
+}  // namespace tenon

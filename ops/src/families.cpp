@@ -1,0 +1,54 @@
+#include "families.h"
+
+#include "dispatch.h"
+#include "graph_ops.h"
+
+namespace tenon {
+
+void detail::declare_builtins() {
+  declare_conversions();
+  declare_factories();
+  declare_random();
+  declare_views();
+  declare_as_strided();
+  declare_copies();
+  declare_gather();
+  declare_unary();
+  declare_arithmetic();
+  declare_selection();
+  declare_reductions();
+  declare_statistics();
+  declare_softmax();
+  declare_products();
+  declare_convolution();
+  declare_max_pool();
+  declare_average_pool();
+  declare_batch_norm();
+  declare_losses();
+  declare_optimizer_steps();
+
+  cpu::add_generating_kernels();
+  cpu::add_gather_kernels();
+  cpu::add_pointwise_kernels();
+  cpu::add_reduction_kernels();
+  cpu::add_softmax_kernels();
+  cpu::add_product_kernels();
+  cpu::add_convolution_kernels();
+  cpu::add_pooling_kernels();
+  cpu::add_batch_norm_kernels();
+  cpu::add_loss_kernels();
+  cpu::add_optimizer_kernels();
+}
+
+constinit const detail::GraphOps detail::graph_ops = {
+    .add = [](const Tensor& a, const Tensor& b) { return a.add(b); },
+    .add_in_place = [](const Tensor& target, const Tensor& addend) { target.add_(addend); },
+    .copy = [](const Tensor& target, const Tensor& source) { target.copy_(source); },
+    .sum_to = [](const Tensor& tensor, IntArrayRef sizes) { return tensor.sum_to_size(sizes); },
+    .convert = [](const Tensor& tensor, Device device, Dtype dtype) { return tensor.to(device, dtype); },
+    .as_strided = [](const Tensor& tensor,
+                     const Layout& layout) { return tensor.as_strided(layout.sizes, layout.strides, layout.offset); },
+    .as_strided_gradient = as_strided_gradient,
+};
+
+}  // namespace tenon

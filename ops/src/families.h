@@ -1,0 +1,47 @@
+// One function declares each family of operators, and one adds each family's CPU kernels.
+#pragma once
+
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+void declare_conversions();
+void declare_factories();
+void declare_random();
+void declare_views();
+void declare_as_strided();
+void declare_copies();
+void declare_gather();
+void declare_unary();
+void declare_arithmetic();
+void declare_selection();
+void declare_reductions();
+void declare_statistics();
+void declare_softmax();
+void declare_products();
+void declare_convolution();
+void declare_max_pool();
+void declare_average_pool();
+void declare_batch_norm();
+void declare_losses();
+void declare_optimizer_steps();
+
+/// See GraphOps::as_strided_gradient.
+Tensor as_strided_gradient(const Tensor& gradient, const detail::Layout& input, const detail::Layout& view);
+
+namespace cpu {
+
+void add_generating_kernels();
+void add_gather_kernels();
+void add_pointwise_kernels();
+void add_reduction_kernels();
+void add_softmax_kernels();
+void add_product_kernels();
+void add_convolution_kernels();
+void add_pooling_kernels();
+void add_batch_norm_kernels();
+void add_loss_kernels();
+void add_optimizer_kernels();
+
+}  // namespace cpu
+}  // namespace tenon

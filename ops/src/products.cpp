@@ -1,0 +1,157 @@
+#include "rules.h"
+
+namespace tenon {
+namespace {
+
+constinit op::Binary matmul_op;
+constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, const Scalar&)> addmm_op;
+
+void check_factors(const Tensor& a, const Tensor& b) {
+  check_same_dtype("self", a, "other", b);
+  TENON_CHECK(a.dtype() != kBool, "it is not defined for bools");
+  TENON_CHECK(a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "inner sizes differ: {} and {}", a.sizes(), b.sizes());
+}
+
+template <int64_t kRank>
+TensorSpec product_shape(const Tensor& a, const Tensor& b) {
+  TENON_CHECK(a.dim() == kRank && b.dim() == kRank, "needs two tensors of {} dimensions, got shapes {} and {}", kRank,
+              a.sizes(), b.sizes());
+  TENON_CHECK(kRank == 2 || a.size(0) == b.size(0), "batch sizes differ: {} and {}", a.sizes(), b.sizes());
+  check_factors(a, b);
+  TensorSpec spec{.sizes = a.sizes(), .dtype = a.dtype()};
+  spec.sizes.back() = b.size(-1);
+  return spec;
+}
+
+bool is_transposed(const Tensor& matrix) { return matrix.stride(-2) == 1 && matrix.stride(-1) != 1; }
+
+// A transposed factor gets a transposed gradient, which its base can then adopt without a copy.
+template <const op::Binary& kProduct>
+Backward product_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [flip_a = is_transposed(a), flip_b = is_transposed(b), a = recorder.save_for(1, a),
+          b = recorder.save_for(0, b)](BackwardPass& pass) {
+    const Tensor& grad = pass.grad();
+    if (pass.needs(0)) pass.set(0, flip_a ? kProduct(pass[b], grad.mT()).mT() : kProduct(grad, pass[b].mT()));
+    if (pass.needs(1)) pass.set(1, flip_b ? kProduct(grad.mT(), pass[a]).mT() : kProduct(pass[a].mT(), grad));
+  };
+}
+
+IntArrayRef without_last(const Tensor& tensor, int64_t count) { return tensor.sizes().slice(0, tensor.dim() - count); }
+
+DimVector joined(IntArrayRef first, IntArrayRef second) {
+  DimVector sizes = first;
+  sizes.append(second);
+  return sizes;
+}
+
+// All leading dimensions as the rows of one matrix.
+Tensor as_rows(const Tensor& tensor) { return tensor.dim() == 1 ? tensor.unsqueeze(0) : tensor.flatten(0, -2); }
+
+Tensor matmul_reference(const Tensor& a, const Tensor& b) {
+  TENON_CHECK(a.dim() > 0 && b.dim() > 0, "needs at least one dimension on each side, got shapes {} and {}", a.sizes(),
+              b.sizes());
+  check_factors(a, b);
+  if (b.dim() == 1) return matmul_reference(a, b.unsqueeze(1)).squeeze(-1);
+  if (a.dim() == 1) return matmul_reference(a.unsqueeze(0), b).squeeze(-2);
+  if (a.dim() == 2 && b.dim() == 2) return mm(a, b);
+  if (b.dim() == 2) return mm(as_rows(a), b).view(joined(without_last(a, 1), b.size(1)));
+  const DimVector batch = broadcast_shapes(without_last(a, 2), without_last(b, 2));
+  const auto as_batch = [&](const Tensor& t) { return t.expand(joined(batch, t.sizes().slice(t.dim() - 2))).flatten(0, -3); };
+  return bmm(as_batch(a), as_batch(b)).view(joined(batch, {a.size(-2), b.size(-1)}));
+}
+
+void declare_linear() {
+  op::linear.declare({
+      .name = "tenon::linear",
+      .arguments = {"input", "weight", "bias"},
+      .shape = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+        TENON_CHECK(weight.dim() == 2, "the weight must be [out, in], got shape {}", weight.sizes());
+        TENON_CHECK(input.dim() > 0 && input.size(-1) == weight.size(1),
+                    "a weight of shape {} takes {} features, but the input has shape {}", weight.sizes(), weight.size(1),
+                    input.sizes());
+        check_same_dtype("input", input, "weight", weight);
+        check_same_dtype("input", input, "bias", bias);
+        check_sizes("bias", bias, weight.size(0));
+        return TensorSpec{.sizes = joined(without_last(input, 1), weight.size(0)), .dtype = input.dtype()};
+      },
+      .reference = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+        const Tensor product = matmul(widen(input), widen(weight).t());
+        return (bias.defined() ? product + widen(bias) : product).to(input.dtype());
+      },
+      .gradient = [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
+        return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight)](BackwardPass& pass) {
+          if (pass.needs(0)) pass.set(0, matmul(pass.grad(), pass[w]));
+          if (pass.needs(1)) pass.set(1, mm(as_rows(pass.grad()).t(), as_rows(pass[x])));
+          pass.set(2, pass.grad());
+        };
+      },
+  });
+}
+
+Tensor addmm_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
+  check_same_dtype("self", self, "mat1", a);
+  check_same_dtype("mat1", a, "mat2", b);
+  const Tensor product = mm(widen(a), widen(b));
+  const Tensor start = widen(self).expand_as(product);
+  // With beta 0 the values of `self` are ignored, NaN included.
+  const Tensor scaled = beta.toDouble() == 0 ? start.masked_fill(ones({}, kBool), 0) : start * beta;
+  return scaled.add(product, alpha).to(a.dtype());
+}
+
+}  // namespace
+
+void declare_products() {
+  op::bmm.declare({
+      .name = "tenon::bmm",
+      .arguments = {"self", "mat2"},
+      .shape = product_shape<3>,
+      .gradient = product_gradient<op::bmm>,
+  });
+  op::mm.declare({
+      .name = "tenon::mm",
+      .arguments = {"self", "mat2"},
+      .shape = product_shape<2>,
+      .reference = [](const Tensor& a, const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
+      .gradient = product_gradient<op::mm>,
+  });
+  matmul_op.declare({
+      .name = "tenon::matmul",
+      .arguments = {"self", "other"},
+      .reference = matmul_reference,
+      .gradient = kThroughReference,
+  });
+  addmm_op.declare({
+      .name = "tenon::addmm",
+      .arguments = {"self", "mat1", "mat2", "beta", "alpha"},
+      .reference = addmm_reference,
+      .gradient = kThroughReference,
+  });
+  declare_linear();
+}
+
+Tensor Tensor::matmul(const Tensor& other) const { return matmul_op(*this, other); }
+Tensor Tensor::mm(const Tensor& mat2) const { return op::mm(*this, mat2); }
+Tensor Tensor::bmm(const Tensor& mat2) const { return op::bmm(*this, mat2); }
+
+Tensor Tensor::dot(const Tensor& other) const {
+  TENON_CHECK(dim() == 1 && other.dim() == 1, "dot: needs two vectors, got shapes {} and {}", sizes(), other.sizes());
+  return named("dot", [&] { return matmul(other); });
+}
+
+Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha) const {
+  return addmm_op(*this, mat1, mat2, beta, alpha);
+}
+
+Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+  const bool vector_weight = weight.defined() && weight.dim() == 1;
+  const bool broadcast_bias = bias.defined() && (bias.dim() != 1 || bias.numel() == 1);
+  if (!vector_weight && !broadcast_bias) return op::linear(input, weight, bias);
+  // PyTorch also takes a vector of weights, and any bias that broadcasts to the result.
+  return named("linear", [&] {
+    check_same_dtype("input", input, "bias", bias);
+    const Tensor product = vector_weight ? matmul(input, weight) : op::linear(input, weight, {});
+    return bias.defined() ? product + bias.expand_as(product) : product;
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,157 @@
+// The public functions reserve a RandomStream and pass it on, so the operators are pure functions of their
+// arguments: a reference or a gradient meets the same numbers as the kernel.
+
+#include <cmath>
+
+#include "philox.h"
+#include "rules.h"
+#include "tenon/detail/backend.h"
+
+namespace tenon {
+namespace {
+
+// A tensor without values draws nothing, so a dry run on kMeta leaves the generator as it was.
+RandomStream reserve_for(const Tensor& tensor, const std::optional<Generator>& generator) {
+  const bool draws = tensor.impl().storage->backend().holds_data();
+  return generator.value_or(default_generator()).reserve(draws ? tensor.numel() : 0);
+}
+
+// Every integer from `low` to `high` must be a value of the dtype.
+void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
+  const auto [least, most] = detail::visit_dtype(dtype, []<class T>() -> std::pair<int64_t, int64_t> {
+    if constexpr (std::is_integral_v<T>) {
+      return {std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()};
+    } else {
+      int digits = std::numeric_limits<T>::digits;
+      if (std::is_class_v<T>) digits = std::is_same_v<T, Half> ? 11 : 8;
+      return {-(int64_t{1} << digits), int64_t{1} << digits};
+    }
+  });
+  TENON_CHECK(low >= least && high <= most, "{} cannot hold every integer from {} to {}", dtype, low, high);
+}
+
+template <class Fill>
+Tensor new_random(const char* name, const Tensor& blank, const Fill& fill) {
+  named(name, [&] { fill(blank.detach()); });
+  return blank;
+}
+
+}  // namespace
+
+void declare_random() {
+  const OpTraits traits = {.pointwise = true, .random = true};
+  op::uniform.declare({
+      .name = "tenon::uniform",
+      .arguments = {"self", "from", "to", "stream"},
+      .traits = traits,
+      .shape = [](const Tensor& self, double from, double to, RandomStream /*stream*/) {
+        check_floating("self", self);
+        TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}", from, to);
+        for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(self.dtype());
+        return TensorSpec::like(self);
+      },
+      .gradient = kNotDifferentiable,
+  });
+  op::normal.declare({
+      .name = "tenon::normal",
+      .arguments = {"self", "mean", "std", "stream"},
+      .traits = traits,
+      .shape = [](const Tensor& self, double /*mean*/, double deviation, RandomStream /*stream*/) {
+        check_floating("self", self);
+        TENON_CHECK(deviation >= 0, "the standard deviation must not be negative, got {}", deviation);
+        return TensorSpec::like(self);
+      },
+      .gradient = kNotDifferentiable,
+  });
+  op::random_integers.declare({
+      .name = "tenon::random_integers",
+      .arguments = {"self", "low", "high", "stream"},
+      .traits = traits,
+      .shape = [](const Tensor& self, int64_t low, int64_t high, RandomStream /*stream*/) {
+        TENON_CHECK(low < high, "low must be below high, got {} and {}", low, high);
+        check_integers_fit(low, high - 1, self.dtype());
+        return TensorSpec::like(self);
+      },
+      .gradient = kNotDifferentiable,
+  });
+
+  op::dropout.declare({
+      .name = "tenon::dropout",
+      .arguments = {"input", "p", "stream"},
+      .traits = {.random = true},
+      .shape = [](const Tensor& input, const auto&...) {
+        check_floating("input", input);
+        return TensorSpec::like(input);
+      },
+      .reference = [](const Tensor& input, double p, RandomStream stream) {
+        const Tensor kept = op::uniform(empty_like(input, kFloat32), 0, 1, stream) >= p;
+        return (widen(input) * kept * (p < 1 ? 1 / (1 - p) : 0)).to(input.dtype());
+      },
+      // Drawing the mask again is cheaper than keeping it.
+      .gradient = [](Recorder& /*recorder*/, const Tensor& /*input*/, double p, RandomStream stream) {
+        return [=](BackwardPass& pass) { pass.set(0, op::dropout(pass.grad(), p, stream)); };
+      },
+  });
+}
+
+Tensor& Tensor::uniform_(double from, double to, const std::optional<Generator>& generator) const {
+  op::uniform.in_place(*this, from, to, reserve_for(*this, generator));
+  return self();
+}
+
+Tensor& Tensor::normal_(double mean, double std, const std::optional<Generator>& generator) const {
+  op::normal.in_place(*this, mean, std, reserve_for(*this, generator));
+  return self();
+}
+
+Tensor rand(IntArrayRef size, const TensorOptions& options) { return rand(size, std::nullopt, options); }
+Tensor rand(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options) {
+  return new_random("rand", empty(size, options), [&](const Tensor& t) { t.uniform_(0, 1, generator); });
+}
+Tensor rand_like(const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format) {
+  return new_random("rand_like", empty_like(self, options, format), [](const Tensor& t) { t.uniform_(); });
+}
+
+Tensor randn(IntArrayRef size, const TensorOptions& options) { return randn(size, std::nullopt, options); }
+Tensor randn(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options) {
+  return new_random("randn", empty(size, options), [&](const Tensor& t) { t.normal_(0, 1, generator); });
+}
+Tensor randn_like(const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format) {
+  return new_random("randn_like", empty_like(self, options, format), [](const Tensor& t) { t.normal_(); });
+}
+
+Tensor randint(int64_t high, IntArrayRef size, const TensorOptions& options) {
+  return randint(0, high, size, std::nullopt, options);
+}
+Tensor randint(int64_t high, IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options) {
+  return randint(0, high, size, generator, options);
+}
+Tensor randint(int64_t low, int64_t high, IntArrayRef size, const TensorOptions& options) {
+  return randint(low, high, size, std::nullopt, options);
+}
+Tensor randint(int64_t low, int64_t high, IntArrayRef size, const std::optional<Generator>& generator,
+               const TensorOptions& options) {
+  return new_random("randint", empty(size, options.dtype(options.dtype_opt().value_or(kInt64))), [&](const Tensor& t) {
+    op::random_integers.in_place(t, low, high, reserve_for(t, generator));
+  });
+}
+
+Tensor randperm(int64_t n, const TensorOptions& options) { return randperm(n, std::nullopt, options); }
+Tensor randperm(int64_t n, const std::optional<Generator>& generator, const TensorOptions& options) {
+  return new_random("randperm", empty({n}, options.dtype(options.dtype_opt().value_or(kInt64))), [&](const Tensor& t) {
+    check_integers_fit(0, n - 1, t.dtype());
+    // Fisher-Yates is sequential, so it runs on the host for every device.
+    const RandomStream stream = reserve_for(t, generator);
+    const Tensor order = arange(n);
+    auto* values = order.data_ptr<int64_t>();
+    for (int64_t i = n - 1; i > 0; --i) std::swap(values[i], values[detail::random_bits(stream, i) % (i + 1)]);
+    t.copy_(order);
+  });
+}
+
+Tensor dropout(const Tensor& input, double p, bool train) {
+  TENON_CHECK(p >= 0 && p <= 1, "dropout: the probability must be from 0 to 1, got {}", p);
+  return train && p > 0 ? op::dropout(input, p, reserve_for(input, std::nullopt)) : input;
+}
+
+}  // namespace tenon

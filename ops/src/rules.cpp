@@ -1,0 +1,60 @@
+#include "rules.h"
+
+namespace tenon {
+
+TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype) {
+  TensorSpec spec{.sizes = operands[0]->sizes(), .dtype = dtype, .compute_dtype = dtype};
+  bool contiguous = true;
+  for (const Tensor* operand : operands) {
+    contiguous = contiguous && operand->is_contiguous();
+    if (operand->dim() > 0 && operand->sizes() != spec.sizes) spec.sizes = broadcast_shapes(spec.sizes, operand->sizes());
+  }
+  if (contiguous) return spec;
+  detail::SmallVector<DimVector, 3> strides;
+  for (const Tensor* operand : operands) strides.push_back(detail::broadcast_strides(*operand, spec.sizes));
+  spec.strides = detail::strides_in_order(spec.sizes, detail::memory_order(spec.sizes, strides));
+  return spec;
+}
+
+TensorSpec spec_in_format(IntArrayRef sizes, Dtype dtype, MemoryFormat format) {
+  return {.sizes = sizes, .dtype = dtype, .strides = detail::strides_for(sizes, format)};
+}
+
+Tensor widen(const Tensor& tensor) {
+  return tensor.defined() && tensor.is_floating_point() ? tensor.to(detail::widened(tensor.dtype())) : tensor;
+}
+
+void check_floating(const char* name, const Tensor& tensor) {
+  TENON_CHECK(!tensor.defined() || tensor.is_floating_point(), "'{}' must be floating point, got {}", name,
+              tensor.dtype());
+}
+
+void check_same_dtype(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other) {
+  TENON_CHECK(!tensor.defined() || !other.defined() || tensor.dtype() == other.dtype(),
+              "'{}' and '{}' must have one dtype, got {} and {}", name, other_name, tensor.dtype(), other.dtype());
+}
+
+void check_sizes(const char* name, const Tensor& tensor, IntArrayRef expected) {
+  TENON_CHECK(!tensor.defined() || tensor.sizes() == expected, "'{}' must have shape {}, got {}", name, expected,
+              tensor.sizes());
+}
+
+detail::SmallVector<bool, 8> dim_mask(IntArrayRef dims, int64_t rank) {
+  detail::SmallVector<bool, 8> mask(rank > 0 ? rank : 1, dims.empty());
+  for (const int64_t dim : dims) {
+    const bool repeated = std::exchange(mask[wrap_dim(dim, rank)], true);
+    TENON_CHECK(!repeated, "dimension {} appears twice in {}", wrap_dim(dim, rank), dims);
+  }
+  return mask;
+}
+
+DimVector reduced_sizes(IntArrayRef sizes, IntArrayRef dims, bool keepdim) {
+  const auto reduced = dim_mask(dims, std::ssize(sizes));
+  DimVector result;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (!reduced[d] || keepdim) result.push_back(reduced[d] ? 1 : sizes[d]);
+  }
+  return result;
+}
+
+}  // namespace tenon

@@ -1,0 +1,47 @@
+// Pieces that many shape rules, references and gradients share.
+#pragma once
+
+#include "builtins.h"
+#include "families.h"
+#include "layout.h"
+#include "promotion.h"
+#include "visit_dtype.h"
+
+namespace tenon {
+
+using detail::wrap_dim;
+using detail::wrap_number;
+
+/// The operands' broadcast shape, in their memory order.
+TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype);
+
+TensorSpec spec_in_format(IntArrayRef sizes, Dtype dtype, MemoryFormat format);
+
+/// The dtype of an operator that turns integers into real numbers.
+inline Dtype real_dtype(Dtype dtype) { return is_floating_point(dtype) ? dtype : kFloat32; }
+
+/// 16-bit floats as float32, in which references accumulate; any other tensor as it is.
+Tensor widen(const Tensor& tensor);
+
+// Each passes an undefined tensor, which stands for an absent one.
+void check_floating(const char* name, const Tensor& tensor);
+void check_same_dtype(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other);
+void check_sizes(const char* name, const Tensor& tensor, IntArrayRef expected);
+
+/// For each dimension, whether `dims` lists it; an empty list means all. Throws on a repeat.
+detail::SmallVector<bool, 8> dim_mask(IntArrayRef dims, int64_t rank);
+
+/// `sizes` with each listed dimension dropped or, with `keepdim`, set to 1.
+DimVector reduced_sizes(IntArrayRef sizes, IntArrayRef dims, bool keepdim);
+
+/// Runs a function that is no operator itself, and opens its errors with `name` as the dispatcher would.
+template <class Body>
+decltype(auto) named(const char* name, const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    detail::rethrow_in(name);
+  }
+}
+
+}  // namespace tenon

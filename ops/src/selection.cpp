@@ -1,0 +1,194 @@
+// Comparisons, and the operators that choose between values.
+
+#include <cmath>
+
+#include "rules.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace {
+
+using Bound = std::optional<Scalar>;
+
+constinit Op<Tensor(const Tensor&, const Bound&, const Bound&)> clamp_op;
+constinit Op<Tensor(const Tensor&, const Tensor&, const Scalar&)> masked_fill_op;
+
+void declare_comparison(op::Binary& handle, const char* name, Tensor (*reference)(const Tensor&, const Tensor&)) {
+  handle.declare({
+      .name = name,
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true},
+      .shape = [](const Tensor& a, const Tensor& b) {
+        TensorSpec spec = pointwise_spec({&a, &b}, result_type(a, b));
+        spec.dtype = kBool;
+        return spec;
+      },
+      .reference = reference,
+      .gradient = kNotDifferentiable,
+  });
+}
+
+// `kLoses(a, b)` says where a is not the result.
+template <const op::Binary& kLoses>
+void declare_extreme(op::Binary& handle, const char* name) {
+  handle.declare({
+      .name = name,
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true},
+      .shape = [](const Tensor& a, const Tensor& b) { return pointwise_spec({&a, &b}, result_type(a, b)); },
+      .reference = [](const Tensor& a, const Tensor& b) { return where(logical_or(kLoses(a, b), b.isnan()), b, a); },
+      .gradient = [](Recorder& recorder, const Tensor& a, const Tensor& b) {
+        return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
+          const Tensor shared = where(pass[a] == pass[b], pass.grad() / 2, pass.grad());
+          if (pass.needs(0)) pass.set(0, shared.masked_fill(kLoses(pass[a], pass[b]), 0));
+          if (pass.needs(1)) pass.set(1, shared.masked_fill(kLoses(pass[b], pass[a]), 0));
+        };
+      },
+  });
+}
+
+void check_condition(const char* name, const Tensor& condition) {
+  TENON_CHECK(condition.dtype() == kBool, "'{}' must be a bool tensor, got {}", name, condition.dtype());
+}
+
+void declare_where() {
+  op::where.declare({
+      .name = "tenon::where",
+      .arguments = {"condition", "self", "other"},
+      .traits = {.pointwise = true},
+      .shape = [](const Tensor& condition, const Tensor& a, const Tensor& b) {
+        check_condition("condition", condition);
+        return pointwise_spec({&condition, &a, &b}, result_type(a, b));
+      },
+      .gradient = [](Recorder& recorder, const Tensor& condition, const auto&...) {
+        return [condition = recorder.save(condition)](BackwardPass& pass) {
+          if (pass.needs(1)) pass.set(1, where(pass[condition], pass.grad(), 0));
+          if (pass.needs(2)) pass.set(2, where(pass[condition], 0, pass.grad()));
+        };
+      },
+  });
+  masked_fill_op.declare({
+      .name = "tenon::masked_fill",
+      .arguments = {"self", "mask", "value"},
+      .traits = {.pointwise = true},
+      .shape = [](const Tensor& self, const Tensor& mask, const Scalar& value) {
+        check_condition("mask", mask);
+        value.check_fits(self.dtype());
+        return pointwise_spec({&self, &mask}, self.dtype());
+      },
+      .reference = [](const Tensor& self, const Tensor& mask, const Scalar& value) {
+        return where(mask, scalar_tensor(value, self.dtype()), self);
+      },
+      .gradient = [](Recorder& recorder, const Tensor& /*self*/, const Tensor& mask, const Scalar& /*value*/) {
+        return [mask = recorder.save(mask)](BackwardPass& pass) { pass.set(0, pass.grad().masked_fill(pass[mask], 0)); };
+      },
+  });
+}
+
+TensorSpec clamp_shape(const Tensor& self, const Bound& min, const Bound& max) {
+  TENON_CHECK(min || max, "needs a minimum or a maximum");
+  const Dtype dtype = promote_types(result_type(self, min.value_or(false)), result_type(self, max.value_or(false)));
+  min.value_or(0).check_fits(dtype);
+  max.value_or(0).check_fits(dtype);
+  return pointwise_spec(&self, dtype);
+}
+
+void declare_clamp() {
+  clamp_op.declare({
+      .name = "tenon::clamp",
+      .arguments = {"self", "min", "max"},
+      .traits = {.pointwise = true},
+      .shape = clamp_shape,
+      .reference = [](const Tensor& self, const Bound& min, const Bound& max) {
+        const Tensor raised = min ? maximum(self, wrap_number(*min)) : self;
+        return max ? minimum(raised, wrap_number(*max)) : raised;
+      },
+      .gradient = [](Recorder& recorder, const Tensor& self, const Bound& min, const Bound& max) {
+        return [x = recorder.save(self), low = min.value_or(-INFINITY), high = max.value_or(INFINITY)](BackwardPass& pass) {
+          pass.set(0, where(logical_and(pass[x] >= low, pass[x] <= high), pass.grad(), 0));
+        };
+      },
+  });
+}
+
+}  // namespace
+
+void declare_selection() {
+  declare_comparison(op::eq, "tenon::eq", nullptr);
+  declare_comparison(op::lt, "tenon::lt", nullptr);
+  declare_comparison(op::le, "tenon::le", nullptr);
+  declare_comparison(op::ne, "tenon::ne", [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
+  declare_comparison(op::gt, "tenon::gt", [](const Tensor& a, const Tensor& b) { return b < a; });
+  declare_comparison(op::ge, "tenon::ge", [](const Tensor& a, const Tensor& b) { return b <= a; });
+  declare_extreme<op::lt>(op::maximum, "tenon::maximum");
+  declare_extreme<op::gt>(op::minimum, "tenon::minimum");
+  declare_where();
+  declare_clamp();
+}
+
+Tensor Tensor::maximum(const Tensor& other) const { return op::maximum(*this, other); }
+Tensor Tensor::minimum(const Tensor& other) const { return op::minimum(*this, other); }
+
+Tensor Tensor::clamp(const Bound& min, const Bound& max) const { return clamp_op(*this, min, max); }
+Tensor Tensor::clamp_min(const Scalar& min) const { return clamp(min); }
+Tensor Tensor::clamp_max(const Scalar& max) const { return clamp(std::nullopt, max); }
+Tensor& Tensor::clamp_min_(const Scalar& min) const { return clamp_(min); }
+Tensor& Tensor::clamp_max_(const Scalar& max) const { return clamp_(std::nullopt, max); }
+Tensor& Tensor::clamp_(const Bound& min, const Bound& max) const {
+  clamp_op.in_place(*this, min, max);
+  return self();
+}
+
+Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) { return op::where(condition, self, other); }
+Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other) {
+  return where(condition, wrap_number(self), other);
+}
+Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other) {
+  return where(condition, self, wrap_number(other));
+}
+Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
+  return where(condition, wrap_number(self), wrap_number(other));
+}
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const { return tenon::where(condition, *this, other); }
+Tensor Tensor::where(const Tensor& condition, const Scalar& other) const { return tenon::where(condition, *this, other); }
+
+Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const { return masked_fill_op(*this, mask, value); }
+Tensor& Tensor::masked_fill_(const Tensor& mask, const Scalar& value) const {
+  masked_fill_op.in_place(*this, mask, value);
+  return self();
+}
+
+Tensor Tensor::logical_not() const { return eq(false); }
+Tensor Tensor::logical_and(const Tensor& other) const {
+  return named("logical_and", [&] { return to(kBool) * other.to(kBool); });
+}
+Tensor Tensor::logical_or(const Tensor& other) const {
+  return named("logical_or", [&] { return to(kBool) + other.to(kBool); });
+}
+
+Tensor Tensor::isnan() const { return ne(*this); }
+Tensor Tensor::isinf() const { return is_floating_point() ? detach().abs() == INFINITY : zeros_like(*this, kBool); }
+Tensor Tensor::isfinite() const { return is_floating_point() ? detach().abs() < INFINITY : ones_like(*this, kBool); }
+
+Tensor Tensor::isclose(const Tensor& other, double rtol, double atol, bool equal_nan) const try {
+  const NoGradGuard no_grad;
+  check_same_dtype("self", *this, "other", other);
+  TENON_CHECK(rtol >= 0 && atol >= 0, "the tolerances must not be negative, got rtol {} and atol {}", rtol, atol);
+  Tensor same = eq(other);
+  if (equal_nan) same = same.logical_or(isnan().logical_and(other.isnan()));
+  const Tensor expected = other.to(real_dtype(dtype()));
+  const Tensor error = (to(expected.dtype()) - expected).abs();
+  return same.logical_or(error.isfinite().logical_and(error <= expected.abs() * rtol + atol));
+} catch (...) {
+  detail::rethrow_in("isclose");
+}
+
+bool Tensor::allclose(const Tensor& other, double rtol, double atol, bool equal_nan) const {
+  return named("allclose", [&] { return isclose(other, rtol, atol, equal_nan).all().item<bool>(); });
+}
+
+bool Tensor::equal(const Tensor& other) const {
+  return named("equal", [&] { return sizes() == other.sizes() && eq(other).all().item<bool>(); });
+}
+
+}  // namespace tenon
