@@ -1,4 +1,5 @@
 tenon_add_layer(autograd ON core
+  PRECOMPILE <algorithm> src/graph.h
   SOURCES
     src/engine.cpp
     src/gradient.cpp

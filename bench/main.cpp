@@ -34,8 +34,8 @@ void measure(const Workload& workload, double seconds, bool profile) {
   if (profile) profiler.emplace();
   const double ms = median_ms(step, seconds);
   if (profiler) fmt::print(stderr, "{}", profiler->table());
-  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.4f}, \"gflop\": {}, \"peak_gflops\": {:.1f}}}\n", workload.name, ms, workload.gflop,
-             measure_peak_gflops(tenon::get_num_threads()));
+  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.4f}, \"gflop\": {}, \"peak_gflops\": {:.1f}}}\n",
+             workload.name, ms, workload.gflop, measure_peak_gflops(tenon::get_num_threads()));
 }
 
 }  // namespace

@@ -53,7 +53,9 @@ double measure_peak_gflops(int threads) {
   for (int trial = 0; trial < 20; ++trial) {
     const auto start = std::chrono::steady_clock::now();
     tenon::parallel_for(0, threads, 1, [](int64_t /*begin*/, int64_t /*end*/) { peak::run(kRounds); });
-    best = std::max(best, flops / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
+    best = std::max(
+        best,
+        flops / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }

@@ -28,14 +28,16 @@ nn::Conv2d conv(int64_t in, int64_t out, int64_t size, int64_t stride = 1) {
 }
 
 Step mlp() {
-  return classifier_step<optim::Adam>({nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)},
-                                      {64, 784}, optim::AdamOptions{.lr = 1e-3});
+  return classifier_step<optim::Adam>(
+      {nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)}, {64, 784},
+      optim::AdamOptions{.lr = 1e-3});
 }
 
 Step cnn() {
   return classifier_step<optim::Adam>(
-      {conv(1, 32, 3), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2), conv(32, 64, 3), nn::BatchNorm2d(64), nn::ReLU(),
-       nn::MaxPool2d(2), nn::Flatten(), nn::Linear(3136, 128), nn::ReLU(), nn::Dropout(0.25), nn::Linear(128, 10)},
+      {conv(1, 32, 3), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2), conv(32, 64, 3),
+       nn::BatchNorm2d(64), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(3136, 128), nn::ReLU(),
+       nn::Dropout(0.25), nn::Linear(128, 10)},
       {64, 1, 28, 28}, optim::AdamOptions{.lr = 1e-3});
 }
 
@@ -45,7 +47,8 @@ struct Residual : nn::Module {
   TENON_FIELDS(body, skip)
 
   Residual(int64_t in, int64_t out)
-      : body(conv(in, out, 3, out / in), nn::BatchNorm2d(out), nn::ReLU(), conv(out, out, 3), nn::BatchNorm2d(out)) {
+      : body(conv(in, out, 3, out / in), nn::BatchNorm2d(out), nn::ReLU(), conv(out, out, 3),
+             nn::BatchNorm2d(out)) {
     if (in != out) skip = {conv(in, out, 1, out / in), nn::BatchNorm2d(out)};
   }
   Tensor operator()(const Tensor& x) const { return tenon::relu(body(x) + skip(x)); }
@@ -54,7 +57,8 @@ struct Residual : nn::Module {
 Step resnet() {
   nn::Sequential model{conv(3, 16, 3), nn::BatchNorm2d(16), nn::ReLU()};
   int64_t channels = 16;
-  for (const int64_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64}) model.push_back(Residual(std::exchange(channels, width), width));
+  for (const int64_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64})
+    model.push_back(Residual(std::exchange(channels, width), width));
   model.push_back(nn::AdaptiveAvgPool2d(1));
   model.push_back(nn::Flatten());
   model.push_back(nn::Linear(64, 10));
@@ -65,6 +69,7 @@ Step resnet() {
 }  // namespace
 
 const std::vector<Workload>& all_workloads() {
-  static const std::vector<Workload> workloads = {{"mlp", 0.064, mlp}, {"cnn", 1.6, cnn}, {"resnet", 15.6, resnet}};
+  static const std::vector<Workload> workloads = {
+      {"mlp", 0.064, mlp}, {"cnn", 1.6, cnn}, {"resnet", 15.6, resnet}};
   return workloads;
 }

@@ -3,12 +3,12 @@ function(tenon_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${TENON_WERROR}>:-Werror>)
 endfunction()
 
-# tenon_add_layer(NAME [ON lower_layer] SOURCES ...)
+# tenon_add_layer(NAME [ON lower_layer] [PRECOMPILE header...] SOURCES ...)
 #
 # A layer is an object library that sees only its own headers and those of the layers beneath it, so an
 # include in the wrong direction does not compile. include/ is public; src/ is shared between layers.
 function(tenon_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" ON SOURCES)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" ON "PRECOMPILE;SOURCES")
   set(target tenon_${name})
   add_library(${target} OBJECT ${layer_SOURCES})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
@@ -17,6 +17,7 @@ function(tenon_add_layer name)
   if(layer_ON)
     target_link_libraries(${target} PUBLIC tenon_${layer_ON})
   endif()
+  target_precompile_headers(${target} PRIVATE ${layer_PRECOMPILE})
   tenon_set_warnings(${target})
   # Integer tensors wrap on overflow, and a multiply-add is fused only where a kernel says so.
   target_compile_options(${target} PRIVATE -fwrapv -ffp-contract=off -fno-math-errno -fno-semantic-interposition)

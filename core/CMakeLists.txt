@@ -1,4 +1,5 @@
 tenon_add_layer(core
+  PRECOMPILE <algorithm> <ostream> include/tenon/tensor.h
   SOURCES
     src/caching_allocator.cpp
     src/convert.cpp

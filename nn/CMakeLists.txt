@@ -1,4 +1,5 @@
 tenon_add_layer(nn ON ops
+  PRECOMPILE <algorithm> <cmath> <set> <tenon/ops.h> include/tenon/nn/module.h
   SOURCES
     src/clip_grad.cpp
     src/fields.cpp

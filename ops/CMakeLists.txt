@@ -1,4 +1,5 @@
 tenon_add_layer(ops ON autograd
+  PRECOMPILE <algorithm> <cmath> src/builtins.h
   SOURCES
     src/arithmetic.cpp
     src/as_strided.cpp

@@ -1,0 +1,49 @@
+tenon_require(doctest doctest-dev)
+
+add_executable(tenon_tests
+  support/main.cpp
+  support/checks.cpp
+  support/digits.cpp
+  support/sealed_device.cpp
+  core/files_test.cpp
+  core/runtime_test.cpp
+  core/tensor_test.cpp
+  autograd/engine_test.cpp
+  autograd/in_place_test.cpp
+  ops/bad_input_test.cpp
+  ops/declaration_test.cpp
+  ops/kernel_test.cpp
+  ops/registry_walk_test.cpp
+  ops/samples.cpp
+  ops/semantics_test.cpp
+  nn/data_test.cpp
+  nn/module_test.cpp
+  nn/optimizer_test.cpp
+  nn/pytorch_test.cpp
+  nn/training_test.cpp
+)
+target_link_libraries(tenon_tests PRIVATE tenon::tenon doctest::doctest ZLIB::ZLIB)
+# Tests may look inside the layers.
+target_include_directories(tenon_tests PRIVATE support $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(tenon_tests PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# Their time is spent in the library, and optimising them would take longer than running them.
+target_compile_options(tenon_tests PRIVATE -O0)
+target_precompile_headers(tenon_tests PRIVATE support/checks.h)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+tenon_set_warnings(tenon_tests)
+
+set(suites core autograd ops kernels registry_walk nn)
+if(TENON_BUILD_EXAMPLES)
+  target_sources(tenon_tests PRIVATE examples/mnist_test.cpp)
+  target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>")
+  add_dependencies(tenon_tests mnist)
+  list(APPEND suites examples)
+endif()
+foreach(suite IN LISTS suites)
+  add_test(NAME ${suite} COMMAND tenon_tests --test-suite=${suite})
+  set_tests_properties(${suite} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
+
+add_test(NAME installed COMMAND ${CMAKE_COMMAND}
+  -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/installed/check.cmake)

@@ -80,7 +80,8 @@ class Engine {
   /// Finds the part of the graph that lies between `outputs` and the targets.
   void plan(TensorList outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      TENON_CHECK(edge_of(outputs[i]), "output {} does not require grad, so it has no graph to go through", i);
+      TENON_CHECK(edge_of(outputs[i]), "output {} does not require grad, so it has no graph to go through",
+                  i);
       roots_.push_back(edge_of(outputs[i]));
       explore(task_for(*roots_[i].node));
     }
@@ -169,7 +170,8 @@ class Engine {
 
   static void deliver(Task& task, uint32_t output, Tensor gradient) {
     task.grads.resize(task.node->outputs.size());
-    if (gradient.defined()) add_into(task.grads[output], conform(std::move(gradient), task.node->outputs[output]));
+    if (gradient.defined())
+      add_into(task.grads[output], conform(std::move(gradient), task.node->outputs[output]));
   }
 
   static void run_hooks(Task& task) {
@@ -183,7 +185,8 @@ class Engine {
       TENON_CHECK(replacement.sizes() == grad.sizes() && replacement.dtype() == grad.dtype() &&
                       replacement.device() == grad.device(),
                   "a hook turned a gradient ({} {} on {}) into another kind ({} {} on {})", grad.dtype(),
-                  grad.sizes(), grad.device(), replacement.dtype(), replacement.sizes(), replacement.device());
+                  grad.sizes(), grad.device(), replacement.dtype(), replacement.sizes(),
+                  replacement.device());
       grad = std::move(replacement);
     }
   }
@@ -250,7 +253,8 @@ std::vector<Tensor> starting_gradients(TensorList outputs, TensorList given) {
 }  // namespace detail
 
 void autograd::backward(const variable_list& tensors, const variable_list& grad_tensors,
-                        std::optional<bool> retain_graph, bool create_graph, const variable_list& inputs) try {
+                        std::optional<bool> retain_graph, bool create_graph,
+                        const variable_list& inputs) try {
   const AutoGradMode mode(create_graph);
   detail::Engine engine(detail::Engine::Goal::Accumulate, inputs, retain_graph.value_or(create_graph));
   engine.plan(tensors);

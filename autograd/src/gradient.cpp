@@ -47,6 +47,8 @@ const Tensor& BackwardPass::grad(size_t output) {
   return grad;
 }
 
+bool BackwardPass::owns_grad(size_t output) { return detail::is_exclusively_owned(grad(output)); }
+
 Tensor BackwardPass::operator[](Saved saved) const {
   if (saved.index_ < 0) return {};
   const detail::SavedTensor& entry = ArrayRef<detail::SavedTensor>(node_.saved).at(saved.index_);
@@ -60,9 +62,9 @@ Tensor BackwardPass::operator[](Saved saved) const {
   if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return entry.value;
 
   Tensor with_history = detail::alias(entry.value);
-  detail::state_of(with_history).edge =
-      entry.edge ? entry.edge
-                 : detail::Edge{detail::Ref<detail::Node>::share(&node_), static_cast<uint32_t>(entry.own_output)};
+  detail::state_of(with_history).edge = entry.edge ? entry.edge
+                                                   : detail::Edge{detail::Ref<detail::Node>::share(&node_),
+                                                                  static_cast<uint32_t>(entry.own_output)};
   return with_history;
 }
 

@@ -69,7 +69,8 @@ bool is_exclusively_owned(const Tensor& gradient) {
   if (GradMode::is_enabled() || impl.use_count() != 1 || impl.storage->is_borrowed()) return false;
   if (gradient.nbytes() != impl.storage->size_bytes() || !is_dense(gradient)) return false;
   // A view of a temporary keeps that temporary alive, and is still its memory's only user.
-  const bool owns_base = impl.autograd && impl.autograd->base.defined() && impl.autograd->base.impl().use_count() == 1;
+  const bool owns_base =
+      impl.autograd && impl.autograd->base.defined() && impl.autograd->base.impl().use_count() == 1;
   return impl.storage->use_count() == (owns_base ? 2 : 1);
 }
 

@@ -27,8 +27,9 @@ class Recording {
  public:
   Recording(const OperatorRecord& op, const RecordableCall& call, const Tensor* overwritten)
       : node_(Ref<Node>::make(op.label)), recorder_(*node_, overwritten) {
-    TENON_CHECK(op.gradient, "an input requires grad, but the operator declares neither a gradient nor "
-                             "kNotDifferentiable");
+    TENON_CHECK(op.gradient,
+                "an input requires grad, but the operator declares neither a gradient nor "
+                "kNotDifferentiable");
     for (const Call::Input& input : call.inputs) node_->inputs.push_back(edge_of(*input.tensor));
     const NoGradGuard no_grad;
     node_->backward = call.apply_gradient_rule(op.gradient, recorder_);
@@ -72,7 +73,8 @@ bool any_input_requires_grad(const Call& call) {
 void check_written_arguments(const OperatorRecord& op, const Call& call) {
   for (const Call::Input& input : call.inputs) {
     TENON_CHECK((op.written_arguments >> input.argument & 1) == 0 || !edge_of(*input.tensor),
-                "it writes to '{}', which requires grad; call it under NoGradGuard", op.arguments[input.argument]);
+                "it writes to '{}', which requires grad; call it under NoGradGuard",
+                op.arguments[input.argument]);
   }
 }
 
@@ -143,7 +145,8 @@ void invoke_reference(const Operator& op, const Call& call, Outputs& outputs) tr
 }
 
 void fail_argument(const Operator& op, size_t position, const char* expected) {
-  TENON_FAIL("{}: argument {}, '{}', must be {}", op.record().label, position, op.arguments()[position], expected);
+  TENON_FAIL("{}: argument {}, '{}', must be {}", op.record().label, position, op.arguments()[position],
+             expected);
 }
 
 void check_argument_count(const Operator& op, size_t given) {

@@ -36,7 +36,8 @@ const Tensor& Tensor::requires_grad_(bool on) const {
   TENON_CHECK(defined(), "requires_grad_: the tensor is undefined");
   if (on == requires_grad()) return *this;
   TENON_CHECK(is_leaf(), "requires_grad_: only a leaf can stop requiring grad; use detach() on this result");
-  TENON_CHECK(is_floating_point(), "requires_grad_: only floating-point tensors have gradients, not {}", dtype());
+  TENON_CHECK(is_floating_point(), "requires_grad_: only floating-point tensors have gradients, not {}",
+              dtype());
   AutogradState& state = state_of(*this);
   sink_of(*this).open = on;
   if (!on) {
@@ -83,7 +84,8 @@ unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   const detail::Edge& edge = edge_of(*this);
   TENON_CHECK(edge, "register_hook: the tensor does not require grad");
   detail::Observers& observers = edge.node->observe();
-  observers.hooks.push_back({edge.output, observers.next_hook_id, std::make_shared<decltype(hook)>(std::move(hook))});
+  observers.hooks.push_back(
+      {edge.output, observers.next_hook_id, std::make_shared<decltype(hook)>(std::move(hook))});
   return observers.next_hook_id++;
 }
 

@@ -15,7 +15,9 @@ Tensor base_of(const Tensor& tensor) {
   return state && state->base.defined() && state->base.is_alias_of(tensor) ? state->base : Tensor();
 }
 
-bool follows_base(const Tensor& tensor) { return !base_of(tensor).defined() || state_of(tensor).follows_base; }
+bool follows_base(const Tensor& tensor) {
+  return !base_of(tensor).defined() || state_of(tensor).follows_base;
+}
 
 // The node of a base after a write through `view`. Input 0 is the base before, input 1 the written values.
 Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) {

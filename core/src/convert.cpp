@@ -14,7 +14,8 @@ To convert(From value) {
     return convert<To, float>(value);
   } else if constexpr (std::is_class_v<To>) {
     return To(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> &&
+                       !std::is_same_v<To, bool>) {
     // C++ leaves NaN and values out of range undefined; give what x86 gives, on every CPU.
     using Wide = std::conditional_t<std::is_same_v<To, int32_t>, int32_t, int64_t>;
     constexpr Wide kLowest = std::numeric_limits<Wide>::lowest();
@@ -30,7 +31,8 @@ void convert_run(void* to_bytes, int64_t to_step, const void* from_bytes, int64_
   To* to = static_cast<To*>(to_bytes);
   const From* from = static_cast<const From*>(from_bytes);
   // Only the common pairs get loops that vectorise; a hundred of them would swell the build.
-  constexpr bool kCommon = std::is_same_v<To, From> || std::is_same_v<To, float> || std::is_same_v<From, float>;
+  constexpr bool kCommon =
+      std::is_same_v<To, From> || std::is_same_v<To, float> || std::is_same_v<From, float>;
   if (kCommon && to_step == 1 && from_step == 0) {
     const To value = convert<To>(*from);
     for (int64_t i = 0; i < count; ++i) to[i] = value;

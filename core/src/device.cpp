@@ -33,7 +33,9 @@ DeviceTable& table() {
   return *instance;
 }
 
-Device parse_device(std::string_view name) {
+}  // namespace
+
+Device Device::parse(std::string_view name) {
   const size_t colon = name.find(':');
   const int type = table().find(name.substr(0, colon));
   if (type < 0) {
@@ -44,12 +46,10 @@ Device parse_device(std::string_view name) {
   if (colon == std::string_view::npos) return static_cast<DeviceType>(type);
   int64_t index = -1;
   const auto parsed = std::from_chars(name.begin() + colon + 1, name.end(), index);
-  TENON_CHECK(parsed.ptr == name.end() && index >= 0, "device '{}' needs an index after the colon, as in cuda:0",
-              name);
+  TENON_CHECK(parsed.ptr == name.end() && index >= 0,
+              "device '{}' needs an index after the colon, as in cuda:0", name);
   return {static_cast<DeviceType>(type), index};
 }
-
-}  // namespace
 
 DeviceType detail::register_backend(const std::string& name, Backend& backend) {
   DeviceTable& devices = table();
@@ -57,8 +57,8 @@ DeviceType detail::register_backend(const std::string& name, Backend& backend) {
   int type = devices.find(name);
   if (type < 0) {
     type = devices.count;
-    TENON_CHECK(type < kMaxDeviceTypes, "register_backend: no room for '{}': {} device types is the limit", name,
-                kMaxDeviceTypes);
+    TENON_CHECK(type < kMaxDeviceTypes, "register_backend: no room for '{}': {} device types is the limit",
+                name, kMaxDeviceTypes);
     devices.names[type] = name;
     ++devices.count;
   }
@@ -85,8 +85,6 @@ Device detail::resolve_device(Device device) {
 Device::Device(DeviceType type, int64_t index) : type_(type), index_(static_cast<int16_t>(index)) {
   TENON_CHECK(index >= -1 && index <= INT16_MAX, "{} is not a device index", index);
 }
-
-Device::Device(const std::string& name) : Device(parse_device(name)) {}
 
 std::string Device::str() const {
   return has_index() ? detail::message("{}:{}", {type_, index_}) : to_string(type_);

@@ -38,8 +38,8 @@ Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(
   }
   kernel_ = op.kernels[static_cast<int>(device_.type())][static_cast<int>(dtype_)];
   computes_ = kernel_ || backend_of(device_.type()).holds_data();
-  TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_, "there is no kernel for {} on {}", dtype_,
-              device_.type());
+  TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_, "there is no kernel for {} on {}",
+              dtype_, device_.type());
   TENON_CHECK(computes_ || !op.traits.data_dependent_shape,
               "its shape depends on the values, and tensors on {} have none", device_);
 }
@@ -70,7 +70,8 @@ Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
   if (spec.absent) return {};
   if (op_.traits.view) {
     const Tensor& input = *call_.inputs[0].tensor;
-    if (spec.strides.empty()) return alias(input, spec.sizes, contiguous_strides(spec.sizes), spec.storage_offset);
+    if (spec.strides.empty())
+      return alias(input, spec.sizes, contiguous_strides(spec.sizes), spec.storage_offset);
     return alias(input, spec.sizes, spec.strides, spec.storage_offset);
   }
   const Device device = spec.device.value_or(device_);

@@ -88,7 +88,8 @@ Scalar operator-(const Scalar& value) {
 
 std::string to_string(const Scalar& value) {
   if (value.isBoolean()) return value.toBool() ? "true" : "false";
-  return value.isFloatingPoint() ? detail::number_text(value.toDouble()) : detail::number_text(value.toLong());
+  return value.isFloatingPoint() ? detail::number_text(value.toDouble())
+                                 : detail::number_text(value.toLong());
 }
 
 std::ostream& operator<<(std::ostream& out, const Scalar& value) { return out << to_string(value); }

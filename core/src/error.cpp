@@ -20,7 +20,9 @@ std::string message(const char* pattern, std::initializer_list<MessageArg> args)
   return fmt::vformat(pattern, texts);
 }
 
-void fail(const char* pattern, std::initializer_list<MessageArg> args) { throw Error(message(pattern, args)); }
+void fail(const char* pattern, std::initializer_list<MessageArg> args) {
+  throw Error(message(pattern, args));
+}
 
 void rethrow_in(std::string_view context) {
   const std::string prefix = std::string(context) + ": ";

@@ -22,7 +22,7 @@ void check_system(bool succeeded, const char* action) {
 // Renaming onto a link would replace the link, and onto a device the device.
 std::string replaceable_path(const std::string& path) {
   char resolved[PATH_MAX];
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return path;
   TENON_CHECK(S_ISREG(status.st_mode), "it exists and is not a regular file");
   check_system(realpath(path.c_str(), resolved) != nullptr, "resolve the path");
@@ -32,7 +32,7 @@ std::string replaceable_path(const std::string& path) {
 }  // namespace
 
 InputFile::InputFile(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   check_system(stat(path.c_str(), &status) == 0, "open the file");
   TENON_CHECK(S_ISREG(status.st_mode), "it is not a regular file");
   file_ = std::fopen(path.c_str(), "rbe");

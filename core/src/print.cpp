@@ -47,7 +47,8 @@ std::vector<std::string> real_texts(ArrayRef<double> values) {
   if (largest > 1e8 || smallest < 1e-4) pattern = "{:.4e}";
   std::vector<std::string> texts;
   for (const double value : values) {
-    texts.push_back(std::isnan(value) ? "nan" : fmt::format(fmt::runtime(std::isinf(value) ? "{}" : pattern), value));
+    texts.push_back(std::isnan(value) ? "nan"
+                                      : fmt::format(fmt::runtime(std::isinf(value) ? "{}" : pattern), value));
   }
   return texts;
 }
@@ -78,7 +79,8 @@ class ElementPrinter {
     }
     const size_t inner_dims = sizes_.size() - dim - 1;
     const auto per_line = static_cast<int64_t>(inner_dims > 0 ? 1 : kLineWidth / (width_ + 2) + 1);
-    const std::string line_break = "," + std::string(std::max<size_t>(inner_dims, 1), '\n').append(dim + 1, ' ');
+    const std::string line_break =
+        "," + std::string(std::max<size_t>(inner_dims, 1), '\n').append(dim + 1, ' ');
     text += '[';
     for (int64_t i = 0; i < shown_[dim]; ++i) {
       const std::string separator = i % per_line == 0 ? line_break : ", ";
@@ -109,8 +111,8 @@ std::string to_string(const Tensor& tensor) {
   } else {
     ElementPrinter(tensor).print(text);
   }
-  return detail::message("{}{}({} {} on {})",
-                         {text, tensor.dim() > 1 ? "\n" : " ", tensor.dtype(), tensor.sizes(), tensor.device()});
+  return detail::message("{}{}({} {} on {})", {text, tensor.dim() > 1 ? "\n" : " ", tensor.dtype(),
+                                               tensor.sizes(), tensor.device()});
 }
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }

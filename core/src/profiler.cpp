@@ -63,11 +63,12 @@ std::string Profiler::table() const {
     all_seconds += row.self_seconds;
     width = std::max(width, row.name.size());
   }
-  std::string text =
-      fmt::format("{:<{}} {:>8} {:>10} {:>7} {:>10}\n", "operator", width, "calls", "self ms", "self %", "total ms");
+  std::string text = fmt::format("{:<{}} {:>8} {:>10} {:>7} {:>10}\n", "operator", width, "calls", "self ms",
+                                 "self %", "total ms");
   for (const Row& row : rows()) {
-    text += fmt::format("{:<{}} {:>8} {:>10.3f} {:>7.1f} {:>10.3f}\n", row.name, width, row.calls,
-                        1e3 * row.self_seconds, 100 * row.self_seconds / all_seconds, 1e3 * row.total_seconds);
+    text +=
+        fmt::format("{:<{}} {:>8} {:>10.3f} {:>7.1f} {:>10.3f}\n", row.name, width, row.calls,
+                    1e3 * row.self_seconds, 100 * row.self_seconds / all_seconds, 1e3 * row.total_seconds);
   }
   return text;
 }

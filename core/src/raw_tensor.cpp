@@ -72,7 +72,8 @@ void copy_elements(const Tensor& destination, const Tensor& source) {
   TENON_CHECK(backend(source).holds_data(), "a tensor on {} has no values to read", source.device());
   const IntArrayRef sizes = destination.sizes();
   if (source.sizes() != sizes) {
-    copy_elements(destination, alias(source, sizes, broadcast_strides(source, sizes), source.storage_offset()));
+    copy_elements(destination,
+                  alias(source, sizes, broadcast_strides(source, sizes), source.storage_offset()));
   } else if (destination.device().type() == source.device().type()) {
     backend(destination).copy(destination, source);
   } else {

@@ -68,7 +68,8 @@ Operator& detail::register_operator(OperatorRecord record, size_t argument_count
     rethrow_in(message("declaring '{}'", {name}));
   }
   Operator& op = registry().operators.try_emplace(name, std::move(record)).first->second;
-  op.record().label = std::string_view(op.name()).substr(registry().declaring_builtins ? kBuiltinPrefix.size() : 0);
+  op.record().label =
+      std::string_view(op.name()).substr(registry().declaring_builtins ? kBuiltinPrefix.size() : 0);
   return op;
 }
 
@@ -76,8 +77,8 @@ void detail::register_kernel(Operator& op, DeviceType device, DtypeSet dtypes, E
   const std::lock_guard lock(registry().mutex);
   TENON_CHECK(op.record().shape && !op.traits().view,
               "{}: only an operator that has a shape rule, and is no view, takes kernels", op.name());
-  TENON_CHECK(kernel && static_cast<int>(device) < kMaxDeviceTypes, "{}: a kernel needs a function and a device",
-              op.name());
+  TENON_CHECK(kernel && static_cast<int>(device) < kMaxDeviceTypes,
+              "{}: a kernel needs a function and a device", op.name());
   auto kernels = op.record().kernels[static_cast<int>(device)];
   for (int i = 0; i < kDtypeCount; ++i) {
     const auto dtype = static_cast<Dtype>(i);

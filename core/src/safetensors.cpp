@@ -22,8 +22,8 @@ constexpr int64_t kLengthBytes = 8;
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 constexpr const char* kMetadataKey = "__metadata__";
 // In the order of Dtype.
-constexpr std::array<std::string_view, detail::kDtypeCount> kDtypeNames = {"BOOL", "U8",  "I8",   "I16", "I32",
-                                                                           "I64",  "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, detail::kDtypeCount> kDtypeNames = {
+    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
 
 struct Entry {
   std::string name;
@@ -73,7 +73,8 @@ std::vector<Entry> parse_header(const std::string& text, int64_t data_bytes) {
                 entry.name, entry.begin, covered);
     covered = entry.end;
   }
-  TENON_CHECK(covered == data_bytes, "the file is {}: the header describes {} bytes of data, and there are {}",
+  TENON_CHECK(covered == data_bytes,
+              "the file is {}: the header describes {} bytes of data, and there are {}",
               covered > data_bytes ? "cut short" : "too long", covered, data_bytes);
   return entries;
 }
@@ -108,7 +109,8 @@ void save(const StateDict& state, const std::string& path) try {
     entries.push_back(&entry);
   }
   // Wide elements first leaves every tensor aligned, for readers that map the file.
-  std::ranges::stable_sort(entries, std::greater(), [](const auto* entry) { return entry->second.element_size(); });
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const auto* entry) { return entry->second.element_size(); });
 
   const std::string header = header_text(entries);
   const int64_t header_bytes = std::ssize(header);
@@ -142,7 +144,8 @@ StateDict load(const std::string& path) try {
     auto* bytes = static_cast<uint8_t*>(tensor.data_ptr());
     file.read(kLengthBytes + std::ssize(header) + entry.begin, bytes, tensor.nbytes());
     // A C++ bool must be exactly 0 or 1.
-    if (entry.dtype == kBool) std::transform(bytes, bytes + tensor.numel(), bytes, [](uint8_t b) { return b != 0; });
+    if (entry.dtype == kBool)
+      std::transform(bytes, bytes + tensor.numel(), bytes, [](uint8_t b) { return b != 0; });
     state[entry.name] = tensor;
   }
   return state;

@@ -48,8 +48,10 @@ void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoo
       const int64_t height = std::min(kTile, rows.size - row);
       const int64_t width = std::min(kTile, columns.size - column);
       loop.for_each_run(i / tiles, i / tiles + 1, [&](const StridedLoop::Offsets& plane, int64_t /*one*/) {
-        char* to = host_bytes(destination) + (plane[0] + column * to_stride + row) * destination.element_size();
-        const char* from = host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
+        char* to =
+            host_bytes(destination) + (plane[0] + column * to_stride + row) * destination.element_size();
+        const char* from =
+            host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
         if (floats) {
           transpose_block(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
                           from_stride, height, width);
@@ -91,7 +93,8 @@ void strided_copy(const Tensor& destination, const Tensor& source) {
     return;
   }
 
-  const StridedLoop loop(destination.sizes(), {DimVector(destination.strides()), DimVector(source.strides())});
+  const StridedLoop loop(destination.sizes(),
+                         {DimVector(destination.strides()), DimVector(source.strides())});
   if (loop.run_stride(0) == 1 && loop.run_stride(1) > 1) {
     for (size_t d = 1; d < loop.dims().size(); ++d) {
       if (loop.dims()[d].strides[1] == 1) return copy_transposed(destination, source, loop, d);

@@ -12,7 +12,8 @@ StridedLoop::StridedLoop(IntArrayRef sizes, ArrayRef<DimVector> operand_strides)
     bool continues_previous = !dims_.empty();
     for (size_t i = 0; i < operand_strides.size(); ++i) {
       dim.strides[i] = operand_strides[i][d];
-      continues_previous = continues_previous && dim.strides[i] == dims_.back().strides[i] * dims_.back().size;
+      continues_previous =
+          continues_previous && dim.strides[i] == dims_.back().strides[i] * dims_.back().size;
     }
     if (continues_previous) {
       dims_.back().size *= dim.size;

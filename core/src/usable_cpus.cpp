@@ -34,8 +34,9 @@ int usable_cpus() {
                                                            : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   // Each line reads id:controllers:group. Version 2 lists no controllers.
   std::ifstream groups("/proc/self/cgroup");
-  for (std::string id, controllers, group;
-       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
+                                           std::getline(groups, controllers, ':') &&
+                                           std::getline(groups, group);) {
     if (controllers.empty() || controllers == "cpu" || controllers.starts_with("cpu,")) {
       cpus = std::min(cpus, cgroup_cpu_limit("/sys/fs/cgroup/" + controllers, group));
     }

@@ -27,7 +27,10 @@ std::string minutes_and_seconds(double seconds) {
 }  // namespace
 
 ProgressBar::ProgressBar(int64_t epochs, int64_t epoch_size, std::string unit)
-    : epochs_(epochs), epoch_size_(epoch_size), unit_(std::move(unit)), on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+    : epochs_(epochs),
+      epoch_size_(epoch_size),
+      unit_(std::move(unit)),
+      on_terminal_(isatty(STDOUT_FILENO) != 0) {}
 
 ProgressBar::~ProgressBar() { show(""); }
 
@@ -47,7 +50,9 @@ void ProgressBar::finish_epoch() {
   epoch_start_ = Clock::now();
 }
 
-double ProgressBar::epoch_seconds() const { return std::chrono::duration<double>(Clock::now() - epoch_start_).count(); }
+double ProgressBar::epoch_seconds() const {
+  return std::chrono::duration<double>(Clock::now() - epoch_start_).count();
+}
 
 std::string ProgressBar::figures() const {
   const auto done = static_cast<double>(done_);

@@ -26,7 +26,8 @@ std::string check_writable(const std::string& path) {
 
 Flags parse_flags(int argc, char** argv) {
   Flags flags;
-  if (const char* root = std::getenv("TENON_DATA"); root != nullptr && *root != '\0') flags.data = std::string(root) + "/mnist";
+  if (const char* root = std::getenv("TENON_DATA"); root != nullptr && *root != '\0')
+    flags.data = std::string(root) + "/mnist";
 
   CLI::App app("Trains a classifier on MNIST.", "mnist");
   app.option_defaults()->always_capture_default()->take_last();
@@ -40,12 +41,14 @@ Flags parse_flags(int argc, char** argv) {
       ->check(check_positive)
       ->default_str("");
   app.add_option("--device", flags.device, "Where to train");
-  app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")->check(check_writable);
+  app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
+      ->check(check_writable);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     std::exit(app.exit(help));
   }
-  if (flags.data.empty()) throw std::runtime_error("give --data FOLDER or set TENON_DATA; ./run mnist downloads the data");
+  if (flags.data.empty())
+    throw std::runtime_error("give --data FOLDER or set TENON_DATA; ./run mnist downloads the data");
   return flags;
 }

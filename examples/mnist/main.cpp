@@ -19,13 +19,24 @@ namespace {
 constexpr int64_t kWarmupSteps = 100;
 
 nn::Sequential make_cnn() {
-  return {nn::Conv2d(1, 32, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2),
-          nn::Conv2d(32, 64, 3, {.padding = 1, .bias = false}), nn::BatchNorm2d(64), nn::ReLU(), nn::MaxPool2d(2),
-          nn::Flatten(), nn::Linear(64 * 7 * 7, 128), nn::ReLU(), nn::Dropout(0.25), nn::Linear(128, 10)};
+  return {nn::Conv2d(1, 32, 3, {.padding = 1, .bias = false}),
+          nn::BatchNorm2d(32),
+          nn::ReLU(),
+          nn::MaxPool2d(2),
+          nn::Conv2d(32, 64, 3, {.padding = 1, .bias = false}),
+          nn::BatchNorm2d(64),
+          nn::ReLU(),
+          nn::MaxPool2d(2),
+          nn::Flatten(),
+          nn::Linear(64 * 7 * 7, 128),
+          nn::ReLU(),
+          nn::Dropout(0.25),
+          nn::Linear(128, 10)};
 }
 
 nn::Sequential make_mlp() {
-  return {nn::Flatten(), nn::Linear(28 * 28, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)};
+  return {nn::Flatten(), nn::Linear(28 * 28, 256), nn::ReLU(), nn::Linear(256, 128),
+          nn::ReLU(),    nn::Linear(128, 10)};
 }
 
 void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& flags) {
@@ -73,8 +84,8 @@ void run(const Flags& flags) {
 
   const data::LabelledImages training = data::mnist(flags.data, data::Split::Train);
   const data::LabelledImages test = data::mnist(flags.data, data::Split::Test);
-  fmt::print("training the {} on {} images from {} (device {}, threads {})\n", flags.model, training.labels.size(0), flags.data,
-             device.str(), tenon::get_num_threads());
+  fmt::print("training the {} on {} images from {} (device {}, threads {})\n", flags.model,
+             training.labels.size(0), flags.data, device.str(), tenon::get_num_threads());
   std::fflush(stdout);
 
   train(model, training, flags);

@@ -31,7 +31,8 @@ void FieldRegistration::enter() noexcept {
 
 Fields FieldRegistration::fields_of(nn::Module& module) {
   Fields all;
-  for (const FieldRegistration* level = module.most_derived_fields_; level != nullptr; level = level->of_base_) {
+  for (const FieldRegistration* level = module.most_derived_fields_; level != nullptr;
+       level = level->of_base_) {
     Fields own;
     level->lister_(module, own);
     all.insert(all.begin(), own.begin(), own.end());

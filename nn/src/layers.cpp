@@ -25,14 +25,15 @@ const char* text(bool flag) { return flag ? "true" : "false"; }
 }  // namespace
 
 bool Padding2d::is_same(std::string_view name) {
-  TENON_CHECK(name == "same" || name == "valid", "Conv2d: the padding must be a size, 'valid' or 'same', got '{}'", name);
+  TENON_CHECK(name == "same" || name == "valid",
+              "Conv2d: the padding must be a size, 'valid' or 'same', got '{}'", name);
   return name == "same";
 }
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
     : in_features(in_features), out_features(out_features) {
-  TENON_CHECK(in_features >= 0 && out_features >= 0, "Linear: the sizes must not be negative, got {} and {}", in_features,
-              out_features);
+  TENON_CHECK(in_features >= 0 && out_features >= 0, "Linear: the sizes must not be negative, got {} and {}",
+              in_features, out_features);
   weight = Parameter(empty({out_features, in_features}));
   if (options.bias) bias = Parameter(empty({out_features}));
   reset_parameters();
@@ -42,7 +43,8 @@ Tensor Linear::operator()(const Tensor& input) const { return linear(input, weig
 void Linear::reset_parameters() { initialise(weight, bias); }
 
 std::string Linear::extra_repr() const {
-  return message("in_features={}, out_features={}, bias={}", {in_features, out_features, text(bias.defined())});
+  return message("in_features={}, out_features={}, bias={}",
+                 {in_features, out_features, text(bias.defined())});
 }
 
 Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, const Conv2dOptions& options)
@@ -54,12 +56,15 @@ Conv2d::Conv2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size, co
       dilation(options.dilation),
       groups(options.groups) {
   TENON_CHECK(in_channels > 0 && out_channels > 0 && kernel_size[0] > 0 && kernel_size[1] > 0,
-              "Conv2d: the channels and the kernel size must be positive, got {}, {} and {}", in_channels, out_channels,
-              text(kernel_size));
+              "Conv2d: the channels and the kernel size must be positive, got {}, {} and {}", in_channels,
+              out_channels, text(kernel_size));
   TENON_CHECK(groups > 0 && in_channels % groups == 0 && out_channels % groups == 0,
-              "Conv2d: {} input and {} output channels do not both divide into {} groups", in_channels, out_channels, groups);
-  TENON_CHECK(!padding.same || stride == Size2d(1), "Conv2d: padding 'same' needs stride 1, got {}", text(stride));
-  weight = Parameter(empty({out_channels, in_channels / groups, kernel_size[0], kernel_size[1]}, {}, MemoryFormat::ChannelsLast));
+              "Conv2d: {} input and {} output channels do not both divide into {} groups", in_channels,
+              out_channels, groups);
+  TENON_CHECK(!padding.same || stride == Size2d(1), "Conv2d: padding 'same' needs stride 1, got {}",
+              text(stride));
+  weight = Parameter(empty({out_channels, in_channels / groups, kernel_size[0], kernel_size[1]}, {},
+                           MemoryFormat::ChannelsLast));
   if (options.bias) bias = Parameter(empty({out_channels}));
   reset_parameters();
 }
@@ -73,8 +78,8 @@ void Conv2d::reset_parameters() { initialise(weight, bias); }
 
 std::string Conv2d::extra_repr() const {
   return message("{}, {}, kernel_size={}, stride={}, padding={}, dilation={}, groups={}, bias={}",
-                 {in_channels, out_channels, text(kernel_size), text(stride), padding.same ? "same" : text(padding),
-                  text(dilation), groups, text(bias.defined())});
+                 {in_channels, out_channels, text(kernel_size), text(stride),
+                  padding.same ? "same" : text(padding), text(dilation), groups, text(bias.defined())});
 }
 
 BatchNormBase::BatchNormBase(int64_t num_features, const BatchNormOptions& options)
@@ -83,7 +88,8 @@ BatchNormBase::BatchNormBase(int64_t num_features, const BatchNormOptions& optio
       momentum(options.momentum),
       affine(options.affine),
       track_running_stats(options.track_running_stats) {
-  TENON_CHECK(num_features >= 0, "BatchNorm: the number of features must not be negative, got {}", num_features);
+  TENON_CHECK(num_features >= 0, "BatchNorm: the number of features must not be negative, got {}",
+              num_features);
   if (affine) weight = Parameter(empty({num_features}));
   if (affine && options.bias) bias = Parameter(empty({num_features}));
   if (track_running_stats) {
@@ -109,7 +115,8 @@ void BatchNormBase::reset_parameters() {
 }
 
 Tensor BatchNormBase::normalise(const Tensor& input) const {
-  BatchNormFuncOptions options{.weight = weight, .bias = bias, .training = is_training() || !running_mean.defined(), .eps = eps};
+  BatchNormFuncOptions options{
+      .weight = weight, .bias = bias, .training = is_training() || !running_mean.defined(), .eps = eps};
   if (!options.training) return batch_norm(input, running_mean, running_var, options);
   if (!track_running_stats || !running_mean.defined()) return batch_norm(input, {}, {}, options);
   if (momentum) {
@@ -124,11 +131,13 @@ Tensor BatchNormBase::normalise(const Tensor& input) const {
 
 std::string BatchNormBase::extra_repr() const {
   return message("{}, eps={}, momentum={}, affine={}, track_running_stats={}",
-                 {num_features, eps, momentum ? detail::number_text(*momentum) : "none", text(affine), text(track_running_stats)});
+                 {num_features, eps, momentum ? detail::number_text(*momentum) : "none", text(affine),
+                  text(track_running_stats)});
 }
 
 Tensor BatchNorm1d::operator()(const Tensor& input) const {
-  TENON_CHECK(input.dim() == 2 || input.dim() == 3, "BatchNorm1d: the input must be [N,C] or [N,C,L], got shape {}", input.sizes());
+  TENON_CHECK(input.dim() == 2 || input.dim() == 3,
+              "BatchNorm1d: the input must be [N,C] or [N,C,L], got shape {}", input.sizes());
   return normalise(input);
 }
 
@@ -153,7 +162,9 @@ std::string MaxPool2d::extra_repr() const {
                  {text(kernel_size), text(stride), text(padding), text(dilation), text(ceil_mode)});
 }
 
-Tensor AdaptiveAvgPool2d::operator()(const Tensor& input) const { return adaptive_avg_pool2d(input, output_size); }
+Tensor AdaptiveAvgPool2d::operator()(const Tensor& input) const {
+  return adaptive_avg_pool2d(input, output_size);
+}
 std::string AdaptiveAvgPool2d::extra_repr() const { return "output_size=" + text(output_size); }
 
 std::string Flatten::extra_repr() const { return message("start_dim={}, end_dim={}", {start_dim, end_dim}); }

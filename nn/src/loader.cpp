@@ -8,15 +8,19 @@
 
 namespace tenon::data {
 
-Loader::Loader(std::vector<Tensor> tensors, const LoaderOptions& options) : tensors_(std::move(tensors)), options_(options) {
+Loader::Loader(std::vector<Tensor> tensors, const LoaderOptions& options)
+    : tensors_(std::move(tensors)), options_(options) {
   TENON_CHECK(!tensors_.empty(), "Loader: needs at least one tensor");
   TENON_CHECK(options.batch_size > 0, "Loader: the batch size must be positive, got {}", options.batch_size);
   for (const Tensor& tensor : tensors_) {
-    TENON_CHECK(tensor.defined() && tensor.dim() > 0, "Loader: each tensor must be defined and have a dimension of rows");
-    TENON_CHECK(tensor.size(0) == rows(), "Loader: the tensors must have the same number of rows, got shapes {} and {}",
+    TENON_CHECK(tensor.defined() && tensor.dim() > 0,
+                "Loader: each tensor must be defined and have a dimension of rows");
+    TENON_CHECK(tensor.size(0) == rows(),
+                "Loader: the tensors must have the same number of rows, got shapes {} and {}",
                 tensors_[0].sizes(), tensor.sizes());
   }
-  if (options.shuffle) seed_ = options.seed ? *options.seed : detail::random_bits(default_generator().reserve(1), 0);
+  if (options.shuffle)
+    seed_ = options.seed ? *options.seed : detail::random_bits(default_generator().reserve(1), 0);
 }
 
 int64_t Loader::size() const {
@@ -34,7 +38,8 @@ Loader::Iterator Loader::begin() {
   return {*this, options_.shuffle ? randperm(rows(), generator) : arange(rows()), position_};
 }
 
-Loader::Iterator::Iterator(Loader& loader, Tensor order, int64_t next) : loader_(&loader), order_(std::move(order)), next_(next) {
+Loader::Iterator::Iterator(Loader& loader, Tensor order, int64_t next)
+    : loader_(&loader), order_(std::move(order)), next_(next) {
   ++*this;
 }
 
@@ -45,8 +50,10 @@ Loader::Iterator& Loader::Iterator::operator++() {
     return *this;
   }
   const int64_t first = next_ * loader_->options_.batch_size;
-  const Tensor chosen = order_.narrow(0, first, std::min(loader_->options_.batch_size, loader_->rows() - first));
-  for (const Tensor& tensor : loader_->tensors_) batch_.push_back(tensor.index_select(0, chosen.to(tensor.device())));
+  const Tensor chosen =
+      order_.narrow(0, first, std::min(loader_->options_.batch_size, loader_->rows() - first));
+  for (const Tensor& tensor : loader_->tensors_)
+    batch_.push_back(tensor.index_select(0, chosen.to(tensor.device())));
   loader_->position_ = ++next_;
   return *this;
 }
@@ -66,7 +73,8 @@ void Loader::load_state_dict(const StateDict& state) try {
   StateDict unread = state;
   for (const char* key : {"rows", "batch_size", "shuffle", "drop_last"}) {
     const auto saved = detail::take_number<int64_t>(unread, key);
-    TENON_CHECK(saved == own[key].item<int64_t>(), "'{}' was {}, but is {} here", key, saved, own[key].item<int64_t>());
+    TENON_CHECK(saved == own[key].item<int64_t>(), "'{}' was {}, but is {} here", key, saved,
+                own[key].item<int64_t>());
   }
   const auto seed = detail::take_number<int64_t>(unread, "seed");
   const auto epoch = detail::take_number<int64_t>(unread, "epoch");

@@ -20,7 +20,7 @@ constexpr int64_t kSide = 28;
 constexpr int64_t kClasses = 10;
 
 bool has_type(const std::string& path, mode_t type) {
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 && (status.st_mode & S_IFMT) == type;
 }
 
@@ -31,7 +31,8 @@ std::string find_file(const std::string& folder, const std::string& stem, int ra
       if (has_type(path, S_IFREG)) return path;
     }
   }
-  TENON_FAIL("{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz", folder, stem, rank);
+  TENON_FAIL("{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz", folder, stem,
+             rank);
 }
 
 // zlib passes a file that is not gzipped through as it is.
@@ -63,14 +64,17 @@ Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
   TENON_CHECK(bytes.size() >= 4, "it is cut short, at {} bytes", bytes.size());
   TENON_CHECK(bytes[0] == 0 && bytes[1] == 0 && bytes[2] == 8 && (bytes[3] == 1 || bytes[3] == 3),
               "it is not an IDX file of images or labels");
-  TENON_CHECK(bytes[3] == rank, "it holds {}, not {}; were two files swapped?", contents_of(bytes[3]), contents_of(rank));
+  TENON_CHECK(bytes[3] == rank, "it holds {}, not {}; were two files swapped?", contents_of(bytes[3]),
+              contents_of(rank));
   TENON_CHECK(std::ssize(bytes) >= header_bytes, "it is cut short, at {} bytes", bytes.size());
   DimVector sizes(rank, 0);
   for (int64_t i = 4; i < header_bytes; ++i) sizes[i / 4 - 1] = sizes[i / 4 - 1] << 8 | bytes[i];
-  TENON_CHECK(IntArrayRef(sizes).slice(1) == item, "its images are {}, not {}", IntArrayRef(sizes).slice(1), item);
+  TENON_CHECK(IntArrayRef(sizes).slice(1) == item, "its images are {}, not {}", IntArrayRef(sizes).slice(1),
+              item);
   const int64_t expected = header_bytes + sizes[0] * (item.empty() ? 1 : kSide * kSide);
   TENON_CHECK(std::ssize(bytes) == expected, "it is {}: {} {} take {} bytes, and it has {}",
-              std::ssize(bytes) < expected ? "cut short" : "too long", sizes[0], contents_of(rank), expected, bytes.size());
+              std::ssize(bytes) < expected ? "cut short" : "too long", sizes[0], contents_of(rank), expected,
+              bytes.size());
   TENON_CHECK(sizes[0] > 0, "it holds no {}", contents_of(rank));
   return from_blob(bytes.data() + header_bytes, sizes, kUInt8).to(dtype);
 } catch (...) {
@@ -86,10 +90,12 @@ LabelledImages mnist(const std::string& folder, Split split) try {
   const std::string label_path = find_file(folder, prefix + "-labels", 1);
   const Tensor images = read_idx(image_path, {kSide, kSide}, kFloat32);
   const Tensor labels = read_idx(label_path, {}, kInt64);
-  TENON_CHECK(images.size(0) == labels.size(0), "{} has {} images, but {} has {} labels; were two files swapped?", image_path,
-              images.size(0), label_path, labels.size(0));
+  TENON_CHECK(images.size(0) == labels.size(0),
+              "{} has {} images, but {} has {} labels; were two files swapped?", image_path, images.size(0),
+              label_path, labels.size(0));
   const auto largest = labels.max().item<int64_t>();
-  TENON_CHECK(largest < kClasses, "{}: it has the label {}, but there are {} classes", label_path, largest, kClasses);
+  TENON_CHECK(largest < kClasses, "{}: it has the label {}, but there are {} classes", label_path, largest,
+              kClasses);
   return {images.div_(255).unsqueeze(1).detach(), labels};
 } catch (...) {
   detail::rethrow_in("mnist");

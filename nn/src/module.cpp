@@ -26,7 +26,8 @@ void collect_tensors(const Module& module, const std::string& prefix, Fields& te
   });
   for (Field& field : fields) {
     field.name.insert(0, prefix);
-    field.module ? collect_tensors(*field.module, field.name + ".", tensors) : tensors.push_back(std::move(field));
+    field.module ? collect_tensors(*field.module, field.name + ".", tensors)
+                 : tensors.push_back(std::move(field));
   }
 }
 
@@ -35,7 +36,8 @@ StateDict distinct_tensors(const Module& module, bool parameters) {
   std::set<const void*> seen;
   for (const Field& field : all_tensors(module)) {
     const Tensor& tensor = tensor_of(field);
-    if ((field.parameter != nullptr) == parameters && seen.insert(&tensor.impl()).second) named[field.name] = tensor;
+    if ((field.parameter != nullptr) == parameters && seen.insert(&tensor.impl()).second)
+      named[field.name] = tensor;
   }
   return named;
 }
@@ -48,7 +50,8 @@ std::vector<Tensor> values_of(const StateDict& named) {
 }
 
 Tensor converted(const Tensor& tensor, const TensorOptions& options) {
-  const Dtype dtype = tensor.is_floating_point() ? options.dtype_opt().value_or(tensor.dtype()) : tensor.dtype();
+  const Dtype dtype =
+      tensor.is_floating_point() ? options.dtype_opt().value_or(tensor.dtype()) : tensor.dtype();
   return tensor.to(options.device_opt().value_or(tensor.device()), dtype, false, false,
                    tensor.dim() == 4 ? options.memory_format_opt() : std::nullopt);
 }
@@ -56,7 +59,9 @@ Tensor converted(const Tensor& tensor, const TensorOptions& options) {
 std::string describe(const Module& module, const std::string& indent) {
   std::string children;
   for (const Field& field : fields_of(module)) {
-    if (field.module) children += detail::message("{}  ({}): {}\n", {indent, field.name, describe(*field.module, indent + "  ")});
+    if (field.module)
+      children +=
+          detail::message("{}  ({}): {}\n", {indent, field.name, describe(*field.module, indent + "  ")});
   }
   if (!children.empty()) children = "\n" + children + indent;
   return class_name(module) + "(" + module.extra_repr() + children + ")";
@@ -64,7 +69,9 @@ std::string describe(const Module& module, const std::string& indent) {
 
 }  // namespace
 
-Fields fields_of(const Module& module) { return detail::FieldRegistration::fields_of(const_cast<Module&>(module)); }
+Fields fields_of(const Module& module) {
+  return detail::FieldRegistration::fields_of(const_cast<Module&>(module));
+}
 
 Fields all_tensors(const Module& module) {
   Fields tensors;
@@ -79,7 +86,8 @@ Fields all_tensors(const Module& module) {
 
 std::string class_name(const Module& module) {
   const char* mangled = typeid(module).name();
-  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
   const std::string name = demangled ? demangled.get() : mangled;
   const size_t scope = name.rfind("::", name.ends_with('>') ? name.find('<') : std::string::npos);
   return scope == std::string::npos ? name : name.substr(scope + 2);
@@ -103,7 +111,8 @@ void Module::for_each_module(const std::function<void(const std::string&, Module
   for (const Field& field : fields_of(*this)) {
     if (!field.module) continue;
     visit(field.name, *field.module);
-    field.module->for_each_module([&](const std::string& name, Module& inner) { visit(field.name + "." + name, inner); });
+    field.module->for_each_module(
+        [&](const std::string& name, Module& inner) { visit(field.name + "." + name, inner); });
   }
 }
 
@@ -113,7 +122,8 @@ void Module::train(bool on) {
 }
 
 void Module::to(const TensorOptions& options) {
-  TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}", options.dtype());
+  TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}",
+              options.dtype());
   const NoGradGuard no_grad;
   for (const Field& field : all_tensors(*this)) {
     Tensor& tensor = tensor_of(field);

@@ -42,7 +42,8 @@ std::string fault_of(const Tensor& source, const Tensor& target) {
     return detail::message("has shape {}, but the module's has {}", {source.sizes(), target.sizes()});
   }
   if (source.is_meta() != target.is_meta()) {
-    return detail::message("is on {} and the module's on {}, but meta holds no values", {source.device(), target.device()});
+    return detail::message("is on {} and the module's on {}, but meta holds no values",
+                           {source.device(), target.device()});
   }
   if (detail::may_overlap_itself(target.sizes(), target.strides())) return "would go to an expanded tensor";
   return {};
@@ -72,7 +73,8 @@ LoadResult Module::load_state_dict(const StateDict& state, LoadOptions options) 
     own_memory.insert(target.impl().storage.get());
     if (state.contains(name)) report(name, fault_of(state.at(name), target));
   }
-  TENON_CHECK(faults.empty(), "load_state_dict: the state does not fit this {}: {}", class_name(*this), faults);
+  TENON_CHECK(faults.empty(), "load_state_dict: the state does not fit this {}: {}", class_name(*this),
+              faults);
 
   // Values in the module's own memory are set aside first, since an earlier copy could overwrite them.
   const NoGradGuard no_grad;

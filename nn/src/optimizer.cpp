@@ -11,18 +11,24 @@
 namespace tenon::optim {
 namespace {
 
-std::string group_key(size_t group, const char* name) { return detail::message("param_groups.{}.{}", {group, name}); }
-std::string state_key(size_t param, const char* name) { return detail::message("state.{}.{}", {param, name}); }
+std::string group_key(size_t group, const char* name) {
+  return detail::message("param_groups.{}.{}", {group, name});
+}
+std::string state_key(size_t param, const char* name) {
+  return detail::message("state.{}.{}", {param, name});
+}
 
 // State follows its parameter through Module::to.
 bool matches(const Tensor& slot, const Tensor& param) {
-  return slot.dtype() == param.dtype() && slot.device() == param.device() && slot.strides() == param.strides();
+  return slot.dtype() == param.dtype() && slot.device() == param.device() &&
+         slot.strides() == param.strides();
 }
 
 }  // namespace
 
 Optimizer::GroupView Optimizer::group_at(size_t group) const {
-  TENON_CHECK(group < group_count(), "{}: group {} is out of range for {} groups", name_, group, group_count());
+  TENON_CHECK(group < group_count(), "{}: group {} is out of range for {} groups", name_, group,
+              group_count());
   return const_cast<Optimizer&>(*this).view_group(group);
 }
 
@@ -33,7 +39,8 @@ void Optimizer::check_groups() const try {
     for (const Tensor& param : group_at(group).params) {
       const size_t index = seen.size();
       TENON_CHECK(param.defined(), "parameter {} is undefined", index);
-      TENON_CHECK(param.is_leaf(), "parameter {} is the result of an operator, so it would get no gradient", index);
+      TENON_CHECK(param.is_leaf(), "parameter {} is the result of an operator, so it would get no gradient",
+                  index);
       TENON_CHECK(seen.insert(&param.impl()).second, "parameter {} is listed twice", index);
     }
   }
@@ -43,7 +50,8 @@ void Optimizer::check_groups() const try {
 }
 
 void Optimizer::zero_grad(bool set_to_none) {
-  for (size_t group = 0; group < group_count(); ++group) nn::zero_gradients(group_at(group).params, set_to_none);
+  for (size_t group = 0; group < group_count(); ++group)
+    nn::zero_gradients(group_at(group).params, set_to_none);
 }
 
 double Optimizer::lr(size_t group) const { return *group_at(group).settings[0].number; }
@@ -63,9 +71,10 @@ void Optimizer::check_gradients() const try {
     check_options(group);
     for (const Tensor& param : group_at(group).params) {
       const Tensor& grad = param.grad();
-      TENON_CHECK(!grad.defined() || (grad.sizes() == param.sizes() && grad.dtype() == param.dtype() && grad.device() == param.device()),
-                  "a parameter ({} {} on {}) has a gradient of another kind ({} {} on {})", param.dtype(), param.sizes(),
-                  param.device(), grad.dtype(), grad.sizes(), grad.device());
+      TENON_CHECK(!grad.defined() || (grad.sizes() == param.sizes() && grad.dtype() == param.dtype() &&
+                                      grad.device() == param.device()),
+                  "a parameter ({} {} on {}) has a gradient of another kind ({} {} on {})", param.dtype(),
+                  param.sizes(), param.device(), grad.dtype(), grad.sizes(), grad.device());
     }
   }
 } catch (...) {
@@ -85,9 +94,11 @@ std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_co
     ++state.step;
 
     auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
-      return b.step == state.step && b.params[0].dtype() == param.dtype() && b.params[0].device() == param.device();
+      return b.step == state.step && b.params[0].dtype() == param.dtype() &&
+             b.params[0].device() == param.device();
     });
-    if (batch == batches.end()) batch = batches.insert(batch, {state.step, {}, {}, decltype(Batch::slots)(slot_names_.size())});
+    if (batch == batches.end())
+      batch = batches.insert(batch, {state.step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
     batch->params.push_back(param);
     batch->grads.push_back(param.grad());
     for (size_t i = 0; i < slot_count; ++i) {
@@ -105,13 +116,15 @@ StateDict Optimizer::state_dict() const {
     const GroupView view = group_at(group);
     state[group_key(group, "size")] = tensor(std::ssize(view.params));
     for (const Setting& setting : view.settings) {
-      state[group_key(group, setting.name)] = setting.number ? tensor(*setting.number, kFloat64) : tensor(*setting.flag);
+      state[group_key(group, setting.name)] =
+          setting.number ? tensor(*setting.number, kFloat64) : tensor(*setting.flag);
     }
     for (const Tensor& param : view.params) {
       if (const auto found = states_.find(&param.impl()); found != states_.end()) {
         const ParamState& kept = found->second;
         state[state_key(index, "step")] = tensor(kept.step);
-        for (size_t i = 0; i < kept.slots.size(); ++i) state[state_key(index, slot_names_[i])] = kept.slots[i];
+        for (size_t i = 0; i < kept.slots.size(); ++i)
+          state[state_key(index, slots_.names[i])] = kept.slots[i];
       }
       ++index;
     }
@@ -125,16 +138,18 @@ Optimizer::States Optimizer::read_states(StateDict& unread) const {
   for (size_t group = 0; group < group_count(); ++group) {
     const GroupView view = group_at(group);
     const auto size = detail::take_number<int64_t>(unread, group_key(group, "size"));
-    TENON_CHECK(size == std::ssize(view.params), "group {} had {} parameters, but has {} here", group, size, view.params.size());
+    TENON_CHECK(size == std::ssize(view.params), "group {} had {} parameters, but has {} here", group, size,
+                view.params.size());
     for (const Tensor& param : view.params) {
       if (unread.contains(state_key(index, "step"))) {
         ParamState& state = states[&param.impl()];
         state.param = param;
         state.step = detail::take_number<int64_t>(unread, state_key(index, "step"));
         TENON_CHECK(state.step >= 0, "'{}' is negative", state_key(index, "step"));
-        for (const char* name : slot_names_) {
-          if (!unread.contains(state_key(index, name))) break;
-          state.slots.push_back(empty_like(param).copy_(detail::take_tensor(unread, state_key(index, name), param.sizes())));
+        for (const char* name : slots_.names) {
+          if (state.slots.size() >= slots_.required && !unread.contains(state_key(index, name))) break;
+          state.slots.push_back(
+              empty_like(param).copy_(detail::take_tensor(unread, state_key(index, name), param.sizes())));
         }
       }
       ++index;

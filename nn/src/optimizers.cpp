@@ -15,7 +15,8 @@ void check_not_negative(const char* name, double value) {
 void check(const SGDOptions& options) {
   check_not_negative("momentum", options.momentum);
   TENON_CHECK(!options.nesterov || (options.momentum > 0 && options.dampening == 0),
-              "nesterov needs a momentum and no dampening, got {} and {}", options.momentum, options.dampening);
+              "nesterov needs a momentum and no dampening, got {} and {}", options.momentum,
+              options.dampening);
 }
 
 void visit(SGDOptions& options, const auto& member) {
@@ -33,7 +34,8 @@ concept OfAdam = requires(Options options) { options.betas; };
 void check(const OfAdam auto& options) {
   const auto [beta1, beta2] = options.betas;
   check_not_negative("eps", options.eps);
-  TENON_CHECK(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1, "the betas must be in [0, 1), got {} and {}", beta1, beta2);
+  TENON_CHECK(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
+              "the betas must be in [0, 1), got {} and {}", beta1, beta2);
 }
 
 void visit(OfAdam auto& options, const auto& member) {
@@ -44,7 +46,8 @@ void visit(OfAdam auto& options, const auto& member) {
   member("weight_decay", options.weight_decay);
   member("amsgrad", options.amsgrad);
   member("maximize", options.maximize);
-  if constexpr (requires { options.decoupled_weight_decay; }) member("decoupled_weight_decay", options.decoupled_weight_decay);
+  if constexpr (requires { options.decoupled_weight_decay; })
+    member("decoupled_weight_decay", options.decoupled_weight_decay);
 }
 
 std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }
@@ -52,16 +55,16 @@ std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_ex
 void run_adam(const auto& batches, const OfAdam auto& options, bool decoupled) {
   for (const auto& batch : batches) {
     op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2],
-                  {options.lr, std::get<0>(options.betas), std::get<1>(options.betas), options.eps, options.weight_decay,
-                   decoupled, options.maximize, batch.step});
+                  {options.lr, std::get<0>(options.betas), std::get<1>(options.betas), options.eps,
+                   options.weight_decay, decoupled, options.maximize, batch.step});
   }
 }
 
 }  // namespace
 
 template <class Options>
-OptimizerWith<Options>::OptimizerWith(const char* name, std::vector<const char*> slot_names, std::vector<Group> groups)
-    : Optimizer(name, std::move(slot_names)), groups_(std::move(groups)) {
+OptimizerWith<Options>::OptimizerWith(const char* name, Slots slots, std::vector<Group> groups)
+    : Optimizer(name, std::move(slots)), groups_(std::move(groups)) {
   check_groups();
 }
 
@@ -101,8 +104,9 @@ template class OptimizerWith<SGDOptions>;
 template class OptimizerWith<AdamOptions>;
 template class OptimizerWith<AdamWOptions>;
 
-SGD::SGD(std::vector<Tensor> params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params), options}}) {}
-SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {"momentum_buffer"}, std::move(groups)) {}
+SGD::SGD(std::vector<Tensor> params, const SGDOptions& options)
+    : SGD(std::vector{Group{std::move(params), options}}) {}
+SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 0}, std::move(groups)) {}
 
 void SGD::step() {
   const NoGradGuard no_grad;
@@ -115,8 +119,9 @@ void SGD::step() {
   }
 }
 
-Adam::Adam(std::vector<Tensor> params, const AdamOptions& options) : Adam(std::vector{Group{std::move(params), options}}) {}
-Adam::Adam(std::vector<Group> groups) : OptimizerWith("Adam", adam_slots(), std::move(groups)) {}
+Adam::Adam(std::vector<Tensor> params, const AdamOptions& options)
+    : Adam(std::vector{Group{std::move(params), options}}) {}
+Adam::Adam(std::vector<Group> groups) : OptimizerWith("Adam", {adam_slots(), 2}, std::move(groups)) {}
 
 void Adam::step() {
   const NoGradGuard no_grad;
@@ -126,8 +131,9 @@ void Adam::step() {
   }
 }
 
-AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options) : AdamW(std::vector{Group{std::move(params), options}}) {}
-AdamW::AdamW(std::vector<Group> groups) : OptimizerWith("AdamW", adam_slots(), std::move(groups)) {}
+AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options)
+    : AdamW(std::vector{Group{std::move(params), options}}) {}
+AdamW::AdamW(std::vector<Group> groups) : OptimizerWith("AdamW", {adam_slots(), 2}, std::move(groups)) {}
 
 void AdamW::step() {
   const NoGradGuard no_grad;

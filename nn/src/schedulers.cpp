@@ -38,7 +38,8 @@ void LRScheduler::load_state_dict(const StateDict& state) try {
   StateDict unread = state;
   const auto epoch = detail::take_number<int64_t>(unread, "last_epoch");
   TENON_CHECK(epoch >= 0, "'last_epoch' is negative");
-  const Tensor rates = detail::take_tensor(unread, "base_lrs", std::ssize(base_lrs_)).to(kCPU, kFloat64).contiguous();
+  const Tensor rates =
+      detail::take_tensor(unread, "base_lrs", std::ssize(base_lrs_)).to(kCPU, kFloat64).contiguous();
   detail::check_all_read(unread);
   base_lrs_.assign(rates.data_ptr<double>(), rates.data_ptr<double>() + rates.numel());
   last_epoch_ = epoch;
@@ -48,8 +49,9 @@ void LRScheduler::load_state_dict(const StateDict& state) try {
 
 StepLR::StepLR(Optimizer& optimizer, int64_t step_size, const StepLROptions& options)
     : LRScheduler(optimizer), step_size_(step_size), gamma_(options.gamma) {
-  TENON_CHECK(step_size > 0 && gamma_ >= 0, "StepLR: needs a positive step size and a gamma of 0 or more, got {} and {}",
-              step_size, gamma_);
+  TENON_CHECK(step_size > 0 && gamma_ >= 0,
+              "StepLR: needs a positive step size and a gamma of 0 or more, got {} and {}", step_size,
+              gamma_);
   start();
 }
 
@@ -59,17 +61,23 @@ double StepLR::lr_at(int64_t epoch, double /*base_lr*/, double current_lr) const
 
 WarmupCosineLR::WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64_t total_steps,
                                const WarmupCosineLROptions& options)
-    : LRScheduler(optimizer), warmup_steps_(warmup_steps), total_steps_(total_steps), eta_min_(options.eta_min) {
+    : LRScheduler(optimizer),
+      warmup_steps_(warmup_steps),
+      total_steps_(total_steps),
+      eta_min_(options.eta_min) {
   TENON_CHECK(warmup_steps >= 0 && warmup_steps <= total_steps,
-              "WarmupCosineLR: the warm-up must take from 0 to all {} steps, got {}", total_steps, warmup_steps);
+              "WarmupCosineLR: the warm-up must take from 0 to all {} steps, got {}", total_steps,
+              warmup_steps);
   TENON_CHECK(eta_min_ >= 0, "WarmupCosineLR: eta_min must not be negative, got {}", eta_min_);
   start();
 }
 
 double WarmupCosineLR::lr_at(int64_t epoch, double base_lr, double /*current_lr*/) const {
-  if (epoch < warmup_steps_) return base_lr * static_cast<double>(epoch + 1) / static_cast<double>(warmup_steps_);
+  if (epoch < warmup_steps_)
+    return base_lr * static_cast<double>(epoch + 1) / static_cast<double>(warmup_steps_);
   if (epoch >= total_steps_) return eta_min_;
-  const double progress = static_cast<double>(epoch - warmup_steps_) / static_cast<double>(total_steps_ - warmup_steps_);
+  const double progress =
+      static_cast<double>(epoch - warmup_steps_) / static_cast<double>(total_steps_ - warmup_steps_);
   return eta_min_ + (base_lr - eta_min_) * (1 + std::cos(std::numbers::pi * progress)) / 2;
 }
 

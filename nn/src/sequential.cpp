@@ -22,12 +22,14 @@ Module& Sequential::module_at(size_t index) const {
 }
 
 void Sequential::fail_wrong_type(size_t index) const {
-  TENON_FAIL("Sequential::at: the module at position {} is a {}, not the type asked for", index, class_name(module_at(index)));
+  TENON_FAIL("Sequential::at: the module at position {} is a {}, not the type asked for", index,
+             class_name(module_at(index)));
 }
 
 void Sequential::list_stages(Module& module, detail::Fields& fields) {
   const auto& self = static_cast<Sequential&>(module);
-  for (size_t i = 0; i < self.size(); ++i) fields.push_back({.name = std::to_string(i), .module = self.stages_[i].module.get()});
+  for (size_t i = 0; i < self.size(); ++i)
+    fields.push_back({.name = std::to_string(i), .module = self.stages_[i].module.get()});
 }
 
 }  // namespace tenon::nn

@@ -36,18 +36,21 @@ struct WithinChannel {
 template <class Body>
 HWY_INLINE void for_each_in_block(ChannelBlock block, const Body& body) {
   if (!block.across_channels) {
-    for_each_pack(block.width, [&](auto at) HWY_ATTR { body(at, block.offset, WithinChannel{block.channel}); });
+    for_each_pack(block.width,
+                  [&](auto at) HWY_ATTR { body(at, block.offset, WithinChannel{block.channel}); });
     return;
   }
   for (int64_t r = 0; r < block.rows; ++r) {
-    for_each_pack(block.width, [&](auto at) HWY_ATTR { body(at, block.offset + r * block.width, AcrossChannels()); });
+    for_each_pack(block.width,
+                  [&](auto at) HWY_ATTR { body(at, block.offset + r * block.width, AcrossChannels()); });
   }
 }
 
 // For each channel of the block: the sums of u and of u * (x - centre), where u is `dy`, or without one
 // x - centre itself.
 template <bool kWeighted>
-HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const float* x, const float* dy, const float* centre) {
+HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const float* x, const float* dy,
+                          const float* centre) {
   const auto add = [&](auto at, int64_t row, Pack middle, Pack& sum, Pack& product) HWY_ATTR {
     const Pack deviation = at.within_row(at.load(x + row) - middle, Pack(0));
     const Pack u = kWeighted ? at.load(dy + row) : deviation;
@@ -56,11 +59,20 @@ HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const
   };
   if (!block.across_channels) {
     const Pack middle(centre[block.channel]);
-    Pack sum(0);
-    Pack product(0);
-    for_each_pack(block.width, [&](auto at) HWY_ATTR { add(at, block.offset, middle, sum, product); });
-    first[block.channel] = sum_of_lanes(sum);
-    second[block.channel] = sum_of_lanes(product);
+    // Short chains of additions keep the rounding small.
+    constexpr int64_t kChain = 32 * kLanes;
+    Pack sums(0);
+    Pack products(0);
+    for (int64_t done = 0; done < block.width; done += kChain) {
+      Pack sum(0);
+      Pack product(0);
+      for_each_pack(std::min(kChain, block.width - done),
+                    [&](auto at) HWY_ATTR { add(at, block.offset + done, middle, sum, product); });
+      sums = sums + sum;
+      products = products + product;
+    }
+    first[block.channel] = sum_of_lanes(sums);
+    second[block.channel] = sum_of_lanes(products);
     return;
   }
   // A few rows at a time keep the sums in registers and still read memory in order.
@@ -80,11 +92,14 @@ HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const
 
 }  // namespace
 
-void sum_deviations(const ChannelBlock& block, float* first, float* second, const float* x, const float* dy, const float* centre) {
-  dy ? sum_block<true>(block, first, second, x, dy, centre) : sum_block<false>(block, first, second, x, dy, centre);
+void sum_deviations(const ChannelBlock& block, float* first, float* second, const float* x, const float* dy,
+                    const float* centre) {
+  dy ? sum_block<true>(block, first, second, x, dy, centre)
+     : sum_block<false>(block, first, second, x, dy, centre);
 }
 
-void normalise(const ChannelBlock& block, float* y, const float* x, const float* mean, const float* scale, const float* shift) {
+void normalise(const ChannelBlock& block, float* y, const float* x, const float* mean, const float* scale,
+               const float* shift) {
   for_each_in_block(block, [=](auto at, int64_t row, auto of) HWY_ATTR {
     at.store(y + row, fma(at.load(x + row) - of(at, mean), of(at, scale), of(at, shift)));
   });
@@ -120,7 +135,8 @@ PerChannel per_channel(const Tensor& values, int64_t channels, float absent) {
 PerChannel scale_of(const Tensor& variance, const Tensor& weight, double eps) {
   PerChannel scale = per_channel(weight, variance.numel(), 1);
   const PerChannel variances = per_channel(variance, variance.numel(), 0);
-  for (size_t c = 0; c < scale.size(); ++c) scale[c] = static_cast<float>(scale[c] / std::sqrt(variances[c] + eps));
+  for (size_t c = 0; c < scale.size(); ++c)
+    scale[c] = static_cast<float>(scale[c] / std::sqrt(variances[c] + eps));
   return scale;
 }
 
@@ -129,7 +145,9 @@ class Partials {
  public:
   Partials(const ChannelBlocks& blocks, int64_t rows, int64_t channels)
       : values_(detail::allocate({blocks.pieces(), rows, round_up(channels, 16)}, kFloat32)) {}
-  float* row(int64_t piece, int64_t row) const { return elements(values_) + piece * values_.strides()[0] + row * values_.strides()[1]; }
+  float* row(int64_t piece, int64_t row) const {
+    return elements(values_) + piece * values_.strides()[0] + row * values_.strides()[1];
+  }
 
  private:
   Tensor values_;
@@ -155,7 +173,8 @@ void batch_statistics(const Tensor& x, MemoryFormat format, float* means, float*
   blocks.for_each([&](const ChannelBlock& block) {
     float* centres = partials.row(block.piece, 0);
     guess_centres(block, elements(x), centres);
-    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 1), partials.row(block.piece, 2), elements(x), nullptr, centres);
+    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 1), partials.row(block.piece, 2),
+                                         elements(x), nullptr, centres);
   });
 
   // Move every piece's sums to the first piece's centre.
@@ -190,13 +209,14 @@ void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, cons
     const PerChannel scale = scale_of(variance, weight, eps);
     const PerChannel shift = per_channel(bias, x.size(1), 0);
     ChannelBlocks(x, format).for_each([&](const ChannelBlock& block) {
-      HWY_DYNAMIC_DISPATCH(normalise)(block, elements(y), elements(x), means.data(), scale.data(), shift.data());
+      HWY_DYNAMIC_DISPATCH(normalise)(block, elements(y), elements(x), means.data(), scale.data(),
+                                      shift.data());
     });
   });
 }
 
-void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
-                     double eps) {
+void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight,
+                     const OptionalTensor& bias, double eps) {
   auto& [y, mean, variance] = out;
   if (input.numel() == 0) {
     for (const Tensor& statistic : {mean, variance}) detail::fill_elements(statistic, NAN);
@@ -223,8 +243,8 @@ void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& in
   const ChannelBlocks blocks(x, format);
   const Partials partials(blocks, 2, channels);
   blocks.for_each([&](const ChannelBlock& block) {
-    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 0), partials.row(block.piece, 1), elements(x),
-                                         elements(dy), means.data());
+    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 0), partials.row(block.piece, 1),
+                                         elements(x), elements(dy), means.data());
   });
 
   std::vector<double> sums(channels);
@@ -251,8 +271,8 @@ void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& in
   const PerChannel scale = scale_of(variance, weight, eps);
   write_staged(input_grad, format, kFloat32, [&](const Tensor& dx) {
     blocks.for_each([&](const ChannelBlock& block) {
-      HWY_DYNAMIC_DISPATCH(input_gradient)(block, elements(dx), elements(dy), elements(x), means.data(), scale.data(),
-                                           slope.data(), shift.data());
+      HWY_DYNAMIC_DISPATCH(input_gradient)(block, elements(dx), elements(dy), elements(x), means.data(),
+                                           scale.data(), slope.data(), shift.data());
     });
   });
 }

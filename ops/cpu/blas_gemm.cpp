@@ -33,8 +33,9 @@ bool blas_uses_full_width() {
 template <class T>
 struct BlasOperand {
   BlasOperand(const Matrices<T>& matrices, int64_t rows, int64_t columns) {
-    const bool by_rows = columns == 1 ? rows == 1 || matrices.row_step > 0
-                                      : matrices.column_step == 1 && (rows == 1 || matrices.row_step >= columns);
+    const bool by_rows = columns == 1
+                             ? rows == 1 || matrices.row_step > 0
+                             : matrices.column_step == 1 && (rows == 1 || matrices.row_step >= columns);
     transpose = by_rows ? CblasNoTrans : CblasTrans;
     if (by_rows) {
       step = static_cast<blasint>(rows == 1 ? columns : matrices.row_step);
@@ -50,7 +51,8 @@ struct BlasOperand {
 }  // namespace
 
 bool prefers_blas(const Product<float>& product) {
-  return std::min({product.m, product.n, product.k}) > kLargeSize && blas_is_thread_safe() && blas_uses_full_width();
+  return std::min({product.m, product.n, product.k}) > kLargeSize && blas_is_thread_safe() &&
+         blas_uses_full_width();
 }
 
 template <class T>
@@ -77,10 +79,12 @@ void blas_gemm(const Product<T>& p) {
       const auto rows = static_cast<blasint>(std::min(kTileSize, p.m - row));
       const auto columns = static_cast<blasint>(std::min(kTileSize, p.n - column));
       T* c = p.c + (batch * p.m + row) * p.n + column;
-      for (int64_t r = 0; p.bias != nullptr && r < rows; ++r) std::copy_n(p.bias + column, columns, c + r * p.n);
+      for (int64_t r = 0; p.bias != nullptr && r < rows; ++r)
+        std::copy_n(p.bias + column, columns, c + r * p.n);
       const auto call = [&](auto gemm) {
-        gemm(CblasRowMajor, a.transpose, b.transpose, rows, columns, static_cast<blasint>(p.k), 1, p.a.at(batch, row, 0),
-             a.step, p.b.at(batch, 0, column), b.step, p.bias ? 1 : 0, c, static_cast<blasint>(p.n));
+        gemm(CblasRowMajor, a.transpose, b.transpose, rows, columns, static_cast<blasint>(p.k), 1,
+             p.a.at(batch, row, 0), a.step, p.b.at(batch, 0, column), b.step, p.bias ? 1 : 0, c,
+             static_cast<blasint>(p.n));
       };
       if constexpr (std::is_same_v<T, float>) {
         call(cblas_sgemm);

@@ -22,10 +22,13 @@ class ChannelBlocks {
   ChannelBlocks(const Tensor& tensor, MemoryFormat format) : channels_(tensor.size(1)) {
     inner_ = format == MemoryFormat::ChannelsLast ? 1 : tensor.numel() / (tensor.size(0) * channels_);
     outer_ = tensor.numel() / (channels_ * inner_);
-    length_ = inner_ == 1 ? std::clamp<int64_t>(kTaskElements / channels_, 32, 1024) : std::min<int64_t>(inner_, 4096);
+    length_ = inner_ == 1 ? std::clamp<int64_t>(kTaskElements / channels_, 32, 1024)
+                          : std::min<int64_t>(inner_, 4096);
   }
 
-  int64_t pieces() const { return inner_ == 1 ? ceil_div(outer_, length_) : outer_ * ceil_div(inner_, length_); }
+  int64_t pieces() const {
+    return inner_ == 1 ? ceil_div(outer_, length_) : outer_ * ceil_div(inner_, length_);
+  }
 
   /// How many values of each channel are in a piece.
   int64_t count(int64_t piece) const {

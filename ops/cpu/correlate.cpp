@@ -79,8 +79,8 @@ class Correlation {
         float* panel = panels_of(task / panels, channel);
         for (const Axis::Tap& row : rows_.taps) {
           for (const Axis::Tap& column : columns_.taps) {
-            pack_panel(panel, kernels_.padded(count), filters.pixel(0, row.index, column.index) + first, steps.source_channel,
-                       steps.output_channel, in_channels_, count);
+            pack_panel(panel, kernels_.padded(count), filters.pixel(0, row.index, column.index) + first,
+                       steps.source_channel, steps.output_channel, in_channels_, count);
             panel += in_channels_ * kernels_.padded(count);
           }
         }
@@ -90,20 +90,22 @@ class Correlation {
 
   void run(const float* bias) const {
     const int64_t depth = std::max<int64_t>(depth_, 16);  // a shallow tile still has to be stored
-    const int64_t width = std::max<int64_t>(kPanelBudget / depth / kernels_.panel_width, 1) * kernels_.panel_width;
+    const int64_t width =
+        std::max<int64_t>(kPanelBudget / depth / kernels_.panel_width, 1) * kernels_.panel_width;
     const int64_t pixels = std::max(kTaskProducts / (depth * std::min(width, out_channels_)), kMinTaskPixels);
     const int64_t band = ceil_div(rows_.count, std::max<int64_t>(rows_.count * columns_.count / pixels, 1));
     const int64_t bands = ceil_div(rows_.count, band);
     const int64_t blocks = ceil_div(out_channels_, width);
     const int64_t strips = output_.count * bands;
-    parallel_for(0, groups_ * blocks * strips, pixels / (band * columns_.count), [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t row = task % bands * band;
-        const int64_t channel = task / strips % blocks * width;
-        run_band(task % strips / bands, {row, std::min(row + band, rows_.count)}, task / strips / blocks,
-                 {channel, std::min(channel + width, out_channels_)}, bias);
-      }
-    });
+    parallel_for(
+        0, groups_ * blocks * strips, pixels / (band * columns_.count), [&](int64_t begin, int64_t end) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t row = task % bands * band;
+            const int64_t channel = task / strips % blocks * width;
+            run_band(task % strips / bands, {row, std::min(row + band, rows_.count)}, task / strips / blocks,
+                     {channel, std::min(channel + width, out_channels_)}, bias);
+          }
+        });
   }
 
  private:
@@ -112,7 +114,9 @@ class Correlation {
   }
 
   void run_band(int64_t image, Span rows, int64_t group, Span channels, const float* bias) const {
-    const Region region{image, rows_.source_of(rows), columns_.source_of({0, columns_.count}),
+    const Region region{image,
+                        rows_.source_of(rows),
+                        columns_.source_of({0, columns_.count}),
                         {group * in_channels_, (group + 1) * in_channels_}};
     const RegionView view = view_region(source_, region, task_scratch(region.floats()));
 
@@ -145,7 +149,8 @@ class Correlation {
       for (int64_t column = 0; column < columns_.count; ++column) {
         tile.a[filled] = a + column * a_step;
         tile.c[filled] = c + column * c_step;
-        if (++filled == height) kernels_.run(tile, std::exchange(filled, 0), panels, depth_, channels.begin, channels.end);
+        if (++filled == height)
+          kernels_.run(tile, std::exchange(filled, 0), panels, depth_, channels.begin, channels.end);
       }
     }
     if (filled > 0) kernels_.run(tile, filled, panels, depth_, channels.begin, channels.end);
@@ -165,8 +170,8 @@ class Correlation {
 
 }  // namespace
 
-void convolve(const Images& output, const Images& input, const Images& filters, const float* bias, const Window& window,
-              int64_t groups) {
+void convolve(const Images& output, const Images& input, const Images& filters, const float* bias,
+              const Window& window, int64_t groups) {
   const Correlation correlation(output, input, forward_axis(window.rows, output.height),
                                 forward_axis(window.columns, output.width), groups);
   const int64_t filter_size = filters.offset(1, 0, 0);
@@ -174,12 +179,13 @@ void convolve(const Images& output, const Images& input, const Images& filters, 
   correlation.run(bias);
 }
 
-void convolve_input_grad(const Images& input_grad, const Images& output_grad, const Images& filters, const Window& window,
-                         int64_t groups) {
+void convolve_input_grad(const Images& input_grad, const Images& output_grad, const Images& filters,
+                         const Window& window, int64_t groups) {
   const int64_t filter_size = filters.offset(1, 0, 0);
   for (int64_t row = 0; row < std::min(window.rows.stride, input_grad.height); ++row) {
     for (int64_t column = 0; column < std::min(window.columns.stride, input_grad.width); ++column) {
-      const Correlation correlation(input_grad, output_grad, backward_axis(window.rows, input_grad.height, row),
+      const Correlation correlation(input_grad, output_grad,
+                                    backward_axis(window.rows, input_grad.height, row),
                                     backward_axis(window.columns, input_grad.width, column), groups);
       correlation.pack(filters, {filters.count / groups * filter_size, filter_size, 1});
       correlation.run(nullptr);

@@ -28,7 +28,8 @@ HWY_NOINLINE void whole_packs(float* out, const float* a, const float* b, const 
 }
 
 // The tail goes through the same loop, padded, so each formula is compiled once for each target.
-HWY_NOINLINE void run_padded(decltype(whole_packs<Neg>)* loop, float* out, const void* const* inputs, int64_t count) {
+HWY_NOINLINE void run_padded(decltype(whole_packs<Neg>)* loop, float* out, const void* const* inputs,
+                             int64_t count) {
   const float* in[3];
   for (int i = 0; i < 3; ++i) in[i] = static_cast<const float*>(inputs[i]);
   const int64_t whole = count / kLanes * kLanes;

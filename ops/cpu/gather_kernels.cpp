@@ -19,7 +19,8 @@ Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
   walk.for_each_run(0, walk.numel(), [&](const StridedLoop::Offsets& at, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const int64_t value = elements<int64_t>(indices)[at[0] + i * walk.run_stride(0)];
-      TENON_CHECK(value >= 0 && value < limit, "index {} is out of range for dimension {} of shape {}", value, dim, self.sizes());
+      TENON_CHECK(value >= 0 && value < limit, "index {} is out of range for dimension {} of shape {}", value,
+                  dim, self.sizes());
     }
   });
   return indices;
@@ -28,9 +29,12 @@ Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
 // Calls `move(paired, picked)` for each element of `index`: `paired` is the matching element of that tensor,
 // and `picked` the element of `picked` that the index names. One thread takes all of `dim`, in order.
 template <class T, class Move>
-void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, const Tensor& index, const Move& move) {
+void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, const Tensor& index,
+                    const Move& move) {
   if (index.numel() == 0) return;
-  const auto strides_of = [](const Tensor& t) { return t.dim() == 0 ? DimVector{0} : DimVector(t.strides()); };
+  const auto strides_of = [](const Tensor& t) {
+    return t.dim() == 0 ? DimVector{0} : DimVector(t.strides());
+  };
   const DimVector strides[] = {strides_of(paired), strides_of(picked), strides_of(index)};
   DimVector others = index.dim() == 0 ? DimVector{1} : DimVector(index.sizes());
   const int64_t length = std::exchange(others[dim], 1);
@@ -38,27 +42,28 @@ void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, con
   const StridedLoop::Offsets across = walk.dims()[0].strides;
   const StridedLoop::Offsets along = {strides[0][dim], strides[1][dim], strides[2][dim]};
 
-  parallel_for(0, walk.numel(), std::max<int64_t>(kTaskElements / length, 16), [&](int64_t begin, int64_t end) {
-    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
-      T* first_paired = elements<T>(paired) + at[0];
-      T* first_picked = elements<T>(picked) + at[1];
-      const int64_t* first_index = elements<int64_t>(index) + at[2];
-      const auto visit = [&](int64_t i, int64_t j) {
-        move(first_paired[i * across[0] + j * along[0]],
-             first_picked[i * across[1] + first_index[i * across[2] + j * along[2]] * along[1]]);
-      };
-      // Whichever direction is closer in memory goes innermost.
-      if (along[0] < across[0]) {
-        for (int64_t i = 0; i < count; ++i) {
-          for (int64_t j = 0; j < length; ++j) visit(i, j);
-        }
-      } else {
-        for (int64_t j = 0; j < length; ++j) {
-          for (int64_t i = 0; i < count; ++i) visit(i, j);
-        }
-      }
-    });
-  });
+  parallel_for(0, walk.numel(), std::max<int64_t>(kTaskElements / length, 16),
+               [&](int64_t begin, int64_t end) {
+                 walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+                   T* first_paired = elements<T>(paired) + at[0];
+                   T* first_picked = elements<T>(picked) + at[1];
+                   const int64_t* first_index = elements<int64_t>(index) + at[2];
+                   const auto visit = [&](int64_t i, int64_t j) {
+                     move(first_paired[i * across[0] + j * along[0]],
+                          first_picked[i * across[1] + first_index[i * across[2] + j * along[2]] * along[1]]);
+                   };
+                   // Whichever direction is closer in memory goes innermost.
+                   if (along[0] < across[0]) {
+                     for (int64_t i = 0; i < count; ++i) {
+                       for (int64_t j = 0; j < length; ++j) visit(i, j);
+                     }
+                   } else {
+                     for (int64_t j = 0; j < length; ++j) {
+                       for (int64_t i = 0; i < count; ++i) visit(i, j);
+                     }
+                   }
+                 });
+               });
 }
 
 // Gathering only moves bits, so one kernel serves all dtypes of a size.
@@ -66,10 +71,12 @@ template <size_t kBytes>
 void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
-  for_each_index<Element>(out, self, dim, checked_indices(index, self, dim), [](Element& to, Element from) { to = from; });
+  for_each_index<Element>(out, self, dim, checked_indices(index, self, dim),
+                          [](Element& to, Element from) { to = from; });
 }
 
-void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
+                        const Tensor& src) {
   dim = detail::wrap_dim(dim, self.dim());
   const Tensor indices = checked_indices(index, self, dim);
   detail::visit_widened(out.dtype(), [&]<class T>() {
@@ -96,8 +103,8 @@ void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Ten
   const int64_t step_bytes = self.stride(0) * self.element_size();
   parallel_for(0, indices.numel(), kTaskElements / slice.numel(), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      std::memcpy(elements<char>(out) + i * slice_bytes, elements<char>(self) + elements<int64_t>(indices)[i] * step_bytes,
-                  slice_bytes);
+      std::memcpy(elements<char>(out) + i * slice_bytes,
+                  elements<char>(self) + elements<int64_t>(indices)[i] * step_bytes, slice_bytes);
     }
   });
 }

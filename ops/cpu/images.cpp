@@ -7,7 +7,8 @@ namespace tenon::cpu {
 RegionView view_region(const Images& images, const Region& region, float* buffer) {
   const auto [image, rows, columns, channels] = region;
   const bool all_channels = channels.size() == images.channels;
-  if (all_channels && rows.begin >= 0 && rows.end <= images.height && columns.begin >= 0 && columns.end <= images.width) {
+  if (all_channels && rows.begin >= 0 && rows.end <= images.height && columns.begin >= 0 &&
+      columns.end <= images.width) {
     return {images.pixel(image, rows.begin, columns.begin), images.width * images.channels, images.channels};
   }
 

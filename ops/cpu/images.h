@@ -9,9 +9,15 @@ namespace tenon::cpu {
 struct Images {
   /// `tensor` is [N,C,H,W] and channels-last, and must outlive this.
   explicit Images(const Tensor& tensor)
-      : data(elements(tensor)), count(tensor.size(0)), channels(tensor.size(1)), height(tensor.size(2)), width(tensor.size(3)) {}
+      : data(elements(tensor)),
+        count(tensor.size(0)),
+        channels(tensor.size(1)),
+        height(tensor.size(2)),
+        width(tensor.size(3)) {}
 
-  int64_t offset(int64_t image, int64_t row, int64_t column) const { return ((image * height + row) * width + column) * channels; }
+  int64_t offset(int64_t image, int64_t row, int64_t column) const {
+    return ((image * height + row) * width + column) * channels;
+  }
   float* pixel(int64_t image, int64_t row, int64_t column) const { return data + offset(image, row, column); }
 
   float* data;

@@ -7,7 +7,8 @@ Tensor staged(const Tensor& tensor, MemoryFormat format, Dtype dtype) {
   return op::convert(tensor, kCPU, dtype, format);
 }
 
-void write_staged(const Tensor& out, MemoryFormat format, Dtype dtype, const std::function<void(const Tensor&)>& kernel) {
+void write_staged(const Tensor& out, MemoryFormat format, Dtype dtype,
+                  const std::function<void(const Tensor&)>& kernel) {
   if (out.numel() == 0) return;
   if (out.dtype() == dtype && out.is_contiguous(format)) return kernel(out);
   const Tensor result = empty(out.sizes(), dtype, format);

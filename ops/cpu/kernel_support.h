@@ -35,7 +35,8 @@ inline Tensor channels_last(const Tensor& tensor, Dtype dtype = kFloat32) {
 }
 
 /// Has `kernel` write a tensor of that layout and dtype: `out` itself if it is one, else one copied to it.
-void write_staged(const Tensor& out, MemoryFormat format, Dtype dtype, const std::function<void(const Tensor&)>& kernel);
+void write_staged(const Tensor& out, MemoryFormat format, Dtype dtype,
+                  const std::function<void(const Tensor&)>& kernel);
 
 /// Working memory for the task that this thread is running. It is valid until the thread asks again.
 float* task_scratch(int64_t floats);

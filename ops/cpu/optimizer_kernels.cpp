@@ -84,7 +84,8 @@ TensorList only(TensorList list, size_t index) { return list.empty() ? list : li
 
 // Gives `fast` the pieces of each parameter that lies in memory as its companions do, and `slow` the others.
 template <class Fast, class Slow>
-void update_all(TensorList params, std::initializer_list<TensorList> companions, const Fast& fast, const Slow& slow) {
+void update_all(TensorList params, std::initializer_list<TensorList> companions, const Fast& fast,
+                const Slow& slow) {
   std::vector<Piece> pieces;
   for (size_t i = 0; i < params.size(); ++i) {
     const Tensor& param = params[i];
@@ -105,7 +106,9 @@ void update_all(TensorList params, std::initializer_list<TensorList> companions,
 void sgd_kernel(TensorList params, TensorList grads, TensorList momenta, const SgdStep& step) {
   update_all(
       params, {grads, momenta},
-      [&](const Piece& p) { HWY_DYNAMIC_DISPATCH(sgd_update)(p.in(params), p.in(grads), p.in(momenta), p.count, step); },
+      [&](const Piece& p) {
+        HWY_DYNAMIC_DISPATCH(sgd_update)(p.in(params), p.in(grads), p.in(momenta), p.count, step);
+      },
       [&](size_t i) { sgd_reference(params[i], grads[i], only(momenta, i), step); });
 }
 
@@ -114,7 +117,8 @@ void adam_kernel(TensorList params, TensorList grads, TensorList means, TensorLi
   update_all(
       params, {grads, means, squares, maxima},
       [&](const Piece& p) {
-        HWY_DYNAMIC_DISPATCH(adam_update)(p.in(params), p.in(grads), p.in(means), p.in(squares), p.in(maxima), p.count, step);
+        HWY_DYNAMIC_DISPATCH(adam_update)(p.in(params), p.in(grads), p.in(means), p.in(squares), p.in(maxima),
+                                          p.count, step);
       },
       [&](size_t i) { adam_reference(params[i], grads[i], means[i], squares[i], only(maxima, i), step); });
 }

@@ -81,9 +81,15 @@ HWY_INLINE Pack each_lane(Pack a, Pack b, const Function& function) {
   return load(first);
 }
 
-HWY_INLINE Pack sin(Pack x) { return each_lane(x, x, [](float a, float /*same*/) { return std::sin(a); }); }
-HWY_INLINE Pack cos(Pack x) { return each_lane(x, x, [](float a, float /*same*/) { return std::cos(a); }); }
-HWY_INLINE Pack pow(Pack x, Pack y) { return each_lane(x, y, [](float a, float b) { return std::pow(a, b); }); }
+HWY_INLINE Pack sin(Pack x) {
+  return each_lane(x, x, [](float a, float /*same*/) { return std::sin(a); });
+}
+HWY_INLINE Pack cos(Pack x) {
+  return each_lane(x, x, [](float a, float /*same*/) { return std::cos(a); });
+}
+HWY_INLINE Pack pow(Pack x, Pack y) {
+  return each_lane(x, y, [](float a, float b) { return std::pow(a, b); });
+}
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

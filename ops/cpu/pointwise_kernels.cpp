@@ -40,7 +40,10 @@ void run_on_arrays(FormulaLoop loop, const Tensor& out, Operands inputs) {
 class BlockedRun {
  public:
   BlockedRun(FormulaLoop loop, Dtype dtype, const Tensor& out, Operands inputs)
-      : loop_(loop), width_(element_size(dtype)), walk_(walk_of(out, inputs)), single_runs_(walk_.run_length() >= kLongRun) {
+      : loop_(loop),
+        width_(element_size(dtype)),
+        walk_(walk_of(out, inputs)),
+        single_runs_(walk_.run_length() >= kLongRun) {
     add_operand(out, dtype, detail::converter(out.dtype(), dtype));
     for (const Tensor* input : inputs) add_operand(*input, dtype, detail::converter(dtype, input->dtype()));
   }
@@ -51,7 +54,8 @@ class BlockedRun {
     for (size_t i = 0; i < operands_.size(); ++i) {
       pointers[i] = buffers[i];
       const Operand& operand = operands_[i];
-      if (operand.access == Access::Constant) operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
+      if (operand.access == Access::Constant)
+        operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
     }
     while (begin < end) {
       int64_t count = std::min(kBlock, end - begin);
@@ -103,7 +107,8 @@ class BlockedRun {
         char* first = operand.bytes + at[i] * operand.width;
         if (operand.access == Access::Direct && done == 0) pointers[i] = first;
         if (operand.access == Access::Buffered && i > 0) {
-          operand.convert(static_cast<char*>(pointers[i]) + done * width_, 1, first, walk_.run_stride(i), length);
+          operand.convert(static_cast<char*>(pointers[i]) + done * width_, 1, first, walk_.run_stride(i),
+                          length);
         }
       }
       done += length;
@@ -164,7 +169,8 @@ void add_pointwise_kernels() {
   op::name.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Formula, Tensor>); \
   op::name##_backward.add_kernel(kCPU, kFloatingDtypes, kernel<FormulaId::Formula##Backward, Tensor, Tensor>);
   TENON_FOR_EACH_UNARY_OP(TENON_ADD_UNARY)
-#define TENON_ADD_COMPARISON(name, Formula) op::name.add_kernel(kCPU, kAllDtypes, comparison_kernel<FormulaId::Formula>);
+#define TENON_ADD_COMPARISON(name, Formula) \
+  op::name.add_kernel(kCPU, kAllDtypes, comparison_kernel<FormulaId::Formula>);
   TENON_FOR_EACH_COMPARISON(TENON_ADD_COMPARISON)
   op::add.add_kernel(kCPU, kAllDtypes, add_kernel);
   op::sub.add_kernel(kCPU, kAllDtypes, sub_kernel);

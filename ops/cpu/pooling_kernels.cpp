@@ -22,30 +22,53 @@ struct Source {
   float value;
 };
 
-// Calls `pixel(result offset, source image offset, sources)` for every pixel of `result`. A source's value
+// `pixel` is passed by value, so that the compiler knows that no store can change what it captured.
+template <class Pixel>
+HWY_NOINLINE void gather_row(Pixel pixel, int64_t to, int64_t from, int64_t channels, const Source* sources,
+                             ArrayRef<size_t> ends) {
+  size_t begin = 0;
+  for (const size_t end : ends) {
+    const ArrayRef<Source> listed(sources + begin, sources + end);
+    if (listed.size() == 1) {
+      // The backward of windows that do not overlap. Knowing the count removes the inner loop.
+      const Source only = listed[0];
+      for_each_pack(channels, [&](auto at) HWY_ATTR { pixel(at, to, from, ArrayRef<Source>(only)); });
+    } else {
+      for_each_pack(channels, [&](auto at) HWY_ATTR { pixel(at, to, from, listed); });
+    }
+    begin = end;
+    to += channels;
+  }
+}
+
+// Calls `pixel(at, result offset, source image offset, sources)` for every pack of `result`. A source's value
 // is `combine` of its row's weight and its column's.
 template <class Combine, class Pixel>
-HWY_INLINE void gather_pixels(const Images& result, const Images& source, const AxisMap& rows, const AxisMap& columns,
-                              const Combine& combine, const Pixel& pixel) {
-  const int64_t image_floats = std::max(result.offset(1, 0, 0), source.offset(1, 0, 0));
-  // Tasks are whole images where those are small, so that a row's lists serve several of them.
-  const int64_t images = std::clamp<int64_t>(4 * kTaskElements / image_floats, 1, result.count);
-  const int64_t row_floats = images * image_floats / result.height + 1;
-  parallel_for(0, ceil_div(result.count, images) * result.height, 2 * kTaskElements / row_floats, [&](int64_t begin, int64_t end) HWY_ATTR {
-    detail::SmallVector<Source, 16> sources;
+HWY_INLINE void gather_pixels(const Images& result, const Images& source, const AxisMap& rows,
+                              const AxisMap& columns, const Combine& combine, const Pixel& pixel) {
+  // A task is one row of several images, which share its lists.
+  const int64_t row_floats = std::max(result.offset(1, 0, 0), source.offset(1, 0, 0)) / result.height + 1;
+  const int64_t images = std::clamp<int64_t>(kTaskElements / row_floats, 1, result.count);
+  const int64_t tasks = ceil_div(result.count, images) * result.height;
+  parallel_for(0, tasks, kTaskElements / (images * row_floats), [&](int64_t begin, int64_t end) HWY_ATTR {
+    std::vector<Source> sources;
+    std::vector<size_t> ends(result.width);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t row = task % result.height;
-      const int64_t first = task / result.height * images;
+      sources.clear();
       for (int64_t column = 0; column < result.width; ++column) {
-        sources.clear();
         for (const AxisMap::Term& r : rows.outputs[row]) {
           for (const AxisMap::Term& c : columns.outputs[column]) {
-            sources.push_back({source.offset(0, r.input, c.input), static_cast<float>(combine(r.weight, c.weight))});
+            sources.push_back(
+                {source.offset(0, r.input, c.input), static_cast<float>(combine(r.weight, c.weight))});
           }
         }
-        for (int64_t image = first; image < std::min(first + images, result.count); ++image) {
-          pixel(result.offset(image, row, column), source.offset(image, 0, 0), ArrayRef<Source>(sources));
-        }
+        ends[column] = sources.size();
+      }
+      const int64_t first = task / result.height * images;
+      for (int64_t image = first; image < std::min(first + images, result.count); ++image) {
+        gather_row(pixel, result.offset(image, row, 0), source.offset(image, 0, 0), result.channels,
+                   sources.data(), ends);
       }
     }
   });
@@ -54,44 +77,51 @@ HWY_INLINE void gather_pixels(const Images& result, const Images& source, const 
 }  // namespace
 
 void weighted_sums(const Images& y, const Images& x, const AxisMap& rows, const AxisMap& columns) {
-  gather_pixels(y, x, rows, columns, std::multiplies(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
-    for_each_pack(y.channels, [sources, in = x.data + from, out = y.data + to](auto at) HWY_ATTR {
-      Pack sum(0);
-      for (const Source& source : sources) sum = fma(at.load(in + source.offset), Pack(source.value), sum);
-      at.store(out, sum);
-    });
-  });
+  const auto pixel = [in = x.data, out = y.data](auto at, int64_t to, int64_t from, ArrayRef<Source> sources)
+                         HWY_ATTR {
+                           Pack sum(0);
+                           for (const Source& source : sources)
+                             sum = fma(at.load(in + from + source.offset), Pack(source.value), sum);
+                           at.store(out + to, sum);
+                         };
+  gather_pixels(y, x, rows, columns, std::multiplies(), pixel);
 }
 
 // In the two functions below, the maps' weights add up to the number of the tap.
 
 void maxima(const Images& y, int32_t* winners, const Images& x, const AxisMap& rows, const AxisMap& columns) {
-  gather_pixels(y, x, rows, columns, std::plus(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
-    for_each_pack(y.channels, [sources, in = x.data + from, out = y.data + to, taps = winners + to](auto at) HWY_ATTR {
-      Pack best(-INFINITY);
-      Pack winner(sources.empty() ? -1.0F : sources[0].value);
-      for (const Source& source : sources) {
-        const Pack value = at.load(in + source.offset);
-        const Mask wins = either(value > best, is_nan(value));
-        best = select(wins, value, best);
-        winner = select(wins, Pack(source.value), winner);
-      }
-      at.store(out, best);
-      at.store(taps, winner);
-    });
-  });
+  const auto pixel = [in = x.data, out = y.data, winners](auto at, int64_t to, int64_t from,
+                                                          ArrayRef<Source> sources) HWY_ATTR {
+    Pack best(-INFINITY);
+    Pack winner(-1);
+    if (!sources.empty()) {
+      best = at.load(in + from + sources[0].offset);
+      winner = Pack(sources[0].value);
+    }
+    for (size_t i = 1; i < sources.size(); ++i) {
+      const Pack value = at.load(in + from + sources[i].offset);
+      const Mask wins = either(value > best, is_nan(value));
+      best = select(wins, value, best);
+      winner = select(wins, Pack(sources[i].value), winner);
+    }
+    at.store(out + to, best);
+    at.store(winners + to, winner);
+  };
+  gather_pixels(y, x, rows, columns, std::plus(), pixel);
 }
 
-void route_to_winners(const Images& dx, const Images& dy, const int32_t* winners, const AxisMap& rows, const AxisMap& columns) {
-  gather_pixels(dx, dy, rows, columns, std::plus(), [&](int64_t to, int64_t from, ArrayRef<Source> sources) HWY_ATTR {
-    for_each_pack(dx.channels, [sources, in = dy.data + from, out = dx.data + to, taps = winners + from](auto at) HWY_ATTR {
-      Pack sum(0);
-      for (const Source& source : sources) {
-        sum = sum + select(at.load(taps + source.offset) == Pack(source.value), at.load(in + source.offset), Pack(0));
-      }
-      at.store(out, sum);
-    });
-  });
+void route_to_winners(const Images& dx, const Images& dy, const int32_t* winners, const AxisMap& rows,
+                      const AxisMap& columns) {
+  const auto pixel = [in = dy.data, out = dx.data, winners](auto at, int64_t to, int64_t from,
+                                                            ArrayRef<Source> sources) HWY_ATTR {
+    Pack sum(0);
+    for (const Source& source : sources) {
+      const Mask won = at.load(winners + from + source.offset) == Pack(source.value);
+      sum = sum + select(won, at.load(in + from + source.offset), Pack(0));
+    }
+    at.store(out + to, sum);
+  };
+  gather_pixels(dx, dy, rows, columns, std::plus(), pixel);
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -111,7 +141,8 @@ AxisMap tap_map(const WindowAxis& axis, int64_t input_size, int64_t output_size,
   for (int64_t output = 0; output < output_size; ++output) {
     auto& terms = map.outputs.emplace_back();
     const Span taps = axis.taps_inside(output, input_size);
-    for (int64_t t = taps.begin; t < taps.end; ++t) terms.push_back({axis.input_of(output, t), static_cast<double>(t * scale)});
+    for (int64_t t = taps.begin; t < taps.end; ++t)
+      terms.push_back({axis.input_of(output, t), static_cast<double>(t * scale)});
   }
   return map;
 }
@@ -124,15 +155,17 @@ std::pair<AxisMap, AxisMap> tap_maps(const Window& window, const Tensor& input, 
 void max_pool_kernel(op::TensorPair& out, const Tensor& input, const Window& window) {
   write_staged(std::get<0>(out), MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
     const auto [rows, columns] = tap_maps(window, input, y);
-    HWY_DYNAMIC_DISPATCH(maxima)(Images(y), elements<int32_t>(std::get<1>(out)), Images(channels_last(input)), rows, columns);
+    HWY_DYNAMIC_DISPATCH(maxima)(Images(y), elements<int32_t>(std::get<1>(out)), Images(channels_last(input)),
+                                 rows, columns);
   });
 }
 
-void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& winner, IntArrayRef /*input_sizes*/,
-                              const Window& window) {
+void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& winner,
+                              IntArrayRef /*input_sizes*/, const Window& window) {
   write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dx) {
     const auto [rows, columns] = tap_maps(window, dx, grad);
-    HWY_DYNAMIC_DISPATCH(route_to_winners)(Images(dx), Images(channels_last(grad)), elements<int32_t>(channels_last(winner, kInt32)),
+    HWY_DYNAMIC_DISPATCH(route_to_winners)(Images(dx), Images(channels_last(grad)),
+                                           elements<int32_t>(channels_last(winner, kInt32)),
                                            rows.transposed(), columns.transposed());
   });
 }

@@ -35,8 +35,9 @@ void integer_gemm(const Product<int64_t>& p) {
 template <class T>
 void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& bias) {
   const auto product_of = [&](const Tensor& left, const Tensor& right) {
-    return Product<T>{a.dim() == 3 ? a.size(0) : 1, a.size(-2),     b.size(-1),       a.size(-1), matrices_of<T>(left),
-                      matrices_of<T>(right),        elements<T>(c), elements<T>(bias)};
+    return Product<T>{
+        a.dim() == 3 ? a.size(0) : 1, a.size(-2),     b.size(-1),       a.size(-1), matrices_of<T>(left),
+        matrices_of<T>(right),        elements<T>(c), elements<T>(bias)};
   };
   const Product<T> product = product_of(a, b);
   if constexpr (std::is_same_v<T, int64_t>) {
@@ -50,10 +51,12 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
 }
 
 void product_kernel(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  if (a.size(-1) == 0) return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
+  if (a.size(-1) == 0)
+    return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
   const Dtype dtype = detail::widened(out.dtype());
   write_staged(out, MemoryFormat::Contiguous, dtype, [&](const Tensor& c) {
-    detail::visit_widened(dtype, [&]<class T>() { multiply<T>(c, a.to(dtype), b.to(dtype), contiguous(bias, dtype)); });
+    detail::visit_widened(
+        dtype, [&]<class T>() { multiply<T>(c, a.to(dtype), b.to(dtype), contiguous(bias, dtype)); });
   });
 }
 
@@ -61,7 +64,8 @@ void plain_kernel(Tensor& out, const Tensor& a, const Tensor& b) { product_kerne
 
 void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
   if (out.numel() == 0) return;
-  const Tensor rows = input.dim() == 2 ? input : input.reshape({out.numel() / weight.size(0), weight.size(1)});
+  const Tensor rows =
+      input.dim() == 2 ? input : input.reshape({out.numel() / weight.size(0), weight.size(1)});
   product_kernel(out, rows, weight.t(), bias);
 }
 

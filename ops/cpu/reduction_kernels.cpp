@@ -22,7 +22,8 @@ template <int kSign>
 struct Extreme {
   template <class T>
   static bool beats(T challenger, T best) {
-    return (kSign > 0 ? challenger > best : challenger < best) | (challenger != challenger);  // NOLINT(misc-redundant-expression)
+    return (kSign > 0 ? challenger > best : challenger < best) |
+           (challenger != challenger);  // NOLINT(misc-redundant-expression)
   }
   template <class T>
   static T combine(T a, T b) {
@@ -49,7 +50,8 @@ T reduce_row(const T* row, int64_t count) {
 }
 
 template <class Reducer, class T>
-void reduce_columns(T* __restrict results, const T* __restrict rows, int64_t count, int64_t stride, int64_t width) {
+void reduce_columns(T* __restrict results, const T* __restrict rows, int64_t count, int64_t stride,
+                    int64_t width) {
   std::copy_n(rows, width, results);
   for (int64_t r = 1; r < count; ++r) {
     for (int64_t c = 0; c < width; ++c) results[c] = Reducer::combine(results[c], rows[r * stride + c]);
@@ -116,7 +118,8 @@ void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddl
 
 template <class Reducer>
 void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
-  reduce(out, self, dims, detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; }));
+  reduce(out, self, dims,
+         detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; }));
 }
 
 template <class Reducer>

@@ -45,11 +45,14 @@ void softmax_row(float* y, const float* x, int64_t count, bool logarithm) {
     return weight;
   });
   const Pack factor(logarithm ? std::log(sum) : 1 / sum);
-  for_each_pack(count, [&](auto at) HWY_ATTR { at.store(y, logarithm ? at.load(x) - shift - factor : at.load(y) * factor); });
+  for_each_pack(count, [&](auto at) HWY_ATTR {
+    at.store(y, logarithm ? at.load(x) - shift - factor : at.load(y) * factor);
+  });
 }
 
 void softmax_backward_row(float* dx, const float* dy, const float* y, int64_t count, bool logarithm) {
-  const Pack sum(row_sum(count, [&](auto at) HWY_ATTR { return logarithm ? at.load(dy) : at.load(dy) * at.load(y); }));
+  const Pack sum(
+      row_sum(count, [&](auto at) HWY_ATTR { return logarithm ? at.load(dy) : at.load(dy) * at.load(y); }));
   for_each_pack(count, [&](auto at) HWY_ATTR {
     at.store(dx, logarithm ? at.load(dy) - exp(at.load(y)) * sum : (at.load(dy) - sum) * at.load(y));
   });
@@ -93,7 +96,8 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& output, int6
   const Tensor dy = contiguous(with_dim_last(grad, dim));
   const Tensor y = contiguous(with_dim_last(output, dim));
   for_each_row(out, dim, [&](float* dx, int64_t offset, int64_t length) {
-    HWY_DYNAMIC_DISPATCH(softmax_backward_row)(dx, elements(dy) + offset, elements(y) + offset, length, kLogarithm);
+    HWY_DYNAMIC_DISPATCH(softmax_backward_row)(dx, elements(dy) + offset, elements(y) + offset, length,
+                                               kLogarithm);
   });
 }
 

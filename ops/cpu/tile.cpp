@@ -76,8 +76,10 @@ void multiply(const Tile& tile) {
     return store_ragged(tile, spilled[0], kRows, kWidth * kLanes);
   }
   const int64_t column = tile.column;
-  if (tile.accumulate) each([&](int r, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.c[r] + column + j); });
-  if (tile.bias) each([&](int /*r*/, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.bias + column + j); });
+  if (tile.accumulate)
+    each([&](int r, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.c[r] + column + j); });
+  if (tile.bias)
+    each([&](int /*r*/, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.bias + column + j); });
   each([&](int r, int64_t j, Pack sum) HWY_ATTR { store(tile.c[r] + column + j, sum); });
 }
 
@@ -92,8 +94,12 @@ constexpr auto instance() -> void (*)(const Tile&) {
 
 template <int... kIndices>
 constexpr TileKernels all_instances(std::integer_sequence<int, kIndices...> /*rows*/) {
-  return {kLanes, kVectors * kLanes, kWideRows,
-          {{instance<kIndices + 1, 1>()...}, {instance<kIndices + 1, 2>()...}, {instance<kIndices + 1, 3>()...},
+  return {kLanes,
+          kVectors * kLanes,
+          kWideRows,
+          {{instance<kIndices + 1, 1>()...},
+           {instance<kIndices + 1, 2>()...},
+           {instance<kIndices + 1, 3>()...},
            {instance<kIndices + 1, 4>()...}}};
 }
 
@@ -104,7 +110,8 @@ const TileKernels* target_kernels() {
   return &kKernels;
 }
 
-void copy_rows(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t depth, int64_t columns) {
+void copy_rows(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t depth,
+               int64_t columns) {
   for (int64_t k = 0; k < depth; ++k, panel += width, b += depth_step) {
     for_each_pack(columns, [&](auto at) HWY_ATTR { store(panel + at.index, at.load(b)); });
   }
@@ -124,8 +131,8 @@ HWY_EXPORT(copy_rows);
 
 const TileKernels& tile_kernels() { return *HWY_DYNAMIC_DISPATCH(target_kernels)(); }
 
-void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t column_step, int64_t depth,
-                int64_t columns) {
+void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t column_step,
+                int64_t depth, int64_t columns) {
   if (column_step == 1) return HWY_DYNAMIC_DISPATCH(copy_rows)(panel, width, b, depth_step, depth, columns);
   if (columns < width) std::fill_n(panel, depth * width, 0.0F);
   if (depth_step == 1) return detail::transpose_block(panel, width, b, column_step, columns, depth);
@@ -134,11 +141,12 @@ void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step,
   }
 }
 
-void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step, int64_t column_step,
-                 int64_t depth, int64_t columns) {
+void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step,
+                 int64_t column_step, int64_t depth, int64_t columns) {
   for (int64_t first = 0; first < columns; first += kernels.panel_width) {
     const int64_t count = std::min(kernels.panel_width, columns - first);
-    pack_panel(panels + first * depth, kernels.padded(count), b + first * column_step, depth_step, column_step, depth, count);
+    pack_panel(panels + first * depth, kernels.padded(count), b + first * column_step, depth_step,
+               column_step, depth, count);
   }
 }
 

@@ -61,11 +61,11 @@ struct TileKernels {
 const TileKernels& tile_kernels();
 
 /// Copies `depth` rows of `columns` values, with any steps, to rows of a panel that are `width` long.
-void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t column_step, int64_t depth,
-                int64_t columns);
+void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t column_step,
+                int64_t depth, int64_t columns);
 
 /// Packs `columns` columns as consecutive panels: `depth * kernels.padded(columns)` floats.
-void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step, int64_t column_step,
-                 int64_t depth, int64_t columns);
+void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step,
+                 int64_t column_step, int64_t depth, int64_t columns);
 
 }  // namespace tenon::cpu

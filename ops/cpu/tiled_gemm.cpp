@@ -7,16 +7,18 @@
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t kMaxDepth = 256;         // of a block of k: a tile's rows of A stay in L1
-constexpr int64_t kBlockColumns = 256;     // with kMaxDepth, a block of B stays in L2
-constexpr int64_t kBlockRows = 48;         // a multiple of each tile's height
-constexpr int64_t kFewRows = 128;          // up to here, a task takes all rows
+constexpr int64_t kMaxDepth = 256;          // of a block of k: a tile's rows of A stay in L1
+constexpr int64_t kBlockColumns = 256;      // with kMaxDepth, a block of B stays in L2
+constexpr int64_t kBlockRows = 48;          // a multiple of each tile's height
+constexpr int64_t kFewRows = 128;           // up to here, a task takes all rows
 constexpr int64_t kTaskProducts = 100'000;  // multiply-adds worth handing to another thread
 
 class TiledGemm {
  public:
   explicit TiledGemm(const Product<float>& product)
-      : p_(product), depth_(ceil_div(p_.k, ceil_div(p_.k, kMaxDepth))), transposed_a_(p_.a.row_step == 1 && p_.a.column_step > kBlockRows) {}
+      : p_(product),
+        depth_(ceil_div(p_.k, ceil_div(p_.k, kMaxDepth))),
+        transposed_a_(p_.a.row_step == 1 && p_.a.column_step > kBlockRows) {}
 
   // Each task packs its own columns of B just before it uses them, for all the rows.
   void run_by_columns() const {
@@ -42,30 +44,39 @@ class TiledGemm {
     const int64_t b_count = p_.b.batch_step == 0 ? 1 : p_.batch;
     const Tensor packed = detail::allocate({b_count, p_.k, padded_n}, kFloat32);
     const auto panels_of = [&](const Block& block) {
-      return elements(packed) + (block.batch % b_count * p_.k + block.k) * padded_n + block.column * block.depth;
+      return elements(packed) + (block.batch % b_count * p_.k + block.k) * padded_n +
+             block.column * block.depth;
     };
 
     const int64_t width = kernels_.panel_width;
     const int64_t panels = ceil_div(p_.n, width);
     const int64_t layers = ceil_div(p_.k, depth_);
-    parallel_for(0, b_count * layers * panels, kTaskElements / (depth_ * width), [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t column = task % panels * width;
-        Block block{task / panels / layers, 0, 0, column, std::min(width, p_.n - column), task / panels % layers * depth_, 0};
-        next_depth(block);
-        pack_b(panels_of(block), block);
-      }
-    });
+    parallel_for(
+        0, b_count * layers * panels, kTaskElements / (depth_ * width), [&](int64_t begin, int64_t end) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t column = task % panels * width;
+            Block block{task / panels / layers,          0, 0, column, std::min(width, p_.n - column),
+                        task / panels % layers * depth_, 0};
+            next_depth(block);
+            pack_b(panels_of(block), block);
+          }
+        });
 
     const int64_t row_blocks = ceil_div(p_.m, kBlockRows);
     const int64_t column_blocks = ceil_div(p_.n, kBlockColumns);
     const int64_t grain = kTaskProducts / (std::min(p_.m, kBlockRows) * std::min(p_.n, kBlockColumns) * p_.k);
     parallel_for(0, p_.batch * column_blocks * row_blocks, grain, [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t row = task % row_blocks * kBlockRows;
-        const int64_t column = task / row_blocks % column_blocks * kBlockColumns;
-        Block block{task / row_blocks / column_blocks, row, std::min(kBlockRows, p_.m - row), column,
-                    std::min(kBlockColumns, p_.n - column), 0, 0};
+        // In C's own order, so that a thread gets the rows that it also gets in the next kernel.
+        const int64_t row = task / column_blocks % row_blocks * kBlockRows;
+        const int64_t column = task % column_blocks * kBlockColumns;
+        Block block{task / row_blocks / column_blocks,
+                    row,
+                    std::min(kBlockRows, p_.m - row),
+                    column,
+                    std::min(kBlockColumns, p_.n - column),
+                    0,
+                    0};
         while (next_depth(block)) multiply_rows(block, panels_of(block));
       }
     });
@@ -92,8 +103,8 @@ class TiledGemm {
   }
 
   void pack_b(float* panels, const Block& block) const {
-    pack_panels(kernels_, panels, p_.b.at(block.batch, block.k, block.column), p_.b.row_step, p_.b.column_step, block.depth,
-                block.columns);
+    pack_panels(kernels_, panels, p_.b.at(block.batch, block.k, block.column), p_.b.row_step,
+                p_.b.column_step, block.depth, block.columns);
   }
 
   // Read in place, a transposed A would touch a new page at every k, so its block is copied first.
@@ -105,7 +116,8 @@ class TiledGemm {
     multiply(block, copy, 1, kBlockRows, panels);
   }
 
-  void multiply(const Block& block, const float* a, int64_t row_step, int64_t depth_step, const float* panels) const {
+  void multiply(const Block& block, const float* a, int64_t row_step, int64_t depth_step,
+                const float* panels) const {
     static constexpr int64_t kOneSegment = 0;
     Tile tile;
     tile.a_step = depth_step;

@@ -1,4 +1,5 @@
-// The filters' gradient. A tile's rows are consecutive (r, s, c), its columns filters, and k runs over pixels.
+// The filters' gradient. A tile's rows are consecutive (r, s, c), its columns filters, and k runs over
+// pixels.
 //
 // The gradient is small and the sum long. So it is cut by filters first, and then the pixels into just enough
 // chunks, by the shape alone, for many threads; the chunks' partial sums are added in order.
@@ -11,13 +12,14 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kWantedTasks = 32;
-constexpr int64_t kBandFloats = 4096;       // of the packed output gradient: it stays in L1
-constexpr int64_t kBlockRows = 1152;        // of a task's part of the gradient; a multiple of each tile's height
+constexpr int64_t kBandFloats = 4096;  // of the packed output gradient: it stays in L1
+constexpr int64_t kBlockRows = 1152;   // of a task's part of the gradient; a multiple of each tile's height
 constexpr int64_t kTaskProducts = 1 << 18;  // multiply-adds worth a chunk of their own
 
 class WeightGradient {
  public:
-  WeightGradient(const Images& result, const Images& output_grad, const Images& input, const Window& window, int64_t groups)
+  WeightGradient(const Images& result, const Images& output_grad, const Images& input, const Window& window,
+                 int64_t groups)
       : result_(result),
         grad_(output_grad),
         input_(input),
@@ -31,7 +33,8 @@ class WeightGradient {
     band_ = ceil_div(grad_.height, ceil_div(grad_.height * grad_.width * width, kBandFloats));
     bands_ = ceil_div(grad_.height, band_);
     const int64_t products = grad_.count * grad_.height * grad_.width * std::min(rows_, kBlockRows) * width;
-    chunks_ = std::min({ceil_div(kWantedTasks, parts_), grad_.count * bands_, ceil_div(products, kTaskProducts)});
+    chunks_ =
+        std::min({ceil_div(kWantedTasks, parts_), grad_.count * bands_, ceil_div(products, kTaskProducts)});
     part_floats_ = std::min(rows_, kBlockRows) * width;
     partial_ = detail::allocate({chunks_, parts_, part_floats_}, kFloat32);
   }
@@ -58,10 +61,16 @@ class WeightGradient {
     const int64_t filter = index / row_blocks_ % panels_ * kernels_.panel_width;
     const int64_t count = std::min(kernels_.panel_width, filters_ - filter);
     const int64_t row = index % row_blocks_ * kBlockRows;
-    return {group, group * filters_ + filter, count, kernels_.padded(count), {row, std::min(row + kBlockRows, rows_)}};
+    return {group,
+            group * filters_ + filter,
+            count,
+            kernels_.padded(count),
+            {row, std::min(row + kBlockRows, rows_)}};
   }
 
-  float* sums_of(int64_t chunk, int64_t part) const { return elements(partial_) + (chunk * parts_ + part) * part_floats_; }
+  float* sums_of(int64_t chunk, int64_t part) const {
+    return elements(partial_) + (chunk * parts_ + part) * part_floats_;
+  }
 
   void sum_chunk(int64_t chunk, int64_t index) const {
     const Part part = part_at(index);
@@ -69,7 +78,8 @@ class WeightGradient {
     const int64_t first = strips * chunk / chunks_;
     for (int64_t strip = first; strip < strips * (chunk + 1) / chunks_; ++strip) {
       const int64_t row = strip % bands_ * band_;
-      sum_band(sums_of(chunk, index), strip > first, part, strip / bands_, {row, std::min(row + band_, grad_.height)});
+      sum_band(sums_of(chunk, index), strip > first, part, strip / bands_,
+               {row, std::min(row + band_, grad_.height)});
     }
   }
 
@@ -78,15 +88,19 @@ class WeightGradient {
       return Span{axis.input_of(outputs.begin, 0), axis.input_of(outputs.end - 1, axis.taps - 1) + 1};
     };
     const int64_t channels = result_.channels;
-    const Region region{image, inputs_of(window_.rows, band), inputs_of(window_.columns, {0, grad_.width}),
+    const Region region{image,
+                        inputs_of(window_.rows, band),
+                        inputs_of(window_.columns, {0, grad_.width}),
                         {part.group * channels, (part.group + 1) * channels}};
     const int64_t pixels = band.size() * grad_.width;
     float* panel = task_scratch(pixels * part.width + region.floats());
-    pack_panel(panel, part.width, grad_.pixel(image, band.begin, 0) + part.first_filter, grad_.channels, 1, pixels, part.filters);
+    pack_panel(panel, part.width, grad_.pixel(image, band.begin, 0) + part.first_filter, grad_.channels, 1,
+               pixels, part.filters);
     const RegionView view = view_region(input_, region, panel + pixels * part.width);
 
     detail::SmallVector<int64_t, 32> segments;
-    for (int64_t row = 0; row < band.size(); ++row) segments.push_back(row * window_.rows.stride * view.row_step);
+    for (int64_t row = 0; row < band.size(); ++row)
+      segments.push_back(row * window_.rows.stride * view.row_step);
     Tile tile;
     tile.a_step = window_.columns.stride * view.pixel_step;
     tile.segments = segments.data();
@@ -118,8 +132,8 @@ class WeightGradient {
       const float* addend = sums_of(chunk, index);
       for (int64_t i = 0; i < count; ++i) total[i] += addend[i];
     }
-    detail::transpose_block(result_.data + part.first_filter * rows_ + part.rows.begin, rows_, total, part.width,
-                            part.rows.size(), part.filters);
+    detail::transpose_block(result_.data + part.first_filter * rows_ + part.rows.begin, rows_, total,
+                            part.width, part.rows.size(), part.filters);
   }
 
   const TileKernels& kernels_ = tile_kernels();
@@ -141,8 +155,8 @@ class WeightGradient {
 
 }  // namespace
 
-void convolve_weight_grad(const Images& filter_grad, const Images& output_grad, const Images& input, const Window& window,
-                          int64_t groups) {
+void convolve_weight_grad(const Images& filter_grad, const Images& output_grad, const Images& input,
+                          const Window& window, int64_t groups) {
   WeightGradient(filter_grad, output_grad, input, window, groups).run();
 }
 

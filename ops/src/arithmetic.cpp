@@ -14,9 +14,10 @@ TensorSpec promoted_shape(const Tensor& a, const Tensor& b) {
 
 TensorSpec add_shape(const Tensor& a, const Tensor& b, const Scalar& alpha) {
   TensorSpec spec = promoted_shape(a, b);
-  TENON_CHECK(!alpha.isFloatingPoint() || is_floating_point(spec.dtype), "alpha must be an integer for {}, got {}",
-              spec.dtype, alpha);
-  TENON_CHECK(!alpha.isBoolean() || spec.dtype == kBool, "alpha can be a bool only for bools, not for {}", spec.dtype);
+  TENON_CHECK(!alpha.isFloatingPoint() || is_floating_point(spec.dtype),
+              "alpha must be an integer for {}, got {}", spec.dtype, alpha);
+  TENON_CHECK(!alpha.isBoolean() || spec.dtype == kBool, "alpha can be a bool only for bools, not for {}",
+              spec.dtype);
   return spec;
 }
 
@@ -33,22 +34,22 @@ void declare_sums() {
       .arguments = {"self", "other", "alpha"},
       .traits = {.pointwise = true},
       .shape = add_shape,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/, const Scalar& alpha) {
-        return add_gradient(alpha.toDouble());
-      },
+      .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/,
+                     const Scalar& alpha) { return add_gradient(alpha.toDouble()); },
   });
   op::sub.declare({
       .name = "tenon::sub",
       .arguments = {"self", "other", "alpha"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& a, const Tensor& b, const Scalar& alpha) {
-        TENON_CHECK(a.dtype() != kBool && b.dtype() != kBool, "it is not defined for bools; use logical_not or ne");
-        return add_shape(a, b, alpha);
-      },
+      .shape =
+          [](const Tensor& a, const Tensor& b, const Scalar& alpha) {
+            TENON_CHECK(a.dtype() != kBool && b.dtype() != kBool,
+                        "it is not defined for bools; use logical_not or ne");
+            return add_shape(a, b, alpha);
+          },
       .reference = [](const Tensor& a, const Tensor& b, const Scalar& alpha) { return a.add(b, -alpha); },
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/, const Scalar& alpha) {
-        return add_gradient(-alpha.toDouble());
-      },
+      .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/,
+                     const Scalar& alpha) { return add_gradient(-alpha.toDouble()); },
   });
 }
 
@@ -58,25 +59,28 @@ void declare_factors() {
       .arguments = {"self", "other"},
       .traits = {.pointwise = true},
       .shape = promoted_shape,
-      .gradient = [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-        return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
-          if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
-          if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
-        };
-      },
+      .gradient =
+          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
+            return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
+              if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
+            };
+          },
   });
   op::div.declare({
       .name = "tenon::div",
       .arguments = {"self", "other"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& a, const Tensor& b) { return pointwise_spec({&a, &b}, real_dtype(result_type(a, b))); },
-      .gradient = [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-        return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
-          if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
-          // Dividing twice avoids the overflow of b squared.
-          if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
-        };
-      },
+      .shape = [](const Tensor& a,
+                  const Tensor& b) { return pointwise_spec({&a, &b}, real_dtype(result_type(a, b))); },
+      .gradient =
+          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
+            return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
+              // Dividing twice avoids the overflow of b squared.
+              if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
+            };
+          },
   });
 }
 
@@ -97,40 +101,45 @@ void declare_powers() {
       .name = "tenon::pow",
       .arguments = {"self", "exponent"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& a, const Tensor& b) {
-        TENON_CHECK(result_type(a, b) != kBool, "it is not defined for two bools");
-        return promoted_shape(a, b);
-      },
-      .gradient = [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-        return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
-          const Tensor& grad = pass.grad();
-          const Tensor base = pass[a].to(grad.dtype());
-          const Tensor power = pass[b].to(grad.dtype());
-          // The masks give the limits where the formulas meet 0 times infinity.
-          if (pass.needs(0)) pass.set(0, where(power == 0, 0, grad * (power * base.pow(power - 1))));
-          if (pass.needs(1)) {
-            pass.set(1, grad * where(logical_and(base == 0, power >= 0), 0, base.pow(power) * base.log()));
-          }
-        };
-      },
+      .shape =
+          [](const Tensor& a, const Tensor& b) {
+            TENON_CHECK(result_type(a, b) != kBool, "it is not defined for two bools");
+            return promoted_shape(a, b);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
+            return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
+              const Tensor& grad = pass.grad();
+              const Tensor base = pass[a].to(grad.dtype());
+              const Tensor power = pass[b].to(grad.dtype());
+              // The masks give the limits where the formulas meet 0 times infinity.
+              if (pass.needs(0)) pass.set(0, where(power == 0, 0, grad * (power * base.pow(power - 1))));
+              if (pass.needs(1)) {
+                pass.set(1,
+                         grad * where(logical_and(base == 0, power >= 0), 0, base.pow(power) * base.log()));
+              }
+            };
+          },
   });
   pow_scalar_op.declare({
       .name = "tenon::pow_scalar",
       .arguments = {"self", "exponent"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& self, const Scalar& exponent) {
-        const Dtype dtype = result_type(self, exponent);
-        TENON_CHECK(is_floating_point(dtype) || exponent.toDouble() >= 0,
-                    "integers cannot be raised to a negative integer power, got {}", exponent);
-        return pointwise_spec(&self, dtype);
-      },
+      .shape =
+          [](const Tensor& self, const Scalar& exponent) {
+            const Dtype dtype = result_type(self, exponent);
+            TENON_CHECK(is_floating_point(dtype) || exponent.toDouble() >= 0,
+                        "integers cannot be raised to a negative integer power, got {}", exponent);
+            return pointwise_spec(&self, dtype);
+          },
       .reference = pow_scalar_reference,
-      .gradient = [](Recorder& recorder, const Tensor& self, const Scalar& exponent) {
-        return [base = recorder.save(self), power = exponent.toDouble()](BackwardPass& pass) {
-          if (power == 0) return pass.set(0, zeros_like(pass.grad()));
-          pass.set(0, pass.grad() * ((power == 2 ? pass[base] : pass[base].pow(power - 1)) * power));
-        };
-      },
+      .gradient =
+          [](Recorder& recorder, const Tensor& self, const Scalar& exponent) {
+            return [base = recorder.save(self), power = exponent.toDouble()](BackwardPass& pass) {
+              if (power == 0) return pass.set(0, zeros_like(pass.grad()));
+              pass.set(0, pass.grad() * ((power == 2 ? pass[base] : pass[base].pow(power - 1)) * power));
+            };
+          },
   });
 }
 
@@ -142,24 +151,30 @@ void declare_arithmetic() {
   declare_powers();
 }
 
-#define TENON_DEFINE_SUM(name)                                                                                    \
-  Tensor Tensor::name(const Tensor& other, const Scalar& alpha) const { return op::name(*this, other, alpha); }   \
-  Tensor Tensor::name(const Scalar& other, const Scalar& alpha) const { return name(wrap_number(other), alpha); } \
-  Tensor& Tensor::name##_(const Tensor& other, const Scalar& alpha) const {                                       \
-    op::name.in_place(*this, other, alpha);                                                                       \
-    return self();                                                                                                \
-  }                                                                                                               \
-  Tensor& Tensor::name##_(const Scalar& other, const Scalar& alpha) const { return name##_(wrap_number(other), alpha); }
+#define TENON_DEFINE_SUM(name)                                              \
+  Tensor Tensor::name(const Tensor& other, const Scalar& alpha) const {     \
+    return op::name(*this, other, alpha);                                   \
+  }                                                                         \
+  Tensor Tensor::name(const Scalar& other, const Scalar& alpha) const {     \
+    return name(wrap_number(other), alpha);                                 \
+  }                                                                         \
+  Tensor& Tensor::name##_(const Tensor& other, const Scalar& alpha) const { \
+    op::name.in_place(*this, other, alpha);                                 \
+    return self();                                                          \
+  }                                                                         \
+  Tensor& Tensor::name##_(const Scalar& other, const Scalar& alpha) const { \
+    return name##_(wrap_number(other), alpha);                              \
+  }
 TENON_DEFINE_SUM(add)
 TENON_DEFINE_SUM(sub)
 
-#define TENON_DEFINE_BINARY(name, Formula)                                              \
-  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }     \
-  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); }   \
-  Tensor& Tensor::name##_(const Tensor& other) const {                                  \
-    op::name.in_place(*this, other);                                                    \
-    return self();                                                                      \
-  }                                                                                     \
+#define TENON_DEFINE_BINARY(name, Formula)                                            \
+  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }   \
+  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); } \
+  Tensor& Tensor::name##_(const Tensor& other) const {                                \
+    op::name.in_place(*this, other);                                                  \
+    return self();                                                                    \
+  }                                                                                   \
   Tensor& Tensor::name##_(const Scalar& other) const { return name##_(wrap_number(other)); }
 TENON_DEFINE_BINARY(mul, )
 TENON_DEFINE_BINARY(div, )

@@ -30,13 +30,15 @@ void add_through(const Tensor& memory, const Tensor& values, Layout layout) {
   layout.sizes.erase(dim);
   layout.strides.erase(dim);
   if (stride == 0) return add_through(memory, values.sum(dim), layout);
-  for (int64_t i = 0; i < values.size(dim); ++i, layout.offset += stride) add_through(memory, values.select(dim, i), layout);
+  for (int64_t i = 0; i < values.size(dim); ++i, layout.offset += stride)
+    add_through(memory, values.select(dim, i), layout);
 }
 
 }  // namespace
 
 Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const Layout& view) {
-  if (gradient.numel() == 0 || detail::checked_numel(input.sizes) == 0) return gradient.new_zeros(input.sizes);
+  if (gradient.numel() == 0 || detail::checked_numel(input.sizes) == 0)
+    return gradient.new_zeros(input.sizes);
   const int64_t begin = std::min(input.offset, view.offset);
   const int64_t end = std::max(input.offset + detail::checked_extent(input.sizes, input.strides),
                                view.offset + detail::checked_extent(view.sizes, view.strides));
@@ -58,15 +60,19 @@ void declare_as_strided() {
       .name = "tenon::as_strided",
       .arguments = {"self", "size", "stride", "storage_offset"},
       .traits = {.view = true},
-      .shape = [](const Tensor& self, IntArrayRef sizes, IntArrayRef strides, int64_t offset) {
-        detail::checked_extent(sizes, strides);
-        return TensorSpec{.sizes = sizes, .dtype = self.dtype(), .strides = strides, .storage_offset = offset};
-      },
-      .gradient = [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef sizes, IntArrayRef strides, int64_t offset) {
-        return [input = self.impl().layout, view = Layout{sizes, strides, offset}](BackwardPass& pass) {
-          pass.set(0, as_strided_gradient(pass.grad(), input, view));
-        };
-      },
+      .shape =
+          [](const Tensor& self, IntArrayRef sizes, IntArrayRef strides, int64_t offset) {
+            detail::checked_extent(sizes, strides);
+            return TensorSpec{
+                .sizes = sizes, .dtype = self.dtype(), .strides = strides, .storage_offset = offset};
+          },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef sizes, IntArrayRef strides,
+             int64_t offset) {
+            return [input = self.impl().layout, view = Layout{sizes, strides, offset}](BackwardPass& pass) {
+              pass.set(0, as_strided_gradient(pass.grad(), input, view));
+            };
+          },
   });
 }
 

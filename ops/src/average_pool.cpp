@@ -28,7 +28,8 @@ Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
 TensorSpec resample_shape(const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
   check_floating("input", input);
   TENON_CHECK(input.dim() == 4 && input.size(2) == rows.input_size && input.size(3) == columns.input_size,
-              "the maps take images of {}x{}, got shape {}", rows.input_size, columns.input_size, input.sizes());
+              "the maps take images of {}x{}, got shape {}", rows.input_size, columns.input_size,
+              input.sizes());
   return spec_in_format({input.size(0), input.size(1), std::ssize(rows.outputs), std::ssize(columns.outputs)},
                         input.dtype(), input.suggest_memory_format());
 }
@@ -53,7 +54,8 @@ AxisMap window_map(const WindowAxis& axis, int64_t input_size, int64_t output_si
 AxisMap adaptive_map(int64_t input_size, int64_t output_size) {
   AxisMap map{.input_size = input_size};
   for (int64_t output = 0; output < output_size; ++output) {
-    const Span inputs{output * input_size / output_size, detail::ceil_div((output + 1) * input_size, output_size)};
+    const Span inputs{output * input_size / output_size,
+                      detail::ceil_div((output + 1) * input_size, output_size)};
     add_average(map, inputs, inputs.size());
   }
   return map;
@@ -74,34 +76,38 @@ void declare_average_pool() {
       .name = "tenon::resample2d",
       .arguments = {"input", "rows", "columns"},
       .shape = resample_shape,
-      .reference = [](const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
-        return map_along(map_along(widen(input), 2, rows), 3, columns).to(input.dtype());
-      },
-      .gradient = [](Recorder& /*recorder*/, const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
-        return [rows = rows.transposed(), columns = columns.transposed(), format = input.suggest_memory_format()](BackwardPass& pass) {
-          // `to` also restrides a gradient of 1x1 images, which `contiguous` would find in both formats.
-          pass.set(0, op::resample2d(pass.grad().to(format), rows, columns));
-        };
-      },
+      .reference =
+          [](const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
+            return map_along(map_along(widen(input), 2, rows), 3, columns).to(input.dtype());
+          },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
+            return [rows = rows.transposed(), columns = columns.transposed(),
+                    format = input.suggest_memory_format()](BackwardPass& pass) {
+              // `to` also restrides a gradient of 1x1 images, which `contiguous` would find in both formats.
+              pass.set(0, op::resample2d(pass.grad().to(format), rows, columns));
+            };
+          },
   });
 }
 
-Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
-                  bool count_include_pad, std::optional<int64_t> divisor_override) {
+Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                  bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor_override) {
   return on_images("avg_pool2d", self, [&](const Tensor& images) {
     TENON_CHECK(divisor_override != 0, "the divisor must not be 0");
     const Window window = Window::for_pooling(kernel_size, stride, padding, 1, ceil_mode);
     const DimVector sizes = window.output_sizes(images.sizes());
     const std::optional<int64_t> undivided = divisor_override ? std::optional<int64_t>(1) : std::nullopt;
-    return op::resample2d(images, window_map(window.rows, images.size(2), sizes[2], count_include_pad, divisor_override),
-                          window_map(window.columns, images.size(3), sizes[3], count_include_pad, undivided));
+    return op::resample2d(
+        images, window_map(window.rows, images.size(2), sizes[2], count_include_pad, divisor_override),
+        window_map(window.columns, images.size(3), sizes[3], count_include_pad, undivided));
   });
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
   return on_images("adaptive_avg_pool2d", self, [&](const Tensor& images) {
-    TENON_CHECK(output_size.size() == 1 || output_size.size() == 2, "the output size must be one number or two, got {}",
-                output_size);
+    TENON_CHECK(output_size.size() == 1 || output_size.size() == 2,
+                "the output size must be one number or two, got {}", output_size);
     TENON_CHECK(images.size(2) > 0 && images.size(3) > 0, "the images are empty: shape {}", self.sizes());
     for (const int64_t size : output_size) {
       TENON_CHECK(size >= 0 && size <= INT32_MAX, "{} is not an output size", output_size);

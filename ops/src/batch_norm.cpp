@@ -15,9 +15,11 @@ void check_per_channel(const Tensor& input, std::initializer_list<std::pair<cons
   for (const auto& [name, tensor] : tensors) {
     if (!tensor.defined()) continue;
     TENON_CHECK(tensor.sizes() == IntArrayRef(input.size(1)),
-                "an input of shape {} has {} channels, but '{}' has shape {}", input.sizes(), input.size(1), name, tensor.sizes());
-    TENON_CHECK(tensor.device() == input.device(), "the tensors must be on one device, but 'input' is on {} and '{}' on {}",
-                input.device(), name, tensor.device());
+                "an input of shape {} has {} channels, but '{}' has shape {}", input.sizes(), input.size(1),
+                name, tensor.sizes());
+    TENON_CHECK(tensor.device() == input.device(),
+                "the tensors must be on one device, but 'input' is on {} and '{}' on {}", input.device(),
+                name, tensor.device());
     if (tensor.dtype() != detail::widened(input.dtype())) check_same_dtype("input", input, name, tensor);
   }
 }
@@ -27,7 +29,9 @@ TensorSpec output_spec(const Tensor& input) {
   return spec_in_format(input.sizes(), input.dtype(), input.suggest_memory_format());
 }
 
-TensorSpec channel_spec(const Tensor& input) { return {.sizes = {input.size(1)}, .dtype = detail::widened(input.dtype())}; }
+TensorSpec channel_spec(const Tensor& input) {
+  return {.sizes = {input.size(1)}, .dtype = detail::widened(input.dtype())};
+}
 
 DimVector all_but_channels(const Tensor& input) {
   DimVector dims = {0};
@@ -40,8 +44,8 @@ Tensor along_channels(const Tensor& values, const Tensor& input) {
   return widen(values).view(reduced_sizes(input.sizes(), all_but_channels(input), true));
 }
 
-Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
-                           const Optional& bias, double eps) {
+Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double eps) {
   Tensor scale = (widen(variance) + eps).rsqrt();
   if (weight.defined()) scale = scale * weight;
   const Tensor y = (widen(input) - along_channels(mean, input)) * along_channels(scale, input);
@@ -78,11 +82,13 @@ void declare_batch_norm() {
   op::batch_norm_inference.declare({
       .name = "tenon::batch_norm_inference",
       .arguments = {"input", "mean", "variance", "weight", "bias", "eps"},
-      .shape = [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
-                  const Optional& bias, double /*eps*/) {
-        check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-        return output_spec(input);
-      },
+      .shape =
+          [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
+             const Optional& bias, double /*eps*/) {
+            check_per_channel(input,
+                              {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+            return output_spec(input);
+          },
       .reference = inference_reference,
       .gradient = kThroughReference,
   });
@@ -91,38 +97,45 @@ void declare_batch_norm() {
   op::batch_norm_training.declare({
       .name = "tenon::batch_norm_training",
       .arguments = {"input", "weight", "bias", "eps"},
-      .shape = [](const Tensor& input, const Optional& weight, const Optional& bias, double /*eps*/) {
-        check_per_channel(input, {{"weight", weight}, {"bias", bias}});
-        return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
-      },
-      .reference = [](const Tensor& input, const Optional& weight, const Optional& bias, double eps) {
-        const auto [mean, variance] = batch_statistics(input);
-        return op::TensorTriple(inference_reference(input, mean, variance, weight, bias, eps), mean, variance);
-      },
-      .gradient = [](Recorder& recorder, const Tensor& input, const Optional& weight, const Optional& /*bias*/, double eps) {
-        recorder.mark_non_differentiable(1);
-        recorder.mark_non_differentiable(2);
-        return [x = recorder.save(input), w = recorder.save(weight), mean = recorder.save_output(1),
-                variance = recorder.save_output(2), eps](BackwardPass& pass) {
-          auto [dx, dw, db] = op::batch_norm_backward(pass.grad(), pass[x], pass[mean], pass[variance], pass[w], eps);
-          pass.set(0, std::move(dx));
-          pass.set(1, std::move(dw));
-          pass.set(2, std::move(db));
-        };
-      },
+      .shape =
+          [](const Tensor& input, const Optional& weight, const Optional& bias, double /*eps*/) {
+            check_per_channel(input, {{"weight", weight}, {"bias", bias}});
+            return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+          },
+      .reference =
+          [](const Tensor& input, const Optional& weight, const Optional& bias, double eps) {
+            const auto [mean, variance] = batch_statistics(input);
+            return op::TensorTriple(inference_reference(input, mean, variance, weight, bias, eps), mean,
+                                    variance);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Optional& weight, const Optional& /*bias*/,
+             double eps) {
+            recorder.mark_non_differentiable(1);
+            recorder.mark_non_differentiable(2);
+            return [x = recorder.save(input), w = recorder.save(weight), mean = recorder.save_output(1),
+                    variance = recorder.save_output(2), eps](BackwardPass& pass) {
+              auto [dx, dw, db] =
+                  op::batch_norm_backward(pass.grad(), pass[x], pass[mean], pass[variance], pass[w], eps);
+              pass.set(0, std::move(dx));
+              pass.set(1, std::move(dw));
+              pass.set(2, std::move(db));
+            };
+          },
   });
 
   // Gives the gradients of the input, the weight and the bias. `mean` and `variance` are the input's own.
   op::batch_norm_backward.declare({
       .name = "tenon::batch_norm_backward",
       .arguments = {"grad", "input", "mean", "variance", "weight", "eps"},
-      .shape = [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
-                  const Optional& weight, double /*eps*/) {
-        check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
-        check_same_dtype("grad", grad, "input", input);
-        check_sizes("grad", grad, input.sizes());
-        return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
-      },
+      .shape =
+          [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
+             const Optional& weight, double /*eps*/) {
+            check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
+            check_same_dtype("grad", grad, "input", input);
+            check_sizes("grad", grad, input.sizes());
+            return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+          },
       .reference = backward_reference,
       .gradient = kThroughReference,
   });
@@ -130,15 +143,19 @@ void declare_batch_norm() {
 
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const BatchNormFuncOptions& options) try {
-  check_per_channel(input, {{"running_mean", running_mean}, {"running_var", running_var},
-                            {"weight", options.weight}, {"bias", options.bias}});
+  check_per_channel(input, {{"running_mean", running_mean},
+                            {"running_var", running_var},
+                            {"weight", options.weight},
+                            {"bias", options.bias}});
   TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
   TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
               "the running statistics take no gradient, so they must not require one");
-  TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}", options.eps);
+  TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}",
+              options.eps);
   if (!options.training) {
     TENON_CHECK(running_mean.defined(), "outside training it needs running_mean and running_var");
-    return op::batch_norm_inference(input, running_mean, running_var, options.weight, options.bias, options.eps);
+    return op::batch_norm_inference(input, running_mean, running_var, options.weight, options.bias,
+                                    options.eps);
   }
   TENON_CHECK(input.numel() != input.size(1) || input.numel() == 0,
               "training needs more than one value for each channel, got an input of shape {}", input.sizes());

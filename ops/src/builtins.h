@@ -53,8 +53,10 @@ inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&)
 inline constinit Binary mm, bmm;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&)> linear;
 
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&, const Window&, int64_t)> conv2d;
-inline constinit Op<Tensor(const Tensor&, const Tensor&, IntArrayRef, const Window&, int64_t)> conv2d_input_grad;
+inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&, const Window&, int64_t)>
+    conv2d;
+inline constinit Op<Tensor(const Tensor&, const Tensor&, IntArrayRef, const Window&, int64_t)>
+    conv2d_input_grad;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const Window&, int64_t)> conv2d_weight_grad;
 inline constinit Op<TensorPair(const Tensor&, const Window&)> max_pool2d;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, IntArrayRef, const Window&)> max_pool2d_backward;
@@ -62,15 +64,18 @@ inline constinit Op<Tensor(const Tensor&, const AxisMap&, const AxisMap&)> resam
 
 inline constinit Op<TensorTriple(const Tensor&, const OptionalTensor&, const OptionalTensor&, double)>
     batch_norm_training;
-inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&, double)>
+inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                                 const OptionalTensor&, double)>
     batch_norm_backward;
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&, const OptionalTensor&, double)>
+inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&,
+                           const OptionalTensor&, double)>
     batch_norm_inference;
 
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, int64_t)> nll_terms;
 
 inline constinit Op<void(TensorList, TensorList, TensorList, const SgdStep&)> sgd_step;
-inline constinit Op<void(TensorList, TensorList, TensorList, TensorList, TensorList, const AdamStep&)> adam_step;
+inline constinit Op<void(TensorList, TensorList, TensorList, TensorList, TensorList, const AdamStep&)>
+    adam_step;
 
 }  // namespace op
 }  // namespace tenon

@@ -15,7 +15,8 @@ void add_kernel_everywhere(const Handle& handle, typename Handle::Kernel kernel)
 }
 
 bool is_in_format(const Tensor& tensor, MemoryFormat format) {
-  return format == MemoryFormat::Preserve || (tensor.suggest_memory_format() == format && tensor.is_contiguous(format));
+  return format == MemoryFormat::Preserve ||
+         (tensor.suggest_memory_format() == format && tensor.is_contiguous(format));
 }
 
 }  // namespace
@@ -33,13 +34,14 @@ void declare_conversions() {
       .name = "tenon::copy",
       .arguments = {"self", "src"},
       .traits = {.pointwise = true, .mixes_devices = true},
-      .shape = [](const Tensor& self, const Tensor& src) {
-        TENON_CHECK(detail::broadcasts_to(src.sizes(), self.sizes()), "shape {} does not broadcast to {}",
-                    src.sizes(), self.sizes());
-        TensorSpec spec = TensorSpec::like(self);
-        spec.device = self.device();
-        return spec;
-      },
+      .shape =
+          [](const Tensor& self, const Tensor& src) {
+            TENON_CHECK(detail::broadcasts_to(src.sizes(), self.sizes()), "shape {} does not broadcast to {}",
+                        src.sizes(), self.sizes());
+            TensorSpec spec = TensorSpec::like(self);
+            spec.device = self.device();
+            return spec;
+          },
       .gradient = overwrite_gradient,
   });
   add_kernel_everywhere(op::copy, [](Tensor& out, const Tensor& /*self*/, const Tensor& src) {
@@ -49,17 +51,18 @@ void declare_conversions() {
   op::convert.declare({
       .name = "tenon::to",
       .arguments = {"self", "device", "dtype", "memory_format"},
-      .shape = [](const Tensor& self, Device device, Dtype dtype, MemoryFormat format) {
-        TensorSpec spec = format == MemoryFormat::Preserve ? TensorSpec::like(self) : spec_in_format(self.sizes(), dtype, format);
-        spec.dtype = dtype;
-        spec.device = device;
-        return spec;
-      },
+      .shape =
+          [](const Tensor& self, Device device, Dtype dtype, MemoryFormat format) {
+            TensorSpec spec = format == MemoryFormat::Preserve ? TensorSpec::like(self)
+                                                               : spec_in_format(self.sizes(), dtype, format);
+            spec.dtype = dtype;
+            spec.device = device;
+            return spec;
+          },
       .gradient = [](const auto&...) { return [](BackwardPass& pass) { pass.set(0, pass.grad()); }; },
   });
-  add_kernel_everywhere(op::convert, [](Tensor& out, const Tensor& self, const auto&...) {
-    detail::copy_elements(out, self);
-  });
+  add_kernel_everywhere(
+      op::convert, [](Tensor& out, const Tensor& self, const auto&...) { detail::copy_elements(out, self); });
 
   op::fill.declare({
       .name = "tenon::fill",
@@ -75,10 +78,13 @@ void declare_conversions() {
 
 Tensor Tensor::to(TensorOptions options, bool /*non_blocking*/, bool copy,
                   std::optional<MemoryFormat> memory_format) const {
-  TENON_CHECK(!options.requires_grad(), "to: the options cannot ask for requires_grad; call requires_grad_()");
-  const Device target = named("to", [&] { return detail::resolve_device(options.device_opt().value_or(device())); });
+  TENON_CHECK(!options.requires_grad(),
+              "to: the options cannot ask for requires_grad; call requires_grad_()");
+  const Device target =
+      named("to", [&] { return detail::resolve_device(options.device_opt().value_or(device())); });
   const Dtype type = options.dtype_opt().value_or(dtype());
-  const MemoryFormat format = memory_format.value_or(options.memory_format_opt().value_or(MemoryFormat::Preserve));
+  const MemoryFormat format =
+      memory_format.value_or(options.memory_format_opt().value_or(MemoryFormat::Preserve));
   if (!copy && target == device() && type == dtype() && is_in_format(*this, format)) return *this;
   return op::convert(*this, target, type, format);
 }
@@ -88,7 +94,8 @@ Tensor Tensor::to(Device device, Dtype dtype, bool non_blocking, bool copy,
   return to(TensorOptions(dtype).device(device), non_blocking, copy, memory_format);
 }
 
-Tensor Tensor::to(const Tensor& other, bool non_blocking, bool copy, std::optional<MemoryFormat> memory_format) const {
+Tensor Tensor::to(const Tensor& other, bool non_blocking, bool copy,
+                  std::optional<MemoryFormat> memory_format) const {
   return to(other.options(), non_blocking, copy, memory_format);
 }
 

@@ -8,18 +8,21 @@ namespace tenon {
 namespace {
 
 MemoryFormat format_of(const Tensor& a, const Tensor& b) {
-  return a.suggest_memory_format() == MemoryFormat::ChannelsLast ? MemoryFormat::ChannelsLast : b.suggest_memory_format();
+  return a.suggest_memory_format() == MemoryFormat::ChannelsLast ? MemoryFormat::ChannelsLast
+                                                                 : b.suggest_memory_format();
 }
 
 DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Window& window, int64_t groups) {
   DimVector sizes = window.output_sizes(input);
-  TENON_CHECK(weight.size() == 4 && weight[2] == window.rows.taps && weight[3] == window.columns.taps && !window.ceil_mode,
+  TENON_CHECK(weight.size() == 4 && weight[2] == window.rows.taps && weight[3] == window.columns.taps &&
+                  !window.ceil_mode,
               "a weight of shape {} does not match the window", weight);
   TENON_CHECK(groups > 0 && weight[0] >= groups && weight[0] % groups == 0,
-              "the {} filters of a weight of shape {} do not divide into {} groups", weight[0], weight, groups);
+              "the {} filters of a weight of shape {} do not divide into {} groups", weight[0], weight,
+              groups);
   TENON_CHECK(input[1] == weight[1] * groups,
-              "a weight of shape {} with groups = {} takes {} channels, but the input has shape {}", weight, groups,
-              weight[1] * groups, input);
+              "a weight of shape {} with groups = {} takes {} channels, but the input has shape {}", weight,
+              groups, weight[1] * groups, input);
   sizes[1] = weight[0];
   return sizes;
 }
@@ -35,37 +38,48 @@ Tensor patches(const Tensor& input, const Window& window, int64_t groups) {
 }
 
 // [groups, filters, channels x taps]
-Tensor filter_matrix(const Tensor& weight, int64_t groups) { return widen(weight).flatten(1).unflatten(0, {groups, -1}); }
+Tensor filter_matrix(const Tensor& weight, int64_t groups) {
+  return widen(weight).flatten(1).unflatten(0, {groups, -1});
+}
 
 // [N, groups, filters, output pixels]
-Tensor output_matrix(const Tensor& grad, int64_t groups) { return widen(grad).flatten(2).unflatten(1, {groups, -1}); }
+Tensor output_matrix(const Tensor& grad, int64_t groups) {
+  return widen(grad).flatten(2).unflatten(1, {groups, -1});
+}
 
 void declare_forward() {
   op::conv2d.declare({
       .name = "tenon::conv2d",
       .arguments = {"input", "weight", "bias", "window", "groups"},
-      .shape = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window, int64_t groups) {
-        const DimVector sizes = checked_output_sizes(input.sizes(), weight.sizes(), window, groups);
-        check_same_dtype("input", input, "weight", weight);
-        check_same_dtype("input", input, "bias", bias);
-        check_sizes("bias", bias, weight.size(0));
-        return spec_in_format(sizes, input.dtype(), format_of(input, weight));
-      },
-      .reference = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window, int64_t groups) {
-        const Tensor y = matmul(filter_matrix(weight, groups), patches(input, window, groups))
-                             .reshape(checked_output_sizes(input.sizes(), weight.sizes(), window, groups));
-        return (bias.defined() ? y + widen(bias).view({-1, 1, 1}) : y).to(input.dtype());
-      },
-      .gradient = [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
-                     const Window& window, int64_t groups) {
-        return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight), format = format_of(input, weight), window,
-                groups](BackwardPass& pass) {
-          const Tensor grad = pass.grad().contiguous(format);
-          if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
-          if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[x], window, groups));
-          if (pass.needs(0)) pass.set(0, op::conv2d_input_grad(grad, pass[w], pass.input_sizes(0), window, groups));
-        };
-      },
+      .shape =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
+             int64_t groups) {
+            const DimVector sizes = checked_output_sizes(input.sizes(), weight.sizes(), window, groups);
+            check_same_dtype("input", input, "weight", weight);
+            check_same_dtype("input", input, "bias", bias);
+            check_sizes("bias", bias, weight.size(0));
+            return spec_in_format(sizes, input.dtype(), format_of(input, weight));
+          },
+      .reference =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
+             int64_t groups) {
+            const Tensor y =
+                matmul(filter_matrix(weight, groups), patches(input, window, groups))
+                    .reshape(checked_output_sizes(input.sizes(), weight.sizes(), window, groups));
+            return (bias.defined() ? y + widen(bias).view({-1, 1, 1}) : y).to(input.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+             const Window& window, int64_t groups) {
+            return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight),
+                    format = format_of(input, weight), window, groups](BackwardPass& pass) {
+              const Tensor grad = pass.grad().contiguous(format);
+              if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
+              if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[x], window, groups));
+              if (pass.needs(0))
+                pass.set(0, op::conv2d_input_grad(grad, pass[w], pass.input_sizes(0), window, groups));
+            };
+          },
   });
 }
 
@@ -73,27 +87,34 @@ void declare_input_grad() {
   op::conv2d_input_grad.declare({
       .name = "tenon::conv2d_input_grad",
       .arguments = {"grad", "weight", "input_size", "window", "groups"},
-      .shape = [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window, int64_t groups) {
-        check_sizes("grad", grad, checked_output_sizes(input_sizes, weight.sizes(), window, groups));
-        check_same_dtype("grad", grad, "weight", weight);
-        return spec_in_format(input_sizes, grad.dtype(), format_of(grad, weight));
-      },
-      .reference = [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window, int64_t groups) {
-        const Tensor by_tap = matmul(filter_matrix(weight, groups).mT(), output_matrix(grad, groups))
-                                  .reshape({input_sizes[0], input_sizes[1], window.taps(), grad.size(2), grad.size(3)});
-        const Tensor dx = by_tap.new_zeros(input_sizes);
-        for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-          inputs.add_(outputs(by_tap.select(2, tap)));
-        });
-        return dx.to(grad.dtype());
-      },
-      .gradient = [](Recorder& recorder, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
-                     const Window& window, int64_t groups) {
-        return [dy = recorder.save_for(1, grad), w = recorder.save_for(0, weight), window, groups](BackwardPass& pass) {
-          if (pass.needs(0)) pass.set(0, op::conv2d(pass.grad(), pass[w], {}, window, groups));
-          if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(pass[dy], pass.grad(), window, groups));
-        };
-      },
+      .shape =
+          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
+             int64_t groups) {
+            check_sizes("grad", grad, checked_output_sizes(input_sizes, weight.sizes(), window, groups));
+            check_same_dtype("grad", grad, "weight", weight);
+            return spec_in_format(input_sizes, grad.dtype(), format_of(grad, weight));
+          },
+      .reference =
+          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
+             int64_t groups) {
+            const Tensor by_tap =
+                matmul(filter_matrix(weight, groups).mT(), output_matrix(grad, groups))
+                    .reshape({input_sizes[0], input_sizes[1], window.taps(), grad.size(2), grad.size(3)});
+            const Tensor dx = by_tap.new_zeros(input_sizes);
+            for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
+              inputs.add_(outputs(by_tap.select(2, tap)));
+            });
+            return dx.to(grad.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
+             const Window& window, int64_t groups) {
+            return [dy = recorder.save_for(1, grad), w = recorder.save_for(0, weight), window,
+                    groups](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, op::conv2d(pass.grad(), pass[w], {}, window, groups));
+              if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(pass[dy], pass.grad(), window, groups));
+            };
+          },
   });
 }
 
@@ -105,22 +126,29 @@ void declare_weight_grad() {
   op::conv2d_weight_grad.declare({
       .name = "tenon::conv2d_weight_grad",
       .arguments = {"grad", "input", "window", "groups"},
-      .shape = [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-        const DimVector sizes = weight_sizes(grad, input, window, groups);
-        check_sizes("grad", grad, checked_output_sizes(input.sizes(), sizes, window, groups));
-        check_same_dtype("grad", grad, "input", input);
-        return spec_in_format(sizes, grad.dtype(), format_of(grad, input));
-      },
-      .reference = [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-        const Tensor by_image = matmul(output_matrix(grad, groups), patches(input, window, groups).mT());
-        return by_image.sum(0).reshape(weight_sizes(grad, input, window, groups)).to(grad.dtype());
-      },
-      .gradient = [](Recorder& recorder, const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-        return [dy = recorder.save_for(1, grad), x = recorder.save_for(0, input), window, groups](BackwardPass& pass) {
-          if (pass.needs(0)) pass.set(0, op::conv2d(pass[x], pass.grad(), {}, window, groups));
-          if (pass.needs(1)) pass.set(1, op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
-        };
-      },
+      .shape =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            const DimVector sizes = weight_sizes(grad, input, window, groups);
+            check_sizes("grad", grad, checked_output_sizes(input.sizes(), sizes, window, groups));
+            check_same_dtype("grad", grad, "input", input);
+            return spec_in_format(sizes, grad.dtype(), format_of(grad, input));
+          },
+      .reference =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            const Tensor by_image = matmul(output_matrix(grad, groups), patches(input, window, groups).mT());
+            return by_image.sum(0).reshape(weight_sizes(grad, input, window, groups)).to(grad.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& grad, const Tensor& input, const Window& window,
+             int64_t groups) {
+            return [dy = recorder.save_for(1, grad), x = recorder.save_for(0, input), window,
+                    groups](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, op::conv2d(pass[x], pass.grad(), {}, window, groups));
+              if (pass.needs(1))
+                pass.set(1,
+                         op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
+            };
+          },
   });
 }
 
@@ -145,19 +173,22 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
 }
 
 Tensor detail::conv2d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
-                                    IntArrayRef stride, std::string_view padding, IntArrayRef dilation, int64_t groups) {
+                                    IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
+                                    int64_t groups) {
   if (padding == "valid") return conv2d(input, weight, bias, stride, 0, dilation, groups);
   return on_images("conv2d", input, [&](const Tensor& images) {
     TENON_CHECK(padding == "same", "the padding must be 'valid' or 'same', got '{}'", padding);
     Window window = window_of(weight, stride, 0, dilation);
-    TENON_CHECK(window.rows.stride == 1 && window.columns.stride == 1, "padding 'same' needs stride 1, got {}", stride);
+    TENON_CHECK(window.rows.stride == 1 && window.columns.stride == 1,
+                "padding 'same' needs stride 1, got {}", stride);
     const int64_t rows = window.rows.reach() - 1;
     const int64_t columns = window.columns.reach() - 1;
     window.rows.padding = rows / 2;
     window.columns.padding = columns / 2;
     // An odd amount puts its extra row or column at the end.
     const bool even = rows % 2 == 0 && columns % 2 == 0;
-    return op::conv2d(even ? images : constant_pad_nd(images, {0, columns % 2, 0, rows % 2}), weight, bias, window, groups);
+    return op::conv2d(even ? images : constant_pad_nd(images, {0, columns % 2, 0, rows % 2}), weight, bias,
+                      window, groups);
   });
 }
 

@@ -27,7 +27,8 @@ TensorSpec cat_shape(TensorList tensors, int64_t dim) {
     dtype = promote_types(dtype, tensor.dtype());
     if (is_placeholder(tensor)) continue;
     if (tensor.dim() == model.dim()) sizes[dim] = tensor.size(dim);
-    TENON_CHECK(tensor.sizes() == sizes, "shapes {} and {} differ outside dimension {}", model.sizes(), tensor.sizes(), dim);
+    TENON_CHECK(tensor.sizes() == sizes, "shapes {} and {} differ outside dimension {}", model.sizes(),
+                tensor.sizes(), dim);
     total += sizes[dim];
     if (tensor.suggest_memory_format() != format) format = MemoryFormat::Contiguous;
   }
@@ -60,7 +61,8 @@ Backward cat_gradient(Recorder& /*recorder*/, TensorList tensors, int64_t dim) {
 
 TensorSpec pad_shape(const Tensor& self, IntArrayRef pad, const Scalar& /*value*/) {
   TENON_CHECK(pad.size() % 2 == 0 && std::ssize(pad) <= 2 * self.dim(),
-              "needs a pair of amounts for each of the last dimensions of shape {}, got {}", self.sizes(), pad);
+              "needs a pair of amounts for each of the last dimensions of shape {}, got {}", self.sizes(),
+              pad);
   DimVector sizes = self.sizes();
   for (size_t i = 0; i < pad.size(); i += 2) {
     int64_t& size = sizes[sizes.size() - 1 - i / 2];
@@ -72,11 +74,13 @@ TensorSpec pad_shape(const Tensor& self, IntArrayRef pad, const Scalar& /*value*
 }
 
 Tensor pad_reference(const Tensor& self, IntArrayRef pad, const Scalar& value) {
-  Tensor padded = empty(pad_shape(self, pad, value).sizes, self.options(), self.suggest_memory_format()).fill_(value);
+  Tensor padded =
+      empty(pad_shape(self, pad, value).sizes, self.options(), self.suggest_memory_format()).fill_(value);
   const auto inner = [&](Tensor tensor, int64_t sign) {
     for (int64_t i = 0; i < std::ssize(pad); i += 2) {
       const int64_t dim = -1 - i / 2;
-      tensor = tensor.slice(dim, std::max<int64_t>(sign * pad[i], 0), tensor.size(dim) - std::max<int64_t>(sign * pad[i + 1], 0));
+      tensor = tensor.slice(dim, std::max<int64_t>(sign * pad[i], 0),
+                            tensor.size(dim) - std::max<int64_t>(sign * pad[i + 1], 0));
     }
     return tensor;
   };
@@ -99,11 +103,12 @@ void declare_copies() {
       .arguments = {"self", "pad", "value"},
       .shape = pad_shape,
       .reference = pad_reference,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef pad, const Scalar& /*value*/) {
-        DimVector opposite = pad;
-        for (int64_t& amount : opposite) amount = -amount;
-        return [opposite](BackwardPass& pass) { pass.set(0, constant_pad_nd(pass.grad(), opposite)); };
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef pad, const Scalar& /*value*/) {
+            DimVector opposite = pad;
+            for (int64_t& amount : opposite) amount = -amount;
+            return [opposite](BackwardPass& pass) { pass.set(0, constant_pad_nd(pass.grad(), opposite)); };
+          },
   });
 }
 
@@ -121,6 +126,8 @@ Tensor stack(TensorList tensors, int64_t dim) {
   });
 }
 
-Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value) { return pad_op(self, pad, value); }
+Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value) {
+  return pad_op(self, pad, value);
+}
 
 }  // namespace tenon

@@ -15,7 +15,8 @@ Tensor with_grad_option(Tensor tensor, const TensorOptions& options) {
 }
 
 TensorOptions defaulting_to(const Tensor& model, const TensorOptions& options) {
-  return options.dtype(options.dtype_opt().value_or(model.dtype())).device(options.device_opt().value_or(model.device()));
+  return options.dtype(options.dtype_opt().value_or(model.dtype()))
+      .device(options.device_opt().value_or(model.device()));
 }
 
 Tensor filled(const char* name, IntArrayRef size, const Scalar& value, const TensorOptions& options) {
@@ -35,8 +36,8 @@ int64_t arange_count(const Scalar& start, const Scalar& end, const Scalar& step,
     return number.isFloatingPoint() ? number.toDouble() : static_cast<long double>(number.toLong());
   };
   const bool integers = !start.isFloatingPoint() && !end.isFloatingPoint() && !step.isFloatingPoint();
-  const long double steps =
-      integers ? (exact(end) - exact(start)) / exact(step) : (end.toDouble() - start.toDouble()) / step.toDouble();
+  const long double steps = integers ? (exact(end) - exact(start)) / exact(step)
+                                     : (end.toDouble() - start.toDouble()) / step.toDouble();
   TENON_CHECK(steps >= 0, "a step of {} does not lead from {} to {}", step, start, end);
   TENON_CHECK(steps < 0x1p59, "{} to {} by {} has too many elements", start, end, step);
   return static_cast<int64_t>(std::ceil(steps));
@@ -48,9 +49,11 @@ void declare_factories() {
   op::arange.declare({
       .name = "tenon::arange",
       .arguments = {"start", "end", "step", "device", "dtype"},
-      .shape = [](const Scalar& start, const Scalar& end, const Scalar& step, Device device, Dtype dtype) {
-        return TensorSpec{.sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
-      },
+      .shape =
+          [](const Scalar& start, const Scalar& end, const Scalar& step, Device device, Dtype dtype) {
+            return TensorSpec{
+                .sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
+          },
       .gradient = kNotDifferentiable,
   });
 }
@@ -61,8 +64,8 @@ detail::TensorData::TensorData(std::initializer_list<TensorData> rows) : sizes_{
   sizes_.append(first.sizes_);
   dtype_ = first.dtype_;
   for (const TensorData& row : rows) {
-    TENON_CHECK(IntArrayRef(row.sizes_) == first.sizes_, "tensor: the rows must have one shape, got {} and {}",
-                first.sizes_, row.sizes_);
+    TENON_CHECK(IntArrayRef(row.sizes_) == first.sizes_,
+                "tensor: the rows must have one shape, got {} and {}", first.sizes_, row.sizes_);
     dtype_ = promote_types(dtype_, row.dtype_);
     values_.insert(values_.end(), row.values_.begin(), row.values_.end());
   }
@@ -92,14 +95,17 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, std::functi
     const int64_t width = element_size(options.dtype());
     const int64_t size_bytes = detail::checked_extent(sizes, strides) * width;
     TENON_CHECK(data != nullptr || size_bytes == 0, "the pointer is null");
-    TENON_CHECK(reinterpret_cast<uintptr_t>(data) % width == 0, "the pointer is not aligned for {}", options.dtype());
+    TENON_CHECK(reinterpret_cast<uintptr_t>(data) % width == 0, "the pointer is not aligned for {}",
+                options.dtype());
     auto storage = detail::Ref<detail::Storage>::make(options.device(), size_bytes, data, std::move(deleter));
     return with_grad_option(
-        Tensor(detail::Ref<detail::TensorImpl>::make(std::move(storage), options.dtype(), sizes, strides, 0)), options);
+        Tensor(detail::Ref<detail::TensorImpl>::make(std::move(storage), options.dtype(), sizes, strides, 0)),
+        options);
   });
 }
 
-Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter, const TensorOptions& options) {
+Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter,
+                 const TensorOptions& options) {
   const MemoryFormat format = options.memory_format_opt().value_or(MemoryFormat::Contiguous);
   return from_blob(data, sizes, detail::strides_for(sizes, format), std::move(deleter), options);
 }
@@ -134,7 +140,8 @@ Tensor empty_like(const Tensor& self, const TensorOptions& options, std::optiona
   return empty_strided(self.sizes(), detail::dense_strides_like(self), defaulting_to(self, options));
 }
 
-Tensor full_like(const Tensor& self, const Scalar& value, const TensorOptions& options, std::optional<MemoryFormat> format) {
+Tensor full_like(const Tensor& self, const Scalar& value, const TensorOptions& options,
+                 std::optional<MemoryFormat> format) {
   Tensor tensor = empty_like(self, options, format);
   named("full_like", [&] { detail::fill_elements(tensor, value); });
   return tensor;

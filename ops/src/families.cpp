@@ -46,8 +46,10 @@ constinit const detail::GraphOps detail::graph_ops = {
     .copy = [](const Tensor& target, const Tensor& source) { target.copy_(source); },
     .sum_to = [](const Tensor& tensor, IntArrayRef sizes) { return tensor.sum_to_size(sizes); },
     .convert = [](const Tensor& tensor, Device device, Dtype dtype) { return tensor.to(device, dtype); },
-    .as_strided = [](const Tensor& tensor,
-                     const Layout& layout) { return tensor.as_strided(layout.sizes, layout.strides, layout.offset); },
+    .as_strided =
+        [](const Tensor& tensor, const Layout& layout) {
+          return tensor.as_strided(layout.sizes, layout.strides, layout.offset);
+        },
     .as_strided_gradient = as_strided_gradient,
 };
 

@@ -22,9 +22,10 @@ struct FormulaTraits {
 };
 
 // Every formula that is not unary.
-#define TENON_FOR_EACH_OTHER_FORMULA(X)                                                     \
-  X(, Add) X(, Sub) X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
-  TENON_FOR_EACH_COMPARISON(X)
+#define TENON_FOR_EACH_OTHER_FORMULA(X)                                                   \
+  X(, Add)                                                                                \
+  X(, Sub) X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
+      TENON_FOR_EACH_COMPARISON(X)
 
 enum class FormulaId : uint8_t {
 #define TENON_UNARY_IDS(name, Formula) Formula, Formula##Backward,
@@ -37,7 +38,8 @@ enum class FormulaId : uint8_t {
 // Expands to `make<Formula>(),` for each formula, in the order of FormulaId.
 #define TENON_MAKE_UNARY(name, Formula) make<Formula>(), make<BackwardOf<Formula>>(),
 #define TENON_MAKE_OTHER(name, Formula) make<Formula>(),
-#define TENON_MAKE_EACH_FORMULA TENON_FOR_EACH_UNARY_OP(TENON_MAKE_UNARY) TENON_FOR_EACH_OTHER_FORMULA(TENON_MAKE_OTHER)
+#define TENON_MAKE_EACH_FORMULA \
+  TENON_FOR_EACH_UNARY_OP(TENON_MAKE_UNARY) TENON_FOR_EACH_OTHER_FORMULA(TENON_MAKE_OTHER)
 
 namespace formula {
 

@@ -14,7 +14,8 @@ IntArrayRef sizes_or_one(const Tensor& tensor) {
 }
 
 void check_index_dtype(const Tensor& index) {
-  TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32, "the index must be int64 or int32, got {}", index.dtype());
+  TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32, "the index must be int64 or int32, got {}",
+              index.dtype());
 }
 
 // `index` must lie within `tensor`, except along `free_dim`.
@@ -25,15 +26,16 @@ void check_index_within(const Tensor& index, const char* name, const Tensor& ten
   const IntArrayRef limits = sizes_or_one(tensor);
   bool fits = sizes.size() == limits.size();
   for (int64_t d = 0; fits && d < std::ssize(sizes); ++d) fits = d == free_dim || sizes[d] <= limits[d];
-  TENON_CHECK(fits, "an index of shape {} must have the rank of '{}', of shape {}, and lie within it", index.sizes(), name,
-              tensor.sizes());
+  TENON_CHECK(fits, "an index of shape {} must have the rank of '{}', of shape {}, and lie within it",
+              index.sizes(), name, tensor.sizes());
 }
 
 TensorSpec index_select_shape(const Tensor& self, int64_t dim, const Tensor& index) {
   dim = wrap_dim(dim, self.dim());
   check_index_dtype(index);
   TENON_CHECK(index.dim() <= 1, "the index must be a vector, got shape {}", index.sizes());
-  TENON_CHECK(self.dim() > 0 || index.numel() == 1, "a tensor without dimensions takes one index, got {}", index.numel());
+  TENON_CHECK(self.dim() > 0 || index.numel() == 1, "a tensor without dimensions takes one index, got {}",
+              index.numel());
   TensorSpec spec{.sizes = self.sizes(), .dtype = self.dtype()};
   if (self.dim() > 0) spec.sizes[dim] = index.numel();
   return spec;
@@ -52,67 +54,81 @@ void declare_gather() {
   op::gather.declare({
       .name = "tenon::gather",
       .arguments = {"self", "dim", "index"},
-      .shape = [](const Tensor& self, int64_t dim, const Tensor& index) {
-        check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
-        return TensorSpec{.sizes = index.sizes(), .dtype = self.dtype()};
-      },
-      .gradient = [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
-        return [dim, index = recorder.save(index)](BackwardPass& pass) {
-          pass.set(0, pass.grad().new_zeros(pass.input_sizes(0)).scatter_add_(dim, pass[index], pass.grad()));
-        };
-      },
+      .shape =
+          [](const Tensor& self, int64_t dim, const Tensor& index) {
+            check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
+            return TensorSpec{.sizes = index.sizes(), .dtype = self.dtype()};
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
+            return [dim, index = recorder.save(index)](BackwardPass& pass) {
+              pass.set(
+                  0, pass.grad().new_zeros(pass.input_sizes(0)).scatter_add_(dim, pass[index], pass.grad()));
+            };
+          },
   });
 
   op::scatter_add.declare({
       .name = "tenon::scatter_add",
       .arguments = {"self", "dim", "index", "src"},
-      .shape = [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-        check_same_dtype("self", self, "src", src);
-        check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
-        check_index_within(index, "src", src, -1);
-        return TensorSpec::like(self);
-      },
-      .gradient = [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index, const Tensor& /*src*/) {
-        return [dim, index = recorder.save_for(2, index)](BackwardPass& pass) {
-          pass.set(0, pass.grad());
-          if (!pass.needs(2)) return;
-          // Elements of src beyond the index's shape were never read.
-          Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
-          const Tensor gathered = pass.grad().gather(dim, pass[index]);
-          Tensor read = gradient;
-          for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d) read = read.slice(d, 0, gathered.size(d));
-          if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
-          pass.set(2, std::move(gradient));
-        };
-      },
+      .shape =
+          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+            check_same_dtype("self", self, "src", src);
+            check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
+            check_index_within(index, "src", src, -1);
+            return TensorSpec::like(self);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index,
+             const Tensor& /*src*/) {
+            return [dim, index = recorder.save_for(2, index)](BackwardPass& pass) {
+              pass.set(0, pass.grad());
+              if (!pass.needs(2)) return;
+              // Elements of src beyond the index's shape were never read.
+              Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
+              const Tensor gathered = pass.grad().gather(dim, pass[index]);
+              Tensor read = gradient;
+              for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d)
+                read = read.slice(d, 0, gathered.size(d));
+              if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
+              pass.set(2, std::move(gradient));
+            };
+          },
   });
 
   op::index_select.declare({
       .name = "tenon::index_select",
       .arguments = {"self", "dim", "index"},
       .shape = index_select_shape,
-      .reference = [](const Tensor& self, int64_t dim, const Tensor& index) {
-        return self.gather(dim, index_along(index, dim, index_select_shape(self, dim, index).sizes));
-      },
-      .gradient = [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
-        return [dim, index = recorder.save(index)](BackwardPass& pass) {
-          pass.set(0, pass.grad().new_zeros(pass.input_sizes(0)).index_add(dim, pass[index], pass.grad()));
-        };
-      },
+      .reference =
+          [](const Tensor& self, int64_t dim, const Tensor& index) {
+            return self.gather(dim, index_along(index, dim, index_select_shape(self, dim, index).sizes));
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
+            return [dim, index = recorder.save(index)](BackwardPass& pass) {
+              pass.set(0,
+                       pass.grad().new_zeros(pass.input_sizes(0)).index_add(dim, pass[index], pass.grad()));
+            };
+          },
   });
 
   index_add_op.declare({
       .name = "tenon::index_add",
       .arguments = {"self", "dim", "index", "source", "alpha"},
-      .shape = [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& /*alpha*/) {
-        check_same_dtype("self", self, "source", source);
-        check_sizes("source", source, index_select_shape(self, dim, index).sizes);
-        return TensorSpec::like(self);
-      },
-      .reference = [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
-        const Tensor scaled = alpha.toDouble() == 1 ? source : (source * alpha).to(source.dtype());
-        return self.scatter_add(dim, index_along(index, dim, source.sizes()), scaled);
-      },
+      .shape =
+          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+             const Scalar& /*alpha*/) {
+            check_same_dtype("self", self, "source", source);
+            check_sizes("source", source, index_select_shape(self, dim, index).sizes);
+            return TensorSpec::like(self);
+          },
+      .reference =
+          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
+             const Scalar& alpha) {
+            const Tensor scaled = alpha.toDouble() == 1 ? source : (source * alpha).to(source.dtype());
+            return self.scatter_add(dim, index_along(index, dim, source.sizes()), scaled);
+          },
       .gradient = kThroughReference,
   });
 }
@@ -131,13 +147,16 @@ Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& src
   return self();
 }
 
-Tensor Tensor::index_select(int64_t dim, const Tensor& index) const { return op::index_select(*this, dim, index); }
+Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
+  return op::index_select(*this, dim, index);
+}
 
 Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) const {
   return index_add_op(*this, dim, index, source, alpha);
 }
 
-Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) const {
+Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
+                           const Scalar& alpha) const {
   index_add_op.in_place(*this, dim, index, source, alpha);
   return self();
 }

@@ -11,12 +11,15 @@ namespace tenon {
 namespace {
 
 // A copy, since the value may be a view of the input that is being nudged.
-Tensor flat_doubles(const Tensor& tensor) { return tensor.detach().to(kCPU, kFloat64, false, true).reshape({-1}); }
+Tensor flat_doubles(const Tensor& tensor) {
+  return tensor.detach().to(kCPU, kFloat64, false, true).reshape({-1});
+}
 
 // A view of one element, counted in row-major order.
 Tensor element(const Tensor& tensor, int64_t index) {
   int64_t offset = tensor.storage_offset();
-  for (int64_t d = tensor.dim(); d-- > 0; index /= tensor.size(d)) offset += index % tensor.size(d) * tensor.stride(d);
+  for (int64_t d = tensor.dim(); d-- > 0; index /= tensor.size(d))
+    offset += index % tensor.size(d) * tensor.stride(d);
   return tensor.detach().as_strided({}, {}, offset);
 }
 
@@ -81,7 +84,8 @@ GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>&
       TENON_CHECK(slopes.numel() == analytical.size(1), "nudging input {} changed the output's shape", k);
       const auto numerical = slopes.accessor<double, 1>();
       for (int64_t j = 0; j < numerical.size(0); ++j) {
-        double excess = std::abs(analytical[i][j] - numerical[j]) - options.atol - options.rtol * std::abs(numerical[j]);
+        double excess =
+            std::abs(analytical[i][j] - numerical[j]) - options.atol - options.rtol * std::abs(numerical[j]);
         if (std::isnan(excess)) excess = INFINITY;
         if (excess <= worst_excess) continue;
         worst_excess = excess;
@@ -106,7 +110,8 @@ GradcheckResult gradgradcheck(const GradcheckFunction& f, const std::vector<Tens
   extended.push_back(incoming);
   const auto all_gradients = [&](const std::vector<Tensor>& /*extended*/) {
     std::vector<Tensor> grads = autograd::grad({f(inputs)}, varied, {incoming}, true, true, true);
-    for (size_t i = 0; i < grads.size(); ++i) grads[i] = (grads[i].defined() ? grads[i] : zeros_like(varied[i])).flatten();
+    for (size_t i = 0; i < grads.size(); ++i)
+      grads[i] = (grads[i].defined() ? grads[i] : zeros_like(varied[i])).flatten();
     return cat(grads);
   };
   return gradcheck(all_gradients, extended, options);
@@ -115,11 +120,14 @@ GradcheckResult gradgradcheck(const GradcheckFunction& f, const std::vector<Tens
 }
 
 std::string to_string(const GradcheckResult& result) {
-  return detail::message("{}: worst at element {} of input {} and element {} of the output: analytical {}, numerical {}",
-                         {result.passed ? "passed" : "failed", result.input_element, result.input, result.output_element,
-                          result.analytical, result.numerical});
+  return detail::message(
+      "{}: worst at element {} of input {} and element {} of the output: analytical {}, numerical {}",
+      {result.passed ? "passed" : "failed", result.input_element, result.input, result.output_element,
+       result.analytical, result.numerical});
 }
 
-std::ostream& operator<<(std::ostream& out, const GradcheckResult& result) { return out << to_string(result); }
+std::ostream& operator<<(std::ostream& out, const GradcheckResult& result) {
+  return out << to_string(result);
+}
 
 }  // namespace tenon

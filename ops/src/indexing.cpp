@@ -9,15 +9,20 @@ namespace tenon {
 using indexing::TensorIndex;
 
 TensorIndex::TensorIndex(const char* ellipsis) : TensorIndex(Ellipsis) {
-  TENON_CHECK(ellipsis != nullptr && std::string_view(ellipsis) == "...", "index: the only string index is \"...\"");
+  TENON_CHECK(ellipsis != nullptr && std::string_view(ellipsis) == "...",
+              "index: the only string index is \"...\"");
 }
 
-Tensor Tensor::index(std::initializer_list<TensorIndex> indices) const { return index(ArrayRef<TensorIndex>(indices)); }
+Tensor Tensor::index(std::initializer_list<TensorIndex> indices) const {
+  return index(ArrayRef<TensorIndex>(indices));
+}
 
 Tensor Tensor::index(ArrayRef<TensorIndex> indices) const try {
-  const int64_t consumed = std::ranges::count_if(indices, [](const auto& i) { return i.is_integer() || i.is_slice(); });
+  const int64_t consumed =
+      std::ranges::count_if(indices, [](const auto& i) { return i.is_integer() || i.is_slice(); });
   TENON_CHECK(consumed <= dim(), "{} indices are too many for shape {}", consumed, sizes());
-  TENON_CHECK(std::ranges::count_if(indices, &TensorIndex::is_ellipsis) <= 1, "there can be only one ellipsis");
+  TENON_CHECK(std::ranges::count_if(indices, &TensorIndex::is_ellipsis) <= 1,
+              "there can be only one ellipsis");
   Tensor result = *this;
   int64_t d = 0;
   for (const TensorIndex& item : indices) {

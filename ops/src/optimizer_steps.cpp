@@ -6,7 +6,8 @@ namespace tenon {
 namespace {
 
 void check_matches(TensorList params, const char* name, TensorList others) {
-  TENON_CHECK(others.size() == params.size(), "there are {} parameters but {} of '{}'", params.size(), others.size(), name);
+  TENON_CHECK(others.size() == params.size(), "there are {} parameters but {} of '{}'", params.size(),
+              others.size(), name);
   for (size_t i = 0; i < params.size(); ++i) {
     check_floating("params", params[i]);
     check_same_dtype("params", params[0], name, others[i]);
@@ -26,7 +27,8 @@ void sgd_reference(TensorList params, TensorList grads, TensorList momenta, cons
   for (size_t i = 0; i < params.size(); ++i) {
     Tensor update = decayed_gradient(params[i], grads[i], step.maximize, step.weight_decay);
     if (!momenta.empty()) {
-      const Tensor velocity = step.first ? update : (widen(momenta[i]) * step.momentum).add_(update, 1 - step.dampening);
+      const Tensor velocity =
+          step.first ? update : (widen(momenta[i]) * step.momentum).add_(update, 1 - step.dampening);
       momenta[i].copy_(velocity);
       update = step.nesterov ? update.add(velocity, step.momentum) : velocity;
     }
@@ -34,10 +36,11 @@ void sgd_reference(TensorList params, TensorList grads, TensorList momenta, cons
   }
 }
 
-void adam_reference(TensorList params, TensorList grads, TensorList means, TensorList squares, TensorList maxima,
-                    const AdamStep& step) {
+void adam_reference(TensorList params, TensorList grads, TensorList means, TensorList squares,
+                    TensorList maxima, const AdamStep& step) {
   for (size_t i = 0; i < params.size(); ++i) {
-    const Tensor grad = decayed_gradient(params[i], grads[i], step.maximize, step.decoupled ? 0 : step.weight_decay);
+    const Tensor grad =
+        decayed_gradient(params[i], grads[i], step.maximize, step.decoupled ? 0 : step.weight_decay);
     const Tensor mean = widen(means[i]).add(grad - means[i], 1 - step.beta1);
     Tensor square = (widen(squares[i]) * step.beta2).add_(grad * grad, 1 - step.beta2);
     means[i].copy_(mean);
@@ -57,10 +60,11 @@ void declare_optimizer_steps() {
       .name = "tenon::sgd_step",
       .arguments = {"params", "grads", "momenta", "step"},
       .traits = {.writes = {"params", "momenta"}},
-      .shape = [](TensorList params, TensorList grads, TensorList momenta, const SgdStep& /*step*/) {
-        check_matches(params, "grads", grads);
-        if (!momenta.empty()) check_matches(params, "momenta", momenta);
-      },
+      .shape =
+          [](TensorList params, TensorList grads, TensorList momenta, const SgdStep& /*step*/) {
+            check_matches(params, "grads", grads);
+            if (!momenta.empty()) check_matches(params, "momenta", momenta);
+          },
       .reference = sgd_reference,
       .gradient = kNotDifferentiable,
   });
@@ -68,13 +72,14 @@ void declare_optimizer_steps() {
       .name = "tenon::adam_step",
       .arguments = {"params", "grads", "means", "squares", "maxima", "step"},
       .traits = {.writes = {"params", "means", "squares", "maxima"}},
-      .shape = [](TensorList params, TensorList grads, TensorList means, TensorList squares, TensorList maxima,
-                  const AdamStep& /*step*/) {
-        check_matches(params, "grads", grads);
-        check_matches(params, "means", means);
-        check_matches(params, "squares", squares);
-        if (!maxima.empty()) check_matches(params, "maxima", maxima);
-      },
+      .shape =
+          [](TensorList params, TensorList grads, TensorList means, TensorList squares, TensorList maxima,
+             const AdamStep& /*step*/) {
+            check_matches(params, "grads", grads);
+            check_matches(params, "means", means);
+            check_matches(params, "squares", squares);
+            if (!maxima.empty()) check_matches(params, "maxima", maxima);
+          },
       .reference = adam_reference,
       .gradient = kNotDifferentiable,
   });

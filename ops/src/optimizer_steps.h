@@ -38,7 +38,7 @@ struct AdamStep {
 
 /// The references. An empty list of momenta or of maxima means that the optimizer keeps none.
 void sgd_reference(TensorList params, TensorList grads, TensorList momenta, const SgdStep& step);
-void adam_reference(TensorList params, TensorList grads, TensorList means, TensorList squares, TensorList maxima,
-                    const AdamStep& step);
+void adam_reference(TensorList params, TensorList grads, TensorList means, TensorList squares,
+                    TensorList maxima, const AdamStep& step);
 
 }  // namespace tenon

@@ -9,13 +9,14 @@ constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, 
 void check_factors(const Tensor& a, const Tensor& b) {
   check_same_dtype("self", a, "other", b);
   TENON_CHECK(a.dtype() != kBool, "it is not defined for bools");
-  TENON_CHECK(a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "inner sizes differ: {} and {}", a.sizes(), b.sizes());
+  TENON_CHECK(a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "inner sizes differ: {} and {}", a.sizes(),
+              b.sizes());
 }
 
 template <int64_t kRank>
 TensorSpec product_shape(const Tensor& a, const Tensor& b) {
-  TENON_CHECK(a.dim() == kRank && b.dim() == kRank, "needs two tensors of {} dimensions, got shapes {} and {}", kRank,
-              a.sizes(), b.sizes());
+  TENON_CHECK(a.dim() == kRank && b.dim() == kRank,
+              "needs two tensors of {} dimensions, got shapes {} and {}", kRank, a.sizes(), b.sizes());
   TENON_CHECK(kRank == 2 || a.size(0) == b.size(0), "batch sizes differ: {} and {}", a.sizes(), b.sizes());
   check_factors(a, b);
   TensorSpec spec{.sizes = a.sizes(), .dtype = a.dtype()};
@@ -36,7 +37,9 @@ Backward product_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) 
   };
 }
 
-IntArrayRef without_last(const Tensor& tensor, int64_t count) { return tensor.sizes().slice(0, tensor.dim() - count); }
+IntArrayRef without_last(const Tensor& tensor, int64_t count) {
+  return tensor.sizes().slice(0, tensor.dim() - count);
+}
 
 DimVector joined(IntArrayRef first, IntArrayRef second) {
   DimVector sizes = first;
@@ -45,18 +48,22 @@ DimVector joined(IntArrayRef first, IntArrayRef second) {
 }
 
 // All leading dimensions as the rows of one matrix.
-Tensor as_rows(const Tensor& tensor) { return tensor.dim() == 1 ? tensor.unsqueeze(0) : tensor.flatten(0, -2); }
+Tensor as_rows(const Tensor& tensor) {
+  return tensor.dim() == 1 ? tensor.unsqueeze(0) : tensor.flatten(0, -2);
+}
 
 Tensor matmul_reference(const Tensor& a, const Tensor& b) {
-  TENON_CHECK(a.dim() > 0 && b.dim() > 0, "needs at least one dimension on each side, got shapes {} and {}", a.sizes(),
-              b.sizes());
+  TENON_CHECK(a.dim() > 0 && b.dim() > 0, "needs at least one dimension on each side, got shapes {} and {}",
+              a.sizes(), b.sizes());
   check_factors(a, b);
   if (b.dim() == 1) return matmul_reference(a, b.unsqueeze(1)).squeeze(-1);
   if (a.dim() == 1) return matmul_reference(a.unsqueeze(0), b).squeeze(-2);
   if (a.dim() == 2 && b.dim() == 2) return mm(a, b);
   if (b.dim() == 2) return mm(as_rows(a), b).view(joined(without_last(a, 1), b.size(1)));
   const DimVector batch = broadcast_shapes(without_last(a, 2), without_last(b, 2));
-  const auto as_batch = [&](const Tensor& t) { return t.expand(joined(batch, t.sizes().slice(t.dim() - 2))).flatten(0, -3); };
+  const auto as_batch = [&](const Tensor& t) {
+    return t.expand(joined(batch, t.sizes().slice(t.dim() - 2))).flatten(0, -3);
+  };
   return bmm(as_batch(a), as_batch(b)).view(joined(batch, {a.size(-2), b.size(-1)}));
 }
 
@@ -64,31 +71,36 @@ void declare_linear() {
   op::linear.declare({
       .name = "tenon::linear",
       .arguments = {"input", "weight", "bias"},
-      .shape = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-        TENON_CHECK(weight.dim() == 2, "the weight must be [out, in], got shape {}", weight.sizes());
-        TENON_CHECK(input.dim() > 0 && input.size(-1) == weight.size(1),
-                    "a weight of shape {} takes {} features, but the input has shape {}", weight.sizes(), weight.size(1),
-                    input.sizes());
-        check_same_dtype("input", input, "weight", weight);
-        check_same_dtype("input", input, "bias", bias);
-        check_sizes("bias", bias, weight.size(0));
-        return TensorSpec{.sizes = joined(without_last(input, 1), weight.size(0)), .dtype = input.dtype()};
-      },
-      .reference = [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-        const Tensor product = matmul(widen(input), widen(weight).t());
-        return (bias.defined() ? product + widen(bias) : product).to(input.dtype());
-      },
-      .gradient = [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
-        return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight)](BackwardPass& pass) {
-          if (pass.needs(0)) pass.set(0, matmul(pass.grad(), pass[w]));
-          if (pass.needs(1)) pass.set(1, mm(as_rows(pass.grad()).t(), as_rows(pass[x])));
-          pass.set(2, pass.grad());
-        };
-      },
+      .shape =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+            TENON_CHECK(weight.dim() == 2, "the weight must be [out, in], got shape {}", weight.sizes());
+            TENON_CHECK(input.dim() > 0 && input.size(-1) == weight.size(1),
+                        "a weight of shape {} takes {} features, but the input has shape {}", weight.sizes(),
+                        weight.size(1), input.sizes());
+            check_same_dtype("input", input, "weight", weight);
+            check_same_dtype("input", input, "bias", bias);
+            check_sizes("bias", bias, weight.size(0));
+            return TensorSpec{.sizes = joined(without_last(input, 1), weight.size(0)),
+                              .dtype = input.dtype()};
+          },
+      .reference =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+            const Tensor product = matmul(widen(input), widen(weight).t());
+            return (bias.defined() ? product + widen(bias) : product).to(input.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
+            return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight)](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, matmul(pass.grad(), pass[w]));
+              if (pass.needs(1)) pass.set(1, mm(as_rows(pass.grad()).t(), as_rows(pass[x])));
+              pass.set(2, pass.grad());
+            };
+          },
   });
 }
 
-Tensor addmm_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
+Tensor addmm_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
+                       const Scalar& alpha) {
   check_same_dtype("self", self, "mat1", a);
   check_same_dtype("mat1", a, "mat2", b);
   const Tensor product = mm(widen(a), widen(b));
@@ -111,7 +123,8 @@ void declare_products() {
       .name = "tenon::mm",
       .arguments = {"self", "mat2"},
       .shape = product_shape<2>,
-      .reference = [](const Tensor& a, const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
+      .reference = [](const Tensor& a,
+                      const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
       .gradient = product_gradient<op::mm>,
   });
   matmul_op.declare({
@@ -134,7 +147,8 @@ Tensor Tensor::mm(const Tensor& mat2) const { return op::mm(*this, mat2); }
 Tensor Tensor::bmm(const Tensor& mat2) const { return op::bmm(*this, mat2); }
 
 Tensor Tensor::dot(const Tensor& other) const {
-  TENON_CHECK(dim() == 1 && other.dim() == 1, "dot: needs two vectors, got shapes {} and {}", sizes(), other.sizes());
+  TENON_CHECK(dim() == 1 && other.dim() == 1, "dot: needs two vectors, got shapes {} and {}", sizes(),
+              other.sizes());
   return named("dot", [&] { return matmul(other); });
 }
 

@@ -44,34 +44,38 @@ void declare_random() {
       .name = "tenon::uniform",
       .arguments = {"self", "from", "to", "stream"},
       .traits = traits,
-      .shape = [](const Tensor& self, double from, double to, RandomStream /*stream*/) {
-        check_floating("self", self);
-        TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}", from, to);
-        for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(self.dtype());
-        return TensorSpec::like(self);
-      },
+      .shape =
+          [](const Tensor& self, double from, double to, RandomStream /*stream*/) {
+            check_floating("self", self);
+            TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}",
+                        from, to);
+            for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(self.dtype());
+            return TensorSpec::like(self);
+          },
       .gradient = kNotDifferentiable,
   });
   op::normal.declare({
       .name = "tenon::normal",
       .arguments = {"self", "mean", "std", "stream"},
       .traits = traits,
-      .shape = [](const Tensor& self, double /*mean*/, double deviation, RandomStream /*stream*/) {
-        check_floating("self", self);
-        TENON_CHECK(deviation >= 0, "the standard deviation must not be negative, got {}", deviation);
-        return TensorSpec::like(self);
-      },
+      .shape =
+          [](const Tensor& self, double /*mean*/, double deviation, RandomStream /*stream*/) {
+            check_floating("self", self);
+            TENON_CHECK(deviation >= 0, "the standard deviation must not be negative, got {}", deviation);
+            return TensorSpec::like(self);
+          },
       .gradient = kNotDifferentiable,
   });
   op::random_integers.declare({
       .name = "tenon::random_integers",
       .arguments = {"self", "low", "high", "stream"},
       .traits = traits,
-      .shape = [](const Tensor& self, int64_t low, int64_t high, RandomStream /*stream*/) {
-        TENON_CHECK(low < high, "low must be below high, got {} and {}", low, high);
-        check_integers_fit(low, high - 1, self.dtype());
-        return TensorSpec::like(self);
-      },
+      .shape =
+          [](const Tensor& self, int64_t low, int64_t high, RandomStream /*stream*/) {
+            TENON_CHECK(low < high, "low must be below high, got {} and {}", low, high);
+            check_integers_fit(low, high - 1, self.dtype());
+            return TensorSpec::like(self);
+          },
       .gradient = kNotDifferentiable,
   });
 
@@ -79,18 +83,21 @@ void declare_random() {
       .name = "tenon::dropout",
       .arguments = {"input", "p", "stream"},
       .traits = {.random = true},
-      .shape = [](const Tensor& input, const auto&...) {
-        check_floating("input", input);
-        return TensorSpec::like(input);
-      },
-      .reference = [](const Tensor& input, double p, RandomStream stream) {
-        const Tensor kept = op::uniform(empty_like(input, kFloat32), 0, 1, stream) >= p;
-        return (widen(input) * kept * (p < 1 ? 1 / (1 - p) : 0)).to(input.dtype());
-      },
+      .shape =
+          [](const Tensor& input, const auto&...) {
+            check_floating("input", input);
+            return TensorSpec::like(input);
+          },
+      .reference =
+          [](const Tensor& input, double p, RandomStream stream) {
+            const Tensor kept = op::uniform(empty_like(input, kFloat32), 0, 1, stream) >= p;
+            return (widen(input) * kept * (p < 1 ? 1 / (1 - p) : 0)).to(input.dtype());
+          },
       // Drawing the mask again is cheaper than keeping it.
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*input*/, double p, RandomStream stream) {
-        return [=](BackwardPass& pass) { pass.set(0, op::dropout(pass.grad(), p, stream)); };
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*input*/, double p, RandomStream stream) {
+            return [=](BackwardPass& pass) { pass.set(0, op::dropout(pass.grad(), p, stream)); };
+          },
   });
 }
 
@@ -123,7 +130,8 @@ Tensor randn_like(const Tensor& self, const TensorOptions& options, std::optiona
 Tensor randint(int64_t high, IntArrayRef size, const TensorOptions& options) {
   return randint(0, high, size, std::nullopt, options);
 }
-Tensor randint(int64_t high, IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options) {
+Tensor randint(int64_t high, IntArrayRef size, const std::optional<Generator>& generator,
+               const TensorOptions& options) {
   return randint(0, high, size, generator, options);
 }
 Tensor randint(int64_t low, int64_t high, IntArrayRef size, const TensorOptions& options) {
@@ -131,22 +139,24 @@ Tensor randint(int64_t low, int64_t high, IntArrayRef size, const TensorOptions&
 }
 Tensor randint(int64_t low, int64_t high, IntArrayRef size, const std::optional<Generator>& generator,
                const TensorOptions& options) {
-  return new_random("randint", empty(size, options.dtype(options.dtype_opt().value_or(kInt64))), [&](const Tensor& t) {
-    op::random_integers.in_place(t, low, high, reserve_for(t, generator));
-  });
+  return new_random(
+      "randint", empty(size, options.dtype(options.dtype_opt().value_or(kInt64))),
+      [&](const Tensor& t) { op::random_integers.in_place(t, low, high, reserve_for(t, generator)); });
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options) { return randperm(n, std::nullopt, options); }
 Tensor randperm(int64_t n, const std::optional<Generator>& generator, const TensorOptions& options) {
-  return new_random("randperm", empty({n}, options.dtype(options.dtype_opt().value_or(kInt64))), [&](const Tensor& t) {
-    check_integers_fit(0, n - 1, t.dtype());
-    // Fisher-Yates is sequential, so it runs on the host for every device.
-    const RandomStream stream = reserve_for(t, generator);
-    const Tensor order = arange(n);
-    auto* values = order.data_ptr<int64_t>();
-    for (int64_t i = n - 1; i > 0; --i) std::swap(values[i], values[detail::random_bits(stream, i) % (i + 1)]);
-    t.copy_(order);
-  });
+  return new_random("randperm", empty({n}, options.dtype(options.dtype_opt().value_or(kInt64))),
+                    [&](const Tensor& t) {
+                      check_integers_fit(0, n - 1, t.dtype());
+                      // Fisher-Yates is sequential, so it runs on the host for every device.
+                      const RandomStream stream = reserve_for(t, generator);
+                      const Tensor order = arange(n);
+                      auto* values = order.data_ptr<int64_t>();
+                      for (int64_t i = n - 1; i > 0; --i)
+                        std::swap(values[i], values[detail::random_bits(stream, i) % (i + 1)]);
+                      t.copy_(order);
+                    });
 }
 
 Tensor dropout(const Tensor& input, double p, bool train) {

@@ -7,7 +7,8 @@ TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype) {
   bool contiguous = true;
   for (const Tensor* operand : operands) {
     contiguous = contiguous && operand->is_contiguous();
-    if (operand->dim() > 0 && operand->sizes() != spec.sizes) spec.sizes = broadcast_shapes(spec.sizes, operand->sizes());
+    if (operand->dim() > 0 && operand->sizes() != spec.sizes)
+      spec.sizes = broadcast_shapes(spec.sizes, operand->sizes());
   }
   if (contiguous) return spec;
   detail::SmallVector<DimVector, 3> strides;
@@ -31,12 +32,13 @@ void check_floating(const char* name, const Tensor& tensor) {
 
 void check_same_dtype(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other) {
   TENON_CHECK(!tensor.defined() || !other.defined() || tensor.dtype() == other.dtype(),
-              "'{}' and '{}' must have one dtype, got {} and {}", name, other_name, tensor.dtype(), other.dtype());
+              "'{}' and '{}' must have one dtype, got {} and {}", name, other_name, tensor.dtype(),
+              other.dtype());
 }
 
 void check_sizes(const char* name, const Tensor& tensor, IntArrayRef expected) {
-  TENON_CHECK(!tensor.defined() || tensor.sizes() == expected, "'{}' must have shape {}, got {}", name, expected,
-              tensor.sizes());
+  TENON_CHECK(!tensor.defined() || tensor.sizes() == expected, "'{}' must have shape {}, got {}", name,
+              expected, tensor.sizes());
 }
 
 detail::SmallVector<bool, 8> dim_mask(IntArrayRef dims, int64_t rank) {

@@ -13,16 +13,18 @@ using Bound = std::optional<Scalar>;
 constinit Op<Tensor(const Tensor&, const Bound&, const Bound&)> clamp_op;
 constinit Op<Tensor(const Tensor&, const Tensor&, const Scalar&)> masked_fill_op;
 
-void declare_comparison(op::Binary& handle, const char* name, Tensor (*reference)(const Tensor&, const Tensor&)) {
+void declare_comparison(op::Binary& handle, const char* name,
+                        Tensor (*reference)(const Tensor&, const Tensor&)) {
   handle.declare({
       .name = name,
       .arguments = {"self", "other"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& a, const Tensor& b) {
-        TensorSpec spec = pointwise_spec({&a, &b}, result_type(a, b));
-        spec.dtype = kBool;
-        return spec;
-      },
+      .shape =
+          [](const Tensor& a, const Tensor& b) {
+            TensorSpec spec = pointwise_spec({&a, &b}, result_type(a, b));
+            spec.dtype = kBool;
+            return spec;
+          },
       .reference = reference,
       .gradient = kNotDifferentiable,
   });
@@ -36,14 +38,16 @@ void declare_extreme(op::Binary& handle, const char* name) {
       .arguments = {"self", "other"},
       .traits = {.pointwise = true},
       .shape = [](const Tensor& a, const Tensor& b) { return pointwise_spec({&a, &b}, result_type(a, b)); },
-      .reference = [](const Tensor& a, const Tensor& b) { return where(logical_or(kLoses(a, b), b.isnan()), b, a); },
-      .gradient = [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-        return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
-          const Tensor shared = where(pass[a] == pass[b], pass.grad() / 2, pass.grad());
-          if (pass.needs(0)) pass.set(0, shared.masked_fill(kLoses(pass[a], pass[b]), 0));
-          if (pass.needs(1)) pass.set(1, shared.masked_fill(kLoses(pass[b], pass[a]), 0));
-        };
-      },
+      .reference = [](const Tensor& a,
+                      const Tensor& b) { return where(logical_or(kLoses(a, b), b.isnan()), b, a); },
+      .gradient =
+          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
+            return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
+              const Tensor shared = where(pass[a] == pass[b], pass.grad() / 2, pass.grad());
+              if (pass.needs(0)) pass.set(0, shared.masked_fill(kLoses(pass[a], pass[b]), 0));
+              if (pass.needs(1)) pass.set(1, shared.masked_fill(kLoses(pass[b], pass[a]), 0));
+            };
+          },
   });
 }
 
@@ -56,38 +60,44 @@ void declare_where() {
       .name = "tenon::where",
       .arguments = {"condition", "self", "other"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& condition, const Tensor& a, const Tensor& b) {
-        check_condition("condition", condition);
-        return pointwise_spec({&condition, &a, &b}, result_type(a, b));
-      },
-      .gradient = [](Recorder& recorder, const Tensor& condition, const auto&...) {
-        return [condition = recorder.save(condition)](BackwardPass& pass) {
-          if (pass.needs(1)) pass.set(1, where(pass[condition], pass.grad(), 0));
-          if (pass.needs(2)) pass.set(2, where(pass[condition], 0, pass.grad()));
-        };
-      },
+      .shape =
+          [](const Tensor& condition, const Tensor& a, const Tensor& b) {
+            check_condition("condition", condition);
+            return pointwise_spec({&condition, &a, &b}, result_type(a, b));
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& condition, const auto&...) {
+            return [condition = recorder.save(condition)](BackwardPass& pass) {
+              if (pass.needs(1)) pass.set(1, where(pass[condition], pass.grad(), 0));
+              if (pass.needs(2)) pass.set(2, where(pass[condition], 0, pass.grad()));
+            };
+          },
   });
   masked_fill_op.declare({
       .name = "tenon::masked_fill",
       .arguments = {"self", "mask", "value"},
       .traits = {.pointwise = true},
-      .shape = [](const Tensor& self, const Tensor& mask, const Scalar& value) {
-        check_condition("mask", mask);
-        value.check_fits(self.dtype());
-        return pointwise_spec({&self, &mask}, self.dtype());
-      },
-      .reference = [](const Tensor& self, const Tensor& mask, const Scalar& value) {
-        return where(mask, scalar_tensor(value, self.dtype()), self);
-      },
-      .gradient = [](Recorder& recorder, const Tensor& /*self*/, const Tensor& mask, const Scalar& /*value*/) {
-        return [mask = recorder.save(mask)](BackwardPass& pass) { pass.set(0, pass.grad().masked_fill(pass[mask], 0)); };
-      },
+      .shape =
+          [](const Tensor& self, const Tensor& mask, const Scalar& value) {
+            check_condition("mask", mask);
+            value.check_fits(self.dtype());
+            return pointwise_spec({&self, &mask}, self.dtype());
+          },
+      .reference = [](const Tensor& self, const Tensor& mask,
+                      const Scalar& value) { return where(mask, scalar_tensor(value, self.dtype()), self); },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, const Tensor& mask, const Scalar& /*value*/) {
+            return [mask = recorder.save(mask)](BackwardPass& pass) {
+              pass.set(0, pass.grad().masked_fill(pass[mask], 0));
+            };
+          },
   });
 }
 
 TensorSpec clamp_shape(const Tensor& self, const Bound& min, const Bound& max) {
   TENON_CHECK(min || max, "needs a minimum or a maximum");
-  const Dtype dtype = promote_types(result_type(self, min.value_or(false)), result_type(self, max.value_or(false)));
+  const Dtype dtype =
+      promote_types(result_type(self, min.value_or(false)), result_type(self, max.value_or(false)));
   min.value_or(0).check_fits(dtype);
   max.value_or(0).check_fits(dtype);
   return pointwise_spec(&self, dtype);
@@ -99,15 +109,18 @@ void declare_clamp() {
       .arguments = {"self", "min", "max"},
       .traits = {.pointwise = true},
       .shape = clamp_shape,
-      .reference = [](const Tensor& self, const Bound& min, const Bound& max) {
-        const Tensor raised = min ? maximum(self, wrap_number(*min)) : self;
-        return max ? minimum(raised, wrap_number(*max)) : raised;
-      },
-      .gradient = [](Recorder& recorder, const Tensor& self, const Bound& min, const Bound& max) {
-        return [x = recorder.save(self), low = min.value_or(-INFINITY), high = max.value_or(INFINITY)](BackwardPass& pass) {
-          pass.set(0, where(logical_and(pass[x] >= low, pass[x] <= high), pass.grad(), 0));
-        };
-      },
+      .reference =
+          [](const Tensor& self, const Bound& min, const Bound& max) {
+            const Tensor raised = min ? maximum(self, wrap_number(*min)) : self;
+            return max ? minimum(raised, wrap_number(*max)) : raised;
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& self, const Bound& min, const Bound& max) {
+            return [x = recorder.save(self), low = min.value_or(-INFINITY),
+                    high = max.value_or(INFINITY)](BackwardPass& pass) {
+              pass.set(0, where(logical_and(pass[x] >= low, pass[x] <= high), pass.grad(), 0));
+            };
+          },
   });
 }
 
@@ -117,7 +130,8 @@ void declare_selection() {
   declare_comparison(op::eq, "tenon::eq", nullptr);
   declare_comparison(op::lt, "tenon::lt", nullptr);
   declare_comparison(op::le, "tenon::le", nullptr);
-  declare_comparison(op::ne, "tenon::ne", [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
+  declare_comparison(op::ne, "tenon::ne",
+                     [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
   declare_comparison(op::gt, "tenon::gt", [](const Tensor& a, const Tensor& b) { return b < a; });
   declare_comparison(op::ge, "tenon::ge", [](const Tensor& a, const Tensor& b) { return b <= a; });
   declare_extreme<op::lt>(op::maximum, "tenon::maximum");
@@ -139,7 +153,9 @@ Tensor& Tensor::clamp_(const Bound& min, const Bound& max) const {
   return self();
 }
 
-Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) { return op::where(condition, self, other); }
+Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {
+  return op::where(condition, self, other);
+}
 Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other) {
   return where(condition, wrap_number(self), other);
 }
@@ -149,10 +165,16 @@ Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other) {
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
   return where(condition, wrap_number(self), wrap_number(other));
 }
-Tensor Tensor::where(const Tensor& condition, const Tensor& other) const { return tenon::where(condition, *this, other); }
-Tensor Tensor::where(const Tensor& condition, const Scalar& other) const { return tenon::where(condition, *this, other); }
+Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {
+  return tenon::where(condition, *this, other);
+}
+Tensor Tensor::where(const Tensor& condition, const Scalar& other) const {
+  return tenon::where(condition, *this, other);
+}
 
-Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const { return masked_fill_op(*this, mask, value); }
+Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const {
+  return masked_fill_op(*this, mask, value);
+}
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Scalar& value) const {
   masked_fill_op.in_place(*this, mask, value);
   return self();
@@ -167,13 +189,18 @@ Tensor Tensor::logical_or(const Tensor& other) const {
 }
 
 Tensor Tensor::isnan() const { return ne(*this); }
-Tensor Tensor::isinf() const { return is_floating_point() ? detach().abs() == INFINITY : zeros_like(*this, kBool); }
-Tensor Tensor::isfinite() const { return is_floating_point() ? detach().abs() < INFINITY : ones_like(*this, kBool); }
+Tensor Tensor::isinf() const {
+  return is_floating_point() ? detach().abs() == INFINITY : zeros_like(*this, kBool);
+}
+Tensor Tensor::isfinite() const {
+  return is_floating_point() ? detach().abs() < INFINITY : ones_like(*this, kBool);
+}
 
 Tensor Tensor::isclose(const Tensor& other, double rtol, double atol, bool equal_nan) const try {
   const NoGradGuard no_grad;
   check_same_dtype("self", *this, "other", other);
-  TENON_CHECK(rtol >= 0 && atol >= 0, "the tolerances must not be negative, got rtol {} and atol {}", rtol, atol);
+  TENON_CHECK(rtol >= 0 && atol >= 0, "the tolerances must not be negative, got rtol {} and atol {}", rtol,
+              atol);
   Tensor same = eq(other);
   if (equal_nan) same = same.logical_or(isnan().logical_and(other.isnan()));
   const Tensor expected = other.to(real_dtype(dtype()));

@@ -25,18 +25,22 @@ void declare(const std::string& name, Tensor (*forward)(const Tensor&, int64_t),
       .arguments = {"self", "dim"},
       .shape = softmax_shape,
       .reference = forward,
-      .gradient = [](Recorder& recorder, const Tensor& /*self*/, int64_t dim) {
-        return [y = recorder.save_output(), dim](BackwardPass& pass) { pass.set(0, kReverse(pass.grad(), pass[y], dim)); };
-      },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim) {
+            return [y = recorder.save_output(), dim](BackwardPass& pass) {
+              pass.set(0, kReverse(pass.grad(), pass[y], dim));
+            };
+          },
   });
   kReverse.declare({
       .name = name + "_backward",
       .arguments = {"grad", "output", "dim"},
-      .shape = [](const Tensor& grad, const Tensor& output, int64_t dim) {
-        check_same_dtype("grad", grad, "output", output);
-        check_sizes("grad", grad, output.sizes());
-        return softmax_shape(output, dim);
-      },
+      .shape =
+          [](const Tensor& grad, const Tensor& output, int64_t dim) {
+            check_same_dtype("grad", grad, "output", output);
+            check_sizes("grad", grad, output.sizes());
+            return softmax_shape(output, dim);
+          },
       .reference = reverse,
       .gradient = kThroughReference,
   });

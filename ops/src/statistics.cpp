@@ -27,7 +27,8 @@ Tensor flat_at_zero(const Tensor& x, double power) {
 Tensor wide_variance(const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
   check_floating("self", self);
   const Tensor x = widen(self);
-  return (x - x.mean(dims, true)).square().sum(dims, keepdim) / std::max(reduced_count(x, dims) - correction, 0.0);
+  return (x - x.mean(dims, true)).square().sum(dims, keepdim) /
+         std::max(reduced_count(x, dims) - correction, 0.0);
 }
 
 Tensor logsumexp_reference(const Tensor& self, IntArrayRef dims, bool keepdim) {
@@ -55,12 +56,17 @@ Tensor norm_reference(const Tensor& self, IntArrayRef dims, double p, bool keepd
 }
 
 // As in PyTorch, all and any answer in uint8 for uint8.
-Tensor as_truth(const Tensor& answer, const Tensor& self) { return self.dtype() == kUInt8 ? answer.to(kUInt8) : answer; }
+Tensor as_truth(const Tensor& answer, const Tensor& self) {
+  return self.dtype() == kUInt8 ? answer.to(kUInt8) : answer;
+}
 
 template <class Handle>
 void declare_composed(Handle& handle, const char* name, std::vector<std::string> arguments,
                       decltype(Handle::Declaration::reference) reference) {
-  handle.declare({.name = name, .arguments = std::move(arguments), .reference = reference, .gradient = kThroughReference});
+  handle.declare({.name = name,
+                  .arguments = std::move(arguments),
+                  .reference = reference,
+                  .gradient = kThroughReference});
 }
 
 }  // namespace
@@ -94,14 +100,15 @@ Tensor Tensor::mean(OptionalIntArrayRef dim, bool keepdim, std::optional<Dtype> 
   return mean_op(dtype ? to(*dtype) : *this, dim, keepdim);
 }
 
-#define TENON_DEFINE_SPREAD(name)                                                                            \
-  Tensor Tensor::name(bool unbiased) const { return name(std::nullopt, unbiased); }                          \
-  Tensor Tensor::name(int dim) const { return name(IntArrayRef(dim)); }                                      \
-  Tensor Tensor::name(OptionalIntArrayRef dim, bool unbiased, bool keepdim) const {                          \
-    return name##_op(*this, dim, unbiased ? 1 : 0, keepdim);                                                 \
-  }                                                                                                          \
-  Tensor Tensor::name(OptionalIntArrayRef dim, const std::optional<Scalar>& correction, bool keepdim) const { \
-    return name##_op(*this, dim, correction.value_or(1).toDouble(), keepdim);                                \
+#define TENON_DEFINE_SPREAD(name)                                                                     \
+  Tensor Tensor::name(bool unbiased) const { return name(std::nullopt, unbiased); }                   \
+  Tensor Tensor::name(int dim) const { return name(IntArrayRef(dim)); }                               \
+  Tensor Tensor::name(OptionalIntArrayRef dim, bool unbiased, bool keepdim) const {                   \
+    return name##_op(*this, dim, unbiased ? 1 : 0, keepdim);                                          \
+  }                                                                                                   \
+  Tensor Tensor::name(OptionalIntArrayRef dim, const std::optional<Scalar>& correction, bool keepdim) \
+      const {                                                                                         \
+    return name##_op(*this, dim, correction.value_or(1).toDouble(), keepdim);                         \
   }
 TENON_DEFINE_SPREAD(var)
 TENON_DEFINE_SPREAD(std)

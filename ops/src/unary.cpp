@@ -15,8 +15,10 @@ struct Composed {
   Composed operator-() const { return value.neg(); }
 };
 
-#define TENON_COMPOSED_OPERATOR(symbol, name) \
-  [[maybe_unused]] Composed operator symbol(const Composed& a, const Composed& b) { return a.value.name(b.value); }
+#define TENON_COMPOSED_OPERATOR(symbol, name)                                       \
+  [[maybe_unused]] Composed operator symbol(const Composed& a, const Composed& b) { \
+    return a.value.name(b.value);                                                   \
+  }
 TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_COMPOSED_OPERATOR)
 #define TENON_COMPOSED_FUNCTION(name, Formula) \
   [[maybe_unused]] Composed name(const Composed& x) { return x.value.name(); }
@@ -57,7 +59,13 @@ Backward unary_gradient(Recorder& recorder, const Tensor& self, Saves saves, con
   if (saves == Saves::Input) saved = recorder.save(self);
   if (saves == Saves::Output) saved = recorder.save_output();
   return [saved, saves, &backward](BackwardPass& pass) {
-    pass.set(0, backward(pass.grad(), saves == Saves::Nothing ? pass.grad() : pass[saved]));
+    const Tensor& grad = pass.grad();
+    // Overwriting the incoming gradient spares the cache a third tensor.
+    const bool owned = pass.owns_grad();
+    const Tensor value = saves == Saves::Nothing ? grad : pass[saved];
+    if (!owned || grad.strides() != value.strides()) return pass.set(0, backward(grad, value));
+    backward.in_place(grad, value);
+    pass.set(0, grad);
   };
 }
 
@@ -69,9 +77,10 @@ void declare(const std::string& name) {
       .traits = {.pointwise = true},
       .shape = unary_shape<Formula>,
       .reference = Formula::kTraits.primitive ? nullptr : unary_reference<Formula>,
-      .gradient = [](Recorder& recorder, const Tensor& self) {
-        return unary_gradient(recorder, self, Formula::kTraits.saves, kBackward);
-      },
+      .gradient =
+          [](Recorder& recorder, const Tensor& self) {
+            return unary_gradient(recorder, self, Formula::kTraits.saves, kBackward);
+          },
   });
   kBackward.declare({
       .name = name + "_backward",
@@ -85,20 +94,22 @@ void declare(const std::string& name) {
 
 }  // namespace
 
-void declare_unary() {
-#define TENON_DECLARE(name, Formula) declare<formula::Formula, op::name, op::name##_backward>("tenon::" #name);
-  TENON_FOR_EACH_UNARY_OP(TENON_DECLARE)
-}
+void declare_unary(){
+#define TENON_DECLARE(name, Formula) \
+  declare<formula::Formula, op::name, op::name##_backward>("tenon::" #name);
+    TENON_FOR_EACH_UNARY_OP(TENON_DECLARE)}
 
-#define TENON_DEFINE_METHODS(name, Formula)                \
+#define TENON_DEFINE_METHODS(name, Formula)               \
   Tensor Tensor::name() const { return op::name(*this); } \
-  Tensor& Tensor::name##_() const {                        \
-    op::name.in_place(*this);                              \
-    return self();                                         \
+  Tensor& Tensor::name##_() const {                       \
+    op::name.in_place(*this);                             \
+    return self();                                        \
   }
 TENON_FOR_EACH_UNARY_OP(TENON_DEFINE_METHODS)
 
-Tensor Tensor::square() const { return pow(2); }
+    Tensor Tensor::square() const {
+  return pow(2);
+}
 Tensor& Tensor::square_() const { return pow_(2); }
 
 }  // namespace tenon

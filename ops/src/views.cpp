@@ -13,7 +13,10 @@ constinit Op<Tensor(const Tensor&, int64_t, int64_t, int64_t, int64_t)> slice_op
 constinit Op<std::vector<Tensor>(const Tensor&, IntArrayRef, int64_t)> split_op;
 
 TensorSpec whole(const Tensor& self) {
-  return {.sizes = self.sizes(), .dtype = self.dtype(), .strides = self.strides(), .storage_offset = self.storage_offset()};
+  return {.sizes = self.sizes(),
+          .dtype = self.dtype(),
+          .strides = self.strides(),
+          .storage_offset = self.storage_offset()};
 }
 
 int64_t existing_dim(const Tensor& self, int64_t dim) {
@@ -30,11 +33,12 @@ DimVector infer_sizes(IntArrayRef sizes, IntArrayRef from) {
   if (unknown != result.end()) {
     *unknown = 1;
     const int64_t known = detail::checked_numel(result);
-    TENON_CHECK(known != 0 || numel != 0, "the -1 in {} could be any size, since there are no elements", sizes);
+    TENON_CHECK(known != 0 || numel != 0, "the -1 in {} could be any size, since there are no elements",
+                sizes);
     *unknown = known == 0 ? 0 : numel / known;
   }
-  TENON_CHECK(detail::checked_numel(result) == numel, "shape {} does not fit the {} elements of shape {}", sizes,
-              numel, from);
+  TENON_CHECK(detail::checked_numel(result) == numel, "shape {} does not fit the {} elements of shape {}",
+              sizes, numel, from);
   return result;
 }
 
@@ -42,14 +46,17 @@ TensorSpec view_shape(const Tensor& self, IntArrayRef sizes) {
   TensorSpec spec = whole(self);
   spec.sizes = infer_sizes(sizes, self.sizes());
   std::optional<DimVector> strides = detail::view_strides(self, spec.sizes);
-  TENON_CHECK(strides, "shape {} with strides {} cannot be viewed as {}; use reshape or flatten, which copy when they must",
-              self.sizes(), self.strides(), sizes);
+  TENON_CHECK(
+      strides,
+      "shape {} with strides {} cannot be viewed as {}; use reshape or flatten, which copy when they must",
+      self.sizes(), self.strides(), sizes);
   spec.strides = *std::move(strides);
   return spec;
 }
 
 TensorSpec permute_shape(const Tensor& self, IntArrayRef dims) {
-  TENON_CHECK(std::ssize(dims) == self.dim(), "{} does not list each dimension of shape {}", dims, self.sizes());
+  TENON_CHECK(std::ssize(dims) == self.dim(), "{} does not list each dimension of shape {}", dims,
+              self.sizes());
   dim_mask(dims, self.dim());
   TensorSpec spec = whole(self);
   for (size_t d = 0; d < dims.size(); ++d) {
@@ -75,8 +82,8 @@ TensorSpec expand_shape(const Tensor& self, IntArrayRef sizes) {
 TensorSpec select_shape(const Tensor& self, int64_t dim, int64_t index) {
   dim = existing_dim(self, dim);
   const int64_t size = self.size(dim);
-  TENON_CHECK(index >= -size && index < size, "index {} is out of range for dimension {} of shape {}", index, dim,
-              self.sizes());
+  TENON_CHECK(index >= -size && index < size, "index {} is out of range for dimension {} of shape {}", index,
+              dim, self.sizes());
   TensorSpec spec = whole(self);
   spec.storage_offset += (index < 0 ? index + size : index) * self.stride(dim);
   spec.sizes.erase(dim);
@@ -144,20 +151,22 @@ void declare_views() {
       .arguments = {"self", "size"},
       .traits = traits,
       .shape = view_shape,
-      .gradient = [](const auto&...) {
-        return [](BackwardPass& pass) { pass.set(0, pass.grad().reshape(pass.input_sizes(0))); };
-      },
+      .gradient =
+          [](const auto&...) {
+            return [](BackwardPass& pass) { pass.set(0, pass.grad().reshape(pass.input_sizes(0))); };
+          },
   });
   permute_op.declare({
       .name = "tenon::permute",
       .arguments = {"self", "dims"},
       .traits = traits,
       .shape = permute_shape,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef dims) {
-        DimVector inverse(dims);
-        for (int64_t d = 0; d < self.dim(); ++d) inverse[wrap_dim(dims[d], self.dim())] = d;
-        return [inverse](BackwardPass& pass) { pass.set(0, pass.grad().permute(inverse)); };
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef dims) {
+            DimVector inverse(dims);
+            for (int64_t d = 0; d < self.dim(); ++d) inverse[wrap_dim(dims[d], self.dim())] = d;
+            return [inverse](BackwardPass& pass) { pass.set(0, pass.grad().permute(inverse)); };
+          },
   });
   expand_op.declare({
       .name = "tenon::expand",
@@ -171,31 +180,35 @@ void declare_views() {
       .arguments = {"self", "dim", "index"},
       .traits = traits,
       .shape = select_shape,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t index) {
-        return embedded([=](const Tensor& t) { return t.select(dim, index); });
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t index) {
+            return embedded([=](const Tensor& t) { return t.select(dim, index); });
+          },
   });
   slice_op.declare({
       .name = "tenon::slice",
       .arguments = {"self", "dim", "start", "end", "step"},
       .traits = traits,
       .shape = slice_shape,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t start, int64_t end, int64_t step) {
-        return embedded([=](const Tensor& t) { return t.slice(dim, start, end, step); });
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t start, int64_t end,
+             int64_t step) {
+            return embedded([=](const Tensor& t) { return t.slice(dim, start, end, step); });
+          },
   });
   split_op.declare({
       .name = "tenon::split_with_sizes",
       .arguments = {"self", "split_sizes", "dim"},
       .traits = traits,
       .shape = split_shape,
-      .gradient = [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef sizes, int64_t dim) {
-        return [count = sizes.size(), dim](BackwardPass& pass) {
-          std::vector<Tensor> pieces(count);
-          for (size_t i = 0; i < count; ++i) pieces[i] = pass.grad(i);
-          pass.set(0, cat(pieces, dim));
-        };
-      },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef sizes, int64_t dim) {
+            return [count = sizes.size(), dim](BackwardPass& pass) {
+              std::vector<Tensor> pieces(count);
+              for (size_t i = 0; i < count; ++i) pieces[i] = pass.grad(i);
+              pass.set(0, cat(pieces, dim));
+            };
+          },
   });
 }
 
@@ -211,7 +224,8 @@ Tensor Tensor::reshape(IntArrayRef shape) const {
 Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
   const int64_t first = wrap_dim(start_dim, dim(), "flatten");
   const int64_t count = wrap_dim(end_dim, dim(), "flatten") - first + 1;
-  TENON_CHECK(count > 0, "flatten: start_dim {} comes after end_dim {} in shape {}", start_dim, end_dim, sizes());
+  TENON_CHECK(count > 0, "flatten: start_dim {} comes after end_dim {} in shape {}", start_dim, end_dim,
+              sizes());
   if (dim() == 0) return view({1});
   if (count == 1) return *this;
   return reshape(splice(sizes(), first, count, detail::checked_numel(sizes().slice(first, count))));
@@ -277,7 +291,8 @@ Tensor Tensor::mT() const {
 Tensor Tensor::select(int64_t dim, int64_t index) const { return select_op(*this, dim, index); }
 Tensor Tensor::operator[](int64_t index) const { return select(0, index); }
 
-Tensor Tensor::slice(int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) const {
+Tensor Tensor::slice(int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
+                     int64_t step) const {
   return slice_op(*this, dim, start.value_or(0), end.value_or(INT64_MAX), step);
 }
 
@@ -285,7 +300,8 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
   const int64_t available = size(named("narrow", [&] { return existing_dim(*this, dim); }));
   const int64_t first = start < 0 ? start + available : start;
   TENON_CHECK(first >= 0 && length >= 0 && length <= available - first,
-              "narrow: {} elements from {} on do not fit in dimension {} of shape {}", length, start, dim, sizes());
+              "narrow: {} elements from {} on do not fit in dimension {} of shape {}", length, start, dim,
+              sizes());
   return slice(dim, first, first + length);
 }
 
@@ -299,7 +315,8 @@ std::vector<Tensor> Tensor::split(IntArrayRef split_sizes, int64_t dim) const {
 
 std::vector<Tensor> Tensor::split(int64_t split_size, int64_t dim) const {
   const int64_t total = size(named("split", [&] { return existing_dim(*this, dim); }));
-  TENON_CHECK(split_size > 0 || (split_size == 0 && total == 0), "split: the size must be positive, got {}", split_size);
+  TENON_CHECK(split_size > 0 || (split_size == 0 && total == 0), "split: the size must be positive, got {}",
+              split_size);
   std::vector<int64_t> pieces(total == 0 ? 1 : (total - 1) / split_size + 1, split_size);
   pieces.back() = total - (std::ssize(pieces) - 1) * split_size;
   return split_with_sizes(pieces, dim);
@@ -309,7 +326,8 @@ std::vector<Tensor> Tensor::chunk(int64_t chunks, int64_t dim) const {
   return named("chunk", [&] {
     TENON_CHECK(chunks > 0, "the number of chunks must be positive, got {}", chunks);
     const int64_t total = size(existing_dim(*this, dim));
-    return total == 0 ? split_with_sizes(std::vector<int64_t>(chunks, 0), dim) : split((total - 1) / chunks + 1, dim);
+    return total == 0 ? split_with_sizes(std::vector<int64_t>(chunks, 0), dim)
+                      : split((total - 1) / chunks + 1, dim);
   });
 }
 

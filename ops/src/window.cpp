@@ -16,7 +16,8 @@ Span steps_inside(int64_t first, int64_t step, int64_t count, int64_t size) {
 void check_axis(const WindowAxis& axis) {
   static constexpr int64_t kLimit = INT32_MAX;  // keeps every product of two within 64 bits
   const auto check = [](const char* name, int64_t value, int64_t least) {
-    TENON_CHECK(value >= least && value <= kLimit, "the {} must be from {} to {}, got {}", name, least, kLimit, value);
+    TENON_CHECK(value >= least && value <= kLimit, "the {} must be from {} to {}, got {}", name, least,
+                kLimit, value);
   };
   check("kernel size", axis.taps, 1);
   check("stride", axis.stride, 1);
@@ -47,7 +48,8 @@ Span WindowAxis::outputs_inside(int64_t tap, int64_t input_size, int64_t output_
 Window Window::from(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
   for (const auto& [name, values] : {std::pair("kernel size", kernel_size), std::pair("stride", stride),
                                      std::pair("padding", padding), std::pair("dilation", dilation)}) {
-    TENON_CHECK(values.size() == 1 || values.size() == 2, "the {} must be one number or two, got {}", name, values);
+    TENON_CHECK(values.size() == 1 || values.size() == 2, "the {} must be one number or two, got {}", name,
+                values);
   }
   const Window window{{kernel_size.front(), stride.front(), padding.front(), dilation.front()},
                       {kernel_size.back(), stride.back(), padding.back(), dilation.back()}};
@@ -56,11 +58,12 @@ Window Window::from(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef pad
   return window;
 }
 
-Window Window::for_pooling(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation,
-                           bool ceil_mode) {
+Window Window::for_pooling(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                           IntArrayRef dilation, bool ceil_mode) {
   Window window = from(kernel_size, stride.empty() ? kernel_size : stride, padding, dilation);
-  TENON_CHECK(window.rows.padding <= window.rows.taps / 2 && window.columns.padding <= window.columns.taps / 2,
-              "the padding {} must be at most half the kernel size {}", padding, kernel_size);
+  TENON_CHECK(
+      window.rows.padding <= window.rows.taps / 2 && window.columns.padding <= window.columns.taps / 2,
+      "the padding {} must be at most half the kernel size {}", padding, kernel_size);
   window.ceil_mode = ceil_mode;
   return window;
 }
@@ -76,25 +79,32 @@ DimVector Window::output_sizes(IntArrayRef input_sizes) const {
   return sizes;
 }
 
-void for_each_tap(const Window& window, const Tensor& input,
-                  const std::function<void(int64_t tap, const Tensor& inputs, const RegionOf& outputs)>& body) {
+void for_each_tap(
+    const Window& window, const Tensor& input,
+    const std::function<void(int64_t tap, const Tensor& inputs, const RegionOf& outputs)>& body) {
   const DimVector sizes = window.output_sizes(input.sizes());
   const auto read = [](const Tensor& tensor, int64_t dim, const WindowAxis& axis, Span outputs, int64_t tap) {
-    return tensor.slice(dim, axis.input_of(outputs.begin, tap), axis.input_of(outputs.end - 1, tap) + 1, axis.stride);
+    return tensor.slice(dim, axis.input_of(outputs.begin, tap), axis.input_of(outputs.end - 1, tap) + 1,
+                        axis.stride);
   };
   for (int64_t r = 0; r < window.rows.taps; ++r) {
     const Span rows = window.rows.outputs_inside(r, input.size(2), sizes[2]);
     for (int64_t s = 0; s < window.columns.taps; ++s) {
       const Span columns = window.columns.outputs_inside(s, input.size(3), sizes[3]);
       if (rows.size() == 0 || columns.size() == 0) continue;
-      body(r * window.columns.taps + s, read(read(input, 2, window.rows, rows, r), 3, window.columns, columns, s),
-           [&](const Tensor& output) { return output.slice(2, rows.begin, rows.end).slice(3, columns.begin, columns.end); });
+      body(r * window.columns.taps + s,
+           read(read(input, 2, window.rows, rows, r), 3, window.columns, columns, s),
+           [&](const Tensor& output) {
+             return output.slice(2, rows.begin, rows.end).slice(3, columns.begin, columns.end);
+           });
     }
   }
 }
 
-Tensor on_images(const char* name, const Tensor& input, const std::function<Tensor(const Tensor&)>& batched) try {
-  TENON_CHECK(input.dim() == 3 || input.dim() == 4, "the input must be [N,C,H,W] or [C,H,W], got shape {}", input.sizes());
+Tensor on_images(const char* name, const Tensor& input,
+                 const std::function<Tensor(const Tensor&)>& batched) try {
+  TENON_CHECK(input.dim() == 3 || input.dim() == 4, "the input must be [N,C,H,W] or [C,H,W], got shape {}",
+              input.sizes());
   return input.dim() == 4 ? batched(input) : batched(input.unsqueeze(0)).squeeze(0);
 } catch (...) {
   detail::rethrow_in(name);

@@ -39,8 +39,8 @@ struct Window {
   /// From arguments that each hold one number, or one for rows and one for columns.
   static Window from(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation);
   /// The same, with the rules of pooling: the stride defaults to the kernel's size.
-  static Window for_pooling(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation,
-                            bool ceil_mode);
+  static Window for_pooling(IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                            IntArrayRef dilation, bool ceil_mode);
 
   int64_t taps() const { return rows.taps * columns.taps; }
   /// The output's shape for an input of shape [N,C,H,W]. Throws if the window is ill-formed or does not fit.
@@ -50,8 +50,9 @@ struct Window {
 /// For references. Calls `body(tap, inputs, outputs)` for each tap, in row-major order, with views of the
 /// input elements that it reads and of the matching elements of any output-shaped tensor.
 using RegionOf = std::function<Tensor(const Tensor&)>;
-void for_each_tap(const Window& window, const Tensor& input,
-                  const std::function<void(int64_t tap, const Tensor& inputs, const RegionOf& outputs)>& body);
+void for_each_tap(
+    const Window& window, const Tensor& input,
+    const std::function<void(int64_t tap, const Tensor& inputs, const RegionOf& outputs)>& body);
 
 /// Applies `batched`, which takes [N,C,H,W], to that or to a single image [C,H,W].
 Tensor on_images(const char* name, const Tensor& input, const std::function<Tensor(const Tensor&)>& batched);

@@ -65,6 +65,8 @@ class BackwardPass {
 
   /// The gradient of an output: zeros if nothing used it. Do not write to it.
   const Tensor& grad(size_t output = 0);
+  /// Whether nothing else can see that gradient, so that the rule may overwrite it after all.
+  bool owns_grad(size_t output = 0);
   /// False if nothing used that output.
   bool has_grad(size_t output) const { return output < grads_.size() && grads_[output].defined(); }
 

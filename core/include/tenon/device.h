@@ -1,8 +1,10 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <string>
+#include <string_view>
 
 namespace tenon {
 
@@ -19,9 +21,9 @@ class Device {
  public:
   constexpr Device(DeviceType type) : type_(type) {}
   Device(DeviceType type, int64_t index);
-  /// From text such as "cpu" or "cuda:1".
-  Device(const std::string& name);
-  Device(const char* name) : Device(std::string(name)) {}
+  /// From text such as "cpu" or "cuda:1". (A template, so that 0 is never read as a null string.)
+  template <std::convertible_to<std::string_view> Name>
+  Device(const Name& name) : Device(parse(name)) {}
 
   constexpr DeviceType type() const { return type_; }
   /// -1 when none was given.
@@ -35,6 +37,8 @@ class Device {
   friend constexpr bool operator==(Device a, Device b) = default;
 
  private:
+  static Device parse(std::string_view name);
+
   DeviceType type_;
   int16_t index_ = -1;
 };

@@ -19,8 +19,8 @@ class TensorOptions {
   TensorOptions(Dtype dtype) : dtype_(dtype) {}
   TensorOptions(Device device) : device_(device) {}
   TensorOptions(DeviceType type) : device_(type) {}
-  TensorOptions(const char* device) : device_(device) {}
-  TensorOptions(const std::string& device) : device_(device) {}
+  template <std::convertible_to<std::string_view> Name>
+  TensorOptions(const Name& device) : device_(Device(device)) {}
   TensorOptions(MemoryFormat format) : memory_format_(format) {}
 
   [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return with(&TensorOptions::dtype_, dtype); }

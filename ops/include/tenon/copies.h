@@ -7,7 +7,9 @@
 
 namespace tenon {
 
-inline Tensor clone(const Tensor& self, std::optional<MemoryFormat> format = {}) { return self.clone(format); }
+inline Tensor clone(const Tensor& self, std::optional<MemoryFormat> format = {}) {
+  return self.clone(format);
+}
 
 /// Joins tensors along an existing dimension, or along a new one.
 Tensor cat(TensorList tensors, int64_t dim = 0);

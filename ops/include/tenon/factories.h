@@ -72,9 +72,12 @@ Tensor ones(IntArrayRef size, const TensorOptions& options = {});
 Tensor full(IntArrayRef size, const Scalar& value, const TensorOptions& options = {});
 
 /// With the shape of `self`, and by default its dtype, device and memory order.
-Tensor empty_like(const Tensor& self, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
-Tensor zeros_like(const Tensor& self, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
-Tensor ones_like(const Tensor& self, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
+Tensor empty_like(const Tensor& self, const TensorOptions& options = {},
+                  std::optional<MemoryFormat> format = {});
+Tensor zeros_like(const Tensor& self, const TensorOptions& options = {},
+                  std::optional<MemoryFormat> format = {});
+Tensor ones_like(const Tensor& self, const TensorOptions& options = {},
+                 std::optional<MemoryFormat> format = {});
 Tensor full_like(const Tensor& self, const Scalar& value, const TensorOptions& options = {},
                  std::optional<MemoryFormat> format = {});
 

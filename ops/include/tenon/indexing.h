@@ -18,7 +18,8 @@ inline constexpr EllipsisIndexType Ellipsis;  // NOLINT(readability-identifier-n
 /// Python's `start:stop:step`.
 class Slice {
  public:
-  Slice(std::optional<int64_t> start = None, std::optional<int64_t> stop = None, std::optional<int64_t> step = None)
+  Slice(std::optional<int64_t> start = None, std::optional<int64_t> stop = None,
+        std::optional<int64_t> step = None)
       : start_(start.value_or(0)), stop_(stop.value_or(INT64_MAX)), step_(step.value_or(1)) {}
 
   int64_t start() const { return start_; }

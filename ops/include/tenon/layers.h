@@ -10,12 +10,13 @@
 namespace tenon {
 
 /// `weight` is [K, C / groups, R, S] and `bias` [K]. The output is also channels-last if `weight` is.
-Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {}, IntArrayRef stride = 1,
-              IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
+Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
+              IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
 
 namespace detail {
-Tensor conv2d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
-                            std::string_view padding, IntArrayRef dilation, int64_t groups);
+Tensor conv2d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                            IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
+                            int64_t groups);
 }
 
 /// With `padding` "valid" or "same". (A template, so that a padding of 0 is never read as a null string.)
@@ -26,10 +27,11 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
 }
 
 /// An empty `stride` means the kernel's size. Of equal maxima, the first gets the gradient.
-Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = 0,
-                  IntArrayRef dilation = 1, bool ceil_mode = false);
-Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {}, IntArrayRef padding = 0,
-                  bool ceil_mode = false, bool count_include_pad = true, std::optional<int64_t> divisor_override = {});
+Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
+                  IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
+Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
+                  IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true,
+                  std::optional<int64_t> divisor_override = {});
 /// Averages over whatever windows give `output_size`.
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size);
 

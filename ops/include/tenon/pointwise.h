@@ -24,10 +24,18 @@ TENON_BINARY_FUNCTIONS(pow, )
 #undef TENON_BINARY_FUNCTIONS
 
 /// `self + alpha * other`, and `self - alpha * other`.
-inline Tensor add(const Tensor& self, const Tensor& other, const Scalar& alpha = 1) { return self.add(other, alpha); }
-inline Tensor add(const Tensor& self, const Scalar& other, const Scalar& alpha = 1) { return self.add(other, alpha); }
-inline Tensor sub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1) { return self.sub(other, alpha); }
-inline Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1) { return self.sub(other, alpha); }
+inline Tensor add(const Tensor& self, const Tensor& other, const Scalar& alpha = 1) {
+  return self.add(other, alpha);
+}
+inline Tensor add(const Tensor& self, const Scalar& other, const Scalar& alpha = 1) {
+  return self.add(other, alpha);
+}
+inline Tensor sub(const Tensor& self, const Tensor& other, const Scalar& alpha = 1) {
+  return self.sub(other, alpha);
+}
+inline Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1) {
+  return self.sub(other, alpha);
+}
 Tensor pow(const Scalar& base, const Tensor& exponent);
 
 #define TENON_OPERATORS(symbol, name)                                                   \
@@ -42,7 +50,8 @@ TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_OPERATORS)
 /// NaN wins. Where the two are equal, each gets half the gradient.
 inline Tensor maximum(const Tensor& self, const Tensor& other) { return self.maximum(other); }
 inline Tensor minimum(const Tensor& self, const Tensor& other) { return self.minimum(other); }
-inline Tensor clamp(const Tensor& self, const std::optional<Scalar>& min, const std::optional<Scalar>& max = {}) {
+inline Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
+                    const std::optional<Scalar>& max = {}) {
   return self.clamp(min, max);
 }
 inline Tensor clamp_min(const Tensor& self, const Scalar& min) { return self.clamp_min(min); }

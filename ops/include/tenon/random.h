@@ -10,12 +10,14 @@ namespace tenon {
 /// Uniform in [0, 1).
 Tensor rand(IntArrayRef size, const TensorOptions& options = {});
 Tensor rand(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options = {});
-Tensor rand_like(const Tensor& self, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
+Tensor rand_like(const Tensor& self, const TensorOptions& options = {},
+                 std::optional<MemoryFormat> format = {});
 
 /// Standard normal.
 Tensor randn(IntArrayRef size, const TensorOptions& options = {});
 Tensor randn(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options = {});
-Tensor randn_like(const Tensor& self, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
+Tensor randn_like(const Tensor& self, const TensorOptions& options = {},
+                  std::optional<MemoryFormat> format = {});
 
 /// Uniform integers in [low, high); int64 by default.
 Tensor randint(int64_t high, IntArrayRef size, const TensorOptions& options = {});

@@ -10,11 +10,13 @@ namespace tenon {
 
 /// Integers and bools are summed as int64. Long sums are blocked, so their error grows slowly.
 inline Tensor sum(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.sum(dtype); }
-inline Tensor sum(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
+inline Tensor sum(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false,
+                  std::optional<Dtype> dtype = {}) {
   return self.sum(dim, keepdim, dtype);
 }
 inline Tensor mean(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.mean(dtype); }
-inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
+inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false,
+                   std::optional<Dtype> dtype = {}) {
   return self.mean(dim, keepdim, dtype);
 }
 
@@ -63,7 +65,8 @@ inline Tensor logsumexp(const Tensor& self, IntArrayRef dim, bool keepdim = fals
 
 /// The vector p-norm.
 inline Tensor norm(const Tensor& self, const Scalar& p = 2) { return self.norm(p); }
-inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim = false) {
+inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayRef dim,
+                   bool keepdim = false) {
   return self.norm(p, dim, keepdim);
 }
 

@@ -13,7 +13,9 @@ inline Tensor reshape(const Tensor& self, IntArrayRef shape) { return self.resha
 inline Tensor flatten(const Tensor& self, int64_t start_dim = 0, int64_t end_dim = -1) {
   return self.flatten(start_dim, end_dim);
 }
-inline Tensor unflatten(const Tensor& self, int64_t dim, IntArrayRef sizes) { return self.unflatten(dim, sizes); }
+inline Tensor unflatten(const Tensor& self, int64_t dim, IntArrayRef sizes) {
+  return self.unflatten(dim, sizes);
+}
 
 inline Tensor squeeze(const Tensor& self) { return self.squeeze(); }
 inline Tensor squeeze(const Tensor& self, int64_t dim) { return self.squeeze(dim); }

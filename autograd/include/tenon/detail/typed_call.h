@@ -81,7 +81,8 @@ void append_all(List& list, Items items) {
 
 template <class T>
 void collect_tensors(Call& call, uint8_t position, const T& argument) {
-  static_assert(!std::is_same_v<T, std::optional<Tensor>>, "an optional tensor argument is an OptionalTensor");
+  static_assert(!std::is_same_v<T, std::optional<Tensor>>,
+                "an optional tensor argument is an OptionalTensor");
   if constexpr (std::is_base_of_v<Tensor, T>) {
     call.inputs.push_back({&argument, position, std::is_same_v<T, OptionalTensor>});
   } else if constexpr (requires { static_cast<const Tensor&>(*argument.begin()); }) {

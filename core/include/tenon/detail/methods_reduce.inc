@@ -7,10 +7,10 @@ Tensor sum_to_size(IntArrayRef size) const;
 Tensor mean(std::optional<Dtype> dtype = std::nullopt) const;
 Tensor mean(OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
 
-#define TENON_SPREAD_METHODS(name)                                                        \
-  Tensor name(bool unbiased = true) const;                                                \
-  Tensor name(int dim) const;                                                             \
-  Tensor name(OptionalIntArrayRef dim, bool unbiased, bool keepdim = false) const;        \
+#define TENON_SPREAD_METHODS(name)                                                             \
+  Tensor name(bool unbiased = true) const;                                                     \
+  Tensor name(int dim) const;                                                                  \
+  Tensor name(OptionalIntArrayRef dim, bool unbiased, bool keepdim = false) const;             \
   Tensor name(OptionalIntArrayRef dim, const std::optional<Scalar>& correction = std::nullopt, \
               bool keepdim = false) const;
 TENON_SPREAD_METHODS(var)

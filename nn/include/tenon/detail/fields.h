@@ -39,8 +39,9 @@ void add_field(Fields& fields, const std::string& name, T& member, bool in_list)
   } else if constexpr (requires { member.has_value(); }) {
     if (member.has_value()) add_field(fields, name, *member, in_list);
   } else {
-    static_assert(requires { member.begin(); },
-                  "a field is a module, an nn::Parameter, an nn::Buffer, or a std::vector or std::optional of these");
+    static_assert(
+        requires { member.begin(); },
+        "a field is a module, an nn::Parameter, an nn::Buffer, or a std::vector or std::optional of these");
     size_t index = 0;
     for (auto& element : member) add_field(fields, name + "." + std::to_string(index++), element, true);
   }
@@ -60,7 +61,9 @@ class FieldRegistration {
  public:
   template <class Owner, class List>
   FieldRegistration(Owner* owner, List /*stateless*/)
-      : FieldRegistration(*owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {}
+      : FieldRegistration(
+            *owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {
+  }
   FieldRegistration(nn::Module& module, FieldLister lister);
   FieldRegistration(FieldRegistration&& other) noexcept;
   FieldRegistration& operator=(FieldRegistration&& /*other*/) noexcept { return *this; }

@@ -114,13 +114,15 @@ struct BatchNormBase : Module {
 
 /// Over [N,C] or [N,C,L].
 struct BatchNorm1d : BatchNormBase {
-  explicit BatchNorm1d(int64_t num_features, const BatchNormOptions& options = {}) : BatchNormBase(num_features, options) {}
+  explicit BatchNorm1d(int64_t num_features, const BatchNormOptions& options = {})
+      : BatchNormBase(num_features, options) {}
   Tensor operator()(const Tensor& input) const;
 };
 
 /// Over [N,C,H,W].
 struct BatchNorm2d : BatchNormBase {
-  explicit BatchNorm2d(int64_t num_features, const BatchNormOptions& options = {}) : BatchNormBase(num_features, options) {}
+  explicit BatchNorm2d(int64_t num_features, const BatchNormOptions& options = {})
+      : BatchNormBase(num_features, options) {}
   Tensor operator()(const Tensor& input) const;
 };
 

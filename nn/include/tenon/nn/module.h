@@ -9,13 +9,16 @@
 #include "tenon/nn/parameter.h"
 #include "tenon/state_dict.h"
 
-/// Inside a module, lists its sub-modules, parameters and buffers. Their names become the keys of state_dict().
-#define TENON_FIELDS(...)                                                                 \
-  void tenon_list_fields(::tenon::detail::Fields& tenon_fields) {                         \
-    ::tenon::detail::add_fields(tenon_fields, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);   \
-  }                                                                                       \
-  ::tenon::detail::FieldRegistration tenon_field_registration{                            \
-      this, [](auto& tenon_module, ::tenon::detail::Fields& tenon_fields) { tenon_module.tenon_list_fields(tenon_fields); }};
+/// Inside a module, lists its sub-modules, parameters and buffers. Their names become the keys of
+/// state_dict().
+#define TENON_FIELDS(...)                                                               \
+  void tenon_list_fields(::tenon::detail::Fields& tenon_fields) {                       \
+    ::tenon::detail::add_fields(tenon_fields, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__); \
+  }                                                                                     \
+  ::tenon::detail::FieldRegistration tenon_field_registration{                          \
+      this, [](auto& tenon_module, ::tenon::detail::Fields& tenon_fields) {             \
+        tenon_module.tenon_list_fields(tenon_fields);                                   \
+      }};
 
 namespace tenon::nn {
 

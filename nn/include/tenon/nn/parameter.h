@@ -27,7 +27,8 @@ struct BufferOptions {
 class Buffer : public Tensor {
  public:
   Buffer() = default;
-  Buffer(Tensor values, BufferOptions options = {}) : Tensor(std::move(values)), persistent_(options.persistent) {}
+  Buffer(Tensor values, BufferOptions options = {})
+      : Tensor(std::move(values)), persistent_(options.persistent) {}
 
   /// Keeps the options.
   Buffer& operator=(Tensor values) {

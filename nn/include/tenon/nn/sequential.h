@@ -12,7 +12,8 @@ namespace tenon::nn {
 
 /// A module from one tensor to one tensor, passed as a temporary or with std::move.
 template <class T>
-concept TensorToTensorModule = std::derived_from<T, Module> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
+concept TensorToTensorModule =
+    std::derived_from<T, Module> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
 
 /// Applies its modules in order. Their keys are their positions.
 class Sequential : public Module {

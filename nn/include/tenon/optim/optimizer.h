@@ -10,7 +10,8 @@
 
 namespace tenon::optim {
 
-/// What all optimizers share. Parameters without a gradient, frozen ones among them, are skipped and get no state.
+/// What all optimizers share. Parameters without a gradient, frozen ones among them, are skipped and get no
+/// state.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -61,7 +62,13 @@ class Optimizer {
     std::vector<std::vector<Tensor>> slots;
   };
 
-  Optimizer(const char* name, std::vector<const char*> slot_names) : name_(name), slot_names_(std::move(slot_names)) {}
+  /// The tensors kept for a parameter. Those past the first `required` depend on the options.
+  struct Slots {
+    std::vector<const char*> names;
+    size_t required;
+  };
+
+  Optimizer(const char* name, Slots slots) : name_(name), slots_(std::move(slots)) {}
   Optimizer(Optimizer&&) = default;
   Optimizer& operator=(Optimizer&&) = default;
 
@@ -83,7 +90,7 @@ class Optimizer {
   States read_states(StateDict& unread) const;
 
   const char* name_;
-  std::vector<const char*> slot_names_;
+  Slots slots_;
   States states_;
 };
 
@@ -107,7 +114,7 @@ class OptimizerWith : public Optimizer {
   size_t group_count() const final { return groups_.size(); }
 
  protected:
-  OptimizerWith(const char* name, std::vector<const char*> slot_names, std::vector<Group> groups);
+  OptimizerWith(const char* name, Slots slots, std::vector<Group> groups);
 
  private:
   GroupView view_group(size_t group) final;

@@ -62,7 +62,8 @@ struct WarmupCosineLROptions {
 /// which it reaches at `total_steps` and keeps.
 class WarmupCosineLR final : public LRScheduler {
  public:
-  WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64_t total_steps, const WarmupCosineLROptions& options = {});
+  WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64_t total_steps,
+                 const WarmupCosineLROptions& options = {});
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;

@@ -1,0 +1,133 @@
+// The allocator and the thread pool.
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <thread>
+
+#include "caching_allocator.h"
+#include "checks.h"
+#include "usable_cpus.h"
+
+namespace tenon::test {
+
+TEST_SUITE_BEGIN("core");
+
+TEST_CASE("freed blocks are reused for nearby sizes, and can be released") {
+  const void* address = empty({10'000}).data_ptr();
+  CHECK(empty({10'100}).data_ptr() == address);
+  CHECK(reinterpret_cast<uintptr_t>(address) % 64 == 0);
+  CHECK(memory_stats().cached_bytes >= 40'000);
+  empty_cache();
+  CHECK(memory_stats().cached_bytes == 0);
+}
+
+TEST_CASE("the cache is bounded when sizes drift, and is given up when memory runs out") {
+  // Blocks are tokens, so that the test can pretend to have gigabytes.
+  static int64_t available = 0;
+  available = int64_t{1} << 30;
+  const auto acquire = [](int64_t size) -> void* {
+    if (size > available) return nullptr;
+    available -= size;
+    return new int64_t(size);
+  };
+  const auto release = [](void* block) {
+    available += *static_cast<int64_t*>(block);
+    delete static_cast<int64_t*>(block);
+  };
+  detail::CachingAllocator allocator(acquire, release);
+  for (int64_t size = 1; size < 200'000'000; size += size / 20 + 1) {
+    void* block = allocator.allocate(size);
+    const MemoryStats stats = allocator.stats();
+    REQUIRE(stats.live_bytes >= size);
+    REQUIRE(stats.live_bytes <= size + size / 8 + 64);
+    REQUIRE(stats.cached_bytes <= std::max(stats.peak_bytes, int64_t{64} << 20));
+    allocator.deallocate(block, size);
+  }
+  allocator.deallocate(allocator.allocate(1'000'000'000), 1'000'000'000);
+  CHECK_ERROR(allocator.allocate(2'000'000'000), "out of memory", "2000000000 bytes");
+  CHECK(available == int64_t{1} << 30);
+}
+
+TEST_CASE("parallel_for covers its range once, in the same pieces at any thread count") {
+  for (const int threads : {1, 2, 7}) {
+    const ThreadCount count(threads);
+    for (int round = 0; round < 200; ++round) {
+      std::vector<int64_t> ends(103);
+      parallel_for(3, 103, 7, [&](int64_t begin, int64_t end) { ends[begin] += end; });
+      for (int64_t i = 0; i < 103; ++i) REQUIRE(ends[i] == (i % 7 == 3 ? std::min<int64_t>(i + 7, 103) : 0));
+    }
+  }
+  CHECK_ERROR(set_num_threads(0), "set_num_threads:", "got 0");
+}
+
+TEST_CASE("the pool's workers do take part, also after they have slept") {
+  const ThreadCount count(3);
+  for (int round = 0; round < 2; ++round) {
+    // No piece ends until all three have begun.
+    std::atomic<int> begun = 0;
+    std::vector<std::thread::id> ids(3);
+    parallel_for(0, 3, 1, [&](int64_t i, int64_t /*end*/) {
+      ids[i] = std::this_thread::get_id();
+      for (++begun; begun < 3;) std::this_thread::yield();
+    });
+    CHECK(ids[0] != ids[1]);
+    CHECK(ids[1] != ids[2]);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+TEST_CASE("the earliest exception reaches the caller, and the pool goes on") {
+  const ThreadCount count(4);
+  const auto fail_from = [](int64_t first) {
+    parallel_for(0, 100, 1,
+                 [=](int64_t i, int64_t /*end*/) { TENON_CHECK(i < first, "piece {} failed", i); });
+  };
+  for (int round = 0; round < 50; ++round) CHECK_ERROR(fail_from(20), "piece 20 failed");
+  CHECK_NOTHROW(fail_from(100));
+}
+
+TEST_CASE("loops may nest, and run from several threads at once") {
+  const ThreadCount count(3);
+  std::atomic<int64_t> total = 0;
+  const auto work = [&] {
+    for (int round = 0; round < 100; ++round) {
+      parallel_for(0, 10, 1, [&](int64_t, int64_t) {
+        parallel_for(0, 10, 3, [&](int64_t begin, int64_t end) { total += end - begin; });
+      });
+    }
+  };
+  std::thread other(work);
+  work();
+  other.join();
+  CHECK(total == 20'000);
+}
+
+TEST_CASE("a forked child computes without its parent's workers") {
+  const ThreadCount count(3);
+  const auto sum = [] { return ones({200'000}).sum().item<double>(); };
+  REQUIRE(sum() == 200'000);
+  const pid_t child = fork();
+  if (child == 0) _exit(sum() == 200'000 ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+
+TEST_CASE("the tightest cgroup quota on the way to the root counts") {
+  const TempFolder mount;
+  std::filesystem::create_directories(mount / "outer/inner");
+  write_file(mount / "outer/inner/cpu.max", "max 100000\n");
+  CHECK(detail::cgroup_cpu_limit(mount.path(), "/outer/inner") == INT_MAX);
+  write_file(mount / "outer/cpu.max", "250000 100000\n");
+  CHECK(detail::cgroup_cpu_limit(mount.path(), "/outer/inner") == 3);
+  write_file(mount / "cpu.cfs_quota_us", "200000\n");
+  write_file(mount / "cpu.cfs_period_us", "100000\n");
+  CHECK(detail::cgroup_cpu_limit(mount.path(), "/outer/inner") == 2);
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test

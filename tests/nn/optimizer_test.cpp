@@ -1,0 +1,96 @@
+#include "checks.h"
+
+namespace tenon::test {
+
+TEST_SUITE_BEGIN("nn");
+
+TEST_CASE("groups have their own options, and their rates can be read and set") {
+  const Tensor a = variable_of(1.0);
+  const Tensor b = variable_of(1.0);
+  optim::SGD optimizer({{{a}, {.lr = 0.1}}, {{b}, {.lr = 0.5, .weight_decay = 1}}});
+  (a + b).backward();
+  optimizer.step();
+  CHECK_VALUES(stack({a, b}), {0.9, 0});
+  optimizer.param_groups()[0].options.lr = 0.2;
+  optimizer.set_lr(1, 0);
+  optimizer.step();
+  CHECK_VALUES(stack({a, b}), {0.7, 0});
+  CHECK(optimizer.lr() == 0.2);
+
+  optimizer.zero_grad(false);
+  CHECK_VALUES(a.grad(), 0);
+  optimizer.zero_grad();
+  CHECK(!a.grad().defined());
+}
+
+TEST_CASE("a parameter counts only the steps in which it had a gradient") {
+  const Tensor always = variable_of(0.0);
+  const Tensor late = variable_of(0.0);
+  optim::Adam optimizer({always, late}, {.lr = 1});
+  for (const Tensor& loss : {always * 1, always + late}) {
+    optimizer.zero_grad();
+    loss.backward();
+    optimizer.step();
+  }
+  CHECK_VALUES(stack({always, late}), {-2, -1});
+}
+
+TEST_CASE("optimizers refuse what could not train") {
+  const Tensor w = variable({2});
+  CHECK_ERROR(optim::SGD(std::vector<Tensor>()), "SGD:", "no parameters");
+  CHECK_ERROR(optim::Adam({w * 2}), "Adam:", "result of an operator");
+  CHECK_ERROR(optim::AdamW({w, w}), "AdamW:", "twice");
+  CHECK_ERROR(optim::SGD({w}, {.lr = -1}), "lr", "-1");
+  CHECK_ERROR(optim::SGD({w}, {.nesterov = true}), "nesterov");
+  CHECK_ERROR(optim::Adam({w}, {.betas = {0.9, 1}}), "betas");
+  optim::SGD optimizer({w});
+  w.mutable_grad() = ones({3}, kFloat64);
+  CHECK_ERROR(optimizer.step(), "SGD:", "[2]", "[3]");
+}
+
+TEST_CASE("an optimizer's load that fails changes nothing") {
+  const Tensor w = variable({2});
+  optim::Adam optimizer({w}, {.lr = 0.25});
+  w.sum().backward();
+  optimizer.step();
+  StateDict state = optimizer.state_dict().clone();
+  state["param_groups.0.lr"].fill_(0.5);
+  state["state.0.step"].fill_(9);
+  state["stray"] = ones({});
+  CHECK_ERROR(optimizer.load_state_dict(state), "Adam::load_state_dict:", "'stray' is unexpected");
+  state.erase("stray");
+  state["state.0.exp_avg"] = ones({3});
+  CHECK_ERROR(optimizer.load_state_dict(state), "'state.0.exp_avg'", "[3]");
+  state.erase("state.0.exp_avg");
+  state.erase("state.0.exp_avg_sq");
+  CHECK_ERROR(optimizer.load_state_dict(state), "'state.0.exp_avg' is missing");
+  CHECK_ERROR(optimizer.load_state_dict(optim::SGD({w}).state_dict()), "is missing");
+  CHECK(optimizer.lr() == 0.25);
+  CHECK_VALUES(optimizer.state_dict().at("state.0.step"), 1);
+}
+
+TEST_CASE("schedules") {
+  const auto rates_of = [](optim::LRScheduler&& schedule) {
+    std::vector<double> rates;
+    for (int step = 0; step < 8; ++step, schedule.step()) rates.push_back(schedule.get_last_lr()[0]);
+    return tensor(rates);
+  };
+  optim::SGD optimizer({variable({})}, {.lr = 8});
+  CHECK_VALUES(rates_of(optim::StepLR(optimizer, 3, {.gamma = 0.5})), {8, 8, 8, 4, 4, 4, 2, 2});
+  CHECK_VALUES(rates_of(optim::WarmupCosineLR(optimizer, 2, 6, {.eta_min = 1})),
+               {1, 2, 2, 1.8535534, 1.5, 1.1464466, 1, 1});
+  CHECK_ERROR(optim::WarmupCosineLR(optimizer, 7, 6), "WarmupCosineLR:", "7");
+}
+
+TEST_CASE("clip_grad_norm_ scales down, never up") {
+  const Tensor a = variable({});
+  const Tensor b = variable({});
+  (a * 3 + b * 4).backward();
+  CHECK_VALUES(nn::clip_grad_norm_({a, b, variable({})}, 10), 5);
+  CHECK_VALUES(nn::clip_grad_norm_({a, b}, 1), 5);
+  CHECK_VALUES(stack({a.grad(), b.grad()}), {0.6, 0.8});
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test

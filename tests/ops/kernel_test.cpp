@@ -1,0 +1,261 @@
+// The fast kernels at the sizes where they break: tails of vectors, tiles, blocks and tasks.
+
+#include <bit>
+#include <cmath>
+
+#include "builtins.h"
+#include "checks.h"
+#include "window.h"
+
+namespace tenon::test {
+namespace {
+
+constexpr MemoryFormat kChannelsLast = MemoryFormat::ChannelsLast;
+
+int64_t draw(int64_t low, int64_t high) { return randint(low, high + 1, {}).item<int64_t>(); }
+
+Tensor product_by_loops(const Tensor& a, const Tensor& b) {
+  const std::vector<double> left = values_of(a);
+  const std::vector<double> right = values_of(b);
+  const int64_t depth = a.size(1);
+  const int64_t columns = b.size(1);
+  std::vector<double> result(a.size(0) * columns);
+  for (int64_t i = 0; i < a.size(0); ++i) {
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t j = 0; j < columns; ++j)
+        result[i * columns + j] += left[i * depth + k] * right[k * columns + j];
+    }
+  }
+  return tensor(result, kFloat64).view({a.size(0), columns});
+}
+
+// Runs `f` forward and backward in float32, on the kernels, and in float64, on the references.
+void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                           const std::vector<Tensor>& inputs) {
+  const auto results_in = [&](Dtype dtype) {
+    std::vector<Tensor> leaves;
+    leaves.reserve(inputs.size());
+    for (const Tensor& input : inputs) leaves.push_back(input.to(dtype).detach().requires_grad_());
+    const Tensor output = f(leaves);
+    const Tensor weights = randn(output.sizes(), Generator(3)).to(dtype);
+    std::vector<Tensor> results = autograd::grad({output}, leaves, {weights});
+    results.push_back(output);
+    return results;
+  };
+  const std::vector<Tensor> exact = results_in(kFloat64);
+  on_each_simd_target([&] {
+    const std::vector<Tensor> fast = results_in(kFloat32);
+    for (size_t i = 0; i < fast.size(); ++i) CHECK_CLOSE(fast[i], exact[i], 5e-6);
+  });
+}
+
+double worst_ulp(const Tensor& x, const Tensor& y, double (*exact)(double)) {
+  double worst = 0;
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    const double wanted = exact(x.data_ptr<float>()[i]);
+    const auto rounded = static_cast<float>(wanted);
+    const float got = y.data_ptr<float>()[i];
+    if (std::isnan(got) != std::isnan(rounded)) return INFINITY;
+    if (got == rounded || std::isnan(got)) continue;
+    const double spacing = std::ldexp(1.0, std::max(std::ilogb(wanted), -126) - 23);
+    worst = std::max(worst, std::abs(got - wanted) / spacing);
+  }
+  return worst;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("kernels");
+
+TEST_CASE("vector maths is within a few units in the last place over all of float32") {
+  std::vector<float> points = {0.0F,   -0.0F,  INFINITY, -INFINITY, NAN,  88.72F,
+                               88.73F, -87.4F, -103.9F,  -104.1F,   0.5F, 1.0F};
+  for (uint64_t bits = 1; bits < UINT32_MAX; bits += 16411)
+    points.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  const Tensor x = from_blob(points.data(), {std::ssize(points)});
+  on_each_simd_target([&] {
+    CHECK(worst_ulp(x, x.exp(), std::exp) < 1.5);
+    CHECK(worst_ulp(x, x.log(), std::log) < 1.5);
+    CHECK(worst_ulp(x, x.tanh(), std::tanh) < 2.5);
+    CHECK(worst_ulp(x, x.sqrt(), std::sqrt) <= 0.5);
+    CHECK(worst_ulp(x, x.sin(), std::sin) < 1);
+    CHECK(worst_ulp(x, x.cos(), std::cos) < 1);
+  });
+}
+
+TEST_CASE("pointwise kernels write every length and alignment exactly, and nothing beside") {
+  on_each_simd_target([] {
+    const Tensor source = randn({40});
+    const Tensor everywhere = source.tanh();
+    for (int64_t start = 0; start < 4; ++start) {
+      for (int64_t length = 0; length <= 33; ++length) {
+        const Tensor buffer = source.clone();
+        buffer.narrow(0, start, length).tanh_();
+        CHECK_SAME(buffer, cat({source.slice(0, 0, start), everywhere.narrow(0, start, length),
+                                source.slice(0, start + length)}));
+      }
+    }
+  });
+}
+
+TEST_CASE("the pointwise driver handles any mix of broadcasts, orders and dtypes across blocks") {
+  manual_seed(1);
+  for (const int64_t inner : {3, 63, 64, 1500}) {
+    const int64_t rows = 40000 / inner / 2;
+    const Tensor a = randint(-9, 9, {2, rows, inner}, kFloat32);
+    for (const Tensor& b :
+         {randint(9, {inner}, kFloat32), randint(9, {rows, 1}, kInt16), in_reverse_order(a), with_gaps(a)}) {
+      std::vector<double> expected = values_of(a);
+      const std::vector<double> factors = values_of(b.expand_as(a));
+      for (size_t i = 0; i < expected.size(); ++i) expected[i] *= factors[i];
+      CHECK(values_of(a * b) == expected);
+      CHECK(values_of(with_gaps(a).mul_(b)) == expected);
+    }
+  }
+}
+
+TEST_CASE("copies transpose blocks of any shape and dtype") {
+  for (const Dtype dtype : {kFloat32, kInt16}) {
+    for (const auto& [rows, columns] : {std::pair(3, 2), std::pair(67, 130), std::pair(128, 5)}) {
+      const Tensor flipped = arange(2 * rows * columns, dtype).view({2, rows, columns}).mT().contiguous();
+      const Tensor expected =
+          arange(2).view({2, 1, 1}) * rows * columns + arange(columns).unsqueeze(1) + arange(rows) * columns;
+      CHECK_SAME(flipped, expected);
+    }
+  }
+}
+
+TEST_CASE("products match plain loops at every tail, in every orientation") {
+  manual_seed(2);
+  for (int trial = 0; trial < 60; ++trial) {
+    const int64_t m = draw(1, trial % 4 == 0 ? 200 : 20);
+    const int64_t n = draw(1, trial % 5 == 0 ? 300 : 70);
+    const int64_t k = draw(1, trial % 3 == 0 ? 600 : 20);
+    INFO(m, "x", n, "x", k);
+    const Tensor a = randn({m, k});
+    const Tensor b = randn({k, n});
+    const Tensor bias = randn({n});
+    const Tensor expected = product_by_loops(a, b);
+    on_each_simd_target([&] {
+      CHECK_CLOSE(mm(a, b), expected, 2e-6);
+      CHECK_CLOSE(mm(in_reverse_order(a), with_gaps(b)), expected, 2e-6);
+      CHECK_CLOSE(linear(with_gaps(a), b.t().contiguous(), bias), expected + bias, 2e-6);
+      CHECK_CLOSE(bmm(stack({-a, a}), b.expand({2, k, n}))[1], expected, 2e-6);
+      CHECK_CLOSE(bmm(a.expand({2, m, k}), stack({-b, b}))[1], expected, 2e-6);
+    });
+    CHECK_CLOSE(mm(in_reverse_order(a.to(kFloat64)), b.to(kFloat64)), expected, 1e-13);
+    CHECK_CLOSE(linear(with_gaps(a.to(kFloat64)), b.to(kFloat64).t().contiguous(), bias.to(kFloat64)),
+                expected + bias, 1e-13);
+  }
+}
+
+TEST_CASE("a product large enough for OpenBLAS is right in every tile") {
+  const Tensor a = randn({1030, 1027});
+  const Tensor b = randn({1041, 1027});
+  const Tensor bias = randn({1041});
+  const Tensor rows = tensor({0, 255, 256, 700, 1029});
+  CHECK_CLOSE(linear(a, b, bias).index_select(0, rows),
+              product_by_loops(a.index_select(0, rows), b.t()) + bias, 2e-6);
+}
+
+TEST_CASE("convolutions match the reference for random windows, groups and layouts") {
+  manual_seed(3);
+  for (int trial = 0; trial < 70; ++trial) {
+    const int64_t groups = trial % 3 == 0 ? draw(2, 3) : 1;
+    const Window window = Window::from({draw(1, 4), draw(1, 4)}, {draw(1, 3), draw(1, 3)},
+                                       {draw(0, 3), draw(0, 3)}, {draw(1, 2), draw(1, 2)});
+    const Tensor x = randn({draw(1, 3), groups * draw(1, 20), window.rows.reach() + draw(0, 9),
+                            window.columns.reach() + draw(0, 9)});
+    const Tensor w = randn({groups * draw(1, trial % 4 == 0 ? 80 : 20), x.size(1) / groups, window.rows.taps,
+                            window.columns.taps});
+    CAPTURE(trial);
+    check_against_float64([&](const auto& v) { return op::conv2d(v[0], v[1], v[2], window, groups); },
+                          {trial % 2 == 0 ? x : x.contiguous(kChannelsLast), w, randn({w.size(0)})});
+  }
+}
+
+TEST_CASE("convolutions match the reference across bands, channel blocks and chunks") {
+  const auto padded = [](const auto& v) { return conv2d(v[0], v[1], {}, 1, 1); };
+  check_against_float64(padded, {randn({3, 16, 45, 50}), randn({17, 16, 3, 3})});
+  check_against_float64(padded, {randn({2, 150, 5, 4}), randn({135, 150, 3, 3})});
+}
+
+TEST_CASE("pooling, batch norm and softmax match their references across tasks") {
+  manual_seed(4);
+  for (const int64_t channels : {1, 16, 37}) {
+    for (const MemoryFormat format : {MemoryFormat::Contiguous, kChannelsLast}) {
+      const Tensor x = randn({3, channels, 70, 61}).contiguous(format);
+      check_against_float64([](const auto& v) { return max_pool2d(v[0], 2); }, {x});
+      check_against_float64([](const auto& v) { return max_pool2d(v[0], 3, 2, 1, 1, true); }, {x});
+      check_against_float64([](const auto& v) { return adaptive_avg_pool2d(v[0], {6, 9}); }, {x});
+      check_against_float64([](const auto& v) { return batch_norm(v[0], {}, {}, {v[1], v[2], true}); },
+                            {x, randn({channels}), randn({channels})});
+    }
+  }
+  for (const int64_t length : {1, 10, 16, 1031}) {
+    check_against_float64([](const auto& v) { return softmax(v[0], 1); }, {randn({9, length}) * 5});
+    check_against_float64([](const auto& v) { return log_softmax(v[0], 0); }, {randn({length, 9}) * 5});
+  }
+}
+
+TEST_CASE("batch statistics survive a mean that dwarfs the spread") {
+  const Tensor x = randn({5000, 3}) + 1e4;
+  const auto [y, mean, variance] = op::batch_norm_training(x, {}, {}, 1e-5);
+  CHECK_CLOSE(variance, x.to(kFloat64).var(0, false), 1e-6);
+}
+
+TEST_CASE("reductions match plain loops, and long sums stay accurate") {
+  const Tensor x = randint(-50, 50, {70, 3, 1100}, kFloat32);
+  const auto in = x.accessor<float, 3>();
+  std::vector<double> over_first(3300);
+  std::vector<double> over_outer(3);
+  std::vector<double> largest(210, -INFINITY);
+  std::vector<double> where_largest(210);
+  for (int64_t i = 0; i < x.numel(); ++i) {
+    const double value = in[i / 3300][i / 1100 % 3][i % 1100];
+    over_first[i % 3300] += value;
+    over_outer[i / 1100 % 3] += value;
+    if (value > largest[i / 1100]) where_largest[i / 1100] = static_cast<double>(i % 1100);
+    largest[i / 1100] = std::max(largest[i / 1100], value);
+  }
+  for (const Tensor& layout : {x, in_reverse_order(x), with_gaps(x).to(kInt16)}) {
+    CHECK(values_of(layout.sum(0)) == over_first);
+    CHECK(values_of(layout.sum({0, 2})) == over_outer);
+    CHECK(values_of(layout.amax(2)) == largest);
+    CHECK(values_of(-(-layout).amin(2)) == largest);
+    CHECK(values_of(layout.argmax(2)) == where_largest);
+    CHECK(values_of((-layout).argmin(2)) == where_largest);
+  }
+  const Tensor tenths = full({1 << 21, 2}, 0.1F);
+  CHECK_CLOSE(tenths.sum(), tensor(double{0.1F} * (1 << 22), kFloat64), 1e-6);
+  CHECK_CLOSE(tenths.sum(0)[1], tensor(double{0.1F} * (1 << 21), kFloat64), 1e-6);
+}
+
+TEST_CASE("every threaded kernel gives the same bits at any thread count") {
+  const auto run = [](int threads) {
+    const ThreadCount count(threads);
+    manual_seed(5);
+    std::vector<Tensor> results;
+    for (const Dtype dtype : {kFloat32, kFloat64}) {
+      const Tensor x = randn({6, 9, 30, 31}, TensorOptions(dtype).requires_grad(true));
+      const Tensor w = randn({40, 9, 3, 3}, TensorOptions(dtype).requires_grad(true));
+      const Tensor features =
+          max_pool2d(batch_norm(conv2d(x, w, {}, 1, 1), {}, {}, {.training = true}), 3, 2);
+      const Tensor rows =
+          dropout(features, 0.2, true).reshape({-1, 120}).index_select(0, randint(420, {600}));
+      const Tensor loss = matmul(rows, rows.t()).mul(0.01).log_softmax(1).tanh().sum(0).mean();
+      for (const Tensor& gradient : autograd::grad({loss}, {x, w})) results.push_back(gradient);
+      results.push_back(loss);
+    }
+    return results;
+  };
+  const std::vector<Tensor> serial = run(1);
+  for (const int threads : {2, 5}) {
+    const std::vector<Tensor> parallel = run(threads);
+    for (size_t i = 0; i < serial.size(); ++i) CHECK_SAME(parallel[i], serial[i]);
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test

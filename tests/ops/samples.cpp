@@ -1,0 +1,253 @@
+// The inputs on which the generic test exercises each built-in operator.
+
+#include "samples.h"
+
+#include "axis_map.h"
+#include "checks.h"
+#include "optimizer_steps.h"
+#include "window.h"
+
+namespace tenon::test {
+namespace {
+
+using Ints = std::vector<int64_t>;
+using Table = std::map<std::string, OpSamples>;
+using Tensors = std::vector<Tensor>;
+
+constexpr RandomStream kStream{7, 11};
+const Value kAbsent;
+
+Tensor x(IntArrayRef sizes) { return variable(sizes); }
+Tensor constant(IntArrayRef sizes) { return randn(sizes, kFloat64); }
+Tensor positive(IntArrayRef sizes) { return (rand(sizes, kFloat64) + 0.5).requires_grad_(); }
+Tensor integers(IntArrayRef sizes) { return randint(-5, 6, sizes, kInt32); }
+Tensor mask(IntArrayRef sizes) { return rand(sizes) < 0.5; }
+
+void add(Table& table, std::initializer_list<const char*> names, const std::vector<Sample>& samples) {
+  for (const char* name : names) {
+    std::vector<Sample>& all = table[std::string("tenon::") + name].samples;
+    all.insert(all.end(), samples.begin(), samples.end());
+  }
+}
+
+void add_unary(Table& table, const std::string& name, Tensor (*make)(IntArrayRef)) {
+  add(table, {name.c_str()}, {{make({3, 7})}, {make({})}, {make({2, 0})}, {randint(1, 5, {4}, kInt16)}});
+  add(table, {(name + "_backward").c_str()}, {{x({3, 7}), make({3, 7})}, {x({0}), make({0})}});
+}
+
+void add_pointwise(Table& table) {
+  for (const char* name : {"neg", "abs", "sign", "exp", "sin", "cos", "tanh", "sigmoid", "relu"})
+    add_unary(table, name, x);
+  for (const char* name : {"log", "sqrt", "rsqrt", "reciprocal"}) add_unary(table, name, positive);
+
+  add(table, {"add", "sub"},
+      {{x({3, 7}), x({3, 7}), 1},
+       {x({2, 1, 3}), x({4, 1}), -0.5},
+       {x({}), integers({3}), 2},
+       {x({0, 3}), x({3}), 1},
+       {integers({5}), integers({2, 5}), 3}});
+  add(table, {"mul", "maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge"},
+      {{x({3, 7}), x({3, 7})},
+       {x({2, 1, 3}), x({4, 1})},
+       {x({5}), x({})},
+       {x({0, 3}), x({3})},
+       {integers({9}), integers({2, 9})},
+       {mask({6}), mask({6})}});
+  add(table, {"div"},
+      {{x({3, 7}), positive({3, 7})},
+       {x({2, 1}), positive({4})},
+       {x({0}), x({})},
+       {integers({5}), tensor(4)}});
+  add(table, {"pow"},
+      {{positive({3, 7}), x({3, 7})},
+       {positive({2, 1}), x({4})},
+       {x({0}), x({})},
+       {integers({5}), tensor(3)}});
+  for (const double power : {0.0, 1.0, 2.0, 3.0, 0.5, -0.5, -1.0, 1.7})
+    add(table, {"pow_scalar"}, {{positive({9}), power}});
+  add(table, {"pow_scalar"}, {{x({0}), 2}, {integers({5}), 4}});
+  add(table, {"where"},
+      {{mask({3, 7}), x({3, 7}), x({7})}, {mask({4, 1}), x({}), x({3})}, {mask({0}), x({0}), x({})}});
+  add(table, {"masked_fill"},
+      {{x({3, 7}), mask({7}), -2}, {x({3}), mask({2, 3}), 0.5}, {x({0}), mask({}), 1}});
+  add(table, {"clamp"},
+      {{x({3, 7}), -0.5, 0.25}, {x({9}), kAbsent, 0}, {x({0}), 0, kAbsent}, {integers({9}), -1.5, 2}});
+}
+
+void add_making(Table& table) {
+  add(table, {"copy"},
+      {{x({3, 4}), x({3, 4})}, {x({3, 4}), x({4})}, {x({2}), integers({2})}, {x({0}), x({})}});
+  add(table, {"fill"}, {{x({3, 4}), 1.5}, {x({0}), 1}, {mask({3}), true}});
+  add(table, {"to"},
+      {{x({2, 3, 2, 2}), Device(kCPU), kFloat64, MemoryFormat::ChannelsLast},
+       {x({0}), Device(kCPU), kFloat64, MemoryFormat::Preserve},
+       {integers({5}), Device(kCPU), kBool, MemoryFormat::Contiguous}});
+  add(table, {"arange"},
+      {{2, 11, 3, Device(kCPU), kInt64},
+       {1, 0, -0.25, Device(kCPU), kFloat32},
+       {0, 0, 1, Device(kCPU), kInt32}});
+  add(table, {"uniform", "normal"}, {{constant({3, 7}), 1, 3, kStream}, {constant({0}), 0, 1, kStream}});
+  add(table, {"random_integers"}, {{integers({3, 7}), -3, 9, kStream}, {constant({0}), 0, 2, kStream}});
+  add(table, {"dropout"}, {{x({3, 7}), 0.3, kStream}, {x({4}), 1.0, kStream}, {x({0}), 0.5, kStream}});
+}
+
+void add_moving(Table& table) {
+  add(table, {"view"}, {{x({2, 6}), Ints{3, -1, 2}}, {x({}), Ints{1, 1}}, {x({0, 3}), Ints{3, 0}}});
+  add(table, {"as_strided"},
+      {{x({12}), Ints{2, 2}, Ints{5, 2}, 1},
+       {x({8}), Ints{3, 4}, Ints{2, 1}, 0},
+       {x({2, 3}), Ints{4, 2}, Ints{0, 3}, 2},
+       {x({0}), Ints{0, 2}, Ints{1, 1}, 0}});
+  table["tenon::view"].reads_strides = table["tenon::as_strided"].reads_strides = true;
+  add(table, {"permute"}, {{x({2, 3, 4}), Ints{-1, 0, 1}}, {x({}), Ints{}}, {x({0, 2}), Ints{1, 0}}});
+  add(table, {"expand"}, {{x({3, 1}), Ints{2, -1, 4}}, {x({1}), Ints{0}}, {x({0}), Ints{2, 0}}});
+  add(table, {"select"}, {{x({3, 4}), 1, -1}, {x({3}), 0, 1}, {x({2, 0}), 0, 1}});
+  add(table, {"slice"}, {{x({3, 7}), -1, 1, 100, 2}, {x({4}), 0, 3, 1, 1}, {x({0, 2}), 1, 0, 1, 1}});
+  add(table, {"split_with_sizes"}, {{x({2, 6}), Ints{1, 0, 5}, 1}, {x({0}), Ints{0, 0}, 0}});
+  add(table, {"cat"},
+      {{Tensors{x({2, 3}), constant({2, 1}), x({2, 2})}, -1},
+       {Tensors{x({0}), x({2, 2}), integers({1, 2})}, 0}});
+  add(table, {"constant_pad_nd"}, {{x({2, 3, 4}), Ints{1, 2, -1, 1}, 0.5}, {x({0, 2}), Ints{1, 1}, 0}});
+  add(table, {"gather"},
+      {{x({4, 5}), 1, randint(5, {3, 7})},
+       {x({4, 5}), 0, randint(4, {2, 5})},
+       {x({}), 0, tensor(0)},
+       {x({3}), 0, randint(3, {0})}});
+  add(table, {"scatter_add"},
+      {{x({4, 5}), 1, randint(5, {3, 7}), x({4, 7})},
+       {x({3, 2}), 0, randint(3, {5, 2}), x({5, 2})},
+       {x({3}), 0, randint(3, {0}), x({2})}});
+  add(table, {"index_select"},
+      {{x({4, 5}), 0, randint(4, {6})},
+       {x({2, 4, 3}), 1, randint(4, {5}, kInt32)},
+       {x({}), 0, tensor(0)},
+       {x({3}), 0, randint(3, {0})}});
+  add(table, {"index_add"},
+      {{x({4, 3}), 0, randint(4, {6}), x({6, 3}), 0.5}, {x({3}), 0, randint(3, {0}), x({0}), 1}});
+}
+
+void add_reducing(Table& table) {
+  add(table, {"sum", "mean", "amax", "amin", "logsumexp", "all", "any"},
+      {{x({2, 3, 4}), Ints{0, 2}, false},
+       {x({2, 3, 4}), Ints{-2}, true},
+       {x({37}), Ints{}, false},
+       {x({}), Ints{0}, true},
+       {x({0, 3}), Ints{1}, false}});
+  add(table, {"sum", "amax", "amin", "all", "any"},
+      {{integers({3, 4}), Ints{0}, false}, {mask({3, 4}), Ints{1}, true}});
+  add(table, {"sum", "all", "any"}, {{x({0, 3}), Ints{0}, false}});
+  add(table, {"argmax", "argmin"},
+      {{x({3, 7}), 0}, {x({2, 3, 4}), -1}, {integers({3, 9}), 1}, {x({}), 0}, {x({0, 3}), 1}});
+  add(table, {"var", "std"},
+      {{x({3, 7}), Ints{1}, 1, false}, {x({2, 3, 4}), Ints{0, 2}, 0, true}, {x({0, 3}), Ints{1}, 1, false}});
+  for (const double p : {1.0, 2.0, 3.0, double{INFINITY}})
+    add(table, {"norm"}, {{x({3, 7}), Ints{1}, p, false}});
+  add(table, {"norm"}, {{x({0, 3}), Ints{}, 2, false}});
+  add(table, {"softmax", "log_softmax"}, {{x({2, 19}), 1}, {x({3, 4, 2}), 1}, {x({}), 0}, {x({3, 0}), 1}});
+  add(table, {"softmax_backward", "log_softmax_backward"},
+      {{x({2, 19}), x({2, 19}), 1}, {x({3, 2}), x({3, 2}), 0}, {x({0, 2}), x({0, 2}), 1}});
+  add(table, {"nll_terms"},
+      {{x({5, 3}), tensor({0, 2, -100, 1, 2}), kAbsent, -100},
+       {x({4, 3}), tensor({0, 2, 1, 1}), positive({3}).detach(), 1},
+       {x({0, 3}), randint(3, {0}), kAbsent, -100}});
+}
+
+void add_products(Table& table) {
+  add(table, {"mm", "matmul"},
+      {{x({3, 5}), x({5, 4})},
+       {x({1, 2}), x({2, 1})},
+       {x({3, 0}), x({0, 2})},
+       {x({0, 2}), x({2, 2})},
+       {integers({3, 4}), integers({4, 2})}});
+  add(table, {"bmm", "matmul"}, {{x({2, 3, 4}), x({2, 4, 2})}, {x({0, 2, 2}), x({0, 2, 3})}});
+  add(table, {"matmul"},
+      {{x({3}), x({3})},
+       {x({3}), x({2, 3, 2})},
+       {x({2, 2, 3}), x({3})},
+       {x({2, 1, 2, 3}), x({3, 3, 2})},
+       {x({2, 2, 3}), x({3, 2})}});
+  add(table, {"addmm"},
+      {{x({4}), x({3, 2}), x({2, 4}), 0.5, 2},
+       {x({}), x({2, 2}), x({2, 1}), 0, 1},
+       {x({2}), x({3, 0}), x({0, 2}), 1, 1}});
+  add(table, {"linear"},
+      {{x({3, 5}), x({4, 5}), x({4})},
+       {x({2, 2, 3}), x({2, 3}), kAbsent},
+       {x({3}), x({2, 3}), x({2})},
+       {x({0, 3}), x({2, 3}), x({2})},
+       {x({2, 0}), x({3, 0}), x({3})}});
+}
+
+void add_convolution(Table& table, const Ints& input, int64_t filters, const Window& window, int64_t groups) {
+  const Ints weight = {filters, input[1] / groups, window.rows.taps, window.columns.taps};
+  DimVector output = window.output_sizes(input);
+  output[1] = filters;
+  add(table, {"conv2d"},
+      {{x(input), x(weight), groups == 1 ? Value(x({filters})) : kAbsent, window, groups}});
+  add(table, {"conv2d_input_grad"}, {{x(output), x(weight), input, window, groups}});
+  add(table, {"conv2d_weight_grad"}, {{x(output), x(input), window, groups}});
+}
+
+void add_max_pool(Table& table, const Ints& input, const Window& window) {
+  const Tensor winner = std::get<1>(op::max_pool2d(constant(input), window));
+  add(table, {"max_pool2d"}, {{x(input), window}});
+  add(table, {"max_pool2d_backward"}, {{x(winner.sizes()), winner, input, window}});
+}
+
+void add_batch_norm(Table& table, const Tensor& input, bool affine) {
+  const int64_t channels = input.size(1);
+  const Value weight = affine ? Value(x({channels})) : kAbsent;
+  const Value bias = affine ? Value(x({channels})) : kAbsent;
+  const auto [output, mean, variance] = op::batch_norm_training(input.detach(), {}, {}, 1e-5);
+  add(table, {"batch_norm_training"}, {{input, weight, bias, 1e-5}});
+  add(table, {"batch_norm_backward"}, {{x(input.sizes()), input, mean, variance, weight, 1e-5}});
+  add(table, {"batch_norm_inference"}, {{input, x({channels}), positive({channels}), weight, bias, 1e-3}});
+}
+
+void add_layers(Table& table) {
+  add_convolution(table, {2, 2, 4, 3}, 3, Window::from(3, 1, 1, 1), 1);
+  add_convolution(table, {1, 4, 5, 4}, 2, Window::from({2, 3}, {2, 1}, {1, 2}, {1, 2}), 2);
+  add_convolution(table, {0, 1, 3, 3}, 2, Window::from(2, 1, 0, 1), 1);
+  add_max_pool(table, {2, 2, 4, 4}, Window::for_pooling(2, {}, 0, 1, false));
+  add_max_pool(table, {1, 2, 6, 5}, Window::for_pooling({3, 2}, 2, 1, {1, 2}, true));
+  add_max_pool(table, {0, 1, 2, 2}, Window::for_pooling(2, {}, 0, 1, false));
+  const AxisMap rows{3, {{{0, 0.5}, {2, 0.25}}, {}, {{2, -1}}}};
+  const AxisMap columns{4, {{{0, 1}, {1, 2}, {3, 0.5}}}};
+  add(table, {"resample2d"}, {{x({2, 2, 3, 4}), rows, columns}, {x({0, 2, 3, 4}), rows, columns}});
+  add_batch_norm(table, x({6, 3}), true);
+  add_batch_norm(table, x({3, 2, 5}), false);
+  add_batch_norm(table, constant({2, 3, 2, 2}).contiguous(MemoryFormat::ChannelsLast).requires_grad_(), true);
+  add_batch_norm(table, x({0, 3}), false);
+}
+
+void add_optimizers(Table& table) {
+  const auto list = [] { return Tensors{constant({3, 7}), constant({0}), constant({})}; };
+  const auto squares = [] {
+    return Tensors{positive({3, 7}).detach(), constant({0}), positive({}).detach()};
+  };
+  add(table, {"sgd_step"},
+      {{list(), list(), Tensors{}, SgdStep{.lr = 0.1}},
+       {list(), list(), list(), SgdStep{.lr = 0.1, .momentum = 0.9, .dampening = 0.2, .weight_decay = 0.1}},
+       {list(), list(), list(),
+        SgdStep{.lr = 0.1, .momentum = 0.9, .nesterov = true, .maximize = true, .first = true}}});
+  add(table, {"adam_step"},
+      {{list(), list(), list(), squares(), Tensors{}, AdamStep{0.1, 0.9, 0.99, 1e-3, 0.1, false, false, 3}},
+       {list(), list(), list(), squares(), squares(), AdamStep{0.1, 0.8, 0.9, 1e-8, 0.2, true, true, 1}}});
+}
+
+}  // namespace
+
+const std::map<std::string, OpSamples>& builtin_samples() {
+  static const Table samples = [] {
+    const GeneratorGuard fixed(Generator(2024));
+    Table table;
+    for (const auto add_family :
+         {add_pointwise, add_making, add_moving, add_reducing, add_products, add_layers, add_optimizers}) {
+      add_family(table);
+    }
+    return table;
+  }();
+  return samples;
+}
+
+}  // namespace tenon::test

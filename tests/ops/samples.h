@@ -1,0 +1,24 @@
+#pragma once
+
+#include <tenon/tenon.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tenon::test {
+
+/// The arguments of one call. Floating-point tensors are float64; those to be differentiated require grad.
+using Sample = std::vector<Value>;
+
+struct OpSamples {
+  /// An operator that takes tensors needs one sample with an empty tensor.
+  std::vector<Sample> samples = {};
+  /// What it returns depends on its input's strides by definition.
+  bool reads_strides = false;
+};
+
+/// By qualified name.
+const std::map<std::string, OpSamples>& builtin_samples();
+
+}  // namespace tenon::test

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <doctest/doctest.h>
+#include <tenon/tenon.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tenon::test {
+
+/// The elements in row-major order.
+std::vector<double> values_of(const Tensor& tensor);
+
+/// Empty if the shapes agree and each element is within `tolerance` times the larger of 1 and the largest
+/// expected magnitude; NaN and infinity must match exactly. It uses no operator but a copy.
+std::string difference(const Tensor& actual, const Tensor& expected, double tolerance);
+
+/// Empty if `body` throws a tenon::Error whose message holds every one of `parts`.
+std::string missing_error(const std::function<void()>& body, const std::vector<std::string>& parts);
+
+/// A float64 leaf of standard normal values that requires grad.
+Tensor variable(IntArrayRef sizes);
+/// The same, with these values.
+Tensor variable_of(const detail::TensorData& values);
+
+/// The same values with a gap after every element, and with the dimensions in reverse order in memory.
+Tensor with_gaps(const Tensor& tensor);
+Tensor in_reverse_order(const Tensor& tensor);
+
+/// Runs `body` once on each SIMD target that this CPU offers.
+void on_each_simd_target(const std::function<void()>& body);
+
+/// Sets the number of threads for a scope.
+class ThreadCount {
+ public:
+  explicit ThreadCount(int count) { set_num_threads(count); }
+  ThreadCount(const ThreadCount&) = delete;
+  ThreadCount& operator=(const ThreadCount&) = delete;
+  ~ThreadCount() { set_num_threads(previous_); }
+
+ private:
+  int previous_ = get_num_threads();
+};
+
+/// A fresh folder that is removed with its contents.
+class TempFolder {
+ public:
+  TempFolder();
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+  ~TempFolder();
+
+  const std::string& path() const { return path_; }
+  std::string operator/(const std::string& name) const { return path_ + "/" + name; }
+
+ private:
+  std::string path_;
+};
+
+std::string read_file(const std::string& path);
+void write_file(const std::string& path, const std::string& bytes);
+
+inline void report(const std::string& fault, const std::string& file, int line) {
+  INFO(file, ":", line, ": ", fault);
+  CHECK(fault.empty());
+}
+
+}  // namespace tenon::test
+
+#define CHECK_CLOSE(actual, expected, tolerance) \
+  ::tenon::test::report(::tenon::test::difference(actual, expected, tolerance), __FILE__, __LINE__)
+#define CHECK_SAME(actual, ...) CHECK_CLOSE(actual, (__VA_ARGS__), 0)
+/// Against nested braces of numbers.
+#define CHECK_VALUES(actual, ...) CHECK_CLOSE(actual, ::tenon::tensor(__VA_ARGS__, ::tenon::kFloat64), 1e-6)
+#define CHECK_ERROR(expression, ...)                                                                         \
+  ::tenon::test::report(::tenon::test::missing_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}), \
+                        __FILE__, __LINE__)
