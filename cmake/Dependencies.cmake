@@ -2,9 +2,14 @@
 macro(tenon_require name debian_package)
   find_package(${name} ${ARGN} QUIET)
   if(NOT ${name}_FOUND)
-    message(FATAL_ERROR "Tenon needs ${name}. On Debian or Ubuntu, install the package ${debian_package}.")
+    string(JOIN ", at least version " wanted ${name} ${ARGN})
+    message(FATAL_ERROR "Tenon needs ${wanted}. On Debian 12, Ubuntu 24.04 or later, install ${debian_package}.")
   endif()
 endmacro()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "Tenon needs g++ 12 or later, and this is ${CMAKE_CXX_COMPILER_VERSION}.")
+endif()
 
 tenon_require(Threads libc6-dev)
 tenon_require(fmt libfmt-dev 9)

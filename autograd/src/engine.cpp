@@ -200,7 +200,8 @@ class Engine {
     if (!task.node->observers || (is_leaf && goal_ == Goal::Return)) return;
     for (const Observers::Sink& entry : task.node->observers->sinks) {
       Tensor& grad = task.grads[entry.output];
-      if (grad.defined()) accumulate(*entry.sink, is_leaf ? std::move(grad) : Tensor(grad));
+      // A second handle keeps the sink from adopting a gradient that has further to go.
+      if (grad.defined()) accumulate(*entry.sink, is_leaf ? std::exchange(grad, {}) : Tensor(grad));
     }
   }
 

@@ -74,9 +74,12 @@ bool is_exclusively_owned(const Tensor& gradient) {
   return impl.storage->use_count() == (owns_base ? 2 : 1);
 }
 
-void accumulate(GradSink& sink, Tensor gradient) {
+void accumulate(GradSink& sink, const Tensor& gradient) {
   const std::lock_guard lock(sink.mutex);
   if (!sink.open) return;
+  TENON_CHECK(gradient.sizes() == sink.sizes,
+              "set_data changed a tensor from shape {} to {} after the forward pass", gradient.sizes(),
+              sink.sizes);
   if (!sink.grad.defined()) {
     if (is_exclusively_owned(gradient) && same_strides(gradient.sizes(), gradient.strides(), sink.strides)) {
       sink.grad = alias(gradient, gradient.sizes(), sink.strides, 0);

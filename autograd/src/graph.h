@@ -42,6 +42,7 @@ struct SavedTensor {
 struct GradSink final : RefCounted {
   std::mutex mutex;  // threads may run backward passes into one leaf
   Tensor grad;
+  DimVector sizes;
   DimVector strides;  // those of the tensor, so that an optimizer walks both in step
   bool open = false;  // closed when the tensor is frozen or gone
 };
@@ -59,7 +60,6 @@ struct Observers {
   };
   std::vector<Hook> hooks;
   std::vector<Sink> sinks;
-  unsigned next_hook_id = 0;
 };
 
 /// One recorded call. A leaf's node has no inputs and no backward, only a sink.
@@ -98,7 +98,8 @@ struct AutogradState final : RefCounted {
 
   Tensor base;
   uint32_t base_epoch = 0;
-  bool follows_base = false;  // false for a view made while gradients were off
+  bool follows_base = false;    // false for a view made while gradients were off
+  bool one_of_several = false;  // made by an operator that returns several views
 };
 
 /// Makes the state if the tensor has none.
@@ -114,6 +115,6 @@ void set_history(const Tensor& tensor, Edge edge);
 bool is_exclusively_owned(const Tensor& gradient);
 
 /// Adds `gradient` to the sink's grad(), adopting it if it can.
-void accumulate(GradSink& sink, Tensor gradient);
+void accumulate(GradSink& sink, const Tensor& gradient);
 
 }  // namespace tenon::detail

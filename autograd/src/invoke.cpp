@@ -4,6 +4,8 @@
 
 #include "dispatch.h"
 #include "graph.h"
+#include "graph_ops.h"
+#include "layout.h"
 #include "profile_scope.h"
 #include "raw_tensor.h"
 #include "tenon/detail/typed_call.h"
@@ -65,8 +67,28 @@ class Recording {
 namespace {
 
 bool any_input_requires_grad(const Call& call) {
-  return std::any_of(call.inputs.begin(), call.inputs.end(),
-                     [](const Call::Input& input) { return static_cast<bool>(edge_of(*input.tensor)); });
+  bool found = false;
+  for (const Call::Input& input : call.inputs) {
+    if (edge_of(*input.tensor)) {
+      found = true;
+    } else {
+      check_recordable_read(*input.tensor);
+    }
+  }
+  return found;
+}
+
+// An output's layout must not depend on whether a gradient was wanted.
+void lay_out_as_specified(Outputs& outputs, const Specs& specs) {
+  for (size_t i = 0; i < std::min(outputs.size(), specs.size()); ++i) {
+    const TensorSpec& spec = specs[i];
+    if (!outputs[i].defined() || outputs[i].sizes() != spec.sizes) continue;
+    const DimVector strides = spec.strides.empty() ? contiguous_strides(spec.sizes) : spec.strides;
+    if (same_strides(spec.sizes, outputs[i].strides(), strides)) continue;
+    Tensor copy = allocate_strided(spec.sizes, strides, outputs[i].dtype(), outputs[i].device());
+    graph_ops.copy(copy, outputs[i]);
+    outputs[i] = std::move(copy);
+  }
 }
 
 // An operator that writes to its arguments is not recorded, so no gradient may depend on the write.
@@ -88,6 +110,7 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
   if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
   if (!record.shape || (differentiated && record.gradient_kind == GradientKind::ThroughReference)) {
     call.apply_reference(record.reference, outputs);
+    if (!record.traits.view) lay_out_as_specified(outputs, dispatch.specs());
     return;
   }
 
@@ -100,7 +123,8 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
     dispatch.run(outputs);
   }
   if (record.traits.view) {
-    for (const Tensor& view : outputs) track_view(view, *call.inputs[0].tensor, grad_enabled);
+    for (const Tensor& view : outputs)
+      track_view(view, *call.inputs[0].tensor, grad_enabled, outputs.size() > 1);
   }
   if (!recording) return;
   recording->finish(outputs);
@@ -120,6 +144,7 @@ bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
   const Tensor& target = *call.inputs[0].tensor;
   const bool differentiated = grad_enabled && target.is_floating_point() && any_input_requires_grad(call);
   if (grad_enabled) check_recordable_write(target, differentiated);
+  if (differentiated) link_view_to_base(target);
   if (differentiated && record.gradient_kind != GradientKind::Rule) return false;
 
   std::optional<Recording> recording;

@@ -12,11 +12,23 @@ using detail::AutogradState;
 using detail::edge_of;
 using detail::state_of;
 
+void describe_to_sink(const Tensor& tensor, detail::GradSink& sink) {
+  sink.sizes = tensor.sizes();
+  sink.strides = detail::dense_strides_like(tensor);
+}
+
+detail::Ref<detail::Node> make_leaf_node(const Tensor& tensor, detail::Observers observers) {
+  auto node = detail::Ref<detail::Node>::make("leaf");
+  node->outputs.push_back(detail::OutputInfo::of(tensor));
+  node->observe() = std::move(observers);
+  return node;
+}
+
 detail::GradSink& sink_of(const Tensor& tensor) {
   AutogradState& state = state_of(tensor);
   if (!state.sink) {
     state.sink = detail::Ref<detail::GradSink>::make();
-    state.sink->strides = detail::dense_strides_like(tensor);
+    describe_to_sink(tensor, *state.sink);
   }
   return *state.sink;
 }
@@ -24,6 +36,7 @@ detail::GradSink& sink_of(const Tensor& tensor) {
 void forget_base(AutogradState& state) {
   state.base.reset();
   state.follows_base = false;
+  state.one_of_several = false;
 }
 
 }  // namespace
@@ -44,11 +57,7 @@ const Tensor& Tensor::requires_grad_(bool on) const {
     state.edge = {};
     return *this;
   }
-  if (!state.leaf) {
-    state.leaf = detail::Ref<detail::Node>::make("leaf");
-    state.leaf->outputs.push_back(detail::OutputInfo::of(*this));
-    state.leaf->observe().sinks.push_back({0, state.sink});
-  }
+  if (!state.leaf) state.leaf = make_leaf_node(*this, {{}, {{0, state.sink}}});
   state.edge = {state.leaf, 0};
   // A leaf is the root of its own views, and those made earlier now lead to it. See Note [Views].
   forget_base(state);
@@ -80,20 +89,27 @@ void Tensor::backward(const Tensor& gradient, std::optional<bool> retain_graph, 
   autograd::backward({*this}, {gradient}, retain_graph, create_graph, inputs.value_or(TensorList()).vec());
 }
 
+void Tensor::backward(std::nullopt_t /*gradient*/, std::optional<bool> retain_graph, bool create_graph,
+                      std::optional<TensorList> inputs) const {
+  backward(Tensor(), retain_graph, create_graph, inputs);
+}
+
 unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   const detail::Edge& edge = edge_of(*this);
   TENON_CHECK(edge, "register_hook: the tensor does not require grad");
-  detail::Observers& observers = edge.node->observe();
-  observers.hooks.push_back(
-      {edge.output, observers.next_hook_id, std::make_shared<decltype(hook)>(std::move(hook))});
-  return observers.next_hook_id++;
+  // Unique in the process, since a tensor's hooks are spread over the nodes that it has had.
+  static std::atomic<unsigned> next_id = 0;
+  const unsigned id = next_id++;
+  edge.node->observe().hooks.push_back({edge.output, id, std::make_shared<decltype(hook)>(std::move(hook))});
+  return id;
 }
 
 void Tensor::remove_hook(unsigned id) const {
   const detail::Edge& edge = edge_of(*this);
   const auto matches = [&](const auto& hook) { return hook.id == id && hook.output == edge.output; };
   const bool removed = edge && std::erase_if(edge.node->observe().hooks, matches) > 0;
-  TENON_CHECK(removed, "remove_hook: the tensor has no hook {}", id);
+  TENON_CHECK(removed, "remove_hook: the tensor has no hook {}, or has been written to since it was added",
+              id);
 }
 
 Tensor Tensor::detach() const { return detail::alias(*this); }
@@ -125,8 +141,12 @@ void Tensor::set_data(const Tensor& values) const {
   if (!target.autograd) return;
   AutogradState& state = *target.autograd;
   forget_base(state);
-  if (state.leaf) state.leaf->outputs[0] = detail::OutputInfo::of(*this);
-  if (state.sink) state.sink->strides = detail::dense_strides_like(*this);
+  if (state.sink) describe_to_sink(*this, *state.sink);
+  if (!state.leaf) return;
+  // Older graphs may be converted to a new dtype or device, but keep the old node if the shape has changed.
+  if (sizes() != state.leaf->outputs[0].sizes) state.leaf = make_leaf_node(*this, state.leaf->observe());
+  state.leaf->outputs[0] = detail::OutputInfo::of(*this);
+  if (state.edge) state.edge = {state.leaf, 0};
 }
 
 }  // namespace tenon

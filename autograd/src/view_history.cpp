@@ -50,19 +50,33 @@ Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) 
 
 }  // namespace
 
-void track_view(const Tensor& view, const Tensor& input, bool grad_enabled) {
+void track_view(const Tensor& view, const Tensor& input, bool grad_enabled, bool one_of_several) {
   AutogradState& state = state_of(view);
   state.base = base_of(input);
   if (!state.base.defined()) state.base = input;
   state.base_epoch = epoch_of(state.base);
   state.follows_base = grad_enabled && follows_base(input);
+  state.one_of_several = one_of_several || (input.impl().autograd && state_of(input).one_of_several);
+}
+
+void check_recordable_read(const Tensor& tensor) {
+  if (!tensor.defined() || !tensor.impl().autograd) return;
+  const AutogradState& state = *tensor.impl().autograd;
+  TENON_CHECK(state.follows_base || !state.base.defined() || state.base_epoch == epoch_of(state.base) ||
+                  state.base.is_leaf(),
+              "a view that was made under NoGradGuard is used after a recorded write to its base; make the "
+              "view outside the guard, or detach() it");
 }
 
 void refresh_view(const Tensor& view) {
-  AutogradState& state = state_of(view);
-  if (state.base_epoch == epoch_of(state.base)) return;
-  state.base_epoch = epoch_of(state.base);
+  const AutogradState& state = state_of(view);
+  if (state.base_epoch != epoch_of(state.base)) link_view_to_base(view);
+}
+
+void link_view_to_base(const Tensor& view) {
   if (!base_of(view).defined()) return;
+  AutogradState& state = state_of(view);
+  state.base_epoch = epoch_of(state.base);
   Edge edge;
   if (edge_of(state.base)) {
     edge.node = Ref<Node>::make("as_strided");
@@ -85,6 +99,8 @@ void check_recordable_write(const Tensor& target, bool writes_differentiable_val
   TENON_CHECK(follows_base(target),
               "cannot record a write through a view that was made under NoGradGuard; make the view and the "
               "write both inside the guard or both outside");
+  TENON_CHECK(!base.defined() || !state_of(target).one_of_several,
+              "cannot record a write to one of the views from split, chunk or unbind; use narrow or select");
   TENON_CHECK(!base.defined() || !may_overlap_itself(base.sizes(), base.strides()),
               "cannot record a write through a view of a tensor whose elements share memory");
 }

@@ -29,7 +29,8 @@ void rethrow_in(std::string_view context) {
   try {
     throw;
   } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(prefix)) throw;
+    // A user's own kind of Error must stay that kind.
+    if (typeid(error) != typeid(Error) || std::string_view(error.what()).starts_with(prefix)) throw;
     throw Error(prefix + error.what());
   } catch (const std::bad_alloc&) {
     throw Error(prefix + "out of memory");

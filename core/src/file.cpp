@@ -19,6 +19,9 @@ void check_system(bool succeeded, const char* action) {
   TENON_CHECK(succeeded, "cannot {}: {}", action, std::strerror(errno));
 }
 
+// With its slash, or empty for the working folder.
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
 // Renaming onto a link would replace the link, and onto a device the device.
 std::string replaceable_path(const std::string& path) {
   char resolved[PATH_MAX];
@@ -55,7 +58,7 @@ void InputFile::read(int64_t offset, void* bytes, int64_t count) const {
 AtomicOutputFile::AtomicOutputFile(const std::string& path) : path_(replaceable_path(path)) {
   static std::atomic<int> serial = 0;
   do {
-    temporary_path_ = message("{}.{}-{}.tmp", {path_, getpid(), serial++});
+    temporary_path_ = message("{}tenon-{}-{}.tmp", {folder_of(path_), getpid(), serial++});
     file_ = std::fopen(temporary_path_.c_str(), "wbxe");
   } while (file_ == nullptr && errno == EEXIST);
   check_system(file_ != nullptr, "create the file");
@@ -76,7 +79,7 @@ void AtomicOutputFile::commit() {
   check_system(std::rename(temporary_path_.c_str(), path_.c_str()) == 0, "put the file in place");
   temporary_path_.clear();
   // The new name survives a power cut only once its folder is synced too.
-  const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
+  const std::string folder = folder_of(path_) + ".";
   if (const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC); descriptor >= 0) {
     fsync(descriptor);
     close(descriptor);

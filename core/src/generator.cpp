@@ -62,8 +62,8 @@ Generator default_generator() {
   return thread_generator ? *thread_generator : *process_generator;
 }
 
-GeneratorGuard::GeneratorGuard(Generator generator)
-    : generator_(std::move(generator)), previous_(std::exchange(thread_generator, &generator_)) {}
+GeneratorGuard::GeneratorGuard(const Generator& generator)
+    : generator_(generator), previous_(std::exchange(thread_generator, &generator_)) {}
 
 GeneratorGuard::~GeneratorGuard() { thread_generator = previous_; }
 

@@ -66,7 +66,8 @@ std::vector<Entry> parse_header(const std::string& text, int64_t data_bytes) {
   } catch (const Json::exception& error) {
     TENON_FAIL("the header is damaged: {}", error.what());
   }
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::ranges::sort(entries, {},
+                    [](const Entry& entry) { return std::tie(entry.begin, entry.end, entry.name); });
   int64_t covered = 0;
   for (const Entry& entry : entries) {
     TENON_CHECK(entry.begin == covered, "tensor '{}' starts at byte {}, but the one before ends at {}",
@@ -106,11 +107,13 @@ void save(const StateDict& state, const std::string& path) try {
   for (const auto& entry : state) {
     TENON_CHECK(entry.second.defined(), "tensor '{}' is undefined", entry.first);
     TENON_CHECK(entry.first != kMetadataKey, "the format reserves the name '{}'", entry.first);
-    entries.push_back(&entry);
   }
   // Wide elements first leaves every tensor aligned, for readers that map the file.
-  std::ranges::stable_sort(entries, std::greater(),
-                           [](const auto* entry) { return entry->second.element_size(); });
+  for (const int64_t width : {8, 4, 2, 1}) {
+    for (const auto& entry : state) {
+      if (entry.second.element_size() == width) entries.push_back(&entry);
+    }
+  }
 
   const std::string header = header_text(entries);
   const int64_t header_bytes = std::ssize(header);

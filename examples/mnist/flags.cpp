@@ -16,7 +16,8 @@ std::string check_positive(const std::string& text) {
 
 // Found out before training, not after it.
 std::string check_writable(const std::string& path) {
-  if (path.empty() || std::filesystem::is_directory(path)) return "must name a file, got '" + path + "'";
+  const bool taken_by_other = std::filesystem::exists(path) && !std::filesystem::is_regular_file(path);
+  if (path.empty() || taken_by_other) return "must name a file, got '" + path + "'";
   const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
   const bool writable = std::filesystem::is_directory(folder) && access(folder.c_str(), W_OK) == 0;
   return writable ? "" : "cannot write to the folder " + folder.string();

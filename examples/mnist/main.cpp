@@ -69,7 +69,10 @@ double accuracy(nn::Sequential& model, const data::LabelledImages& set, tenon::D
   model.eval();
   int64_t correct = 0;
   for (const auto& batch : data::Loader({set.images, set.labels}, {.batch_size = 100})) {
-    correct += (model(batch[0].to(device)).argmax(1).cpu() == batch[1]).sum().item<int64_t>();
+    const Tensor logits = model(batch[0].to(device)).cpu();
+    TENON_CHECK(logits.isfinite().all().item<bool>(),
+                "the trained model's outputs are not finite; try a lower --lr");
+    correct += (logits.argmax(1) == batch[1]).sum().item<int64_t>();
   }
   return static_cast<double>(correct) / static_cast<double>(set.labels.size(0));
 }
@@ -89,8 +92,9 @@ void run(const Flags& flags) {
   std::fflush(stdout);
 
   train(model, training, flags);
+  const double share = accuracy(model, test, device);
   if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
-  fmt::print("test accuracy {:.2f}%\n", 100 * accuracy(model, test, device));
+  fmt::print("test accuracy {:.2f}%\n", 100 * share);
 }
 
 }  // namespace

@@ -20,14 +20,16 @@ using detail::Fields;
 void collect_tensors(const Module& module, const std::string& prefix, Fields& tensors) {
   Fields fields = fields_of(module);
   // A module's own parameters come first, then its own buffers, and then its sub-modules and lists.
-  std::ranges::stable_sort(fields, {}, [](const Field& field) {
+  const auto rank_of = [](const Field& field) {
     if (field.module || field.in_list) return 2;
     return field.parameter ? 0 : 1;
-  });
-  for (Field& field : fields) {
-    field.name.insert(0, prefix);
-    field.module ? collect_tensors(*field.module, field.name + ".", tensors)
-                 : tensors.push_back(std::move(field));
+  };
+  for (const int rank : {0, 1, 2}) {
+    for (Field& field : fields) {
+      if (rank_of(field) != rank) continue;
+      field.name.insert(0, prefix);
+      field.module ? collect_tensors(*field.module, field.name + ".", tensors) : tensors.push_back(field);
+    }
   }
 }
 
@@ -125,13 +127,19 @@ void Module::to(const TensorOptions& options) {
   TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}",
               options.dtype());
   const NoGradGuard no_grad;
+  // A buffer's old handle may be the caller's too, so it is replaced, not changed. Tied buffers stay tied.
+  std::map<const void*, std::pair<Tensor, Tensor>> replaced;
   for (const Field& field : all_tensors(*this)) {
     Tensor& tensor = tensor_of(field);
-    const Tensor values = converted(tensor, options);
-    if (values.is_same(tensor)) continue;
-    if (!tensor.is_leaf()) tensor = tensor.detach();
-    if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);
-    tensor.set_data(values);
+    if (field.buffer) {
+      auto& [old_handle, new_handle] = replaced[&tensor.impl()];
+      if (!old_handle.defined())
+        std::tie(old_handle, new_handle) = std::pair(tensor, converted(tensor, options));
+      tensor = new_handle;
+    } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {
+      if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);
+      tensor.set_data(values);
+    }
   }
 }
 

@@ -26,6 +26,24 @@ bool matches(const Tensor& slot, const Tensor& param) {
 
 }  // namespace
 
+Optimizer::Optimizer(Optimizer&& other) noexcept : name_(other.name_), slots_(), whereabouts_() {
+  *this = std::move(other);
+}
+
+Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
+  if (whereabouts_) *whereabouts_ = nullptr;
+  name_ = other.name_;
+  slots_ = std::move(other.slots_);
+  states_ = std::move(other.states_);
+  whereabouts_ = std::move(other.whereabouts_);
+  if (whereabouts_) *whereabouts_ = this;
+  return *this;
+}
+
+Optimizer::~Optimizer() {
+  if (whereabouts_) *whereabouts_ = nullptr;
+}
+
 Optimizer::GroupView Optimizer::group_at(size_t group) const {
   TENON_CHECK(group < group_count(), "{}: group {} is out of range for {} groups", name_, group,
               group_count());
@@ -86,10 +104,9 @@ std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_co
   std::vector<Batch> batches;
   for (const Tensor& param : group_at(group).params) {
     if (!param.grad().defined() || !param.requires_grad()) continue;
-    ParamState& state = states_[&param.impl()];
+    ParamState stateless;
+    ParamState& state = slot_count == 0 ? stateless : states_[&param.impl()];
     state.param = param;
-    // State that is all new starts its count anew, as when momentum is turned on midway.
-    if (state.slots.empty() && slot_count > 0) state.step = 0;
     while (state.slots.size() < slot_count) state.slots.push_back(zeros_like(param));
     ++state.step;
 

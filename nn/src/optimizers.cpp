@@ -106,7 +106,7 @@ template class OptimizerWith<AdamWOptions>;
 
 SGD::SGD(std::vector<Tensor> params, const SGDOptions& options)
     : SGD(std::vector{Group{std::move(params), options}}) {}
-SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 0}, std::move(groups)) {}
+SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 1}, std::move(groups)) {}
 
 void SGD::step() {
   const NoGradGuard no_grad;

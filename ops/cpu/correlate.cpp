@@ -24,10 +24,11 @@ struct Axis {
   int64_t step = 1;
   int64_t count = 0;
 
-  int64_t reach() const { return taps.empty() ? 1 : taps.back().offset - taps.front().offset + 1; }
-  Span source_of(Span outputs) const {
-    const int64_t begin = outputs.begin * stride + (taps.empty() ? 0 : taps.front().offset);
-    return {begin, begin + (outputs.size() - 1) * stride + reach()};
+  AxisReads reads_of(Span outputs) const {
+    // A phase without taps still has zeros to write. It is given one position, which it never reads.
+    if (taps.empty()) return {0, 1, 0, 1, 1};
+    const int64_t spacing = taps.size() > 1 ? taps[1].offset - taps[0].offset : 1;
+    return {outputs.begin * stride + taps[0].offset, outputs.size(), stride, std::ssize(taps), spacing};
   }
 };
 
@@ -115,36 +116,34 @@ class Correlation {
 
   void run_band(int64_t image, Span rows, int64_t group, Span channels, const float* bias) const {
     const Region region{image,
-                        rows_.source_of(rows),
-                        columns_.source_of({0, columns_.count}),
+                        rows_.reads_of(rows),
+                        columns_.reads_of({0, columns_.count}),
                         {group * in_channels_, (group + 1) * in_channels_}};
     const RegionView view = view_region(source_, region, task_scratch(region.floats()));
 
     // Neighbouring taps of a row are neighbours in memory, and make one long segment.
-    const bool whole_rows = columns_.reach() == std::ssize(columns_.taps);
+    const int64_t row_taps = std::ssize(columns_.taps);
+    const int64_t run = view.columns.tap == in_channels_ ? row_taps : 1;
     detail::SmallVector<int64_t, 32> segments;
-    for (const Axis::Tap& row : rows_.taps) {
-      for (const Axis::Tap& column : columns_.taps) {
-        segments.push_back((row.offset - rows_.taps[0].offset) * view.row_step +
-                           (column.offset - columns_.taps[0].offset) * view.pixel_step);
-        if (whole_rows) break;
-      }
+    for (int64_t r = 0; r < std::ssize(rows_.taps); ++r) {
+      for (int64_t s = 0; s < row_taps; s += run)
+        segments.push_back(r * view.rows.tap + s * view.columns.tap);
     }
     Tile tile;
     tile.a_step = 1;
     tile.segments = segments.data();
     tile.segment_count = std::ssize(segments);
-    tile.segment_length = in_channels_ * (whole_rows ? columns_.reach() : 1);
+    tile.segment_length = in_channels_ * run;
     tile.bias = bias ? bias + group * out_channels_ : nullptr;
     tile.accumulate = false;
 
     const float* panels = panels_of(group, channels.begin);
     const int64_t height = kernels_.rows_for(channels.size());
-    const int64_t a_step = columns_.stride * view.pixel_step;
+    const int64_t a_step = view.columns.output;
     const int64_t c_step = columns_.step * output_.channels;
     int64_t filled = 0;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const float* a = view.origin + (row - rows.begin) * rows_.stride * view.row_step;
+      const float* a = view.origin + (row - rows.begin) * view.rows.output;
       float* c = output_.pixel(image, rows_.first + row * rows_.step, columns_.first) + group * out_channels_;
       for (int64_t column = 0; column < columns_.count; ++column) {
         tile.a[filled] = a + column * a_step;

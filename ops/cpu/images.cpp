@@ -3,34 +3,58 @@
 #include <algorithm>
 
 namespace tenon::cpu {
+namespace {
+
+bool lies_inside(const AxisReads& reads, int64_t size) {
+  return reads.first >= 0 && reads.first + reads.span() <= size;
+}
+
+RegionView::Steps steps_in_place(const AxisReads& reads, int64_t unit) {
+  return {reads.stride * unit, reads.dilation * unit};
+}
+
+RegionView::Steps steps_in_copy(const AxisReads& reads, int64_t unit) {
+  return reads.is_sparse() ? RegionView::Steps{reads.taps * unit, unit} : steps_in_place(reads, unit);
+}
+
+void copy_row(float* to, const float* row, const Images& images, const AxisReads& columns, Span channels) {
+  const int64_t count = columns.copied();
+  const int64_t width = channels.size();
+  if (width == images.channels && !columns.is_sparse()) {
+    const int64_t before = std::clamp<int64_t>(-columns.first, 0, count);
+    const int64_t inside = std::clamp(images.width - columns.first, before, count) - before;
+    to = std::fill_n(to, before * width, 0.0F);
+    if (inside > 0) to = std::copy_n(row + (columns.first + before) * width, inside * width, to);
+    std::fill_n(to, (count - before - inside) * width, 0.0F);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t column = columns.position(i);
+    const bool inside = column >= 0 && column < images.width;
+    to = inside ? std::copy_n(row + column * images.channels + channels.begin, width, to)
+                : std::fill_n(to, width, 0.0F);
+  }
+}
+
+}  // namespace
 
 RegionView view_region(const Images& images, const Region& region, float* buffer) {
-  const auto [image, rows, columns, channels] = region;
-  const bool all_channels = channels.size() == images.channels;
-  if (all_channels && rows.begin >= 0 && rows.end <= images.height && columns.begin >= 0 &&
-      columns.end <= images.width) {
-    return {images.pixel(image, rows.begin, columns.begin), images.width * images.channels, images.channels};
+  const auto& [image, rows, columns, channels] = region;
+  if (channels.size() == images.channels && lies_inside(rows, images.height) &&
+      lies_inside(columns, images.width)) {
+    return {images.pixel(image, rows.first, columns.first),
+            steps_in_place(rows, images.width * images.channels), steps_in_place(columns, images.channels)};
   }
-
-  const int64_t pixel_step = channels.size();
-  const int64_t row_step = columns.size() * pixel_step;
-  const int64_t first = std::clamp<int64_t>(0, columns.begin, columns.end);
-  const int64_t inside = std::clamp(images.width, first, columns.end) - first;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    float* next = buffer + (row - rows.begin) * row_step;
-    float* const end = next + row_step;
-    if (row >= 0 && row < images.height && inside > 0) {
-      next = std::fill_n(next, (first - columns.begin) * pixel_step, 0.0F);
-      const float* from = images.pixel(image, row, first) + channels.begin;
-      if (all_channels) {
-        next = std::copy_n(from, inside * pixel_step, next);
-      } else {
-        for (int64_t i = 0; i < inside; ++i) next = std::copy_n(from + i * images.channels, pixel_step, next);
-      }
+  const int64_t row_floats = columns.copied() * channels.size();
+  for (int64_t i = 0; i < rows.copied(); ++i) {
+    const int64_t row = rows.position(i);
+    if (row >= 0 && row < images.height) {
+      copy_row(buffer + i * row_floats, images.pixel(image, row, 0), images, columns, channels);
+    } else {
+      std::fill_n(buffer + i * row_floats, row_floats, 0.0F);
     }
-    std::fill(next, end, 0.0F);
   }
-  return {buffer, row_step, pixel_step};
+  return {buffer, steps_in_copy(rows, row_floats), steps_in_copy(columns, channels.size())};
 }
 
 }  // namespace tenon::cpu

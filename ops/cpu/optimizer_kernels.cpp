@@ -13,6 +13,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 
+// A moment whose gradient stays 0, as behind a dead ReLU, decays into the subnormals and sticks there. Many
+// CPUs are slow on those, and no weight could feel one.
+HWY_INLINE Pack without_subnormals(Pack moment) {
+  return select(abs(moment) < Pack(0x1p-126), Pack(0), moment);
+}
+
 void sgd_update(float* param, const float* grad, float* momenta, int64_t count, SgdStep step) {
   const Pack direction(step.maximize ? -1 : 1);
   const Pack decay(step.weight_decay);
@@ -26,7 +32,7 @@ void sgd_update(float* param, const float* grad, float* momenta, int64_t count, 
     if (decays) update = fma(weight, decay, update);
     if (momenta) {
       const Pack velocity = step.first ? update : fma(update, intake, at.load(momenta) * momentum);
-      at.store(momenta, velocity);
+      at.store(momenta, without_subnormals(velocity));
       update = step.nesterov ? fma(velocity, momentum, update) : velocity;
     }
     at.store(param, fma(update, descent, weight));
@@ -51,7 +57,7 @@ void adam_update(float* param, const float* grad, float* means, float* squares, 
     if (decays_gradient) g = fma(weight, decay, g);
     const Pack mean = fma(g - at.load(means), mean_intake, at.load(means));
     Pack square = fma(g * square_intake, g, at.load(squares) * beta2);
-    at.store(means, mean);
+    at.store(means, without_subnormals(mean));
     at.store(squares, square);
     if (maxima) {
       square = select(at.load(maxima) > square, at.load(maxima), square);
@@ -82,6 +88,17 @@ struct Piece {
 
 TensorList only(TensorList list, size_t index) { return list.empty() ? list : list.slice(index, 1); }
 
+bool any_overlap(TensorList tensors) {
+  std::vector<std::pair<const char*, const char*>> ranges;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.numel() > 0)
+      ranges.emplace_back(elements<char>(tensor), elements<char>(tensor) + tensor.nbytes());
+  }
+  std::ranges::sort(ranges);
+  return std::ranges::adjacent_find(
+             ranges, [](const auto& a, const auto& b) { return b.first < a.second; }) != ranges.end();
+}
+
 // Gives `fast` the pieces of each parameter that lies in memory as its companions do, and `slow` the others.
 template <class Fast, class Slow>
 void update_all(TensorList params, std::initializer_list<TensorList> companions, const Fast& fast,
@@ -100,7 +117,11 @@ void update_all(TensorList params, std::initializer_list<TensorList> companions,
       pieces.push_back({i, begin, std::min(kTaskElements / 2, param.numel() - begin)});
     }
   }
-  parallel_tasks(std::ssize(pieces), [&](int64_t i) { fast(pieces[i]); });
+  // Parameters that might overlap are updated in order, on one thread.
+  parallel_for(0, std::ssize(pieces), any_overlap(params) ? std::ssize(pieces) : 1,
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) fast(pieces[i]);
+               });
 }
 
 void sgd_kernel(TensorList params, TensorList grads, TensorList momenta, const SgdStep& step) {

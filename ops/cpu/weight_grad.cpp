@@ -85,7 +85,8 @@ class WeightGradient {
 
   void sum_band(float* sums, bool accumulate, const Part& part, int64_t image, Span band) const {
     const auto inputs_of = [](const WindowAxis& axis, Span outputs) {
-      return Span{axis.input_of(outputs.begin, 0), axis.input_of(outputs.end - 1, axis.taps - 1) + 1};
+      return AxisReads{axis.input_of(outputs.begin, 0), outputs.size(), axis.stride, axis.taps,
+                       axis.dilation};
     };
     const int64_t channels = result_.channels;
     const Region region{image,
@@ -99,10 +100,9 @@ class WeightGradient {
     const RegionView view = view_region(input_, region, panel + pixels * part.width);
 
     detail::SmallVector<int64_t, 32> segments;
-    for (int64_t row = 0; row < band.size(); ++row)
-      segments.push_back(row * window_.rows.stride * view.row_step);
+    for (int64_t row = 0; row < band.size(); ++row) segments.push_back(row * view.rows.output);
     Tile tile;
-    tile.a_step = window_.columns.stride * view.pixel_step;
+    tile.a_step = view.columns.output;
     tile.segments = segments.data();
     tile.segment_count = band.size();
     tile.segment_length = grad_.width;
@@ -113,8 +113,8 @@ class WeightGradient {
     int64_t filled = 0;
     for (int64_t row = part.rows.begin; row < part.rows.end;) {
       const int64_t tap = row / channels;
-      const float* a = view.origin + tap / window_.columns.taps * window_.rows.dilation * view.row_step +
-                       tap % window_.columns.taps * window_.columns.dilation * view.pixel_step;
+      const float* a = view.origin + tap / window_.columns.taps * view.rows.tap +
+                       tap % window_.columns.taps * view.columns.tap;
       for (const int64_t end = std::min(part.rows.end, (tap + 1) * channels); row < end; ++row) {
         tile.a[filled] = a + (row - tap * channels);
         tile.c[filled] = sums + (row - part.rows.begin) * part.width;

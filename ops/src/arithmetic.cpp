@@ -18,6 +18,7 @@ TensorSpec add_shape(const Tensor& a, const Tensor& b, const Scalar& alpha) {
               "alpha must be an integer for {}, got {}", spec.dtype, alpha);
   TENON_CHECK(!alpha.isBoolean() || spec.dtype == kBool, "alpha can be a bool only for bools, not for {}",
               spec.dtype);
+  if (!is_floating_point(spec.dtype)) alpha.check_fits(spec.dtype);
   return spec;
 }
 
@@ -110,8 +111,9 @@ void declare_powers() {
           [](Recorder& recorder, const Tensor& a, const Tensor& b) {
             return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
               const Tensor& grad = pass.grad();
-              const Tensor base = pass[a].to(grad.dtype());
-              const Tensor power = pass[b].to(grad.dtype());
+              // Copies, so that a C++ number stops ranking lowest in promotion.
+              const Tensor base = pass[a].to(detail::widened(grad.dtype()), false, true);
+              const Tensor power = pass[b].to(base.dtype(), false, true);
               // The masks give the limits where the formulas meet 0 times infinity.
               if (pass.needs(0)) pass.set(0, where(power == 0, 0, grad * (power * base.pow(power - 1))));
               if (pass.needs(1)) {
@@ -130,6 +132,7 @@ void declare_powers() {
             const Dtype dtype = result_type(self, exponent);
             TENON_CHECK(is_floating_point(dtype) || exponent.toDouble() >= 0,
                         "integers cannot be raised to a negative integer power, got {}", exponent);
+            if (!is_floating_point(dtype)) exponent.check_fits(dtype);
             return pointwise_spec(&self, dtype);
           },
       .reference = pow_scalar_reference,

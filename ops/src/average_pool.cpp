@@ -7,6 +7,9 @@
 namespace tenon {
 namespace {
 
+// An AxisMap has a list for each output, even when the batch is empty.
+constexpr int64_t kLargestOutput = int64_t{1} << 24;
+
 Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
   std::vector<int64_t> inputs;
   std::vector<int64_t> outputs;
@@ -110,7 +113,8 @@ Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
                 "the output size must be one number or two, got {}", output_size);
     TENON_CHECK(images.size(2) > 0 && images.size(3) > 0, "the images are empty: shape {}", self.sizes());
     for (const int64_t size : output_size) {
-      TENON_CHECK(size >= 0 && size <= INT32_MAX, "{} is not an output size", output_size);
+      TENON_CHECK(size >= 0 && size <= kLargestOutput, "an output size must be from 0 to {}, got {}",
+                  kLargestOutput, output_size);
     }
     return op::resample2d(images, adaptive_map(images.size(2), output_size.front()),
                           adaptive_map(images.size(3), output_size.back()));

@@ -171,16 +171,26 @@ Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& optio
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options) {
   const bool real = start.isFloatingPoint() || end.isFloatingPoint() || step.isFloatingPoint();
   const Dtype dtype = options.dtype_opt().value_or(real ? kFloat32 : kInt64);
-  return with_grad_option(op::arange(start, end, step, options.device(), dtype), options);
+  return named("arange", [&] {
+    const auto held = [&](const Scalar& number) {
+      return dtype == kInt64 ? number_in(dtype, number) : number;
+    };
+    return with_grad_option(op::arange(held(start), held(end), held(step), options.device(), dtype), options);
+  });
 }
 
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
-  TENON_CHECK(steps >= 0, "linspace: the number of steps must not be negative, got {}", steps);
-  const double step = steps > 1 ? (end.toDouble() - start.toDouble()) / static_cast<double>(steps - 1) : 0;
-  // Each half counts from its own end, so that both ends are exact.
-  const Tensor i = arange(steps, TensorOptions(kFloat64).device(options.device()));
-  const Tensor values = where(i * 2 < steps, i * step + start, (i - (steps - 1)) * step + end);
-  return with_grad_option(values.to(options.dtype()), options);
+  return named("linspace", [&] {
+    TENON_CHECK(steps >= 0, "the number of steps must not be negative, got {}", steps);
+    TENON_CHECK(options.dtype() != kBool, "it cannot make bools");
+    const double first = number_in(options.dtype(), start).toDouble();
+    const double last = steps == 1 ? first : number_in(options.dtype(), end).toDouble();
+    const double step = steps > 1 ? (last - first) / static_cast<double>(steps - 1) : 0;
+    // Each half counts from its own end, so that both ends are exact.
+    const Tensor i = arange(steps, TensorOptions(kFloat64).device(options.device()));
+    const Tensor values = where(i < steps / 2, i * step + first, (i - (steps - 1)) * step + last);
+    return with_grad_option(values.to(options.dtype()), options);
+  });
 }
 
 Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options); }

@@ -22,9 +22,10 @@ struct FormulaTraits {
 };
 
 // Every formula that is not unary.
-#define TENON_FOR_EACH_OTHER_FORMULA(X)                                                   \
-  X(, Add)                                                                                \
-  X(, Sub) X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
+#define TENON_FOR_EACH_OTHER_FORMULA(X)                                          \
+  X(, Add)                                                                       \
+  X(, Sub)                                                                       \
+  X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
       TENON_FOR_EACH_COMPARISON(X)
 
 enum class FormulaId : uint8_t {

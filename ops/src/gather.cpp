@@ -76,7 +76,7 @@ void declare_gather() {
             check_same_dtype("self", self, "src", src);
             check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
             check_index_within(index, "src", src, -1);
-            return TensorSpec::like(self);
+            return TensorSpec{.sizes = self.sizes(), .dtype = self.dtype()};
           },
       .gradient =
           [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index,
@@ -121,12 +121,12 @@ void declare_gather() {
              const Scalar& /*alpha*/) {
             check_same_dtype("self", self, "source", source);
             check_sizes("source", source, index_select_shape(self, dim, index).sizes);
-            return TensorSpec::like(self);
+            return TensorSpec{.sizes = self.sizes(), .dtype = self.dtype()};
           },
       .reference =
           [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
              const Scalar& alpha) {
-            const Tensor scaled = alpha.toDouble() == 1 ? source : (source * alpha).to(source.dtype());
+            const Tensor scaled = alpha.toDouble() == 1 ? source : source * number_in(source.dtype(), alpha);
             return self.scatter_add(dim, index_along(index, dim, source.sizes()), scaled);
           },
       .gradient = kThroughReference,

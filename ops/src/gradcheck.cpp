@@ -72,7 +72,7 @@ GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>&
   const std::vector<Tensor> jacobians = analytical_jacobians(f(inputs), requiring_grad(inputs));
   auto jacobian = jacobians.begin();
   GradcheckResult worst;
-  double worst_excess = -INFINITY;
+  double worst_excess = -HUGE_VAL;
   for (int64_t k = 0; k < std::ssize(inputs); ++k) {
     const Tensor& input = inputs[k];
     if (!input.requires_grad()) continue;
@@ -86,7 +86,7 @@ GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>&
       for (int64_t j = 0; j < numerical.size(0); ++j) {
         double excess =
             std::abs(analytical[i][j] - numerical[j]) - options.atol - options.rtol * std::abs(numerical[j]);
-        if (std::isnan(excess)) excess = INFINITY;
+        if (std::isnan(excess)) excess = HUGE_VAL;
         if (excess <= worst_excess) continue;
         worst_excess = excess;
         worst = {excess <= 0, k, i, j, analytical[i][j], numerical[j]};

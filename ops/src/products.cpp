@@ -105,9 +105,12 @@ Tensor addmm_reference(const Tensor& self, const Tensor& a, const Tensor& b, con
   check_same_dtype("mat1", a, "mat2", b);
   const Tensor product = mm(widen(a), widen(b));
   const Tensor start = widen(self).expand_as(product);
-  // With beta 0 the values of `self` are ignored, NaN included.
-  const Tensor scaled = beta.toDouble() == 0 ? start.masked_fill(ones({}, kBool), 0) : start * beta;
-  return scaled.add(product, alpha).to(a.dtype());
+  // A factor of 0 ignores its term, NaN included.
+  const auto scaled = [&](const Tensor& term, const Scalar& factor) {
+    const Scalar held = number_in(term.dtype(), factor);
+    return held.toDouble() == 0 ? where(tensor(false), term, 0) : term * held;
+  };
+  return (scaled(product, alpha) + scaled(start, beta)).to(a.dtype());
 }
 
 }  // namespace

@@ -27,7 +27,9 @@ void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
             return [x = recorder.save(self), y = recorder.save_output(),
                     dims = DimVector(dims)](BackwardPass& pass) {
               const DimVector kept = reduced_sizes(pass.input_sizes(0), dims, true);
-              const Tensor chosen = logical_or(pass[x] == pass[y].reshape(kept), pass[x].isnan());
+              // As in PyTorch, a NaN takes the gradient of max(), and spreads over that of amax(dim).
+              Tensor chosen = pass[x] == pass[y].reshape(kept);
+              if (dims.empty()) chosen = logical_or(chosen, pass[x].isnan());
               pass.set(0, pass.grad().reshape(kept) / chosen.sum(dims, true) * chosen);
             };
           },

@@ -25,6 +25,12 @@ Tensor widen(const Tensor& tensor) {
   return tensor.defined() && tensor.is_floating_point() ? tensor.to(detail::widened(tensor.dtype())) : tensor;
 }
 
+Scalar number_in(Dtype dtype, const Scalar& number) {
+  number.check_fits(dtype);
+  if (is_floating_point(dtype)) return number;
+  return detail::visit_dtype(dtype, [&]<class T>() { return Scalar(number.to<T>()); });
+}
+
 void check_floating(const char* name, const Tensor& tensor) {
   TENON_CHECK(!tensor.defined() || tensor.is_floating_point(), "'{}' must be floating point, got {}", name,
               tensor.dtype());

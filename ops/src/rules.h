@@ -23,6 +23,10 @@ inline Dtype real_dtype(Dtype dtype) { return is_floating_point(dtype) ? dtype :
 /// 16-bit floats as float32, in which references accumulate; any other tensor as it is.
 Tensor widen(const Tensor& tensor);
 
+/// `number` as an integer or bool tensor of `dtype` would hold it; for a floating-point dtype, unrounded.
+/// Throws if it is out of range.
+Scalar number_in(Dtype dtype, const Scalar& number);
+
 // Each passes an undefined tensor, which stands for an absent one.
 void check_floating(const char* name, const Tensor& tensor);
 void check_same_dtype(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other);

@@ -63,7 +63,11 @@ void declare_where() {
       .shape =
           [](const Tensor& condition, const Tensor& a, const Tensor& b) {
             check_condition("condition", condition);
-            return pointwise_spec({&condition, &a, &b}, result_type(a, b));
+            const Dtype dtype = result_type(a, b);
+            for (const Tensor* side : {&a, &b}) {
+              if (side->impl().is_wrapped_number && !is_floating_point(dtype)) side->item().check_fits(dtype);
+            }
+            return pointwise_spec({&condition, &a, &b}, dtype);
           },
       .gradient =
           [](Recorder& recorder, const Tensor& condition, const auto&...) {
@@ -81,7 +85,7 @@ void declare_where() {
           [](const Tensor& self, const Tensor& mask, const Scalar& value) {
             check_condition("mask", mask);
             value.check_fits(self.dtype());
-            return pointwise_spec({&self, &mask}, self.dtype());
+            return TensorSpec{.sizes = broadcast_shapes(self.sizes(), mask.sizes()), .dtype = self.dtype()};
           },
       .reference = [](const Tensor& self, const Tensor& mask,
                       const Scalar& value) { return where(mask, scalar_tensor(value, self.dtype()), self); },
@@ -111,8 +115,9 @@ void declare_clamp() {
       .shape = clamp_shape,
       .reference =
           [](const Tensor& self, const Bound& min, const Bound& max) {
-            const Tensor raised = min ? maximum(self, wrap_number(*min)) : self;
-            return max ? minimum(raised, wrap_number(*max)) : raised;
+            const Dtype dtype = clamp_shape(self, min, max).dtype;
+            const Tensor raised = min ? maximum(self.to(dtype), wrap_number(number_in(dtype, *min))) : self;
+            return max ? minimum(raised.to(dtype), wrap_number(number_in(dtype, *max))) : raised;
           },
       .gradient =
           [](Recorder& recorder, const Tensor& self, const Bound& min, const Bound& max) {
@@ -203,6 +208,7 @@ Tensor Tensor::isclose(const Tensor& other, double rtol, double atol, bool equal
               atol);
   Tensor same = eq(other);
   if (equal_nan) same = same.logical_or(isnan().logical_and(other.isnan()));
+  if (rtol == 0 && atol == 0) return same;
   const Tensor expected = other.to(real_dtype(dtype()));
   const Tensor error = (to(expected.dtype()) - expected).abs();
   return same.logical_or(error.isfinite().logical_and(error <= expected.abs() * rtol + atol));

@@ -27,7 +27,9 @@ Tensor flat_at_zero(const Tensor& x, double power) {
 Tensor wide_variance(const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
   check_floating("self", self);
   const Tensor x = widen(self);
-  return (x - x.mean(dims, true)).square().sum(dims, keepdim) /
+  // Centring twice removes the rounding of the first mean, which would swamp a small spread.
+  const Tensor shifted = x - x.detach().mean(dims, true);
+  return (shifted - shifted.mean(dims, true)).square().sum(dims, keepdim) /
          std::max(reduced_count(x, dims) - correction, 0.0);
 }
 

@@ -150,6 +150,22 @@ TEST_CASE("a leaf frozen after the forward pass gets nothing") {
   CHECK(!x.grad().defined());
 }
 
+TEST_CASE("a hook's id never names another hook") {
+  const Tensor y = variable({}) * 1;
+  const unsigned before_write = y.register_hook([](const Tensor& /*grad*/) {});
+  y.mul_(2).register_hook([](const Tensor& /*grad*/) {});
+  CHECK_ERROR(y.remove_hook(before_write), "remove_hook:");
+}
+
+TEST_CASE("a graph from before a leaf changed its shape is refused") {
+  const Tensor x = variable({3});
+  const Tensor loss = (x * 2).sum();
+  x.set_data(zeros({1}, kFloat64));
+  CHECK_ERROR(loss.backward(), "set_data", "[3]", "[1]");
+  (x * 5).backward(std::nullopt);
+  CHECK_VALUES(x.grad(), {5});
+}
+
 TEST_CASE("misuse of backward") {
   const Tensor x = variable({2});
   CHECK_ERROR(ones({}).backward(), "backward:", "does not require grad");

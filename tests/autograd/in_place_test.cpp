@@ -46,6 +46,11 @@ TEST_CASE("writes through views differentiate twice, and other views follow them
         x[0].mul_(x[1]).add_(v[1], 2).clamp_min_(-0.3);
         return x.mul_(x);
       },
+      [](const Inputs& v) {
+        const Tensor x = v[0].clone();
+        x[0].as_strided({3}, {1}, 2).mul_(v[1]);
+        return x;
+      },
   };
   for (size_t i = 0; i < programs.size(); ++i) {
     CAPTURE(i);
@@ -108,7 +113,10 @@ TEST_CASE("writes that could not be differentiated are refused before they happe
     x[1].add_(1);
   }
   CHECK_ERROR(unrecorded.mul_(2), "mul_:", "made under NoGradGuard");
+  CHECK_ERROR(y.unbind()[0].unsqueeze(0).mul_(2), "mul_:", "split, chunk or unbind");
   CHECK_VALUES(cat({x, y}), {1, 3, 1, 2});
+  y.mul_(x);
+  CHECK_ERROR(unrecorded.sum(), "sum:", "after a recorded write to its base");
 }
 
 TEST_CASE("a view can become a leaf") {

@@ -55,6 +55,9 @@ TEST_CASE("every dtype converts to every other") {
   }
   CHECK_VALUES(tensor({-1.9, 2.9}).to(kInt32), {-1, 2});
   CHECK_ERROR(tensor(1e10).item<int>(), "does not fit in int32");
+  CHECK_ERROR(tensor(1e10).item<unsigned>(), "does not fit");
+  CHECK_ERROR(tensor(-2).item<size_t>(), "does not fit");
+  CHECK_ERROR(ones({}) * (size_t{1} << 63), "does not fit in int64");
 }
 
 TEST_CASE("printing") {

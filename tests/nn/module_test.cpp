@@ -65,6 +65,18 @@ TEST_CASE("a Parameter starts a history of its own, and a Buffer keeps its optio
   Block block;
   block.scratch = zeros({3});
   CHECK(!block.state_dict().contains("scratch"));
+  block.steps = {};
+  block.gain = std::nullopt;
+  CHECK(block.state_dict().keys() == Names{"inner.weight"});
+}
+
+TEST_CASE("converting a module leaves alone the tensor that its buffer was made from") {
+  const Tensor mask = ones({2});
+  Block block;
+  block.scratch = mask;
+  block.to(kMeta);
+  CHECK(block.scratch.is_meta());
+  CHECK_VALUES(mask, {1, 1});
 }
 
 TEST_CASE("tied parameters are listed once, saved twice, and load from either name") {

@@ -82,6 +82,51 @@ TEST_CASE("schedules") {
   CHECK_ERROR(optim::WarmupCosineLR(optimizer, 7, 6), "WarmupCosineLR:", "7");
 }
 
+TEST_CASE("a schedule follows its optimizer through moves, and notices when it is gone") {
+  struct Trainer {
+    optim::SGD optimizer{{variable({})}, {.lr = 1}};
+    optim::StepLR schedule{optimizer, 1};
+  };
+  std::vector<Trainer> trainers(1);
+  trainers.resize(9);
+  trainers[0].schedule.step();
+  CHECK(trainers[0].optimizer.lr() == 0.1);
+  optim::StepLR orphan = std::move(trainers[0].schedule);
+  trainers.clear();
+  CHECK_ERROR(orphan.step(), "StepLR:", "no longer exists");
+}
+
+TEST_CASE("loading a schedule restores the rate that its constructor overwrote") {
+  optim::SGD optimizer({variable({})}, {.lr = 8});
+  optim::WarmupCosineLR first(optimizer, 4, 10);
+  first.step();
+  const StateDict state = first.state_dict();
+  optim::WarmupCosineLR second(optimizer, 4, 10);
+  second.load_state_dict(state);
+  CHECK(optimizer.lr() == 4);
+  second.step();
+  CHECK(optimizer.lr() == 6);
+  CHECK_ERROR(optim::StepLR(optimizer, 1).load_state_dict(state), "'StepLR.last_epoch' is missing");
+}
+
+TEST_CASE("parameters that share memory each get their whole update") {
+  const ThreadCount count(4);
+  const nn::Parameter a(zeros({1 << 16}));
+  const nn::Parameter b(a.detach());
+  optim::SGD optimizer({a, b}, {.lr = 1});
+  (a.sum() + b.sum()).backward();
+  for (int step = 0; step < 500; ++step) optimizer.step();
+  CHECK_SAME(a, full({1 << 16}, -1000));
+}
+
+TEST_CASE("a momentum without gradient decays to zero, not to a subnormal") {
+  const Tensor w = zeros({3}, requires_grad());
+  optim::Adam optimizer({w});
+  w.sum().backward();
+  for (int step = 0; step < 1000; ++step, optimizer.zero_grad(false)) optimizer.step();
+  CHECK_SAME(optimizer.state_dict().at("state.0.exp_avg"), zeros({3}));
+}
+
 TEST_CASE("clip_grad_norm_ scales down, never up") {
   const Tensor a = variable({});
   const Tensor b = variable({});

@@ -180,6 +180,14 @@ TEST_CASE("convolutions match the reference across bands, channel blocks and chu
   check_against_float64(padded, {randn({2, 150, 5, 4}), randn({135, 150, 3, 3})});
 }
 
+TEST_CASE("a convolution's memory follows the taps that it reads, however far apart they lie") {
+  const Tensor x = randn({1, 4, 3, 3});
+  const Tensor w = randn({2, 4, 3, 3});
+  const int64_t far = (1 << 30) - 1;
+  check_against_float64([=](const auto& v) { return conv2d(v[0], v[1], {}, 1, far, far); }, {x, w});
+  check_against_float64([=](const auto& v) { return conv2d(v[0], v[1], {}, far, far); }, {x, w});
+}
+
 TEST_CASE("pooling, batch norm and softmax match their references across tasks") {
   manual_seed(4);
   for (const int64_t channels : {1, 16, 37}) {

@@ -56,6 +56,37 @@ TEST_CASE("arithmetic promotes by rank and kind") {
   CHECK((tensor(INT64_MAX - 1) + 1).item<int64_t>() == INT64_MAX);
 }
 
+TEST_CASE("numbers that stand for elements take an integer tensor's dtype first") {
+  const Tensor bytes = tensor({3, 200}, kUInt8);
+  const Tensor one = ones({1, 1}, kInt32);
+  CHECK_VALUES(arange(-1.5, 2, 1, kInt64), {-1, 0, 1});
+  CHECK_VALUES(linspace(0.5, 4.5, 4, kInt64), {0, 1, 2, 4});
+  CHECK_VALUES(bytes.clamp_max(-2), {3, 200});
+  CHECK_VALUES(addmm(one * 100, one, one, 0.5), {{1}});
+  CHECK_VALUES(one.index_add(0, tensor({0}), one * 100, 0.5), {{1}});
+  CHECK_ERROR(arange(0, 2, 0.5, kInt64), "arange:", "step");
+  CHECK_ERROR(linspace(300, 5, 2, kInt8), "linspace:", "300");
+  CHECK_ERROR(where(bytes > 5, 300, bytes), "where:", "300");
+  CHECK_ERROR(bytes.add(bytes, 256), "add:", "256");
+}
+
+TEST_CASE("composed operators keep PyTorch's precision and limits") {
+  CHECK_SAME(full({1000}, 1000.1).std(), zeros({}));
+  CHECK(!allclose(tensor((1 << 24) + 1), tensor(1 << 24), 0, 0));
+  CHECK_VALUES(addmm(ones({1}), full({1, 1}, INFINITY), ones({1, 1}), 1, 0), {{1}});
+  const Tensor x = variable_of(0.0);
+  CHECK_VALUES(autograd::grad({pow(1e-50, x)}, {x})[0], -115.12925465);
+}
+
+TEST_CASE("a result's layout is PyTorch's, with a gradient or without") {
+  for (const bool tracked : {false, true}) {
+    const Tensor x = ones({3, 2}, requires_grad(tracked)).t();
+    CHECK(x.masked_fill(x > 0, 2).is_contiguous());
+    CHECK(x.index_add(0, tensor({0, 1}), x).is_contiguous());
+    CHECK(batch_norm(x, zeros({3}), ones({3})).is_contiguous());
+  }
+}
+
 TEST_CASE("comparisons and where pick the right side") {
   const Tensor x = tensor({1.0F, 2.0F, 3.0F, NAN});
   CHECK_VALUES(stack({x == 2, x != 2, (x < 2), x <= 2, (x > 2), x >= 2}),
@@ -94,6 +125,8 @@ TEST_CASE("gradients at ties and kinks") {
   CHECK_VALUES(gradient({3, 1, 3}, [](const Tensor& x) { return x.max(); }), {0.5, 0, 0.5});
   CHECK_VALUES(gradient({3, 1, 3}, [](const Tensor& x) { return std::get<0>(x.max(0)); }), {1, 0, 0});
   CHECK_VALUES(gradient({0, 1, 2}, [](const Tensor& x) { return maximum(x, ones({})); }), {0, 0.5, 1});
+  CHECK_VALUES(gradient({1.0F, NAN}, [](const Tensor& x) { return x.max(); }), {0, 1});
+  CHECK_VALUES(gradient({1.0F, NAN}, [](const Tensor& x) { return x.amax(0); }), {NAN, NAN});
   CHECK_VALUES(gradient({0, 0}, [](const Tensor& x) { return x.norm(); }), {0, 0});
   CHECK_VALUES(gradient({2, 2}, [](const Tensor& x) { return x.std(); }), {0, 0});
   CHECK_VALUES(gradient({0, 2}, [](const Tensor& x) { return x.pow(zeros({})); }), {0, 0});

@@ -8,6 +8,8 @@
 
 namespace tenon::autograd {
 
+using tenon::AutoGradMode;
+using tenon::GradMode;
 using Variable = Tensor;
 using variable_list = std::vector<Tensor>;
 

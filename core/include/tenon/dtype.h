@@ -63,6 +63,7 @@ TENON_FOR_EACH_DTYPE(TENON_DTYPE_OF)
 
 /// The dtype whose elements have C++ type T.
 template <class T>
+// NOLINTNEXTLINE(readability-identifier-naming): it reads as a function of its type
 inline constexpr Dtype dtype_of = detail::DtypeOf<std::remove_cv_t<T>>::value;
 
 constexpr bool is_floating_point(Dtype dtype) { return dtype >= kFloat16 && dtype <= kFloat64; }

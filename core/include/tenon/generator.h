@@ -19,6 +19,10 @@ struct RandomStream {
 class Generator {
  public:
   explicit Generator(uint64_t seed = 0);
+  // There is no move, so that no handle is ever empty.
+  Generator(const Generator&) = default;
+  Generator& operator=(const Generator&) = default;
+  ~Generator() = default;
 
   /// Restarts from `seed`.
   void set_current_seed(uint64_t seed);
@@ -45,7 +49,7 @@ Generator default_generator();
 /// other threads draw.
 class GeneratorGuard {
  public:
-  explicit GeneratorGuard(Generator generator);
+  explicit GeneratorGuard(const Generator& generator);
   GeneratorGuard(const GeneratorGuard&) = delete;
   GeneratorGuard& operator=(const GeneratorGuard&) = delete;
   ~GeneratorGuard();

@@ -55,4 +55,13 @@ struct BFloat16 {
   }
 };
 
+#define TENON_COMPOUND_ASSIGNMENT(assign, symbol)                               \
+  constexpr Half& operator assign(Half & a, float b) { return a = a symbol b; } \
+  constexpr BFloat16& operator assign(BFloat16 & a, float b) { return a = a symbol b; }
+TENON_COMPOUND_ASSIGNMENT(+=, +)
+TENON_COMPOUND_ASSIGNMENT(-=, -)
+TENON_COMPOUND_ASSIGNMENT(*=, *)
+TENON_COMPOUND_ASSIGNMENT(/=, /)
+#undef TENON_COMPOUND_ASSIGNMENT
+
 }  // namespace tenon

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <iosfwd>
 #include <string>
+#include <utility>
 
 #include "tenon/dtype.h"
+#include "tenon/error.h"
 
 namespace tenon {
 
@@ -14,7 +16,10 @@ class Scalar {
  public:
   constexpr Scalar() : Scalar(0) {}
   template <std::integral T>
-  constexpr Scalar(T value) : integer_(value), type_(std::same_as<T, bool> ? kBool : kInt64) {}
+  constexpr Scalar(T value) : integer_(value), type_(std::same_as<T, bool> ? kBool : kInt64) {
+    TENON_CHECK(std::is_signed_v<T> || integer_ >= 0, "the value {} does not fit in int64",
+                static_cast<double>(value));
+  }
   template <std::floating_point T>
   constexpr Scalar(T value) : real_(value), type_(kFloat64) {}
   constexpr Scalar(Half value) : Scalar(static_cast<float>(value)) {}
@@ -33,8 +38,11 @@ class Scalar {
   T to() const {
     if constexpr (requires { detail::DtypeOf<T>::value; }) {
       check_fits(dtype_of<T>);
-    } else {
-      check_fits(std::is_integral_v<T> ? kInt64 : kFloat64);
+    } else if constexpr (std::is_integral_v<T>) {
+      TENON_CHECK(std::in_range<decltype(+T())>(toLong()) &&
+                      static_cast<int64_t>(static_cast<T>(toLong())) == toLong(),
+                  "the value {} does not fit in the integer type asked for", *this);
+      return static_cast<T>(toLong());
     }
     return isFloatingPoint() ? static_cast<T>(real_) : static_cast<T>(integer_);
   }
@@ -48,10 +56,8 @@ class Scalar {
   void check_fits(Dtype dtype) const;
 
  private:
-  union {
-    int64_t integer_;
-    double real_;
-  };
+  int64_t integer_ = 0;
+  double real_ = 0;
   Dtype type_;
 };
 

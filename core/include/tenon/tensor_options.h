@@ -19,6 +19,7 @@ class TensorOptions {
   TensorOptions(Dtype dtype) : dtype_(dtype) {}
   TensorOptions(Device device) : device_(device) {}
   TensorOptions(DeviceType type) : device_(type) {}
+  explicit TensorOptions(DeviceType type, int64_t index) : device_(Device(type, index)) {}
   template <std::convertible_to<std::string_view> Name>
   TensorOptions(const Name& device) : device_(Device(device)) {}
   TensorOptions(MemoryFormat format) : memory_format_(format) {}
@@ -57,6 +58,10 @@ class TensorOptions {
 };
 
 inline TensorOptions dtype(Dtype dtype) { return dtype; }
+template <class T>
+TensorOptions dtype() {
+  return dtype_of<T>;
+}
 inline TensorOptions device(Device device) { return device; }
 inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
 

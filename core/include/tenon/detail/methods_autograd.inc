@@ -17,6 +17,8 @@ void retain_grad() const;
 /// `gradient` may be left out for a tensor of one element.
 void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = std::nullopt,
               bool create_graph = false, std::optional<TensorList> inputs = std::nullopt) const;
+void backward(std::nullopt_t gradient, std::optional<bool> retain_graph = std::nullopt,
+              bool create_graph = false, std::optional<TensorList> inputs = std::nullopt) const;
 
 /// Calls `hook` with this tensor's gradient in each backward pass. If it returns a tensor, that replaces
 /// the gradient. The result identifies the hook to remove_hook.

@@ -61,8 +61,8 @@ class Module {
   void eval() { train(false); }
   bool is_training() const { return training_; }
 
-  /// Converts the tensors and their gradients in place, so an optimizer made earlier stays valid. A dtype
-  /// applies to floating-point tensors, and a memory format to those of four dimensions.
+  /// Converts the buffers, and the parameters and their gradients in place, so that an optimizer made earlier
+  /// stays valid. A dtype applies to floating-point tensors, and a memory format to those of four dimensions.
   void to(const TensorOptions& options);
   void to(Device device, Dtype dtype) { to(TensorOptions(dtype).device(device)); }
 

@@ -12,6 +12,7 @@ class Parameter : public Tensor {
  public:
   /// Absent, like the bias of a layer without one.
   Parameter() = default;
+  Parameter(std::nullopt_t /*absent*/) {}
   /// Shares the memory of `values`, but none of its history.
   explicit Parameter(const Tensor& values, bool requires_grad = true) : Tensor(values.detach()) {
     requires_grad_(requires_grad);
@@ -27,12 +28,14 @@ struct BufferOptions {
 class Buffer : public Tensor {
  public:
   Buffer() = default;
+  Buffer(std::nullopt_t /*absent*/) {}
   Buffer(Tensor values, BufferOptions options = {})
       : Tensor(std::move(values)), persistent_(options.persistent) {}
 
   /// Keeps the options.
-  Buffer& operator=(Tensor values) {
-    Tensor::operator=(std::move(values));
+  template <std::derived_from<Tensor> T>
+  Buffer& operator=(const T& values) {
+    Tensor::operator=(values);
     return *this;
   }
 

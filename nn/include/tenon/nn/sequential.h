@@ -23,7 +23,7 @@ class Sequential : public Module {
   /// A lone Sequential is moved, not nested; push_back nests it.
   template <TensorToTensorModule... Modules>
     requires(sizeof...(Modules) > 1 || !(std::same_as<Modules, Sequential> || ...))
-  explicit(sizeof...(Modules) == 1) Sequential(Modules&&... modules) {
+  Sequential(Modules&&... modules) {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 

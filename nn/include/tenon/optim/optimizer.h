@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,7 +16,7 @@ class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
   Optimizer& operator=(const Optimizer&) = delete;
-  virtual ~Optimizer() = default;
+  virtual ~Optimizer();
 
   /// Updates the parameters from their gradients.
   virtual void step() = 0;
@@ -69,8 +69,8 @@ class Optimizer {
   };
 
   Optimizer(const char* name, Slots slots) : name_(name), slots_(std::move(slots)) {}
-  Optimizer(Optimizer&&) = default;
-  Optimizer& operator=(Optimizer&&) = default;
+  Optimizer(Optimizer&& other) noexcept;
+  Optimizer& operator=(Optimizer&& other) noexcept;
 
   virtual GroupView view_group(size_t group) = 0;
   /// Throws if a group's options are out of range.
@@ -79,10 +79,11 @@ class Optimizer {
   void check_groups() const;
 
   /// Counts a step for each parameter of the group that has a gradient, and gives each its first
-  /// `slot_count` slots, zero at first.
+  /// `slot_count` slots, zero at first. With no slots, nothing is kept or counted.
   std::vector<Batch> begin_step(size_t group, size_t slot_count);
 
  private:
+  friend class LRScheduler;
   using States = std::map<const void*, ParamState>;
 
   GroupView group_at(size_t group) const;
@@ -92,6 +93,8 @@ class Optimizer {
   const char* name_;
   Slots slots_;
   States states_;
+  /// Where this optimizer is now, for its schedulers to follow through moves. Null once it is gone.
+  std::shared_ptr<Optimizer*> whereabouts_ = std::make_shared<Optimizer*>(this);
 };
 
 /// Parameters with options of their own.

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "tenon/optim/optimizer.h"
 
 namespace tenon::optim {
 
-/// Sets an optimizer's learning rates as training goes on. The optimizer must outlive it.
+/// Sets an optimizer's learning rates as training goes on. It follows the optimizer if that is moved.
 class LRScheduler {
  public:
   LRScheduler(const LRScheduler&) = delete;
@@ -18,12 +20,12 @@ class LRScheduler {
   /// Each group's learning rate now.
   std::vector<double> get_last_lr() const;
 
-  /// The position and the starting rates. The current rates are part of the optimizer's state.
+  /// The position, and the starting and current rates; not the constructor's arguments.
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
  protected:
-  explicit LRScheduler(Optimizer& optimizer);
+  LRScheduler(std::string name, Optimizer& optimizer);
   LRScheduler(LRScheduler&&) = default;
   LRScheduler& operator=(LRScheduler&&) = default;
 
@@ -33,7 +35,11 @@ class LRScheduler {
   void start();
 
  private:
-  Optimizer* optimizer_;
+  Optimizer& optimizer() const;
+  std::vector<double> base_lrs() const;
+
+  std::string name_;
+  std::shared_ptr<Optimizer*> optimizer_;
   std::vector<double> base_lrs_;
   int64_t last_epoch_ = -1;
 };
