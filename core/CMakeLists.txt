@@ -22,6 +22,7 @@ tenon_add_layer(core
     src/strided_copy.cpp
     src/strided_loop.cpp
     src/tensor.cpp
+    src/type_name.cpp
     src/usable_cpus.cpp
 )
 target_link_libraries(tenon_core PRIVATE nlohmann_json::nlohmann_json)

@@ -16,6 +16,7 @@ tenon_add_layer(ops ON autograd
     src/losses.cpp
     src/max_pool.cpp
     src/optimizer_steps.cpp
+    src/order.cpp
     src/products.cpp
     src/random.cpp
     src/reductions.cpp
@@ -37,6 +38,7 @@ tenon_add_layer(ops ON autograd
     cpu/kernel_support.cpp
     cpu/loss_kernels.cpp
     cpu/optimizer_kernels.cpp
+    cpu/order_kernels.cpp
     cpu/pointwise_kernels.cpp
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp

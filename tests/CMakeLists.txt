@@ -9,6 +9,7 @@ add_executable(tenon_tests
   core/runtime_test.cpp
   core/tensor_test.cpp
   autograd/engine_test.cpp
+  autograd/function_test.cpp
   autograd/in_place_test.cpp
   ops/bad_input_test.cpp
   ops/declaration_test.cpp

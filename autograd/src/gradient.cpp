@@ -1,7 +1,6 @@
 #include "tenon/gradient.h"
 
 #include "graph.h"
-#include "layout.h"
 #include "raw_tensor.h"
 #include "tenon/grad_mode.h"
 
@@ -11,14 +10,8 @@ bool Recorder::needs(size_t input) const { return input < node_.inputs.size() &&
 
 Saved Recorder::save(const Tensor& tensor) {
   if (!tensor.defined()) return {};
-  Tensor value;
-  if (overwritten_ != nullptr && overwritten_->is_alias_of(tensor)) {
-    value = detail::allocate_strided(tensor.sizes(), detail::dense_strides_like(tensor), tensor.dtype(),
-                                     tensor.device());
-    detail::copy_elements(value, tensor);
-  } else {
-    value = detail::alias(tensor);
-  }
+  const bool doomed = overwritten_ != nullptr && overwritten_->is_alias_of(tensor);
+  Tensor value = doomed ? detail::copy_of(tensor) : detail::alias(tensor);
   const uint64_t version = value.impl().storage->version();
   node_.saved.push_back({.value = std::move(value), .version = version, .edge = detail::edge_of(tensor)});
   return Saved(node_.saved.size() - 1);

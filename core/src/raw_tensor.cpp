@@ -86,6 +86,12 @@ void fill_elements(const Tensor& destination, const Scalar& value) {
   if (destination.numel() > 0) backend(destination).fill(destination, value);
 }
 
+Tensor copy_of(const Tensor& tensor) {
+  Tensor copy = allocate_strided(tensor.sizes(), dense_strides_like(tensor), tensor.dtype(), tensor.device());
+  copy_elements(copy, tensor);
+  return copy;
+}
+
 Tensor contiguous_on_host(const Tensor& tensor, Dtype dtype) {
   if (tensor.is_cpu() && tensor.is_contiguous() && tensor.dtype() == dtype) return tensor;
   Tensor copy = allocate(tensor.sizes(), dtype);

@@ -18,6 +18,9 @@ Tensor alias(const Tensor& tensor);
 void copy_elements(const Tensor& destination, const Tensor& source);
 void fill_elements(const Tensor& destination, const Scalar& value);
 
+/// The same values in memory of their own, in the same order.
+Tensor copy_of(const Tensor& tensor);
+
 /// `tensor` itself if it is contiguous, of `dtype` and on the CPU, or else such a copy.
 Tensor contiguous_on_host(const Tensor& tensor, Dtype dtype);
 

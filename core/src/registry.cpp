@@ -125,9 +125,4 @@ TensorSpec TensorSpec::like(const Tensor& tensor) {
   return {.sizes = tensor.sizes(), .dtype = tensor.dtype(), .strides = detail::dense_strides_like(tensor)};
 }
 
-Value::Value(Tensor tensor) : held_(std::move(tensor)) {}
-Value::Value(std::vector<Tensor> tensors) : held_(std::move(tensors)) {}
-Value::Value(std::vector<int64_t> integers) : held_(std::move(integers)) {}
-Value::Value(Scalar number) : held_(number) {}
-
 }  // namespace tenon

@@ -1,6 +1,5 @@
 #include "tenon/state_dict.h"
 
-#include "layout.h"
 #include "raw_tensor.h"
 
 namespace tenon {
@@ -57,13 +56,8 @@ std::vector<std::string> StateDict::keys() const {
 
 StateDict StateDict::clone() const {
   StateDict copy;
-  for (const auto& [name, tensor] : entries_) {
-    Tensor& target = copy[name];
-    if (!tensor.defined()) continue;
-    target = detail::allocate_strided(tensor.sizes(), detail::dense_strides_like(tensor), tensor.dtype(),
-                                      tensor.device());
-    detail::copy_elements(target, tensor);
-  }
+  for (const auto& [name, tensor] : entries_)
+    copy[name] = tensor.defined() ? detail::copy_of(tensor) : tensor;
   return copy;
 }
 

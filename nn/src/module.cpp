@@ -1,14 +1,10 @@
 #include "tenon/nn/module.h"
 
-#include <cxxabi.h>
-
-#include <algorithm>
-#include <cstdlib>
-#include <memory>
 #include <ostream>
 #include <set>
 
 #include "module_tree.h"
+#include "tenon/detail/type_name.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::nn {
@@ -86,14 +82,7 @@ Fields all_tensors(const Module& module) {
   return tensors;
 }
 
-std::string class_name(const Module& module) {
-  const char* mangled = typeid(module).name();
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
-  const std::string name = demangled ? demangled.get() : mangled;
-  const size_t scope = name.rfind("::", name.ends_with('>') ? name.find('<') : std::string::npos);
-  return scope == std::string::npos ? name : name.substr(scope + 2);
-}
+std::string class_name(const Module& module) { return detail::type_name(typeid(module)); }
 
 void zero_gradients(TensorList parameters, bool set_to_none) {
   for (const Tensor& parameter : parameters) {

@@ -66,13 +66,28 @@ void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, con
                });
 }
 
-// Gathering only moves bits, so one kernel serves all dtypes of a size.
+// Gathering and scattering only move bits, so one kernel serves all dtypes of a size.
 template <size_t kBytes>
 void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
   for_each_index<Element>(out, self, dim, checked_indices(index, self, dim),
                           [](Element& to, Element from) { to = from; });
+}
+
+template <size_t kBytes>
+void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  using Element = std::array<char, kBytes>;
+  dim = detail::wrap_dim(dim, self.dim());
+  detail::copy_elements(out, self);
+  for_each_index<Element>(src, out, dim, checked_indices(index, self, dim),
+                          [](Element from, Element& to) { to = from; });
+}
+
+template <size_t kBytes>
+void add_moving_kernels(DtypeSet dtypes) {
+  op::gather.add_kernel(kCPU, dtypes, gather_kernel<kBytes>);
+  op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
 void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
@@ -112,10 +127,10 @@ void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Ten
 }  // namespace
 
 void add_gather_kernels() {
-  op::gather.add_kernel(kCPU, {kBool, kUInt8, kInt8}, gather_kernel<1>)
-      .add_kernel(kCPU, {kInt16, kFloat16, kBFloat16}, gather_kernel<2>)
-      .add_kernel(kCPU, {kInt32, kFloat32}, gather_kernel<4>)
-      .add_kernel(kCPU, {kInt64, kFloat64}, gather_kernel<8>);
+  add_moving_kernels<1>({kBool, kUInt8, kInt8});
+  add_moving_kernels<2>({kInt16, kFloat16, kBFloat16});
+  add_moving_kernels<4>({kInt32, kFloat32});
+  add_moving_kernels<8>({kInt64, kFloat64});
   op::scatter_add.add_kernel(kCPU, kAllDtypes, scatter_add_kernel);
   op::index_select.add_kernel(kCPU, kAllDtypes, index_select_kernel);
 }

@@ -48,7 +48,9 @@ inline constinit Op<Tensor(const Tensor&, int64_t)> argmax, argmin, softmax, log
 inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t)> softmax_backward, log_softmax_backward;
 
 inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&)> gather, index_select;
-inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&)> scatter_add;
+inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&)> scatter, scatter_add;
+inline constinit Op<Tensor(const Tensor&, int64_t, int64_t, bool)> sorted_indices;
+inline constinit Unary nonzero;
 
 inline constinit Binary mm, bmm;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&)> linear;

@@ -13,6 +13,7 @@ void detail::declare_builtins() {
   declare_as_strided();
   declare_copies();
   declare_gather();
+  declare_order();
   declare_unary();
   declare_arithmetic();
   declare_selection();
@@ -29,6 +30,7 @@ void detail::declare_builtins() {
 
   cpu::add_generating_kernels();
   cpu::add_gather_kernels();
+  cpu::add_order_kernels();
   cpu::add_pointwise_kernels();
   cpu::add_reduction_kernels();
   cpu::add_softmax_kernels();

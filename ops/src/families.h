@@ -12,6 +12,7 @@ void declare_views();
 void declare_as_strided();
 void declare_copies();
 void declare_gather();
+void declare_order();
 void declare_unary();
 void declare_arithmetic();
 void declare_selection();
@@ -33,6 +34,7 @@ namespace cpu {
 
 void add_generating_kernels();
 void add_gather_kernels();
+void add_order_kernels();
 void add_pointwise_kernels();
 void add_reduction_kernels();
 void add_softmax_kernels();

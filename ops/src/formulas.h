@@ -22,11 +22,11 @@ struct FormulaTraits {
 };
 
 // Every formula that is not unary.
-#define TENON_FOR_EACH_OTHER_FORMULA(X)                                          \
-  X(, Add)                                                                       \
-  X(, Sub)                                                                       \
-  X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
-      TENON_FOR_EACH_COMPARISON(X)
+// clang-format off
+#define TENON_FOR_EACH_OTHER_FORMULA(X)                                                            \
+  X(, Add) X(, Sub) X(, AddScaled) X(, Mul) X(, Div) X(, Pow) X(, Maximum) X(, Minimum) X(, Where) \
+  TENON_FOR_EACH_COMPARISON(X)
+// clang-format on
 
 enum class FormulaId : uint8_t {
 #define TENON_UNARY_IDS(name, Formula) Formula, Formula##Backward,

@@ -30,6 +30,30 @@ void check_index_within(const Tensor& index, const char* name, const Tensor& ten
               index.sizes(), name, tensor.sizes());
 }
 
+TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  check_same_dtype("self", self, "src", src);
+  check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
+  check_index_within(index, "src", src, -1);
+  return {.sizes = self.sizes(), .dtype = self.dtype()};
+}
+
+template <bool kOverwrites>
+Backward scatter_gradient(Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index,
+                          const Tensor& /*src*/) {
+  return [dim, index = kOverwrites ? recorder.save(index) : recorder.save_for(2, index)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, kOverwrites ? pass.grad().scatter(dim, pass[index], 0) : pass.grad());
+    if (!pass.needs(2)) return;
+    // Elements of src beyond the index's shape were never read.
+    Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
+    const Tensor gathered = pass.grad().gather(dim, pass[index]);
+    Tensor read = gradient;
+    for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d)
+      read = read.slice(d, 0, gathered.size(d));
+    if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
+    pass.set(2, std::move(gradient));
+  };
+}
+
 TensorSpec index_select_shape(const Tensor& self, int64_t dim, const Tensor& index) {
   dim = wrap_dim(dim, self.dim());
   check_index_dtype(index);
@@ -68,32 +92,17 @@ void declare_gather() {
           },
   });
 
+  op::scatter.declare({
+      .name = "tenon::scatter",
+      .arguments = {"self", "dim", "index", "src"},
+      .shape = scatter_shape,
+      .gradient = scatter_gradient<true>,
+  });
   op::scatter_add.declare({
       .name = "tenon::scatter_add",
       .arguments = {"self", "dim", "index", "src"},
-      .shape =
-          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-            check_same_dtype("self", self, "src", src);
-            check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
-            check_index_within(index, "src", src, -1);
-            return TensorSpec{.sizes = self.sizes(), .dtype = self.dtype()};
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index,
-             const Tensor& /*src*/) {
-            return [dim, index = recorder.save_for(2, index)](BackwardPass& pass) {
-              pass.set(0, pass.grad());
-              if (!pass.needs(2)) return;
-              // Elements of src beyond the index's shape were never read.
-              Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
-              const Tensor gathered = pass.grad().gather(dim, pass[index]);
-              Tensor read = gradient;
-              for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d)
-                read = read.slice(d, 0, gathered.size(d));
-              if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
-              pass.set(2, std::move(gradient));
-            };
-          },
+      .shape = scatter_shape,
+      .gradient = scatter_gradient<false>,
   });
 
   op::index_select.declare({
@@ -136,6 +145,23 @@ void declare_gather() {
 Tensor Tensor::gather(int64_t dim, const Tensor& index, bool sparse_grad) const {
   TENON_CHECK(!sparse_grad, "gather: Tenon has no sparse gradients");
   return op::gather(*this, dim, index);
+}
+
+Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Tensor& src) const {
+  return op::scatter(*this, dim, index, src);
+}
+
+Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Scalar& value) const {
+  return scatter(dim, index, new_full({}, value).expand_as(index));
+}
+
+Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& src) const {
+  op::scatter.in_place(*this, dim, index, src);
+  return self();
+}
+
+Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Scalar& value) const {
+  return scatter_(dim, index, new_full({}, value).expand_as(index));
 }
 
 Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const {

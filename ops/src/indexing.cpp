@@ -1,59 +1,207 @@
+// Python's indexing. Integers, slices, None and Ellipsis make a view. Index tensors and masks then pick rows
+// of that view, once the dimensions that they index have been merged into its first.
+
 #include "tenon/indexing.h"
 
 #include <algorithm>
 
 #include "rules.h"
+#include "tenon/detail/backend.h"
 
 namespace tenon {
 
 using indexing::TensorIndex;
+
+namespace {
+
+bool is_mask(const Tensor& index) { return index.dtype() == kBool || index.dtype() == kUInt8; }
+
+int64_t dims_taken(const TensorIndex& item) {
+  if (item.is_tensor()) return is_mask(item.tensor()) ? item.tensor().dim() : 1;
+  return item.is_integer() || item.is_slice() ? 1 : 0;
+}
+
+class Selection {
+ public:
+  Selection(const Tensor& self, ArrayRef<TensorIndex> indices) : view_(self) {
+    int64_t taken = 0;
+    for (const TensorIndex& item : indices) taken += dims_taken(item);
+    TENON_CHECK(taken <= self.dim(), "{} indices are too many for shape {}", taken, self.sizes());
+    TENON_CHECK(std::ranges::count_if(indices, &TensorIndex::is_ellipsis) <= 1,
+                "there can be only one ellipsis");
+    for (const TensorIndex& item : indices) {
+      if (item.is_integer()) {
+        view_ = view_.select(dim_, item.integer());
+      } else if (item.is_slice()) {
+        view_ = view_.slice(dim_++, item.slice().start(), item.slice().stop(), item.slice().step());
+      } else if (item.is_none()) {
+        view_ = view_.unsqueeze(dim_++);
+      } else if (item.is_ellipsis()) {
+        dim_ += self.dim() - taken;
+      } else {
+        is_mask(item.tensor()) ? apply_mask(item.tensor()) : apply_index(item.tensor());
+      }
+    }
+  }
+
+  Tensor read() const {
+    if (!rows_.defined()) return view_.view(view_.sizes());
+    return as_rows().index_select(0, rows_.reshape({-1})).view(picked_sizes()).permute(result_order());
+  }
+
+  void write(Tensor values, bool accumulate) const {
+    const int64_t rank = rows_.defined() ? std::ssize(picked_sizes()) : view_.dim();
+    while (values.dim() > rank && values.size(0) == 1) values = values.squeeze(0);
+    if (!rows_.defined()) {
+      accumulate ? view_.add_(values) : view_.copy_(values);
+      return;
+    }
+    check_same_dtype("self", view_, "values", values);
+    const DimVector order = result_order();
+    DimVector result_sizes = order;
+    DimVector inverse = order;
+    for (int64_t d = 0; d < rank; ++d) {
+      result_sizes[d] = picked_sizes()[order[d]];
+      inverse[order[d]] = d;
+    }
+    const Tensor table = as_rows();
+    const DimVector sizes = {rows_.numel(), table.size(1)};
+    const Tensor source = values.to(view_.device()).expand(result_sizes).permute(inverse).reshape(sizes);
+    const Tensor index = rows_.reshape({-1, 1}).expand(sizes);
+    const Tensor target = indexed_first();
+    target.copy_(
+        (accumulate ? table.scatter_add(0, index, source) : table.scatter(0, index, source)).view_as(target));
+  }
+
+  const Tensor& view() const { return view_; }
+  bool is_view() const { return !rows_.defined(); }
+
+ private:
+  void apply_mask(const Tensor& mask) {
+    if (mask.dim() == 0) {
+      view_ = view_.unsqueeze(dim_);
+      return add_index(zeros({mask.item<bool>() ? 1 : 0}, kInt64));
+    }
+    TENON_CHECK(mask.sizes() == view_.sizes().slice(dim_, mask.dim()),
+                "a mask of shape {} does not match shape {} from dimension {} on", mask.sizes(),
+                view_.sizes(), dim_);
+    for (const Tensor& column : mask.nonzero().unbind(1)) add_index(column);
+  }
+
+  void apply_index(const Tensor& index) {
+    TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32,
+                "an index tensor must be int64, int32 or bool, got {}", index.dtype());
+    const bool readable = index.impl().storage->backend().holds_data();
+    if (index.dim() == 0 && readable) {
+      view_ = view_.select(dim_, index.item<int64_t>());
+      return;
+    }
+    // Checked here, since a sum of indices can be in range when one of them is not.
+    const int64_t size = view_.size(dim_);
+    if (readable && index.numel() > 0) {
+      for (const auto value : {index.min().item<int64_t>(), index.max().item<int64_t>()}) {
+        TENON_CHECK(value >= -size && value < size, "index {} is out of range for dimension {} of shape {}",
+                    value, dim_, view_.sizes());
+      }
+    }
+    const Tensor wide = index.to(kInt64);
+    add_index(where(wide < 0, wide + size, wide));
+  }
+
+  void add_index(const Tensor& index) {
+    const Tensor here = index.is_cpu() ? index.to(view_.device()) : index;
+    rows_ = rows_.defined() ? rows_ * view_.size(dim_) + here : here;
+    indexed_.push_back(dim_++);
+  }
+
+  Tensor indexed_first() const {
+    DimVector order = indexed_;
+    for (int64_t d = 0; d < view_.dim(); ++d) {
+      if (std::ranges::count(indexed_, d) == 0) order.push_back(d);
+    }
+    return view_.permute(order);
+  }
+
+  Tensor as_rows() const {
+    const Tensor moved = indexed_first();
+    return moved.reshape({detail::checked_numel(moved.sizes().slice(0, indexed_.size())),
+                          detail::checked_numel(moved.sizes().slice(indexed_.size()))});
+  }
+
+  // The indices' shape, then the dimensions that are not indexed.
+  DimVector picked_sizes() const {
+    DimVector sizes = rows_.sizes();
+    sizes.append(indexed_first().sizes().slice(indexed_.size()));
+    return sizes;
+  }
+
+  // The indices' dimensions take the place of the indexed ones if those are neighbours, and else stay first.
+  DimVector result_order() const {
+    const bool neighbours = indexed_.back() - indexed_[0] + 1 == std::ssize(indexed_);
+    DimVector order;
+    for (int64_t d = rows_.dim(); d < std::ssize(picked_sizes()); ++d) order.push_back(d);
+    for (int64_t d = rows_.dim(); d-- > 0;) order.insert(neighbours ? indexed_[0] : 0, d);
+    return order;
+  }
+
+  Tensor view_;
+  int64_t dim_ = 0;    // of the view: where the next item applies
+  DimVector indexed_;  // the view's dimensions that tensors index
+  Tensor rows_;        // their indices, broadcast and combined in row-major order
+};
+
+}  // namespace
 
 TensorIndex::TensorIndex(const char* ellipsis) : TensorIndex(Ellipsis) {
   TENON_CHECK(ellipsis != nullptr && std::string_view(ellipsis) == "...",
               "index: the only string index is \"...\"");
 }
 
+TensorIndex TensorIndex::from_bool(bool flag) { return tenon::tensor(flag); }
+
 Tensor Tensor::index(std::initializer_list<TensorIndex> indices) const {
   return index(ArrayRef<TensorIndex>(indices));
 }
 
-Tensor Tensor::index(ArrayRef<TensorIndex> indices) const try {
-  const int64_t consumed =
-      std::ranges::count_if(indices, [](const auto& i) { return i.is_integer() || i.is_slice(); });
-  TENON_CHECK(consumed <= dim(), "{} indices are too many for shape {}", consumed, sizes());
-  TENON_CHECK(std::ranges::count_if(indices, &TensorIndex::is_ellipsis) <= 1,
-              "there can be only one ellipsis");
-  Tensor result = *this;
-  int64_t d = 0;
-  for (const TensorIndex& item : indices) {
-    if (item.is_integer()) {
-      result = result.select(d, item.integer());
-    } else if (item.is_slice()) {
-      result = result.slice(d++, item.slice().start(), item.slice().stop(), item.slice().step());
-    } else if (item.is_none()) {
-      result = result.unsqueeze(d++);
-    } else {
-      d += dim() - consumed;
-    }
-  }
-  return result.is_same(*this) ? view(sizes()) : result;
-} catch (...) {
-  detail::rethrow_in("index");
+Tensor Tensor::index(ArrayRef<TensorIndex> indices) const {
+  return named("index", [&] { return Selection(*this, indices).read(); });
 }
 
-Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values) const try {
-  const Tensor target = index(indices);
-  Tensor source = values;
-  while (source.dim() > target.dim() && source.size(0) == 1) source = source.squeeze(0);
-  target.copy_(source);
+Tensor Tensor::operator[](const Tensor& index) const {
+  TENON_CHECK(index.dim() == 0, "operator[]: takes a tensor without dimensions, got shape {}; use index",
+              index.sizes());
+  return (*this)[index.item()];
+}
+
+Tensor Tensor::operator[](const Scalar& index) const {
+  TENON_CHECK(index.isIntegral(false), "operator[]: takes an integer, got {}", index);
+  return select(0, index.toLong());
+}
+
+Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values, bool accumulate) const {
+  named("index_put_", [&] { Selection(*this, indices).write(values, accumulate); });
   return self();
-} catch (...) {
-  detail::rethrow_in("index_put_");
 }
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Scalar& value) const {
-  named("index_put_", [&] { index(indices).fill_(value); });
+  named("index_put_", [&] {
+    const Selection selection(*this, indices);
+    selection.is_view() ? static_cast<void>(selection.view().fill_(value))
+                        : selection.write(scalar_tensor(value, dtype()), false);
+  });
   return self();
+}
+
+Tensor Tensor::index_put(ArrayRef<TensorIndex> indices, const Tensor& values, bool accumulate) const {
+  return clone().index_put_(indices, values, accumulate);
+}
+
+Tensor Tensor::masked_select(const Tensor& mask) const {
+  return named("masked_select", [&] {
+    TENON_CHECK(mask.dtype() == kBool, "the mask must be a bool tensor, got {}", mask.dtype());
+    const DimVector both = broadcast_shapes(sizes(), mask.sizes());
+    return expand(both).index({mask.expand(both)});
+  });
 }
 
 }  // namespace tenon

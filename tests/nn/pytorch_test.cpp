@@ -67,6 +67,9 @@ TEST_CASE("functions with options give PyTorch's values and gradients") {
   const Tensor& target = fixture()["target"];
   const Tensor& weight = fixture()["weight"];
   const Tensor& probabilities = fixture()["probabilities"];
+  using namespace indexing;
+  const Tensor rows = tensor({{2}, {-3}});
+  const Tensor columns = tensor({4, -1, 0, 4});
   const StateDict outputs = {
       {"smoothed", cross_entropy(x, target, {.weight = weight, .ignore_index = 1, .label_smoothing = 0.1})},
       {"unreduced", cross_entropy(x, target, {.reduction = Reduction::None})},
@@ -81,6 +84,16 @@ TEST_CASE("functions with options give PyTorch's values and gradients") {
       {"deviation", x.std({0, 2}, Scalar(2), true)},
       {"norm", x.norm(3, 1)},
       {"softmax", x.softmax(2)},
+      {"top", std::get<0>(x.topk(2, 2))},
+      {"sorted", std::get<0>(x.sort(1))},
+      {"picked_together", x.index({Slice(), rows, columns, Slice(1)})},
+      {"picked_apart", x.index({None, Slice(), rows, Slice(), columns})},
+      {"picked_around_integer", x.index({Slice(), rows, 2, columns})},
+      {"masked", x.index({1, Slice(), target[0] == 1})},
+      {"selected", x.masked_select(probabilities[0] > 0.5)},
+      {"put", x.index_put({Slice(), rows, Slice(), columns.slice(0, 0, 2)}, x[0][0].select(1, 0))},
+      {"put_under_mask", x.clone().index_put_({Ellipsis, target[0][0] == 1}, 3)},
+      {"accumulated", x.index_put({tensor({1, 1, 0}), tensor({2, -1, 0})}, x[0][0], true)},
   };
   for (const auto& entry : outputs) {
     CAPTURE(entry.first);

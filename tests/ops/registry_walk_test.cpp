@@ -221,6 +221,8 @@ TEST_CASE("float32 gradients, which run on the fast kernels, match float64's") {
 
 TEST_CASE("kMeta gives the CPU's shapes, strides and dtypes, forward and backward") {
   for_each_sample([](const Operator& op, const Sample& sample) {
+    if (op.traits().data_dependent_shape)
+      return CHECK_ERROR(op.call(on_device(sample, kMeta)), "depends on the values");
     Tensors real = effects_of(op, sample);
     Tensors shapes = effects_of(op, on_device(sample, kMeta));
     if (!variables_in(sample).empty()) {

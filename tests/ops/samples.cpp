@@ -117,6 +117,16 @@ void add_moving(Table& table) {
       {{x({4, 5}), 1, randint(5, {3, 7}), x({4, 7})},
        {x({3, 2}), 0, randint(3, {5, 2}), x({5, 2})},
        {x({3}), 0, randint(3, {0}), x({2})}});
+  add(table, {"scatter"},
+      {{x({4, 5}), 1, rand({3, 5}).argsort(1).slice(1, 2).clone(), x({4, 7})},
+       {integers({3}), 0, tensor({1, 1}), integers({2})},
+       {x({3}), 0, randint(3, {0}), x({2})}});
+  add(table, {"sorted_indices"},
+      {{x({3, 19}), 2, 1, true},
+       {integers({9, 2}), 9, 0, false},
+       {x({}), 1, 0, true},
+       {x({0, 3}), 2, 1, false}});
+  add(table, {"nonzero"}, {{mask({3, 4, 2})}, {x({})}, {integers({7})}, {x({2, 0})}});
   add(table, {"index_select"},
       {{x({4, 5}), 0, randint(4, {6})},
        {x({2, 4, 3}), 1, randint(4, {5}, kInt32)},

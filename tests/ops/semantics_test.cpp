@@ -166,6 +166,30 @@ TEST_CASE("gather and scatter_add follow their index") {
   CHECK_VALUES(x.scatter_add(1, tensor({{0, 0}, {2, 1}}), x), {{4, 2, 3}, {4, 10, 10}});
 }
 
+TEST_CASE("sorting is stable, with NaN largest and both zeros equal") {
+  const Tensor x = tensor({1.0F, NAN, 0.0F, -INFINITY, -0.0F, 1.0F, -2.0F});
+  CHECK_VALUES(x.argsort(), {3, 6, 2, 4, 0, 5, 1});
+  CHECK_VALUES(x.argsort(/*stable*/ true, 0, /*descending*/ true), {1, 0, 5, 2, 4, 6, 3});
+  CHECK_VALUES(std::get<1>(cat({x, x, x}).topk(4)), {1, 8, 15, 0});
+  CHECK_VALUES(std::get<0>(topk(tensor({5, INT32_MIN, 3}), 2, 0, false)), {INT32_MIN, 3});
+  CHECK_ERROR(x.topk(8), "topk:", "k = 8", "[7]");
+}
+
+TEST_CASE("index tensors and masks") {
+  const Tensor x = arange(6).view({2, 3});
+  CHECK_VALUES((arange(40'000).view({200, 200}) == tensor({{39'999}, {7}}).view({2, 1, 1})).nonzero(),
+               {{0, 199, 199}, {1, 0, 7}});
+  CHECK(x.index({tensor(1)}).is_alias_of(x));
+  CHECK(x.index({true, 0}).sizes() == IntArrayRef{1, 3});
+  CHECK(x.index({x > 9}).sizes() == IntArrayRef{0});
+  CHECK(x.to(kMeta).index({randint(2, {5}, kMeta)}).sizes() == IntArrayRef{5, 3});
+  CHECK_VALUES(x[x[0][1]], {3, 4, 5});
+  CHECK_VALUES(x.index_put({tensor({1, 1}), 0}, tensor({7, 8})), {{0, 1, 2}, {8, 4, 5}});
+  CHECK_ERROR(x.index({tensor({0}), tensor({3})}), "index:", "index 3", "dimension 1", "[2, 3]");
+  CHECK_ERROR(x.index({ones({3}, kBool)}), "index:", "mask of shape [3]", "[2, 3]");
+  CHECK_ERROR(x.index_put_({tensor({0.0})}, 1), "index_put_:", "float32");
+}
+
 TEST_CASE("outputs keep the memory format") {
   const Tensor planar = randn({2, 3, 6, 6});
   const Tensor interleaved = planar.contiguous(MemoryFormat::ChannelsLast);

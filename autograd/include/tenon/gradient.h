@@ -14,6 +14,7 @@ namespace tenon {
 namespace detail {
 struct Node;
 class Engine;
+class FunctionCall;
 class Recording;
 }  // namespace detail
 
@@ -47,6 +48,7 @@ class Recorder {
   void mark_non_differentiable(size_t output) { constant_outputs_.push_back(output); }
 
  private:
+  friend class detail::FunctionCall;
   friend class detail::Recording;
   Recorder(detail::Node& node, const Tensor* overwritten) : node_(node), overwritten_(overwritten) {}
 

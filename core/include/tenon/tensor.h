@@ -108,6 +108,7 @@ class Tensor {
 
 #include "tenon/detail/methods_autograd.inc"
 #include "tenon/detail/methods_copy.inc"
+#include "tenon/detail/methods_order.inc"
 #include "tenon/detail/methods_pointwise.inc"
 #include "tenon/detail/methods_products.inc"
 #include "tenon/detail/methods_reduce.inc"

@@ -6,6 +6,7 @@
 #include "tenon/autograd.h"
 #include "tenon/data/loader.h"
 #include "tenon/data/mnist.h"
+#include "tenon/function.h"
 #include "tenon/gradcheck.h"
 #include "tenon/memory.h"
 #include "tenon/nn/clip_grad.h"

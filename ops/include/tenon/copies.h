@@ -31,6 +31,15 @@ inline Tensor index_add(const Tensor& self, int64_t dim, const Tensor& index, co
 inline Tensor gather(const Tensor& self, int64_t dim, const Tensor& index, bool sparse_grad = false) {
   return self.gather(dim, index, sparse_grad);
 }
+/// The elements where `mask` holds, as a vector.
+inline Tensor masked_select(const Tensor& self, const Tensor& mask) { return self.masked_select(mask); }
+/// For dim 1: `out[i][index[i][j]] = src[i][j]`, in the order of j.
+inline Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  return self.scatter(dim, index, src);
+}
+inline Tensor scatter(const Tensor& self, int64_t dim, const Tensor& index, const Scalar& value) {
+  return self.scatter(dim, index, value);
+}
 /// For dim 1: `out[i][index[i][j]] += src[i][j]`, in the order of j.
 inline Tensor scatter_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
   return self.scatter_add(dim, index, src);

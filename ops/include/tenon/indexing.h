@@ -42,20 +42,30 @@ class TensorIndex {
   TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::NewAxis) {}
   TensorIndex(EllipsisIndexType /*ellipsis*/) : kind_(Kind::Rest) {}
   TensorIndex(const char* ellipsis);
+  /// Integers to pick by, or a bool mask.
+  TensorIndex(Tensor tensor) : kind_(Kind::Pick), tensor_(std::move(tensor)) {}
+  /// A mask without dimensions: it adds a dimension of size 1 or 0.
+  template <std::same_as<bool> Bool>
+  TensorIndex(Bool flag) : TensorIndex(from_bool(flag)) {}
 
   bool is_integer() const { return kind_ == Kind::Integer; }
   bool is_slice() const { return kind_ == Kind::Range; }
   bool is_none() const { return kind_ == Kind::NewAxis; }
   bool is_ellipsis() const { return kind_ == Kind::Rest; }
+  bool is_tensor() const { return kind_ == Kind::Pick; }
+  const Tensor& tensor() const { return tensor_; }
   int64_t integer() const { return integer_; }
   const Slice& slice() const { return slice_; }
 
  private:
-  enum class Kind : uint8_t { Integer, Range, NewAxis, Rest };
+  enum class Kind : uint8_t { Integer, Range, NewAxis, Rest, Pick };
+
+  static TensorIndex from_bool(bool flag);
 
   Kind kind_;
   int64_t integer_ = 0;
   Slice slice_;
+  Tensor tensor_;
 };
 
 }  // namespace tenon::indexing

@@ -6,6 +6,7 @@
 #include "tenon/indexing.h"
 #include "tenon/layers.h"
 #include "tenon/losses.h"
+#include "tenon/order.h"
 #include "tenon/pointwise.h"
 #include "tenon/products.h"
 #include "tenon/random.h"

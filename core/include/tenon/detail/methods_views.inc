@@ -34,9 +34,14 @@ Tensor as_strided(IntArrayRef size, IntArrayRef stride,
 
 /// `select(0, index)`.
 Tensor operator[](int64_t index) const;
-/// The view that integers, slices, `None` and `Ellipsis` pick.
+Tensor operator[](const Scalar& index) const;
+Tensor operator[](const Tensor& index) const;
+/// Python's `tensor[...]`: a view, or a copy if an index is a tensor.
 Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
 Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
-/// Writes to the elements that `index` would pick.
-Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values) const;
+/// Writes or adds to the elements that `index` would pick. Of several writes to one element, the last wins.
+Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
+                   bool accumulate = false) const;
 Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Scalar& value) const;
+Tensor index_put(ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
+                 bool accumulate = false) const;

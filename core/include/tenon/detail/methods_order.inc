@@ -1,0 +1,16 @@
+// Tensor's sorting and searching; tenon/order.h has the matching functions. Defined in the ops layer.
+// The forms that begin with `stable` are templates, so that `sort(true)` is never read as dimension 1.
+
+std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
+std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim, bool descending = false) const;
+template <std::same_as<bool> Bool>
+std::tuple<Tensor, Tensor> sort(Bool /*stable*/, int64_t dim = -1, bool descending = false) const {
+  return sort(dim, descending);
+}
+Tensor argsort(int64_t dim = -1, bool descending = false) const;
+template <std::same_as<bool> Bool>
+Tensor argsort(Bool /*stable*/, int64_t dim = -1, bool descending = false) const {
+  return argsort(dim, descending);
+}
+std::tuple<Tensor, Tensor> topk(int64_t k, int64_t dim = -1, bool largest = true, bool sorted = true) const;
+Tensor nonzero() const;
