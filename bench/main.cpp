@@ -1,6 +1,6 @@
 // Times Tenon's side of the benchmark, and prints a line of JSON for each workload. compare.py drives it.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tenon/generator.h>
 #include <tenon/parallel.h>
 #include <tenon/profiler.h>

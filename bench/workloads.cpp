@@ -57,8 +57,9 @@ struct Residual : nn::Module {
 Step resnet() {
   nn::Sequential model{conv(3, 16, 3), nn::BatchNorm2d(16), nn::ReLU()};
   int64_t channels = 16;
-  for (const int64_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64})
+  for (const int64_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64}) {
     model.push_back(Residual(std::exchange(channels, width), width));
+  }
   model.push_back(nn::AdaptiveAvgPool2d(1));
   model.push_back(nn::Flatten());
   model.push_back(nn::Linear(64, 10));

@@ -170,8 +170,9 @@ class Engine {
 
   static void deliver(Task& task, uint32_t output, Tensor gradient) {
     task.grads.resize(task.node->outputs.size());
-    if (gradient.defined())
+    if (gradient.defined()) {
       add_into(task.grads[output], conform(std::move(gradient), task.node->outputs[output]));
+    }
   }
 
   static void run_hooks(Task& task) {

@@ -101,7 +101,7 @@ Backward FunctionCall::make_backward() const {
       const BackwardPass* outer;
       ~Leave() { context.pass_ = outer; }
     } leave{*context, std::exchange(context->pass_, &pass)};
-    variable_list results = backward(context.get(), std::move(grads));
+    variable_list results = backward(context.get(), grads);
 
     while (results.size() > is_tensor.size() && !results.back().defined()) results.pop_back();
     TENON_CHECK(results.size() == is_tensor.size(),
@@ -119,8 +119,9 @@ variable_list FunctionCall::finish(const variable_list& results) try {
   variable_list outputs;
   const bool recorded = std::ranges::count(context_->needs_grad_, true) > 0;
   if (!recorded) {
-    for (const Tensor& result : results)
+    for (const Tensor& result : results) {
       outputs.push_back(result.requires_grad() && !is_in(context_->dirty_, result) ? alias(result) : result);
+    }
     return outputs;
   }
   check_writes(results);

@@ -123,8 +123,9 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
     dispatch.run(outputs);
   }
   if (record.traits.view) {
-    for (const Tensor& view : outputs)
+    for (const Tensor& view : outputs) {
       track_view(view, *call.inputs[0].tensor, grad_enabled, outputs.size() > 1);
+    }
   }
   if (!recording) return;
   recording->finish(outputs);

@@ -70,8 +70,9 @@ Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
   if (spec.absent) return {};
   if (op_.traits.view) {
     const Tensor& input = *call_.inputs[0].tensor;
-    if (spec.strides.empty())
+    if (spec.strides.empty()) {
       return alias(input, spec.sizes, contiguous_strides(spec.sizes), spec.storage_offset);
+    }
     return alias(input, spec.sizes, spec.strides, spec.storage_offset);
   }
   const Device device = spec.device.value_or(device_);

@@ -1,7 +1,7 @@
 #include "tenon/error.h"
 
 #include <fmt/args.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <new>
 #include <ostream>

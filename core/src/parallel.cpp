@@ -197,8 +197,9 @@ void set_num_threads(int count) {
 }
 
 int get_num_threads() {
-  if (int unset = 0; thread_count == unset)
+  if (int unset = 0; thread_count == unset) {
     thread_count.compare_exchange_strong(unset, default_thread_count());
+  }
   return thread_count;
 }
 

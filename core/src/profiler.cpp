@@ -1,6 +1,6 @@
 #include "tenon/profiler.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>

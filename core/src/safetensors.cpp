@@ -147,8 +147,9 @@ StateDict load(const std::string& path) try {
     auto* bytes = static_cast<uint8_t*>(tensor.data_ptr());
     file.read(kLengthBytes + std::ssize(header) + entry.begin, bytes, tensor.nbytes());
     // A C++ bool must be exactly 0 or 1.
-    if (entry.dtype == kBool)
+    if (entry.dtype == kBool) {
       std::transform(bytes, bytes + tensor.numel(), bytes, [](uint8_t b) { return b != 0; });
+    }
     state[entry.name] = tensor;
   }
   return state;

@@ -56,8 +56,9 @@ std::vector<std::string> StateDict::keys() const {
 
 StateDict StateDict::clone() const {
   StateDict copy;
-  for (const auto& [name, tensor] : entries_)
+  for (const auto& [name, tensor] : entries_) {
     copy[name] = tensor.defined() ? detail::copy_of(tensor) : tensor;
+  }
   return copy;
 }
 

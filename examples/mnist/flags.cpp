@@ -27,8 +27,9 @@ std::string check_writable(const std::string& path) {
 
 Flags parse_flags(int argc, char** argv) {
   Flags flags;
-  if (const char* root = std::getenv("TENON_DATA"); root != nullptr && *root != '\0')
+  if (const char* root = std::getenv("TENON_DATA"); root != nullptr && *root != '\0') {
     flags.data = std::string(root) + "/mnist";
+  }
 
   CLI::App app("Trains a classifier on MNIST.", "mnist");
   app.option_defaults()->always_capture_default()->take_last();
@@ -49,7 +50,8 @@ Flags parse_flags(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     std::exit(app.exit(help));
   }
-  if (flags.data.empty())
+  if (flags.data.empty()) {
     throw std::runtime_error("give --data FOLDER or set TENON_DATA; ./run mnist downloads the data");
+  }
   return flags;
 }

@@ -1,6 +1,6 @@
 // Trains a small network on MNIST. PyTorch loads the saved file into the same nn.Sequential as it is.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tenon/tenon.h>
 
 #include <algorithm>

@@ -19,8 +19,9 @@ Loader::Loader(std::vector<Tensor> tensors, const LoaderOptions& options)
                 "Loader: the tensors must have the same number of rows, got shapes {} and {}",
                 tensors_[0].sizes(), tensor.sizes());
   }
-  if (options.shuffle)
+  if (options.shuffle) {
     seed_ = options.seed ? *options.seed : detail::random_bits(default_generator().reserve(1), 0);
+  }
 }
 
 int64_t Loader::size() const {
@@ -52,8 +53,9 @@ Loader::Iterator& Loader::Iterator::operator++() {
   const int64_t first = next_ * loader_->options_.batch_size;
   const Tensor chosen =
       order_.narrow(0, first, std::min(loader_->options_.batch_size, loader_->rows() - first));
-  for (const Tensor& tensor : loader_->tensors_)
+  for (const Tensor& tensor : loader_->tensors_) {
     batch_.push_back(tensor.index_select(0, chosen.to(tensor.device())));
+  }
   loader_->position_ = ++next_;
   return *this;
 }

@@ -34,8 +34,9 @@ StateDict distinct_tensors(const Module& module, bool parameters) {
   std::set<const void*> seen;
   for (const Field& field : all_tensors(module)) {
     const Tensor& tensor = tensor_of(field);
-    if ((field.parameter != nullptr) == parameters && seen.insert(&tensor.impl()).second)
+    if ((field.parameter != nullptr) == parameters && seen.insert(&tensor.impl()).second) {
       named[field.name] = tensor;
+    }
   }
   return named;
 }
@@ -57,9 +58,10 @@ Tensor converted(const Tensor& tensor, const TensorOptions& options) {
 std::string describe(const Module& module, const std::string& indent) {
   std::string children;
   for (const Field& field : fields_of(module)) {
-    if (field.module)
+    if (field.module) {
       children +=
           detail::message("{}  ({}): {}\n", {indent, field.name, describe(*field.module, indent + "  ")});
+    }
   }
   if (!children.empty()) children = "\n" + children + indent;
   return class_name(module) + "(" + module.extra_repr() + children + ")";
@@ -122,8 +124,9 @@ void Module::to(const TensorOptions& options) {
     Tensor& tensor = tensor_of(field);
     if (field.buffer) {
       auto& [old_handle, new_handle] = replaced[&tensor.impl()];
-      if (!old_handle.defined())
+      if (!old_handle.defined()) {
         std::tie(old_handle, new_handle) = std::pair(tensor, converted(tensor, options));
+      }
       tensor = new_handle;
     } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {
       if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);

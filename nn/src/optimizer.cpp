@@ -68,8 +68,9 @@ void Optimizer::check_groups() const try {
 }
 
 void Optimizer::zero_grad(bool set_to_none) {
-  for (size_t group = 0; group < group_count(); ++group)
+  for (size_t group = 0; group < group_count(); ++group) {
     nn::zero_gradients(group_at(group).params, set_to_none);
+  }
 }
 
 double Optimizer::lr(size_t group) const { return *group_at(group).settings[0].number; }
@@ -114,8 +115,9 @@ std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_co
       return b.step == state.step && b.params[0].dtype() == param.dtype() &&
              b.params[0].device() == param.device();
     });
-    if (batch == batches.end())
+    if (batch == batches.end()) {
       batch = batches.insert(batch, {state.step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
+    }
     batch->params.push_back(param);
     batch->grads.push_back(param.grad());
     for (size_t i = 0; i < slot_count; ++i) {
@@ -140,8 +142,9 @@ StateDict Optimizer::state_dict() const {
       if (const auto found = states_.find(&param.impl()); found != states_.end()) {
         const ParamState& kept = found->second;
         state[state_key(index, "step")] = tensor(kept.step);
-        for (size_t i = 0; i < kept.slots.size(); ++i)
+        for (size_t i = 0; i < kept.slots.size(); ++i) {
           state[state_key(index, slots_.names[i])] = kept.slots[i];
+        }
       }
       ++index;
     }

@@ -46,8 +46,9 @@ void visit(OfAdam auto& options, const auto& member) {
   member("weight_decay", options.weight_decay);
   member("amsgrad", options.amsgrad);
   member("maximize", options.maximize);
-  if constexpr (requires { options.decoupled_weight_decay; })
+  if constexpr (requires { options.decoupled_weight_decay; }) {
     member("decoupled_weight_decay", options.decoupled_weight_decay);
+  }
 }
 
 std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }

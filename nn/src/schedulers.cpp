@@ -101,8 +101,9 @@ WarmupCosineLR::WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64
 }
 
 double WarmupCosineLR::lr_at(int64_t epoch, double base_lr, double /*current_lr*/) const {
-  if (epoch < warmup_steps_)
+  if (epoch < warmup_steps_) {
     return base_lr * static_cast<double>(epoch + 1) / static_cast<double>(warmup_steps_);
+  }
   if (epoch >= total_steps_) return eta_min_;
   const double progress =
       static_cast<double>(epoch - warmup_steps_) / static_cast<double>(total_steps_ - warmup_steps_);

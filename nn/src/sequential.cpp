@@ -28,8 +28,9 @@ void Sequential::fail_wrong_type(size_t index) const {
 
 void Sequential::list_stages(Module& module, detail::Fields& fields) {
   const auto& self = static_cast<Sequential&>(module);
-  for (size_t i = 0; i < self.size(); ++i)
+  for (size_t i = 0; i < self.size(); ++i) {
     fields.push_back({.name = std::to_string(i), .module = self.stages_[i].module.get()});
+  }
 }
 
 }  // namespace tenon::nn

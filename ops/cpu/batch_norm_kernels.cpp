@@ -135,8 +135,9 @@ PerChannel per_channel(const Tensor& values, int64_t channels, float absent) {
 PerChannel scale_of(const Tensor& variance, const Tensor& weight, double eps) {
   PerChannel scale = per_channel(weight, variance.numel(), 1);
   const PerChannel variances = per_channel(variance, variance.numel(), 0);
-  for (size_t c = 0; c < scale.size(); ++c)
+  for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] = static_cast<float>(scale[c] / std::sqrt(variances[c] + eps));
+  }
   return scale;
 }
 

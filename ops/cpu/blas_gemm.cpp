@@ -79,8 +79,9 @@ void blas_gemm(const Product<T>& p) {
       const auto rows = static_cast<blasint>(std::min(kTileSize, p.m - row));
       const auto columns = static_cast<blasint>(std::min(kTileSize, p.n - column));
       T* c = p.c + (batch * p.m + row) * p.n + column;
-      for (int64_t r = 0; p.bias != nullptr && r < rows; ++r)
+      for (int64_t r = 0; p.bias != nullptr && r < rows; ++r) {
         std::copy_n(p.bias + column, columns, c + r * p.n);
+      }
       const auto call = [&](auto gemm) {
         gemm(CblasRowMajor, a.transpose, b.transpose, rows, columns, static_cast<blasint>(p.k), 1,
              p.a.at(batch, row, 0), a.step, p.b.at(batch, 0, column), b.step, p.bias ? 1 : 0, c,

@@ -126,8 +126,9 @@ class Correlation {
     const int64_t run = view.columns.tap == in_channels_ ? row_taps : 1;
     detail::SmallVector<int64_t, 32> segments;
     for (int64_t r = 0; r < std::ssize(rows_.taps); ++r) {
-      for (int64_t s = 0; s < row_taps; s += run)
+      for (int64_t s = 0; s < row_taps; s += run) {
         segments.push_back(r * view.rows.tap + s * view.columns.tap);
+      }
     }
     Tile tile;
     tile.a_step = 1;
@@ -148,8 +149,9 @@ class Correlation {
       for (int64_t column = 0; column < columns_.count; ++column) {
         tile.a[filled] = a + column * a_step;
         tile.c[filled] = c + column * c_step;
-        if (++filled == height)
+        if (++filled == height) {
           kernels_.run(tile, std::exchange(filled, 0), panels, depth_, channels.begin, channels.end);
+        }
       }
     }
     if (filled > 0) kernels_.run(tile, filled, panels, depth_, channels.begin, channels.end);

@@ -17,8 +17,9 @@ template <class T, class Body>
 void generate(const Tensor& out, const Body& body) {
   write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& result) {
     parallel_for(0, result.numel(), 8 * kBatch, [&](int64_t begin, int64_t end) {
-      for (; begin < end; begin += kBatch)
+      for (; begin < end; begin += kBatch) {
         body(elements<T>(result) + begin, begin, std::min(kBatch, end - begin));
+      }
     });
   });
 }
@@ -28,14 +29,16 @@ void generate(const Tensor& out, const Body& body) {
 void unit_batch(float* units, RandomStream stream, int64_t first) {
   for (int64_t block = 0; block < kBatch / 4; ++block) {
     const std::array<uint32_t, 4> words = detail::philox(stream, first / 4 + block);
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < 4; ++i) {
       units[4 * block + i] = static_cast<float>(static_cast<int32_t>(words[i] >> 8)) * 0x1p-24F;
+    }
   }
 }
 
 void unit_batch(double* units, RandomStream stream, int64_t first) {
-  for (int64_t i = 0; i < kBatch; ++i)
+  for (int64_t i = 0; i < kBatch; ++i) {
     units[i] = static_cast<double>(detail::random_bits(stream, first + i) >> 11) * 0x1p-53;
+  }
 }
 
 template <class Stored>
@@ -74,8 +77,9 @@ void random_integers_kernel(Tensor& out, const Tensor& /*self*/, int64_t low, in
                             RandomStream stream) {
   const uint64_t range = static_cast<uint64_t>(high) - low;
   generate<int64_t>(out, [=](int64_t* values, int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       values[i] = low + static_cast<int64_t>(detail::random_bits(stream, first + i) % range);
+    }
   });
 }
 
@@ -86,8 +90,9 @@ void dropout_kernel(Tensor& out, const Tensor& input, double p, RandomStream str
   generate<float>(out, [=, inputs = elements(x)](float* values, int64_t first, int64_t count) {
     float units[kBatch];
     unit_batch(units, stream, first);
-    for (int64_t i = 0; i < count; ++i)
+    for (int64_t i = 0; i < count; ++i) {
       values[i] = inputs[first + i] * (static_cast<float>(units[i] >= threshold) * scale);
+    }
   });
 }
 

@@ -91,8 +91,9 @@ TensorList only(TensorList list, size_t index) { return list.empty() ? list : li
 bool any_overlap(TensorList tensors) {
   std::vector<std::pair<const char*, const char*>> ranges;
   for (const Tensor& tensor : tensors) {
-    if (tensor.numel() > 0)
+    if (tensor.numel() > 0) {
       ranges.emplace_back(elements<char>(tensor), elements<char>(tensor) + tensor.nbytes());
+    }
   }
   std::ranges::sort(ranges);
   return std::ranges::adjacent_find(

@@ -29,8 +29,9 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64
       for (int64_t r = begin; r < end; ++r) {
         detail::visit_widened(rows.dtype(), [&]<class T>() {
           const T* row = elements<T>(rows) + r * length;
-          for (int64_t i = 0; i < length; ++i)
+          for (int64_t i = 0; i < length; ++i) {
             entries[i] = {descending ? ~key_of(row[i]) : key_of(row[i]), i};
+          }
         });
         if (kept < length / 4) {
           std::partial_sort(entries.begin(), entries.begin() + kept, entries.end());

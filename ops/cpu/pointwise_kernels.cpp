@@ -54,8 +54,9 @@ class BlockedRun {
     for (size_t i = 0; i < operands_.size(); ++i) {
       pointers[i] = buffers[i];
       const Operand& operand = operands_[i];
-      if (operand.access == Access::Constant)
+      if (operand.access == Access::Constant) {
         operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
+      }
     }
     while (begin < end) {
       int64_t count = std::min(kBlock, end - begin);

@@ -80,8 +80,9 @@ void weighted_sums(const Images& y, const Images& x, const AxisMap& rows, const 
   const auto pixel = [in = x.data, out = y.data](auto at, int64_t to, int64_t from, ArrayRef<Source> sources)
                          HWY_ATTR {
                            Pack sum(0);
-                           for (const Source& source : sources)
+                           for (const Source& source : sources) {
                              sum = fma(at.load(in + from + source.offset), Pack(source.value), sum);
+                           }
                            at.store(out + to, sum);
                          };
   gather_pixels(y, x, rows, columns, std::multiplies(), pixel);
@@ -141,8 +142,9 @@ AxisMap tap_map(const WindowAxis& axis, int64_t input_size, int64_t output_size,
   for (int64_t output = 0; output < output_size; ++output) {
     auto& terms = map.outputs.emplace_back();
     const Span taps = axis.taps_inside(output, input_size);
-    for (int64_t t = taps.begin; t < taps.end; ++t)
+    for (int64_t t = taps.begin; t < taps.end; ++t) {
       terms.push_back({axis.input_of(output, t), static_cast<double>(t * scale)});
+    }
   }
   return map;
 }

@@ -51,8 +51,9 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
 }
 
 void product_kernel(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  if (a.size(-1) == 0)
+  if (a.size(-1) == 0) {
     return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
+  }
   const Dtype dtype = detail::widened(out.dtype());
   write_staged(out, MemoryFormat::Contiguous, dtype, [&](const Tensor& c) {
     detail::visit_widened(

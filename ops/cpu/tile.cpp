@@ -76,10 +76,12 @@ void multiply(const Tile& tile) {
     return store_ragged(tile, spilled[0], kRows, kWidth * kLanes);
   }
   const int64_t column = tile.column;
-  if (tile.accumulate)
+  if (tile.accumulate) {
     each([&](int r, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.c[r] + column + j); });
-  if (tile.bias)
+  }
+  if (tile.bias) {
     each([&](int /*r*/, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.bias + column + j); });
+  }
   each([&](int r, int64_t j, Pack sum) HWY_ATTR { store(tile.c[r] + column + j, sum); });
 }
 

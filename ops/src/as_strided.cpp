@@ -30,15 +30,17 @@ void add_through(const Tensor& memory, const Tensor& values, Layout layout) {
   layout.sizes.erase(dim);
   layout.strides.erase(dim);
   if (stride == 0) return add_through(memory, values.sum(dim), layout);
-  for (int64_t i = 0; i < values.size(dim); ++i, layout.offset += stride)
+  for (int64_t i = 0; i < values.size(dim); ++i, layout.offset += stride) {
     add_through(memory, values.select(dim, i), layout);
+  }
 }
 
 }  // namespace
 
 Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const Layout& view) {
-  if (gradient.numel() == 0 || detail::checked_numel(input.sizes) == 0)
+  if (gradient.numel() == 0 || detail::checked_numel(input.sizes) == 0) {
     return gradient.new_zeros(input.sizes);
+  }
   const int64_t begin = std::min(input.offset, view.offset);
   const int64_t end = std::max(input.offset + detail::checked_extent(input.sizes, input.strides),
                                view.offset + detail::checked_extent(view.sizes, view.strides));

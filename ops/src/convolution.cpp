@@ -76,8 +76,9 @@ void declare_forward() {
               const Tensor grad = pass.grad().contiguous(format);
               if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
               if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[x], window, groups));
-              if (pass.needs(0))
+              if (pass.needs(0)) {
                 pass.set(0, op::conv2d_input_grad(grad, pass[w], pass.input_sizes(0), window, groups));
+              }
             };
           },
   });
@@ -144,9 +145,10 @@ void declare_weight_grad() {
             return [dy = recorder.save_for(1, grad), x = recorder.save_for(0, input), window,
                     groups](BackwardPass& pass) {
               if (pass.needs(0)) pass.set(0, op::conv2d(pass[x], pass.grad(), {}, window, groups));
-              if (pass.needs(1))
+              if (pass.needs(1)) {
                 pass.set(1,
                          op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
+              }
             };
           },
   });

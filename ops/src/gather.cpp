@@ -47,8 +47,9 @@ Backward scatter_gradient(Recorder& recorder, const Tensor& /*self*/, int64_t di
     Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
     const Tensor gathered = pass.grad().gather(dim, pass[index]);
     Tensor read = gradient;
-    for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d)
+    for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d) {
       read = read.slice(d, 0, gathered.size(d));
+    }
     if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
     pass.set(2, std::move(gradient));
   };

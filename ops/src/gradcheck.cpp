@@ -18,8 +18,9 @@ Tensor flat_doubles(const Tensor& tensor) {
 // A view of one element, counted in row-major order.
 Tensor element(const Tensor& tensor, int64_t index) {
   int64_t offset = tensor.storage_offset();
-  for (int64_t d = tensor.dim(); d-- > 0; index /= tensor.size(d))
+  for (int64_t d = tensor.dim(); d-- > 0; index /= tensor.size(d)) {
     offset += index % tensor.size(d) * tensor.stride(d);
+  }
   return tensor.detach().as_strided({}, {}, offset);
 }
 
@@ -110,8 +111,9 @@ GradcheckResult gradgradcheck(const GradcheckFunction& f, const std::vector<Tens
   extended.push_back(incoming);
   const auto all_gradients = [&](const std::vector<Tensor>& /*extended*/) {
     std::vector<Tensor> grads = autograd::grad({f(inputs)}, varied, {incoming}, true, true, true);
-    for (size_t i = 0; i < grads.size(); ++i)
+    for (size_t i = 0; i < grads.size(); ++i) {
       grads[i] = (grads[i].defined() ? grads[i] : zeros_like(varied[i])).flatten();
+    }
     return cat(grads);
   };
   return gradcheck(all_gradients, extended, options);

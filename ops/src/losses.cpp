@@ -129,8 +129,9 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntro
     TENON_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1,
                 "label_smoothing must be from 0 to 1, got {}", options.label_smoothing);
     const Tensor log_probs = widen(input).log_softmax(class_dim(input));
-    if (target.sizes() != input.sizes())
+    if (target.sizes() != input.sizes()) {
       return cross_entropy_of_indices(log_probs, target, options).to(input.dtype());
+    }
     return cross_entropy_of_probabilities(log_probs, target, options).to(result_type(input, target));
   });
 }

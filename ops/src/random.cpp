@@ -153,8 +153,9 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
                       const RandomStream stream = reserve_for(t, generator);
                       const Tensor order = arange(n);
                       auto* values = order.data_ptr<int64_t>();
-                      for (int64_t i = n - 1; i > 0; --i)
+                      for (int64_t i = n - 1; i > 0; --i) {
                         std::swap(values[i], values[detail::random_bits(stream, i) % (i + 1)]);
+                      }
                       t.copy_(order);
                     });
 }

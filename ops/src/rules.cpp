@@ -7,8 +7,9 @@ TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype) {
   bool contiguous = true;
   for (const Tensor* operand : operands) {
     contiguous = contiguous && operand->is_contiguous();
-    if (operand->dim() > 0 && operand->sizes() != spec.sizes)
+    if (operand->dim() > 0 && operand->sizes() != spec.sizes) {
       spec.sizes = broadcast_shapes(spec.sizes, operand->sizes());
+    }
   }
   if (contiguous) return spec;
   detail::SmallVector<DimVector, 3> strides;

@@ -63,12 +63,10 @@ Tensor as_truth(const Tensor& answer, const Tensor& self) {
 }
 
 template <class Handle>
-void declare_composed(Handle& handle, const char* name, std::vector<std::string> arguments,
+void declare_composed(Handle& handle, const char* name, const std::vector<std::string>& arguments,
                       decltype(Handle::Declaration::reference) reference) {
-  handle.declare({.name = name,
-                  .arguments = std::move(arguments),
-                  .reference = reference,
-                  .gradient = kThroughReference});
+  handle.declare(
+      {.name = name, .arguments = arguments, .reference = reference, .gradient = kThroughReference});
 }
 
 }  // namespace

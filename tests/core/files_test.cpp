@@ -58,8 +58,9 @@ TEST_CASE("a damaged file is refused with its name and the cause") {
     return R"({"w":{"dtype":")" + dtype + R"(","shape":)" + shape + R"(,"data_offsets":)" + offsets + "}}";
   };
   const std::string good = file_with(entry("F32", "[2]", "[0,8]"), 8);
-  for (size_t length = 0; length < good.size(); ++length)
+  for (size_t length = 0; length < good.size(); ++length) {
     check(good.substr(0, length), length <= 8 ? "too few" : "cut short");
+  }
   check(good + "x", "too long");
   check("PK\3\4 a zip archive", "not a safetensors file");
   check(file_with("{", 0), "header is damaged");

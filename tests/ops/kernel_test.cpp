@@ -22,8 +22,9 @@ Tensor product_by_loops(const Tensor& a, const Tensor& b) {
   std::vector<double> result(a.size(0) * columns);
   for (int64_t i = 0; i < a.size(0); ++i) {
     for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t j = 0; j < columns; ++j)
+      for (int64_t j = 0; j < columns; ++j) {
         result[i * columns + j] += left[i * depth + k] * right[k * columns + j];
+      }
     }
   }
   return tensor(result, kFloat64).view({a.size(0), columns});
@@ -70,8 +71,9 @@ TEST_SUITE_BEGIN("kernels");
 TEST_CASE("vector maths is within a few units in the last place over all of float32") {
   std::vector<float> points = {0.0F,   -0.0F,  INFINITY, -INFINITY, NAN,  88.72F,
                                88.73F, -87.4F, -103.9F,  -104.1F,   0.5F, 1.0F};
-  for (uint64_t bits = 1; bits < UINT32_MAX; bits += 16411)
+  for (uint64_t bits = 1; bits < UINT32_MAX; bits += 16411) {
     points.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  }
   const Tensor x = from_blob(points.data(), {std::ssize(points)});
   on_each_simd_target([&] {
     CHECK(worst_ulp(x, x.exp(), std::exp) < 1.5);
@@ -217,7 +219,7 @@ TEST_CASE("reductions match plain loops, and long sums stay accurate") {
   const auto in = x.accessor<float, 3>();
   std::vector<double> over_first(3300);
   std::vector<double> over_outer(3);
-  std::vector<double> largest(210, -INFINITY);
+  std::vector<double> largest(210, -HUGE_VAL);
   std::vector<double> where_largest(210);
   for (int64_t i = 0; i < x.numel(); ++i) {
     const double value = in[i / 3300][i / 1100 % 3][i % 1100];

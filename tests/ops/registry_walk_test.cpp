@@ -33,8 +33,9 @@ Tensors tensors_in(const Sample& sample) {
 Sample changed(Sample sample, const Change& change) {
   for (Value& value : sample) {
     Tensors tensors = tensors_in(value);
-    for (Tensor& tensor : tensors)
+    for (Tensor& tensor : tensors) {
       tensor = change(tensor.detach().clone()).detach().requires_grad_(tensor.requires_grad());
+    }
     if (!tensors.empty()) value = value.get_if<Tensor>() ? Value(tensors[0]) : Value(tensors);
   }
   return sample;
@@ -79,8 +80,9 @@ Tensors gradients_of(const Operator& op, const Sample& sample) {
   const Tensor weights = (arange(outputs.numel(), kFloat64) + 1).sin().to(outputs);
   const Tensors variables = variables_in(sample);
   Tensors gradients = autograd::grad({outputs}, variables, {weights}, false, false, true);
-  for (size_t i = 0; i < gradients.size(); ++i)
+  for (size_t i = 0; i < gradients.size(); ++i) {
     gradients[i] = gradients[i].defined() ? gradients[i] : zeros_like(variables[i]);
+  }
   return gradients;
 }
 
@@ -110,8 +112,9 @@ void for_each_sample(const std::function<void(const Operator&, const Sample&)>& 
 
 // Empty if the operator is ready for the checks below.
 std::string gap_in(const Operator& op, const std::vector<Sample>& samples) {
-  if (op.gradient_kind() == GradientKind::Undeclared)
+  if (op.gradient_kind() == GradientKind::Undeclared) {
     return "declares neither a gradient nor the lack of one";
+  }
   if (samples.empty()) return "has no samples";
   const auto has_empty = [](const Sample& sample) {
     const Tensors tensors = tensors_in(sample);
@@ -221,8 +224,9 @@ TEST_CASE("float32 gradients, which run on the fast kernels, match float64's") {
 
 TEST_CASE("kMeta gives the CPU's shapes, strides and dtypes, forward and backward") {
   for_each_sample([](const Operator& op, const Sample& sample) {
-    if (op.traits().data_dependent_shape)
+    if (op.traits().data_dependent_shape) {
       return CHECK_ERROR(op.call(on_device(sample, kMeta)), "depends on the values");
+    }
     Tensors real = effects_of(op, sample);
     Tensors shapes = effects_of(op, on_device(sample, kMeta));
     if (!variables_in(sample).empty()) {
@@ -246,8 +250,9 @@ TEST_CASE("every reference ends in the primitives: a device with those alone mat
     const Tensors effects = effects_of(op, sealed);
     for (const Tensor& effect : effects) CHECK(effect.device() == sealed_device());
     check_all_close(effects, effects_of(op, sample), tolerance_for(kFloat32));
-    if (!variables_in(sample).empty())
+    if (!variables_in(sample).empty()) {
       check_all_close(gradients_of(op, sealed), gradients_of(op, sample), tolerance_for(kFloat32));
+    }
   });
 }
 

@@ -36,8 +36,9 @@ void add_unary(Table& table, const std::string& name, Tensor (*make)(IntArrayRef
 }
 
 void add_pointwise(Table& table) {
-  for (const char* name : {"neg", "abs", "sign", "exp", "sin", "cos", "tanh", "sigmoid", "relu"})
+  for (const char* name : {"neg", "abs", "sign", "exp", "sin", "cos", "tanh", "sigmoid", "relu"}) {
     add_unary(table, name, x);
+  }
   for (const char* name : {"log", "sqrt", "rsqrt", "reciprocal"}) add_unary(table, name, positive);
 
   add(table, {"add", "sub"},
@@ -63,8 +64,9 @@ void add_pointwise(Table& table) {
        {positive({2, 1}), x({4})},
        {x({0}), x({})},
        {integers({5}), tensor(3)}});
-  for (const double power : {0.0, 1.0, 2.0, 3.0, 0.5, -0.5, -1.0, 1.7})
+  for (const double power : {0.0, 1.0, 2.0, 3.0, 0.5, -0.5, -1.0, 1.7}) {
     add(table, {"pow_scalar"}, {{positive({9}), power}});
+  }
   add(table, {"pow_scalar"}, {{x({0}), 2}, {integers({5}), 4}});
   add(table, {"where"},
       {{mask({3, 7}), x({3, 7}), x({7})}, {mask({4, 1}), x({}), x({3})}, {mask({0}), x({0}), x({})}});
@@ -150,8 +152,9 @@ void add_reducing(Table& table) {
       {{x({3, 7}), 0}, {x({2, 3, 4}), -1}, {integers({3, 9}), 1}, {x({}), 0}, {x({0, 3}), 1}});
   add(table, {"var", "std"},
       {{x({3, 7}), Ints{1}, 1, false}, {x({2, 3, 4}), Ints{0, 2}, 0, true}, {x({0, 3}), Ints{1}, 1, false}});
-  for (const double p : {1.0, 2.0, 3.0, double{INFINITY}})
+  for (const double p : {1.0, 2.0, 3.0, double{INFINITY}}) {
     add(table, {"norm"}, {{x({3, 7}), Ints{1}, p, false}});
+  }
   add(table, {"norm"}, {{x({0, 3}), Ints{}, 2, false}});
   add(table, {"softmax", "log_softmax"}, {{x({2, 19}), 1}, {x({3, 4, 2}), 1}, {x({}), 0}, {x({3, 0}), 1}});
   add(table, {"softmax_backward", "log_softmax_backward"},

@@ -17,8 +17,9 @@ std::vector<double> values_of(const Tensor& tensor) {
 
 std::string difference(const Tensor& actual, const Tensor& expected, double tolerance) {
   if (!actual.defined()) return "the tensor is undefined";
-  if (actual.sizes() != expected.sizes())
+  if (actual.sizes() != expected.sizes()) {
     return detail::message("shape {}, expected {}", {actual.sizes(), expected.sizes()});
+  }
   const std::vector<double> got = values_of(actual);
   const std::vector<double> wanted = values_of(expected);
   double scale = 1;
@@ -38,8 +39,9 @@ std::string missing_error(const std::function<void()>& body, const std::vector<s
     body();
   } catch (const Error& error) {
     for (const std::string& part : parts) {
-      if (std::string(error.what()).find(part) == std::string::npos)
+      if (std::string(error.what()).find(part) == std::string::npos) {
         return detail::message("'{}' is not in: {}", {part, error.what()});
+      }
     }
     return {};
   }

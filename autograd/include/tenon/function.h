@@ -56,7 +56,7 @@ namespace detail {
 /// The part of Function::apply that does not depend on types.
 class FunctionCall {
  public:
-  using BackwardFunction = autograd::variable_list (*)(autograd::AutogradContext*, autograd::variable_list);
+  using BackwardFunction = autograd::variable_list (*)(autograd::AutogradContext*, autograd::variable_list&);
 
   FunctionCall(std::string_view name, BackwardFunction backward);
 
@@ -100,12 +100,12 @@ namespace autograd {
 /// `static variable_list backward(AutogradContext*, variable_list grads)`, which returns a gradient for each
 /// argument of forward: an undefined tensor where there is none. Call it with `T::apply(...)`.
 template <class T>
-struct Function {
+struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is never constructed
   template <class... Args>
   static auto apply(Args&&... args) {
     static const auto* const name = new std::string(detail::type_name(typeid(T)));
-    detail::FunctionCall call(*name, [](AutogradContext* context, variable_list grads) -> variable_list {
-      return T::backward(context, std::move(grads));
+    detail::FunctionCall call(*name, [](AutogradContext* context, variable_list& grads) -> variable_list {
+      return T::backward(context, grads);
     });
     (call.add_argument(args), ...);
     const auto result = [&] {
