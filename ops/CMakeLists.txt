@@ -8,15 +8,20 @@ tenon_add_layer(ops ON autograd
     src/conversions.cpp
     src/convolution.cpp
     src/copies.cpp
+    src/elementwise_losses.cpp
+    src/embedding.cpp
     src/factories.cpp
     src/families.cpp
     src/gather.cpp
     src/gradcheck.cpp
     src/indexing.cpp
+    src/interpolate.cpp
+    src/layer_norm.cpp
     src/losses.cpp
     src/max_pool.cpp
     src/optimizer_steps.cpp
     src/order.cpp
+    src/pad.cpp
     src/products.cpp
     src/random.cpp
     src/reductions.cpp
@@ -31,11 +36,13 @@ tenon_add_layer(ops ON autograd
     cpu/blas_gemm.cpp
     cpu/convolution_kernels.cpp
     cpu/correlate.cpp
+    cpu/embedding_kernels.cpp
     cpu/formula_loops.cpp
     cpu/gather_kernels.cpp
     cpu/generating_kernels.cpp
     cpu/images.cpp
     cpu/kernel_support.cpp
+    cpu/layer_norm_kernels.cpp
     cpu/loss_kernels.cpp
     cpu/optimizer_kernels.cpp
     cpu/order_kernels.cpp

@@ -14,6 +14,8 @@ add_executable(tenon_tests
   ops/bad_input_test.cpp
   ops/declaration_test.cpp
   ops/kernel_test.cpp
+  ops/layer_samples.cpp
+  ops/layers_test.cpp
   ops/registry_walk_test.cpp
   ops/samples.cpp
   ops/semantics_test.cpp

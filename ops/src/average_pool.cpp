@@ -7,9 +7,6 @@
 namespace tenon {
 namespace {
 
-// An AxisMap has a list for each output, even when the batch is empty.
-constexpr int64_t kLargestOutput = int64_t{1} << 24;
-
 Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
   std::vector<int64_t> inputs;
   std::vector<int64_t> outputs;
@@ -54,7 +51,9 @@ AxisMap window_map(const WindowAxis& axis, int64_t input_size, int64_t output_si
   return map;
 }
 
-AxisMap adaptive_map(int64_t input_size, int64_t output_size) {
+}  // namespace
+
+AxisMap AxisMap::adaptive_average(int64_t input_size, int64_t output_size) {
   AxisMap map{.input_size = input_size};
   for (int64_t output = 0; output < output_size; ++output) {
     const Span inputs{output * input_size / output_size,
@@ -63,8 +62,6 @@ AxisMap adaptive_map(int64_t input_size, int64_t output_size) {
   }
   return map;
 }
-
-}  // namespace
 
 AxisMap AxisMap::transposed() const {
   AxisMap result{.input_size = std::ssize(outputs), .outputs = std::vector<std::vector<Term>>(input_size)};
@@ -113,11 +110,25 @@ Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
                 "the output size must be one number or two, got {}", output_size);
     TENON_CHECK(images.size(2) > 0 && images.size(3) > 0, "the images are empty: shape {}", self.sizes());
     for (const int64_t size : output_size) {
-      TENON_CHECK(size >= 0 && size <= kLargestOutput, "an output size must be from 0 to {}, got {}",
-                  kLargestOutput, output_size);
+      TENON_CHECK(size >= 0 && size <= AxisMap::kLargestOutput, "an output size must be from 0 to {}, got {}",
+                  AxisMap::kLargestOutput, output_size);
     }
-    return op::resample2d(images, adaptive_map(images.size(2), output_size.front()),
-                          adaptive_map(images.size(3), output_size.back()));
+    return op::resample2d(images, AxisMap::adaptive_average(images.size(2), output_size.front()),
+                          AxisMap::adaptive_average(images.size(3), output_size.back()));
+  });
+}
+
+Tensor avg_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                  bool ceil_mode, bool count_include_pad) {
+  return on_sequences("avg_pool1d", self, [&](const Tensor& images) {
+    return avg_pool2d(images, with_rows(1, "kernel size", kernel_size), with_rows(1, "stride", stride),
+                      with_rows(0, "padding", padding), ceil_mode, count_include_pad);
+  });
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& self, IntArrayRef output_size) {
+  return on_sequences("adaptive_avg_pool1d", self, [&](const Tensor& images) {
+    return adaptive_avg_pool2d(images, with_rows(1, "output size", output_size));
   });
 }
 

@@ -6,17 +6,22 @@
 namespace tenon {
 
 /// A sparse linear map along one axis of an image: each output is a weighted sum of some inputs.
-/// Two of them express any average pooling, and their transposes its gradient.
+/// Two of them express any average pooling or interpolation, and their transposes its gradient.
 struct AxisMap {
   struct Term {
     int64_t input;
     double weight;
   };
 
+  /// A map has a list for each output, even when the batch is empty.
+  static constexpr int64_t kLargestOutput = int64_t{1} << 24;
+
   int64_t input_size = 0;
   /// The terms of each output.
   std::vector<std::vector<Term>> outputs = {};
 
+  /// Averages over the windows of adaptive pooling. For equal sizes that is the identity.
+  static AxisMap adaptive_average(int64_t input_size, int64_t output_size);
   AxisMap transposed() const;
 };
 

@@ -1,4 +1,5 @@
-// Batch normalisation. Its operators write no buffer; the public function moves the running statistics.
+// Batch and instance normalisation. The operators write no buffer; the public functions move the running
+// statistics.
 
 #include "rules.h"
 #include "tenon/grad_mode.h"
@@ -68,6 +69,16 @@ op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, con
   Tensor dx = (dy - dy.mean(dims, true) - normalised * projected.mean(dims, true)) * inverse_deviation;
   if (weight.defined()) dx = dx * along_channels(weight, input);
   return {dx.to(input.dtype()), projected.sum(dims), dy.sum(dims)};
+}
+
+void check_arguments(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                     const Tensor& weight, const Tensor& bias) {
+  check_per_channel(
+      input,
+      {{"running_mean", running_mean}, {"running_var", running_var}, {"weight", weight}, {"bias", bias}});
+  TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
+  TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
+              "the running statistics take no gradient, so they must not require one");
 }
 
 void move_toward(const Tensor& running, const Tensor& target, double momentum, double correction) {
@@ -143,13 +154,7 @@ void declare_batch_norm() {
 
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const BatchNormFuncOptions& options) try {
-  check_per_channel(input, {{"running_mean", running_mean},
-                            {"running_var", running_var},
-                            {"weight", options.weight},
-                            {"bias", options.bias}});
-  TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
-  TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
-              "the running statistics take no gradient, so they must not require one");
+  check_arguments(input, running_mean, running_var, options.weight, options.bias);
   TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}",
               options.eps);
   if (!options.training) {
@@ -168,6 +173,31 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const
   return y;
 } catch (...) {
   detail::rethrow_in("batch_norm");
+}
+
+Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options) try {
+  const auto& [running_mean, running_var, weight, bias, use_input_stats, momentum, eps] = options;
+  check_arguments(input, running_mean, running_var, weight, bias);
+  if (!use_input_stats) {
+    TENON_CHECK(running_mean.defined(), "without use_input_stats it needs running_mean and running_var");
+    return op::batch_norm_inference(input, running_mean, running_var, weight, bias, eps).contiguous();
+  }
+  const IntArrayRef planes = input.sizes().slice(0, 2);
+  const int64_t count = detail::checked_numel(input.sizes().slice(2));
+  TENON_CHECK(count != 1, "needs more than one value in each channel of a sample, got an input of shape {}",
+              input.sizes());
+  // Each channel of each sample becomes a channel of a batch of one.
+  const auto for_each_sample = [&](const Tensor& t) { return t.defined() ? t.expand(planes).flatten() : t; };
+  const auto [y, mean, variance] = op::batch_norm_training(
+      input.reshape({1, planes[0] * planes[1], count}), for_each_sample(weight), for_each_sample(bias), eps);
+  if (running_mean.defined() && input.numel() > 0) {
+    move_toward(running_mean, mean.view(planes).mean(0), momentum, 1);
+    move_toward(running_var, variance.view(planes).mean(0), momentum,
+                static_cast<double>(count) / static_cast<double>(count - 1));
+  }
+  return y.view(input.sizes());
+} catch (...) {
+  detail::rethrow_in("instance_norm");
 }
 
 }  // namespace tenon

@@ -73,6 +73,14 @@ inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Op
                            const OptionalTensor&, double)>
     batch_norm_inference;
 
+using RowNorm = Op<Tensor(const Tensor&, int64_t, const OptionalTensor&, const OptionalTensor&, double)>;
+using RowNormBackward =
+    Op<std::vector<Tensor>(const Tensor&, const Tensor&, int64_t, const OptionalTensor&, double, bool)>;
+inline constinit RowNorm layer_norm, rms_norm;
+inline constinit RowNormBackward layer_norm_backward, rms_norm_backward;
+
+inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t, int64_t, bool)> embedding_backward;
+
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, int64_t)> nll_terms;
 
 inline constinit Op<void(TensorList, TensorList, TensorList, const SgdStep&)> sgd_step;

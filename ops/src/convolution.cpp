@@ -159,6 +159,25 @@ Window window_of(const Tensor& weight, IntArrayRef stride, IntArrayRef padding, 
   return Window::from(weight.sizes().slice(2), stride, padding, dilation);
 }
 
+template <class Padding>
+Tensor convolve_rows(const Tensor& images, const Tensor& weight, const OptionalTensor& bias,
+                     IntArrayRef stride, const Padding& padding, IntArrayRef dilation, int64_t groups) {
+  TENON_CHECK(weight.dim() == 3, "the weight must be [K,C,S], got shape {}", weight.sizes());
+  return conv2d(images, weight.unsqueeze(2), bias, with_rows(1, "stride", stride), padding,
+                with_rows(1, "dilation", dilation), groups);
+}
+
+int64_t transposed_size(const WindowAxis& axis, int64_t input_size, int64_t output_padding) {
+  TENON_CHECK(output_padding >= 0 && output_padding < std::max(axis.stride, axis.dilation),
+              "the output padding must be from 0 to below the stride {} or the dilation {}, got {}",
+              axis.stride, axis.dilation, output_padding);
+  TENON_CHECK(input_size > 0 && input_size <= INT32_MAX, "an image's side must be from 1 to {}, got {}",
+              INT32_MAX, input_size);
+  const int64_t size = (input_size - 1) * axis.stride - 2 * axis.padding + axis.reach() + output_padding;
+  TENON_CHECK(size > 0, "the padding {} leaves an output of size {}", axis.padding, size);
+  return size;
+}
+
 }  // namespace
 
 void declare_convolution() {
@@ -191,6 +210,49 @@ Tensor detail::conv2d_named_padding(const Tensor& input, const Tensor& weight, c
     const bool even = rows % 2 == 0 && columns % 2 == 0;
     return op::conv2d(even ? images : constant_pad_nd(images, {0, columns % 2, 0, rows % 2}), weight, bias,
                       window, groups);
+  });
+}
+
+Tensor conv1d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
+              IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
+  return on_sequences("conv1d", input, [&](const Tensor& images) {
+    return convolve_rows(images, weight, bias, stride, with_rows(0, "padding", padding), dilation, groups);
+  });
+}
+
+Tensor detail::conv1d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                                    IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
+                                    int64_t groups) {
+  return on_sequences("conv1d", input, [&](const Tensor& images) {
+    return convolve_rows(images, weight, bias, stride, padding, dilation, groups);
+  });
+}
+
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                        IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
+                        IntArrayRef dilation) {
+  return on_images("conv_transpose2d", input, [&](const Tensor& images) {
+    TENON_CHECK(weight.dim() == 4 && weight.size(0) == images.size(1),
+                "an input of shape {} takes a weight [{},K,R,S], got shape {}", input.sizes(), images.size(1),
+                weight.sizes());
+    TENON_CHECK(groups > 0 && images.size(1) % groups == 0, "{} channels do not divide into {} groups",
+                images.size(1), groups);
+    TENON_CHECK(output_padding.size() == 1 || output_padding.size() == 2,
+                "the output padding must be one number or two, got {}", output_padding);
+    check_same_dtype("input", input, "weight", weight);
+    check_same_dtype("input", input, "bias", bias);
+    check_sizes("bias", bias, weight.size(1) * groups);
+    const Window window = window_of(weight, stride, padding, dilation);
+    const DimVector sizes = {images.size(0), weight.size(1) * groups,
+                             transposed_size(window.rows, images.size(2), output_padding.front()),
+                             transposed_size(window.columns, images.size(3), output_padding.back())};
+    // Output padding of a whole stride or more belongs to windows beyond the input, which count as zeros.
+    const int64_t rows = output_padding.front() / window.rows.stride;
+    const int64_t columns = output_padding.back() / window.columns.stride;
+    const Tensor x = rows + columns == 0 ? images : constant_pad_nd(images, {0, columns, 0, rows});
+    const Tensor y = op::conv2d_input_grad(widen(x), widen(weight), sizes, window, groups);
+    if (bias.defined()) y.add_(widen(bias).view({-1, 1, 1}));
+    return y.to(input.dtype());
   });
 }
 

@@ -25,7 +25,10 @@ void detail::declare_builtins() {
   declare_max_pool();
   declare_average_pool();
   declare_batch_norm();
+  declare_layer_norm();
+  declare_embedding();
   declare_losses();
+  declare_elementwise_losses();
   declare_optimizer_steps();
 
   cpu::add_generating_kernels();
@@ -38,6 +41,8 @@ void detail::declare_builtins() {
   cpu::add_convolution_kernels();
   cpu::add_pooling_kernels();
   cpu::add_batch_norm_kernels();
+  cpu::add_layer_norm_kernels();
+  cpu::add_embedding_kernels();
   cpu::add_loss_kernels();
   cpu::add_optimizer_kernels();
 }

@@ -24,7 +24,10 @@ void declare_convolution();
 void declare_max_pool();
 void declare_average_pool();
 void declare_batch_norm();
+void declare_layer_norm();
+void declare_embedding();
 void declare_losses();
+void declare_elementwise_losses();
 void declare_optimizer_steps();
 
 /// See GraphOps::as_strided_gradient.
@@ -42,6 +45,8 @@ void add_product_kernels();
 void add_convolution_kernels();
 void add_pooling_kernels();
 void add_batch_norm_kernels();
+void add_layer_norm_kernels();
+void add_embedding_kernels();
 void add_loss_kernels();
 void add_optimizer_kernels();
 

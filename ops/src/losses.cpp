@@ -1,15 +1,10 @@
+// The losses over classes.
+
+#include "loss_reduction.h"
 #include "rules.h"
 
 namespace tenon {
 namespace {
-
-// A mean divides by the sum of `weights`, if there are any.
-Tensor reduce(const Tensor& terms, Reduction reduction, const Tensor& weights = {}) {
-  TENON_CHECK(reduction != Reduction::BatchMean, "the reduction must be None, Mean or Sum");
-  if (reduction == Reduction::None) return terms;
-  if (reduction == Reduction::Sum) return terms.sum();
-  return weights.defined() ? terms.sum() / weights.sum() : terms.mean();
-}
 
 int64_t class_dim(const Tensor& input) {
   TENON_CHECK(input.dim() > 0, "the input needs a dimension of classes");
@@ -53,7 +48,7 @@ Tensor cross_entropy_of_indices(const Tensor& log_probs, const Tensor& target,
     losses = losses * (1 - smoothing) -
              spread * (smoothing / static_cast<double>(log_probs.size(class_dim(log_probs))));
   }
-  return reduce(losses, options.reduction, weights);
+  return reduce_terms(losses, options.reduction, weights);
 }
 
 Tensor cross_entropy_of_probabilities(const Tensor& log_probs, Tensor target,
@@ -65,7 +60,7 @@ Tensor cross_entropy_of_probabilities(const Tensor& log_probs, Tensor target,
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     target = target * (1 - smoothing) + smoothing / static_cast<double>(log_probs.size(class_dim(log_probs)));
   }
-  return reduce(-weighted_class_sum(log_probs * target, options.weight), options.reduction);
+  return reduce_terms(-weighted_class_sum(log_probs * target, options.weight), options.reduction);
 }
 
 op::TensorPair nll_terms_reference(const Tensor& log_probs, const Tensor& target,
@@ -118,7 +113,7 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
   return named("nll_loss", [&] {
     check_class_weights(input, options.weight);
     const auto [losses, weights] = class_terms(widen(input), target, options.weight, options.ignore_index);
-    return reduce(losses, options.reduction, weights).to(input.dtype());
+    return reduce_terms(losses, options.reduction, weights).to(input.dtype());
   });
 }
 
@@ -133,18 +128,6 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntro
       return cross_entropy_of_indices(log_probs, target, options).to(input.dtype());
     }
     return cross_entropy_of_probabilities(log_probs, target, options).to(result_type(input, target));
-  });
-}
-
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
-  return named("mse_loss", [&] {
-    const Dtype dtype = promote_types(input.dtype(), target.dtype());
-    TENON_CHECK(is_floating_point(dtype), "needs floating-point tensors, got {} and {}", input.dtype(),
-                target.dtype());
-    check_sizes("weight", options.weight, input.sizes());
-    const Tensor terms = (input.to(detail::widened(dtype)) - target.to(detail::widened(dtype))).square();
-    const Tensor weights = widen(options.weight);
-    return reduce(weights.defined() ? terms * weights : terms, options.reduction, weights).to(dtype);
   });
 }
 

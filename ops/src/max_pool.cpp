@@ -80,4 +80,13 @@ Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
   });
 }
 
+Tensor max_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
+                  IntArrayRef dilation, bool ceil_mode) {
+  return on_sequences("max_pool1d", self, [&](const Tensor& images) {
+    check_floating("self", self);
+    return max_pool2d(images, with_rows(1, "kernel size", kernel_size), with_rows(1, "stride", stride),
+                      with_rows(0, "padding", padding), with_rows(1, "dilation", dilation), ceil_mode);
+  });
+}
+
 }  // namespace tenon

@@ -165,4 +165,17 @@ Tensor dropout(const Tensor& input, double p, bool train) {
   return train && p > 0 ? op::dropout(input, p, reserve_for(input, std::nullopt)) : input;
 }
 
+Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
+  return named("dropout2d", [&] {
+    TENON_CHECK(options.p >= 0 && options.p <= 1, "the probability must be from 0 to 1, got {}", options.p);
+    if (!options.training || options.p == 0 || input.numel() == 0) return input;
+    check_floating("input", input);
+    TENON_CHECK(input.dim() >= 2, "the input must be [N,C,...], got shape {}", input.sizes());
+    DimVector channels = input.sizes().slice(0, 2);
+    while (std::ssize(channels) < input.dim()) channels.push_back(1);
+    const Tensor x = widen(input);
+    return (x * dropout(x.new_ones(channels), options.p, true)).to(input.dtype());
+  });
+}
+
 }  // namespace tenon

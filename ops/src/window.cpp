@@ -110,4 +110,19 @@ Tensor on_images(const char* name, const Tensor& input,
   detail::rethrow_in(name);
 }
 
+Tensor on_sequences(const char* name, const Tensor& input,
+                    const std::function<Tensor(const Tensor&)>& batched) try {
+  TENON_CHECK(input.dim() == 2 || input.dim() == 3, "the input must be [N,C,L] or [C,L], got shape {}",
+              input.sizes());
+  const Tensor result = batched((input.dim() == 3 ? input : input.unsqueeze(0)).unsqueeze(2)).squeeze(2);
+  return (input.dim() == 3 ? result : result.squeeze(0)).contiguous();
+} catch (...) {
+  detail::rethrow_in(name);
+}
+
+DimVector with_rows(int64_t rows, const char* name, IntArrayRef size) {
+  TENON_CHECK(size.size() <= 1, "the {} must be one number, got {}", name, size);
+  return size.empty() ? DimVector() : DimVector{rows, size[0]};
+}
+
 }  // namespace tenon

@@ -57,4 +57,11 @@ void for_each_tap(
 /// Applies `batched`, which takes [N,C,H,W], to that or to a single image [C,H,W].
 Tensor on_images(const char* name, const Tensor& input, const std::function<Tensor(const Tensor&)>& batched);
 
+/// Applies `batched` to sequences [N,C,L] or [C,L] as images of one row. The result is contiguous.
+Tensor on_sequences(const char* name, const Tensor& input,
+                    const std::function<Tensor(const Tensor&)>& batched);
+
+/// A size for sequences as one for images, with `rows` in front. An empty list stays empty.
+DimVector with_rows(int64_t rows, const char* name, IntArrayRef size);
+
 }  // namespace tenon

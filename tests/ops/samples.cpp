@@ -258,6 +258,7 @@ const std::map<std::string, OpSamples>& builtin_samples() {
          {add_pointwise, add_making, add_moving, add_reducing, add_products, add_layers, add_optimizers}) {
       add_family(table);
     }
+    add_layer_samples(table);
     return table;
   }();
   return samples;

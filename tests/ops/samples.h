@@ -18,6 +18,8 @@ struct OpSamples {
   bool reads_strides = false;
 };
 
+void add_layer_samples(std::map<std::string, OpSamples>& table);
+
 /// By qualified name.
 const std::map<std::string, OpSamples>& builtin_samples();
 

@@ -1,4 +1,5 @@
-// Convolution, pooling and normalisation. Images are [N,C,H,W] or [C,H,W]; a size takes one number or two.
+// Convolution, pooling and embedding. Sequences are [N,C,L] or [C,L]. Images are [N,C,H,W] or [C,H,W], and a
+// size for them takes one number or two.
 // The kernels work on channels-last memory, and a channels-last input gives a channels-last output.
 #pragma once
 
@@ -13,11 +14,18 @@ namespace tenon {
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
               IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
 
+/// `weight` is [K, C / groups, S].
+Tensor conv1d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
+              IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
+
 namespace detail {
+Tensor conv1d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                            IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
+                            int64_t groups);
 Tensor conv2d_named_padding(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                             IntArrayRef stride, std::string_view padding, IntArrayRef dilation,
                             int64_t groups);
-}
+}  // namespace detail
 
 /// With `padding` "valid" or "same". (A template, so that a padding of 0 is never read as a null string.)
 template <std::convertible_to<std::string_view> Name>
@@ -25,6 +33,17 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
               const Name& padding, IntArrayRef dilation = 1, int64_t groups = 1) {
   return detail::conv2d_named_padding(input, weight, bias, stride, padding, dilation, groups);
 }
+template <std::convertible_to<std::string_view> Name>
+Tensor conv1d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
+              const Name& padding, IntArrayRef dilation = 1, int64_t groups = 1) {
+  return detail::conv1d_named_padding(input, weight, bias, stride, padding, dilation, groups);
+}
+
+/// The transpose of conv2d. `weight` is [C, K / groups, R, S]; `output_padding` adds rows and columns at the
+/// end, to choose among the sizes that a strided convolution maps to the input's.
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
+                        IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef output_padding = 0,
+                        int64_t groups = 1, IntArrayRef dilation = 1);
 
 /// An empty `stride` means the kernel's size. Of equal maxima, the first gets the gradient.
 Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
@@ -35,17 +54,25 @@ Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
 /// Averages over whatever windows give `output_size`.
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size);
 
-struct BatchNormFuncOptions {
-  OptionalTensor weight = {};
-  OptionalTensor bias = {};
-  bool training = false;
-  double momentum = 0.1;
-  double eps = 1e-5;
+Tensor max_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
+                  IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
+Tensor avg_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
+                  IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true);
+Tensor adaptive_avg_pool1d(const Tensor& self, IntArrayRef output_size);
+
+struct Dropout2dFuncOptions {
+  double p = 0.5;
+  bool training = true;
 };
 
-/// Normalises each channel of `input` [N,C,...]. In training it uses the batch's statistics, and moves the
-/// running ones, if given, toward them; otherwise it uses the running ones.
-Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
-                  const BatchNormFuncOptions& options = {});
+/// Zeroes whole channels of `input` [N,C,...] with probability `p`, and scales the rest by 1 / (1 - p).
+Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options = {});
+
+/// The rows of `weight` [rows, width] that `indices` lists, as [..., width]. Row `padding_idx` gets no
+/// gradient, and `scale_grad_by_freq` divides each row's by the number of times that it is listed.
+Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1,
+                 bool scale_grad_by_freq = false, bool sparse = false);
+/// Shrinks each listed row whose norm is above `max_norm` to that norm. Autograd does not follow this.
+Tensor& embedding_renorm_(Tensor& self, const Tensor& indices, double max_norm, double norm_type);
 
 }  // namespace tenon

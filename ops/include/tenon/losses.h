@@ -39,4 +39,57 @@ struct MseLossOptions {
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
 
+/// Like mse_loss, the next three broadcast `input` and `target`.
+using L1LossOptions = MseLossOptions;
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options = {});
+
+struct SmoothL1LossOptions {
+  Reduction reduction = Reduction::Mean;
+  double beta = 1;
+};
+
+/// huber_loss with delta `beta`, divided by `beta`.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options = {});
+
+struct HuberLossOptions {
+  Reduction reduction = Reduction::Mean;
+  double delta = 1;
+  /// One factor for each element. A mean still divides by the number of elements.
+  OptionalTensor weight = {};
+};
+
+/// Half the squared error up to `delta`, and the tangent to that beyond.
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
+
+struct BinaryCrossEntropyOptions {
+  /// Factors that broadcast to the input. A mean still divides by the number of elements.
+  OptionalTensor weight = {};
+  Reduction reduction = Reduction::Mean;
+};
+
+/// `input` and `target` are probabilities of one shape. Each logarithm is at least -100.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options = {});
+
+struct BinaryCrossEntropyWithLogitsOptions {
+  OptionalTensor weight = {};
+  Reduction reduction = Reduction::Mean;
+  /// Factors for the positive class's term, which broadcast to the input.
+  OptionalTensor pos_weight = {};
+};
+
+/// binary_cross_entropy of sigmoid, accurate for any finite logit.
+Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
+                                        const BinaryCrossEntropyWithLogitsOptions& options = {});
+
+struct KlDivOptions {
+  /// BatchMean, the sum over the input's first size, is the mathematical divergence of a batch.
+  Reduction reduction = Reduction::Mean;
+  bool log_target = false;
+};
+
+/// `target * (log(target) - input)`, where `input` holds log-probabilities.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
+
 }  // namespace tenon

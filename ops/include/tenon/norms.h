@@ -1,0 +1,50 @@
+// Normalisation. Beside a 16-bit input, the weights and statistics may be float32.
+#pragma once
+
+#include <optional>
+
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+struct BatchNormFuncOptions {
+  OptionalTensor weight = {};
+  OptionalTensor bias = {};
+  bool training = false;
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+/// Normalises each channel of `input` [N,C,...]. In training it uses the batch's statistics, and moves the
+/// running ones, if given, toward them; otherwise it uses the running ones.
+Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                  const BatchNormFuncOptions& options = {});
+
+struct InstanceNormFuncOptions {
+  OptionalTensor running_mean = {};
+  OptionalTensor running_var = {};
+  OptionalTensor weight = {};
+  OptionalTensor bias = {};
+  bool use_input_stats = true;
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+
+/// Normalises each channel of each sample of `input` [N,C,...], and moves the running statistics, if given,
+/// toward the samples' average. Without `use_input_stats` it normalises by the running ones.
+Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options = {});
+
+/// Normalises over the last dimensions, which `weight` and `bias` share.
+Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const OptionalTensor& weight = {},
+                  const OptionalTensor& bias = {}, double eps = 1e-5, bool cudnn_enable = true);
+
+/// Divides by the root mean square over the last dimensions. `eps` defaults to the machine epsilon of
+/// float64 for that dtype, and of float32 for the others.
+Tensor rms_norm(const Tensor& input, IntArrayRef normalized_shape, const OptionalTensor& weight = {},
+                std::optional<double> eps = {});
+
+/// Normalises each group of channels of each sample of `input` [N,C,...]. `weight` and `bias` are [C].
+Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight = {},
+                  const OptionalTensor& bias = {}, double eps = 1e-5, bool cudnn_enabled = true);
+
+}  // namespace tenon

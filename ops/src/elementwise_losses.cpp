@@ -1,0 +1,173 @@
+// The losses that have one term for each element. 16-bit floats are rounded once, after the reduction.
+
+#include "loss_reduction.h"
+#include "rules.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace {
+
+constinit op::Binary binary_cross_entropy_terms;
+
+Dtype floating_dtype(const Tensor& input, const Tensor& target) {
+  const Dtype dtype = promote_types(input.dtype(), target.dtype());
+  TENON_CHECK(is_floating_point(dtype), "needs floating-point tensors, got {} and {}", input.dtype(),
+              target.dtype());
+  return dtype;
+}
+
+Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {
+  const Dtype wide = is_floating_point(dtype) ? detail::widened(dtype) : dtype;
+  return input.to(wide) - target.to(wide);
+}
+
+// `dtype` is that of the unweighted loss.
+Tensor reduce_weighted(const Tensor& terms, const Tensor& weight, Dtype dtype, Reduction reduction,
+                       bool divides_by_weights) {
+  const Tensor weights = widen(weight);
+  const Tensor loss = reduce_terms(weight.defined() ? terms * weights : terms, reduction,
+                                   divides_by_weights ? weights : Tensor());
+  const Dtype result = weight.defined() ? promote_types(dtype, weight.dtype()) : dtype;
+  return is_floating_point(result) ? loss.to(result) : loss;
+}
+
+// Unlike a choice between two branches, this has a finite gradient for an infinite error.
+Tensor huber_terms(const Tensor& errors, double delta) {
+  const Tensor slope = errors.clamp(-delta, delta);
+  return slope * errors.sub(slope, 0.5);
+}
+
+void check_constant_factors(const char* name, const Tensor& factors, const Tensor& input) {
+  if (!factors.defined()) return;
+  TENON_CHECK(detail::broadcasts_to(factors.sizes(), input.sizes()),
+              "'{}' of shape {} does not broadcast to the input's shape {}", name, factors.sizes(),
+              input.sizes());
+  TENON_CHECK(!GradMode::is_enabled() || !factors.requires_grad(),
+              "'{}' takes no gradient, so it must not require one", name);
+}
+
+void check_probabilities(const char* name, const Tensor& values) {
+  if (values.numel() == 0) return;
+  const auto least = values.min().item<double>();
+  const auto most = values.max().item<double>();
+  TENON_CHECK(least >= 0 && most <= 1, "'{}' must hold probabilities, but it runs from {} to {}", name, least,
+              most);
+}
+
+}  // namespace
+
+void declare_elementwise_losses() {
+  binary_cross_entropy_terms.declare({
+      .name = "tenon::binary_cross_entropy_terms",
+      .arguments = {"input", "target"},
+      .shape =
+          [](const Tensor& input, const Tensor& target) {
+            check_floating("input", input);
+            check_same_dtype("input", input, "target", target);
+            check_sizes("target", target, input.sizes());
+            return TensorSpec::like(input);
+          },
+      .reference =
+          [](const Tensor& input, const Tensor& target) {
+            check_probabilities("input", input);
+            check_probabilities("target", target);
+            const Tensor x = widen(input);
+            const Tensor t = widen(target);
+            return ((t - 1) * (1 - x).log().clamp_min(-100) - t * x.log().clamp_min(-100)).to(input.dtype());
+          },
+      // The derivative of the clamped logarithms would be 0 where the input is most wrong.
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& target) {
+            return [input = recorder.save(input), target = recorder.save_for(0, target)](BackwardPass& pass) {
+              const Tensor x = widen(pass[input]);
+              if (pass.needs(0))
+                pass.set(0, pass.grad() * (x - pass[target]) / (x * (1 - x)).clamp_min(1e-12));
+              if (pass.needs(1)) pass.set(1, pass.grad() * ((1 - x).log() - x.log()));
+            };
+          },
+  });
+}
+
+Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
+  return named("mse_loss", [&] {
+    const Dtype dtype = floating_dtype(input, target);
+    check_sizes("weight", options.weight, input.sizes());
+    return reduce_weighted(errors_in(dtype, input, target).square(), options.weight, dtype, options.reduction,
+                           true);
+  });
+}
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options) {
+  return named("l1_loss", [&] {
+    const Dtype dtype = promote_types(input.dtype(), target.dtype());
+    check_sizes("weight", options.weight, input.sizes());
+    return reduce_weighted(errors_in(dtype, input, target).abs(), options.weight, dtype, options.reduction,
+                           true);
+  });
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options) {
+  return named("smooth_l1_loss", [&] {
+    TENON_CHECK(options.beta >= 0, "beta must not be negative, got {}", options.beta);
+    if (options.beta == 0) return l1_loss(input, target, {.reduction = options.reduction});
+    const Dtype dtype = floating_dtype(input, target);
+    const Tensor terms = huber_terms(errors_in(dtype, input, target), options.beta);
+    return (reduce_terms(terms, options.reduction) / options.beta).to(dtype);
+  });
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
+  return named("huber_loss", [&] {
+    TENON_CHECK(options.delta > 0, "delta must be positive, got {}", options.delta);
+    check_floating("input", input);
+    check_sizes("weight", options.weight, input.sizes());
+    const Tensor terms = huber_terms(errors_in(floating_dtype(input, target), input, target), options.delta);
+    return reduce_weighted(terms, options.weight, input.dtype(), options.reduction, false);
+  });
+}
+
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options) {
+  return named("binary_cross_entropy", [&] {
+    check_same_dtype("input", input, "target", target);
+    check_constant_factors("weight", options.weight, input);
+    const Tensor terms = binary_cross_entropy_terms(widen(input), widen(target));
+    return reduce_terms(options.weight.defined() ? terms * options.weight : terms, options.reduction)
+        .to(input.dtype());
+  });
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
+                                        const BinaryCrossEntropyWithLogitsOptions& options) {
+  return named("binary_cross_entropy_with_logits", [&] {
+    check_floating("input", input);
+    check_floating("target", target);
+    check_sizes("target", target, input.sizes());
+    check_constant_factors("weight", options.weight, input);
+    check_constant_factors("pos_weight", options.pos_weight, input);
+    const Tensor x = widen(input);
+    const Tensor t = widen(target);
+    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight : t;
+    // A logarithm for each class, so that a confident right answer leaves nothing to cancel.
+    const Tensor log_probs = stack({zeros_like(x), x}).log_softmax(0);
+    const Tensor terms = (t - 1) * log_probs[0] - positive * log_probs[1];
+    return reduce_terms(options.weight.defined() ? terms * options.weight : terms, options.reduction)
+        .to(target.dtype());
+  });
+}
+
+Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
+  return named("kl_div", [&] {
+    check_floating("input", input);
+    check_floating("target", target);
+    const Tensor x = widen(input);
+    const Tensor t = widen(target);
+    const Tensor terms = options.log_target ? t.exp() * (t - x) : t * (t.masked_fill(t == 0, 1).log() - x);
+    const Tensor loss = options.reduction == Reduction::BatchMean
+                            ? terms.sum() / (input.dim() > 0 ? input.size(0) : 1)
+                            : reduce_terms(terms, options.reduction);
+    return loss.to(result_type(input, target));
+  });
+}
+
+}  // namespace tenon

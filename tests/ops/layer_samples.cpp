@@ -1,0 +1,51 @@
+// Samples for the row norms, embedding and the losses.
+
+#include "checks.h"
+#include "samples.h"
+
+namespace tenon::test {
+namespace {
+
+using Table = std::map<std::string, OpSamples>;
+
+void add(Table& table, const std::string& name, const Sample& sample) {
+  table["tenon::" + name].samples.push_back(sample);
+}
+
+void add_row_norms(Table& table, IntArrayRef sizes, int64_t rank, bool weighted, bool biased) {
+  const IntArrayRef row = sizes.slice(sizes.size() - rank);
+  const Value weight = weighted ? Value(variable(row)) : Value();
+  const Value bias = biased ? Value(variable(row)) : Value();
+  for (const std::string name : {"layer_norm", "rms_norm"}) {
+    add(table, name, {variable(sizes), rank, weight, bias, 1e-3});
+    add(table, name + "_backward",
+        {variable(sizes), variable(sizes), rank, weight, 1e-3, weighted || biased});
+  }
+}
+
+Tensor probabilities(IntArrayRef sizes) { return (rand(sizes, kFloat64) * 0.8 + 0.1).requires_grad_(); }
+
+}  // namespace
+
+void add_layer_samples(Table& table) {
+  add_row_norms(table, {2, 19}, 1, true, true);
+  add_row_norms(table, {2, 2, 3}, 2, true, false);
+  add_row_norms(table, {5}, 1, false, true);
+  add_row_norms(table, {2, 2, 4}, 1, false, false);
+  add_row_norms(table, {0, 3}, 1, true, true);
+  add_row_norms(table, {2, 0}, 1, true, true);
+
+  // Padding and scaling make the gradient differ from the derivative, so only the backward has them here.
+  add(table, "embedding", {variable({4, 3}), tensor({2, 0, 2, 3}), -1, false});
+  add(table, "embedding", {randint(9, {4, 3}), tensor({1, 1}, kInt32), 1, true});
+  add(table, "embedding", {variable({4, 3}), randint(4, {0}), -1, false});
+  add(table, "embedding_backward", {variable({5, 3}), tensor({2, 0, 2, 3, 0}), 5, -1, false});
+  add(table, "embedding_backward", {variable({5, 3}), tensor({2, 0, 2, 3, 0}, kInt32), 4, 0, true});
+  add(table, "embedding_backward", {variable({0, 3}), randint(4, {0}), 4, -1, true});
+
+  add(table, "binary_cross_entropy_terms", {probabilities({3, 7}), probabilities({3, 7})});
+  add(table, "binary_cross_entropy_terms", {probabilities({}), probabilities({}).detach()});
+  add(table, "binary_cross_entropy_terms", {probabilities({0}), probabilities({0})});
+}
+
+}  // namespace tenon::test
