@@ -1,11 +1,15 @@
 tenon_add_layer(autograd ON core
   PRECOMPILE <algorithm> src/graph.h
   SOURCES
+    src/anomaly.cpp
     src/engine.cpp
     src/function.cpp
     src/gradient.cpp
     src/graph.cpp
+    src/graphviz.cpp
     src/invoke.cpp
+    src/recompute.cpp
+    src/saved_tensors_hooks.cpp
     src/tensor_methods.cpp
     src/view_history.cpp
 )

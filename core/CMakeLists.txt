@@ -4,6 +4,7 @@ tenon_add_layer(core
     src/caching_allocator.cpp
     src/convert.cpp
     src/cpu_backend.cpp
+    src/denormals.cpp
     src/device.cpp
     src/dispatch.cpp
     src/dtype.cpp

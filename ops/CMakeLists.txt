@@ -5,6 +5,8 @@ tenon_add_layer(ops ON autograd
     src/as_strided.cpp
     src/average_pool.cpp
     src/batch_norm.cpp
+    src/check_op.cpp
+    src/comparison.cpp
     src/conversions.cpp
     src/convolution.cpp
     src/copies.cpp

@@ -8,10 +8,13 @@ add_executable(tenon_tests
   core/files_test.cpp
   core/runtime_test.cpp
   core/tensor_test.cpp
+  autograd/debugging_test.cpp
   autograd/engine_test.cpp
   autograd/function_test.cpp
   autograd/in_place_test.cpp
+  autograd/recompute_test.cpp
   ops/bad_input_test.cpp
+  ops/check_op_test.cpp
   ops/declaration_test.cpp
   ops/kernel_test.cpp
   ops/layer_samples.cpp
@@ -20,8 +23,10 @@ add_executable(tenon_tests
   ops/samples.cpp
   ops/semantics_test.cpp
   nn/data_test.cpp
+  nn/init_test.cpp
   nn/module_test.cpp
   nn/optimizer_test.cpp
+  nn/pytorch_optim_test.cpp
   nn/pytorch_test.cpp
   nn/training_test.cpp
 )
@@ -41,6 +46,9 @@ if(TENON_BUILD_EXAMPLES)
   target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>")
   add_dependencies(tenon_tests mnist)
   list(APPEND suites examples)
+  foreach(example IN LISTS TENON_SELF_CHECKING_EXAMPLES)
+    add_test(NAME ${example} COMMAND ${example})
+  endforeach()
 endif()
 foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND tenon_tests --test-suite=${suite})

@@ -6,6 +6,7 @@
 #include <queue>
 #include <unordered_map>
 
+#include "anomaly.h"
 #include "graph.h"
 #include "graph_ops.h"
 #include "layout.h"
@@ -206,16 +207,33 @@ class Engine {
     }
   }
 
+  [[gnu::cold]] static void run_checking_for_nan(Task& task, BackwardPass& pass) {
+    const InsideOperator inside;
+    TENON_CHECK(std::ranges::none_of(task.grads, has_nan),
+                "the gradient of its result holds a NaN, which came from the caller or from a hook");
+    task.node->backward(pass);
+    for (size_t i = 0; i < pass.inputs_.size(); ++i) {
+      const Tensor& gradient = pass.inputs_[i].gradient;
+      TENON_CHECK(!pass.needs(i) || !has_nan(gradient), "it made a NaN in the gradient of input {} ({})", i,
+                  OutputInfo::of(gradient));
+    }
+  }
+
   void propagate(Task& task) {
     Node& node = *task.node;
     BackwardPass pass(node, task.grads);
     for (const Task* next : task.next) pass.inputs_.push_back({.needed = next != nullptr});
-    const bool flows = std::any_of(task.grads.begin(), task.grads.end(), std::mem_fn(&Tensor::defined));
-    if (flows) node.backward(pass);
+    const bool flows = node.runs_without_gradient ||
+                       std::any_of(task.grads.begin(), task.grads.end(), std::mem_fn(&Tensor::defined));
+    if (flows) looking_for_nan ? run_checking_for_nan(task, pass) : node.backward(pass);
     // Dropping these first lets a gradient that passed straight through be added to in place.
     task.grads.clear();
-    if (!retain_graph_) {
-      for (SavedTensor& saved : node.saved) saved = {};
+    for (SavedTensor& saved : node.saved) {
+      if (!retain_graph_) {
+        saved = {};
+      } else if (saved.packed) {
+        saved.packed->after_use();
+      }
     }
     for (size_t i = 0; i < task.next.size(); ++i) {
       Task* next = task.next[i];

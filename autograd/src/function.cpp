@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "anomaly.h"
 #include "graph.h"
 #include "raw_tensor.h"
 #include "view_history.h"
+#include "watcher.h"
 
 namespace tenon {
 
@@ -51,6 +53,17 @@ void FunctionCall::add_tensor(const Tensor& tensor) {
   is_tensor_.push_back(true);
   inputs_.push_back(tensor);
   versions_.push_back(version_of(tensor));
+  for (Watcher* watcher = innermost_watcher; watcher != nullptr && tensor.defined();
+       watcher = watcher->outer()) {
+    watcher->before_read(tensor);
+  }
+}
+
+// The operators in forward were checked one by one, which leaves what it wrote through raw pointers.
+void FunctionCall::check_for_nan(const variable_list& results) const {
+  const auto source = std::ranges::find_if(
+      inputs_, [&](const Tensor& input) { return !is_in(context_->dirty_, input) && has_nan(input); });
+  check_results(results, source == inputs_.end() ? "" : message("input {}", {source - inputs_.begin()}));
 }
 
 void FunctionCall::check_writes(const variable_list& results) const {
@@ -68,14 +81,17 @@ void FunctionCall::check_writes(const variable_list& results) const {
   }
 }
 
-// A result in an input's memory is copied: a later write to either would otherwise bypass the backward.
-Tensor FunctionCall::own_handle(const Tensor& result) const {
-  if (!result.defined() || is_in(context_->dirty_, result)) return result;
-  if (std::ranges::none_of(
-          inputs_, [&](const Tensor& input) { return input.defined() && input.is_alias_of(result); })) {
-    return alias(result);
-  }
-  return copy_of(result);
+// A result in the memory of an input or of another result is copied: a later write to either would
+// otherwise change the other behind the graph's back.
+Tensor FunctionCall::own_handle(const Tensor& result, const variable_list& earlier) const {
+  if (!result.defined()) return result;
+  const auto shares_memory = [&](const Tensor& other) {
+    return other.defined() && other.is_alias_of(result);
+  };
+  if (is_in(context_->dirty_, result) && !is_in(earlier, result)) return result;
+  const bool shared =
+      std::ranges::any_of(inputs_, shares_memory) || std::ranges::any_of(earlier, shares_memory);
+  return shared ? copy_of(result) : alias(result);
 }
 
 void FunctionCall::save(const variable_list& results, const variable_list& outputs) {
@@ -89,33 +105,41 @@ void FunctionCall::save(const variable_list& results, const variable_list& outpu
   }
 }
 
-Backward FunctionCall::make_backward() const {
-  return [context = context_, backward = backward_, is_tensor = is_tensor_,
-          outputs = node_->outputs.size()](BackwardPass& pass) {
-    variable_list grads(outputs);
-    for (size_t i = 0; i < outputs; ++i) {
-      if (context->materialize_grads_ || pass.has_grad(i)) grads[i] = pass.grad(i);
-    }
-    const struct Leave {
-      autograd::AutogradContext& context;
-      const BackwardPass* outer;
-      ~Leave() { context.pass_ = outer; }
-    } leave{*context, std::exchange(context->pass_, &pass)};
-    variable_list results = backward(context.get(), grads);
+Backward FunctionCall::make_backward(const variable_list& results) const {
+  std::vector<bool> is_defined;
+  for (const Tensor& result : results) is_defined.push_back(result.defined());
+  return
+      [context = context_, backward = backward_, is_tensor = is_tensor_, is_defined = std::move(is_defined),
+       mutex = std::make_shared<std::recursive_mutex>()](BackwardPass& pass) {
+        // Threads that go through one retained graph share the context.
+        const std::lock_guard lock(*mutex);
+        variable_list grads(is_defined.size());
+        for (size_t i = 0; i < grads.size(); ++i) {
+          if (pass.has_grad(i) || (context->materialize_grads_ && is_defined[i])) grads[i] = pass.grad(i);
+        }
+        const struct Leave {
+          autograd::AutogradContext& context;
+          const BackwardPass* outer;
+          ~Leave() { context.pass_ = outer; }
+        } leave{*context, std::exchange(context->pass_, &pass)};
+        variable_list given = backward(context.get(), grads);
 
-    while (results.size() > is_tensor.size() && !results.back().defined()) results.pop_back();
-    TENON_CHECK(results.size() == is_tensor.size(),
-                "backward returned {} gradients, but forward has {} arguments", results.size(),
-                is_tensor.size());
-    for (size_t argument = 0, input = 0; argument < results.size(); ++argument) {
-      TENON_CHECK(is_tensor[argument] || !results[argument].defined(),
-                  "backward returned a gradient for argument {}, which is no tensor", argument);
-      if (is_tensor[argument]) pass.set(input++, std::move(results[argument]));
-    }
-  };
+        while (given.size() > is_tensor.size() && !given.back().defined()) given.pop_back();
+        TENON_CHECK(given.size() == is_tensor.size(),
+                    "backward returned {} gradients, but forward has {} arguments", given.size(),
+                    is_tensor.size());
+        for (size_t argument = 0, input = 0; argument < given.size(); ++argument) {
+          TENON_CHECK(is_tensor[argument] || !given[argument].defined(),
+                      "backward returned a gradient for argument {}, which is no tensor", argument);
+          if (is_tensor[argument]) pass.set(input++, std::move(given[argument]));
+        }
+      };
 }
 
 variable_list FunctionCall::finish(const variable_list& results) try {
+  // Forward may have written through a raw pointer, which counts no version.
+  for (const Tensor& tensor : context_->dirty_) tensor.impl().storage->bump_version();
+  if (looking_for_nan) check_for_nan(results);
   variable_list outputs;
   const bool recorded = std::ranges::count(context_->needs_grad_, true) > 0;
   if (!recorded) {
@@ -126,20 +150,22 @@ variable_list FunctionCall::finish(const variable_list& results) try {
   }
   check_writes(results);
   for (const Tensor& result : results) {
-    outputs.push_back(own_handle(result));
+    outputs.push_back(own_handle(result, outputs));
     node_->outputs.push_back(result.defined() ? OutputInfo::of(result) : OutputInfo());
   }
-  node_->backward = make_backward();
+  node_->backward = make_backward(results);
+  node_->runs_without_gradient = true;
   for (uint32_t i = 0; i < results.size(); ++i) {
     const Tensor& result = results[i];
     if (!result.defined() || !result.is_floating_point()) continue;
     const Edge edge = is_in(context_->constant_, result) ? Edge() : Edge{node_, i};
-    is_in(context_->dirty_, result) ? record_write(result, edge) : set_history(outputs[i], edge);
+    is_in(context_->dirty_, outputs[i]) ? record_write(result, edge) : set_history(outputs[i], edge);
   }
   save(results, outputs);
   // The context now belongs to the node, and must not own a tensor that owns the node.
   context_->dirty_.clear();
   context_->constant_.clear();
+  announce(node_);
   return outputs;
 } catch (...) {
   rethrow_in(node_->name);

@@ -11,9 +11,8 @@ bool Recorder::needs(size_t input) const { return input < node_.inputs.size() &&
 Saved Recorder::save(const Tensor& tensor) {
   if (!tensor.defined()) return {};
   const bool doomed = overwritten_ != nullptr && overwritten_->is_alias_of(tensor);
-  Tensor value = doomed ? detail::copy_of(tensor) : detail::alias(tensor);
-  const uint64_t version = value.impl().storage->version();
-  node_.saved.push_back({.value = std::move(value), .version = version, .edge = detail::edge_of(tensor)});
+  node_.saved.push_back(detail::SavedTensor::of(doomed ? detail::copy_of(tensor) : detail::alias(tensor),
+                                                detail::edge_of(tensor)));
   return Saved(node_.saved.size() - 1);
 }
 
@@ -45,16 +44,10 @@ bool BackwardPass::owns_grad(size_t output) { return detail::is_exclusively_owne
 Tensor BackwardPass::operator[](Saved saved) const {
   if (saved.index_ < 0) return {};
   const detail::SavedTensor& entry = ArrayRef<detail::SavedTensor>(node_.saved).at(saved.index_);
-  TENON_CHECK(entry.value.defined(),
-              "the values that it saved were freed by an earlier backward pass; give that pass "
-              "retain_graph = true to go through the graph again");
-  const uint64_t version = entry.value.impl().storage->version();
-  TENON_CHECK(version == entry.version,
-              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
-              entry.value.dtype(), entry.value.sizes(), entry.version, version);
-  if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return entry.value;
+  Tensor value = entry.read();
+  if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return value;
 
-  Tensor with_history = detail::alias(entry.value);
+  Tensor with_history = detail::alias(value);
   detail::state_of(with_history).edge = entry.edge ? entry.edge
                                                    : detail::Edge{detail::Ref<detail::Node>::share(&node_),
                                                                   static_cast<uint32_t>(entry.own_output)};

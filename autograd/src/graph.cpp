@@ -15,6 +15,26 @@ constinit thread_local bool destroying_nodes = false;
 
 }  // namespace
 
+std::string to_string(const OutputInfo& info) {
+  return message("{} {} on {}", {info.dtype, info.sizes, info.device});
+}
+
+void check_unchanged(const Tensor& value, uint64_t version) {
+  const uint64_t now = value.impl().storage->version();
+  TENON_CHECK(now == version,
+              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
+              value.dtype(), value.sizes(), version, now);
+}
+
+Tensor SavedTensor::read() const {
+  if (packed) return packed->unpack();
+  TENON_CHECK(value.defined(),
+              "the values that it saved were freed by an earlier backward pass; give that pass "
+              "retain_graph = true to go through the graph again");
+  check_unchanged(value, version);
+  return value;
+}
+
 Node::Node(std::string_view name) : name(name), sequence(next_sequence++) {}
 
 Observers& Node::observe() {

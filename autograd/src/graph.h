@@ -29,13 +29,46 @@ struct OutputInfo {
   Device device = kCPU;
 
   static OutputInfo of(const Tensor& tensor) { return {tensor.sizes(), tensor.dtype(), tensor.device()}; }
+  bool operator==(const OutputInfo& other) const {
+    return IntArrayRef(sizes) == other.sizes && dtype == other.dtype && device == other.device;
+  }
 };
 
+/// As in `float32 [2, 3] on cpu`.
+std::string to_string(const OutputInfo& info);
+
+/// What the graph keeps in place of a saved tensor.
+class PackedTensor : public RefCounted {
+ public:
+  virtual Tensor unpack() = 0;
+  /// The node has run, and the graph is retained.
+  virtual void after_use() {}
+};
+
+/// Throws if a saved tensor has been written to since it had that version.
+void check_unchanged(const Tensor& value, uint64_t version);
+
 struct SavedTensor {
-  Tensor value = {};  // undefined once released
+  Tensor value = {};  // undefined once packed or released
   uint64_t version = 0;
   Edge edge = {};           // its history, for second derivatives
   int32_t own_output = -1;  // set instead, if its history is the node that holds it
+  Ref<PackedTensor> packed = {};
+
+  static SavedTensor of(Tensor value, Edge edge = {}) {
+    const uint64_t version = value.impl().storage->version();
+    return {.value = std::move(value), .version = version, .edge = std::move(edge)};
+  }
+
+  bool is_present() const { return value.defined() || packed; }
+  /// A C++ number in the guise of a tensor would not be one after a round trip.
+  bool is_packable() const { return value.defined() && !value.impl().is_wrapped_number; }
+  void replace_by(PackedTensor* replacement) {
+    packed = Ref<PackedTensor>::share(replacement);
+    value.reset();
+  }
+  /// The tensor without history. Throws if it has been released or written to.
+  Tensor read() const;
 };
 
 /// A tensor's grad(), shared with the node that fills it.
@@ -76,6 +109,7 @@ struct Node final : RefCounted {
   SmallVector<SavedTensor, 2> saved;
   Backward backward;
   std::unique_ptr<Observers> observers;
+  bool runs_without_gradient = false;  // a Function's backward may make a gradient out of nothing
 
  private:
   void destroy() noexcept override;

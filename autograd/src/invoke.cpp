@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "anomaly.h"
 #include "dispatch.h"
 #include "graph.h"
 #include "graph_ops.h"
@@ -11,6 +12,7 @@
 #include "tenon/detail/typed_call.h"
 #include "tenon/grad_mode.h"
 #include "view_history.h"
+#include "watcher.h"
 
 namespace tenon {
 namespace {
@@ -59,6 +61,9 @@ class Recording {
     }
   }
 
+  /// Comes after the outputs have their history, since a pack hook may throw.
+  void announce() const { detail::announce(node_); }
+
  private:
   Ref<Node> node_;
   Recorder recorder_;
@@ -100,10 +105,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   }
 }
 
-}  // namespace
-
-void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) try {
-  const OperatorRecord& record = op.record();
+void run(const OperatorRecord& record, const RecordableCall& call, Outputs& outputs) {
   const ProfileScope profile(record.label);
   const Dispatch dispatch(record, call);
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
@@ -132,12 +134,10 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (Edge edge = recording->edge_for(outputs[i], i)) state_of(outputs[i]).edge = std::move(edge);
   }
-} catch (...) {
-  rethrow_in(op.record().label);
+  recording->announce();
 }
 
-bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
-  const OperatorRecord& record = op.record();
+bool run_in_place(const OperatorRecord& record, const RecordableCall& call) {
   const ProfileScope profile(record.label, "_");
   const Dispatch dispatch(record, call);
   if (!record.shape || record.traits.view) return false;
@@ -157,8 +157,54 @@ bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
   if (recording) {
     recording->finish(target);
     record_write(target, recording->edge_for(target, 0));
+    recording->announce();
   }
   return true;
+}
+
+bool is_observed() { return innermost_watcher != nullptr || looking_for_nan; }
+
+// A call as the thread's watchers and its anomaly mode see it. Without `outputs`, it is in place.
+[[gnu::noinline]] bool run_observed(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
+  const bool checks_nan = looking_for_nan && !op.traits.view;
+  std::string source_of_nan;
+  Outputs written;
+  for (const Call::Input& input : call.inputs) {
+    const Tensor& tensor = *input.tensor;
+    if (!tensor.defined()) continue;
+    const bool is_written = (op.written_arguments >> input.argument & 1) != 0 ||
+                            (outputs == nullptr && &input == call.inputs.data());
+    if (is_written) written.push_back(tensor);
+    for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
+      is_written ? watcher->before_write(tensor) : watcher->before_read(tensor);
+    }
+    if (checks_nan && has_nan(tensor)) source_of_nan = message("'{}'", {op.arguments[input.argument]});
+  }
+  const InsideOperator inside;
+  if (outputs != nullptr) {
+    run(op, call, *outputs);
+    written.append(*outputs);
+  } else if (!run_in_place(op, call)) {
+    return false;
+  }
+  if (checks_nan) check_results(written, source_of_nan);
+  return true;
+}
+
+}  // namespace
+
+void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) try {
+  if (is_observed()) [[unlikely]] {
+    run_observed(op.record(), call, &outputs);
+  } else {
+    run(op.record(), call, outputs);
+  }
+} catch (...) {
+  rethrow_in(op.record().label);
+}
+
+bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
+  return is_observed() ? run_observed(op.record(), call, nullptr) : run_in_place(op.record(), call);
 } catch (...) {
   rethrow_in(std::string(op.record().label) + "_");
 }

@@ -81,6 +81,11 @@ void CachingAllocator::empty_cache() {
   evict_down_to(0);
 }
 
+void CachingAllocator::reset_peak() {
+  const std::lock_guard lock(mutex_);
+  stats_.peak_bytes = stats_.live_bytes;
+}
+
 MemoryStats CachingAllocator::stats() {
   const std::lock_guard lock(mutex_);
   return stats_;

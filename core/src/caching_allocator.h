@@ -21,6 +21,7 @@ class CachingAllocator {
   void deallocate(void* block, int64_t size_bytes) noexcept;
   void empty_cache();
   MemoryStats stats();
+  void reset_peak();
 
   /// Held across fork(), so that the child never inherits it locked.
   std::mutex& mutex() { return mutex_; }

@@ -73,6 +73,7 @@ Backend& cpu_backend() {
 }  // namespace detail
 
 MemoryStats memory_stats() { return detail::allocator().stats(); }
+void reset_peak_memory_stats() { detail::allocator().reset_peak(); }
 void empty_cache() { detail::allocator().empty_cache(); }
 
 }  // namespace tenon

@@ -1,5 +1,6 @@
 #include "dispatch.h"
 
+#include "denormals.h"
 #include "layout.h"
 #include "raw_tensor.h"
 
@@ -83,7 +84,7 @@ Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
 void Dispatch::run(Outputs& outputs) const {
   if (kernel_ || !computes_ || op_.traits.view) {
     for (const TensorSpec& spec : specs_) outputs.push_back(allocate_output(spec));
-    if (kernel_) call_.apply_kernel(kernel_, outputs);
+    if (kernel_) run_kernel(outputs);
   } else {
     run_reference(outputs);
   }
@@ -93,6 +94,12 @@ void Dispatch::run(Outputs& outputs) const {
       input.tensor->impl().storage->bump_version();
     }
   }
+}
+
+// A kernel may do a small job without parallel_for, and must round as it does in a large one.
+void Dispatch::run_kernel(Outputs& outputs) const {
+  const DenormalScope denormals;
+  call_.apply_kernel(kernel_, outputs);
 }
 
 // Callers cannot tell the reference from a kernel: its results are fresh, and laid out as the rule says.
@@ -148,7 +155,7 @@ void Dispatch::run_in_place() const {
   Outputs outputs;
   if (direct) {
     outputs.push_back(target);
-    call_.apply_kernel(kernel_, outputs);
+    run_kernel(outputs);
   } else {
     run(outputs);
     copy_elements(target, outputs[0]);

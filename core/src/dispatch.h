@@ -28,6 +28,7 @@ class Dispatch {
  private:
   void find_device();
   Tensor allocate_output(const TensorSpec& spec) const;
+  void run_kernel(Outputs& outputs) const;
   void run_reference(Outputs& outputs) const;
 
   const OperatorRecord& op_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "layout.h"
+#include "random_tape.h"
 #include "raw_tensor.h"
 
 namespace tenon {
@@ -17,6 +18,7 @@ namespace {
 constexpr int64_t kStateBytes = sizeof(RandomStream);
 
 thread_local const Generator* thread_generator = nullptr;
+thread_local detail::RandomTape* innermost_tape = nullptr;
 
 }  // namespace
 
@@ -54,7 +56,31 @@ void Generator::set_state(const Tensor& state) {
 
 RandomStream Generator::reserve(int64_t elements) const {
   TENON_CHECK(elements >= 0, "Generator::reserve: the count must not be negative, got {}", elements);
-  return {state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+  if (elements == 0) return {state_->key, state_->offset};
+  // The innermost tape that plays stands in for the generator, and the tapes inside it record.
+  using detail::RandomTape;
+  RandomTape* source = innermost_tape;
+  while (source != nullptr && source->mode_ == RandomTape::Mode::Record) source = source->outer_;
+  const RandomStream stream =
+      source != nullptr ? source->play(elements)
+                        : RandomStream{state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+  for (RandomTape* tape = innermost_tape; tape != source; tape = tape->outer_) {
+    tape->draws_.push_back({elements, stream});
+  }
+  return stream;
+}
+
+detail::RandomTape::RandomTape(Mode mode, std::vector<Draw>& draws)
+    : mode_(mode), draws_(draws), outer_(std::exchange(innermost_tape, this)) {}
+
+detail::RandomTape::~RandomTape() { innermost_tape = outer_; }
+
+RandomStream detail::RandomTape::play(int64_t elements) {
+  const int64_t recorded = played_ < draws_.size() ? draws_[played_].elements : 0;
+  TENON_CHECK(elements == recorded,
+              "it differs from the forward pass: it draws {} random numbers where that drew {}", elements,
+              recorded);
+  return draws_[played_++].stream;
 }
 
 Generator default_generator() {

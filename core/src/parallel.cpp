@@ -21,6 +21,7 @@
 #include <utility>
 #include <vector>
 
+#include "denormals.h"
 #include "tenon/error.h"
 #include "usable_cpus.h"
 
@@ -86,6 +87,7 @@ class Pool {
   };
 
   void work(int id) noexcept {
+    const detail::DenormalScope denormals;
     for (int i = 0; i < threads(); ++i) {
       Share& share = shares_[(id + i) % threads()];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
@@ -206,6 +208,7 @@ int get_num_threads() {
 void detail::run_tasks(int64_t count, Task task, const void* context) {
   const int threads = count > 1 ? get_num_threads() : 1;
   if (threads == 1 || pool_busy.exchange(true, std::memory_order_acquire)) {
+    const DenormalScope denormals;
     for (int64_t i = 0; i < count; ++i) task(context, i);
     return;
   }

@@ -8,6 +8,20 @@
 
 namespace tenon {
 namespace detail {
+namespace {
+
+constinit thread_local uint64_t thread_serial = 0;
+
+// Each thread counts in a range of its own, which spares every allocation an atomic instruction.
+uint64_t& serial_counter() {
+  static constinit std::atomic<uint64_t> threads = 0;
+  if (thread_serial == 0) [[unlikely]] {
+    thread_serial = ++threads << 44;
+  }
+  return thread_serial;
+}
+
+}  // namespace
 
 void RefCounted::release() noexcept {
   // A sole owner races with nobody, and skips the locked instruction.
@@ -15,7 +29,10 @@ void RefCounted::release() noexcept {
 }
 
 Storage::Storage(Device device, int64_t size_bytes)
-    : device_(resolve_device(device)), size_bytes_(size_bytes), backend_(&backend_of(device.type())) {
+    : device_(resolve_device(device)),
+      size_bytes_(size_bytes),
+      backend_(&backend_of(device.type())),
+      serial_(serial_counter()++) {
   if (size_bytes > 0) handle_ = backend_->allocate(device_, size_bytes);
 }
 
@@ -25,11 +42,19 @@ Storage::Storage(Device device, int64_t size_bytes, void* handle, std::function<
       size_bytes_(size_bytes),
       backend_(&backend_of(device.type())),
       handle_(handle),
+      serial_(serial_counter()++),
       deleter_(std::move(deleter)) {}
 
 Storage::~Storage() {
   if (deleter_) deleter_(handle_);
   if (!borrowed_ && size_bytes_ > 0) backend_->deallocate(device_, handle_, size_bytes_);
+}
+
+uint64_t Storage::next_serial() { return serial_counter(); }
+
+void Storage::swap_contents(Storage& other) {
+  std::swap(handle_, other.handle_);
+  other.set_version(version_.exchange(other.version(), std::memory_order_relaxed));
 }
 
 TensorImpl::TensorImpl(Ref<Storage> storage, Dtype dtype, IntArrayRef sizes, IntArrayRef strides,

@@ -22,4 +22,12 @@ Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type)
   return total;
 }
 
+void clip_grad_value_(TensorList parameters, double clip_value) {
+  TENON_CHECK(clip_value >= 0, "clip_grad_value_: the limit must not be negative, got {}", clip_value);
+  const NoGradGuard no_grad;
+  for (const Tensor& parameter : parameters) {
+    if (parameter.grad().defined()) parameter.grad().clamp_(-clip_value, clip_value);
+  }
+}
+
 }  // namespace tenon::nn

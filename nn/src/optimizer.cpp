@@ -24,6 +24,24 @@ bool matches(const Tensor& slot, const Tensor& param) {
          slot.strides() == param.strides();
 }
 
+// An option in a state: a tensor without dimensions, or the bytes of a text.
+Tensor as_tensor(const double* number) { return tensor(*number, kFloat64); }
+Tensor as_tensor(const std::integral auto* value) { return tensor(*value); }
+Tensor as_tensor(const std::string* text) {
+  return tensor(std::vector<uint8_t>(text->begin(), text->end()), kUInt8);
+}
+
+template <class T>
+void take_option(StateDict& unread, const std::string& key, T* value) {
+  *value = detail::take_number<T>(unread, key);
+}
+void take_option(StateDict& unread, const std::string& key, std::string* text) {
+  const int64_t length = unread.contains(key) && unread.at(key).defined() ? unread.at(key).numel() : 0;
+  const Tensor bytes = detail::take_tensor(unread, key, length);
+  text->resize(length);
+  from_blob(text->data(), {length}, kUInt8).copy_(bytes);
+}
+
 }  // namespace
 
 Optimizer::Optimizer(Optimizer&& other) noexcept : name_(other.name_), slots_(), whereabouts_() {
@@ -73,7 +91,7 @@ void Optimizer::zero_grad(bool set_to_none) {
   }
 }
 
-double Optimizer::lr(size_t group) const { return *group_at(group).settings[0].number; }
+double Optimizer::lr(size_t group) const { return *std::get<double*>(group_at(group).settings[0].value); }
 
 void Optimizer::set_lr(double lr) {
   for (size_t group = 0; group < group_count(); ++group) set_lr(group, lr);
@@ -81,7 +99,15 @@ void Optimizer::set_lr(double lr) {
 
 void Optimizer::set_lr(size_t group, double lr) {
   TENON_CHECK(lr >= 0, "{}: lr must not be negative, got {}", name_, lr);
-  *group_at(group).settings[0].number = lr;
+  *std::get<double*>(group_at(group).settings[0].value) = lr;
+}
+
+double* Optimizer::momentum_of(size_t group) {
+  for (const Setting& setting : group_at(group).settings) {
+    const std::string_view name = setting.name;
+    if (name == "momentum" || name == "betas.0") return std::get<double*>(setting.value);
+  }
+  return nullptr;
 }
 
 // Options can be changed and gradients assigned, so both are checked before a step changes anything.
@@ -100,15 +126,17 @@ void Optimizer::check_gradients() const try {
   detail::rethrow_in(name_);
 }
 
-std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_count) {
+std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, std::initializer_list<bool> used,
+                                                    double initial) {
+  const bool keeps_state = std::ranges::count(used, true) > 0;
   if (group == 0) check_gradients();
   std::vector<Batch> batches;
   for (const Tensor& param : group_at(group).params) {
     if (!param.grad().defined() || !param.requires_grad()) continue;
     ParamState stateless;
-    ParamState& state = slot_count == 0 ? stateless : states_[&param.impl()];
+    ParamState& state = keeps_state ? states_[&param.impl()] : stateless;
     state.param = param;
-    while (state.slots.size() < slot_count) state.slots.push_back(zeros_like(param));
+    state.slots.resize(used.size());
     ++state.step;
 
     auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
@@ -120,7 +148,9 @@ std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, size_t slot_co
     }
     batch->params.push_back(param);
     batch->grads.push_back(param.grad());
-    for (size_t i = 0; i < slot_count; ++i) {
+    for (size_t i = 0; i < used.size(); ++i) {
+      if (!used.begin()[i]) continue;
+      if (!state.slots[i].defined()) state.slots[i] = full_like(param, initial);
       if (!matches(state.slots[i], param)) state.slots[i] = empty_like(param).copy_(state.slots[i]);
       batch->slots[i].push_back(state.slots[i]);
     }
@@ -136,14 +166,14 @@ StateDict Optimizer::state_dict() const {
     state[group_key(group, "size")] = tensor(std::ssize(view.params));
     for (const Setting& setting : view.settings) {
       state[group_key(group, setting.name)] =
-          setting.number ? tensor(*setting.number, kFloat64) : tensor(*setting.flag);
+          std::visit([](const auto* value) { return as_tensor(value); }, setting.value);
     }
     for (const Tensor& param : view.params) {
       if (const auto found = states_.find(&param.impl()); found != states_.end()) {
         const ParamState& kept = found->second;
         state[state_key(index, "step")] = tensor(kept.step);
         for (size_t i = 0; i < kept.slots.size(); ++i) {
-          state[state_key(index, slots_.names[i])] = kept.slots[i];
+          if (kept.slots[i].defined()) state[state_key(index, slots_.names[i])] = kept.slots[i];
         }
       }
       ++index;
@@ -167,9 +197,10 @@ Optimizer::States Optimizer::read_states(StateDict& unread) const {
         state.step = detail::take_number<int64_t>(unread, state_key(index, "step"));
         TENON_CHECK(state.step >= 0, "'{}' is negative", state_key(index, "step"));
         for (const char* name : slots_.names) {
-          if (state.slots.size() >= slots_.required && !unread.contains(state_key(index, name))) break;
+          const std::string key = state_key(index, name);
+          const bool kept = state.slots.size() < slots_.required || unread.contains(key);
           state.slots.push_back(
-              empty_like(param).copy_(detail::take_tensor(unread, state_key(index, name), param.sizes())));
+              kept ? empty_like(param).copy_(detail::take_tensor(unread, key, param.sizes())) : Tensor());
         }
       }
       ++index;
@@ -183,9 +214,8 @@ void Optimizer::load_state_dict(const StateDict& state) {
   const auto read_settings = [this](StateDict& unread) {
     for (size_t group = 0; group < group_count(); ++group) {
       for (const Setting& setting : group_at(group).settings) {
-        const auto value = detail::take_number<double>(unread, group_key(group, setting.name));
-        if (setting.number) *setting.number = value;
-        if (setting.flag) *setting.flag = value != 0;
+        std::visit([&](auto* value) { take_option(unread, group_key(group, setting.name), value); },
+                   setting.value);
       }
     }
   };

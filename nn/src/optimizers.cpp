@@ -1,5 +1,6 @@
 #include "tenon/optim/optimizers.h"
 
+#include "muon_step.h"
 #include "optimizer_steps.h"
 #include "tenon/grad_mode.h"
 
@@ -51,6 +52,71 @@ void visit(OfAdam auto& options, const auto& member) {
   }
 }
 
+void check(const RMSpropOptions& options) {
+  check_not_negative("alpha", options.alpha);
+  check_not_negative("eps", options.eps);
+  check_not_negative("momentum", options.momentum);
+}
+
+void visit(RMSpropOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("alpha", options.alpha);
+  member("eps", options.eps);
+  member("weight_decay", options.weight_decay);
+  member("momentum", options.momentum);
+  member("centered", options.centered);
+  member("maximize", options.maximize);
+}
+
+void check(const AdagradOptions& options) {
+  check_not_negative("lr_decay", options.lr_decay);
+  check_not_negative("initial_accumulator_value", options.initial_accumulator_value);
+  check_not_negative("eps", options.eps);
+}
+
+void visit(AdagradOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("lr_decay", options.lr_decay);
+  member("weight_decay", options.weight_decay);
+  member("initial_accumulator_value", options.initial_accumulator_value);
+  member("eps", options.eps);
+  member("maximize", options.maximize);
+}
+
+void check(const AdadeltaOptions& options) {
+  check_not_negative("eps", options.eps);
+  TENON_CHECK(options.rho >= 0 && options.rho <= 1, "rho must be from 0 to 1, got {}", options.rho);
+}
+
+void visit(AdadeltaOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("rho", options.rho);
+  member("eps", options.eps);
+  member("weight_decay", options.weight_decay);
+  member("maximize", options.maximize);
+}
+
+void check(const MuonOptions& options) {
+  check_not_negative("momentum", options.momentum);
+  TENON_CHECK(options.ns_steps >= 0 && options.ns_steps < 100, "ns_steps must be from 0 to 99, got {}",
+              options.ns_steps);
+  TENON_CHECK(options.adjust_lr_fn == "original" || options.adjust_lr_fn == "match_rms_adamw",
+              "adjust_lr_fn must be 'original' or 'match_rms_adamw', got '{}'", options.adjust_lr_fn);
+}
+
+void visit(MuonOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("weight_decay", options.weight_decay);
+  member("momentum", options.momentum);
+  member("nesterov", options.nesterov);
+  member("ns_coefficients.0", std::get<0>(options.ns_coefficients));
+  member("ns_coefficients.1", std::get<1>(options.ns_coefficients));
+  member("ns_coefficients.2", std::get<2>(options.ns_coefficients));
+  member("eps", options.eps);
+  member("ns_steps", options.ns_steps);
+  member("adjust_lr_fn", options.adjust_lr_fn);
+}
+
 std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }
 
 void run_adam(const auto& batches, const OfAdam auto& options, bool decoupled) {
@@ -83,14 +149,9 @@ void OptimizerWith<Options>::add_param_group(Group group) {
 template <class Options>
 Optimizer::GroupView OptimizerWith<Options>::view_group(size_t group) {
   GroupView view{groups_[group].params, {}};
-  view.settings.reserve(8);
-  visit(groups_[group].options, [&]<class T>(const char* name, T& value) {
-    if constexpr (std::is_same_v<T, bool>) {
-      view.settings.push_back({.name = name, .flag = &value});
-    } else {
-      view.settings.push_back({.name = name, .number = &value});
-    }
-  });
+  view.settings.reserve(10);
+  visit(groups_[group].options,
+        [&](const char* name, auto& value) { view.settings.push_back({name, &value}); });
   return view;
 }
 
@@ -99,28 +160,36 @@ void OptimizerWith<Options>::check_options(size_t group) const {
   check_not_negative("lr", groups_[group].options.lr);
   check_not_negative("weight_decay", groups_[group].options.weight_decay);
   check(groups_[group].options);
+  if constexpr (std::is_same_v<Options, MuonOptions>) {
+    for (const Tensor& param : groups_[group].params) {
+      TENON_CHECK(param.dim() == 2, "it takes only matrices, but a parameter has shape {}", param.sizes());
+    }
+  }
 }
 
 template class OptimizerWith<SGDOptions>;
 template class OptimizerWith<AdamOptions>;
 template class OptimizerWith<AdamWOptions>;
+template class OptimizerWith<RMSpropOptions>;
+template class OptimizerWith<AdagradOptions>;
+template class OptimizerWith<AdadeltaOptions>;
+template class OptimizerWith<MuonOptions>;
 
-SGD::SGD(std::vector<Tensor> params, const SGDOptions& options)
-    : SGD(std::vector{Group{std::move(params), options}}) {}
+SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params), options}}) {}
 SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 1}, std::move(groups)) {}
 
 void SGD::step() {
   const NoGradGuard no_grad;
   for (size_t group = 0; group < group_count(); ++group) {
     const SGDOptions& o = param_groups()[group].options;
-    for (const Batch& batch : begin_step(group, o.momentum == 0 ? 0 : 1)) {
+    for (const Batch& batch : begin_step(group, {o.momentum != 0})) {
       op::sgd_step(batch.params, batch.grads, batch.slots[0],
                    {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov, o.maximize, batch.step == 1});
     }
   }
 }
 
-Adam::Adam(std::vector<Tensor> params, const AdamOptions& options)
+Adam::Adam(Params params, const AdamOptions& options)
     : Adam(std::vector{Group{std::move(params), options}}) {}
 Adam::Adam(std::vector<Group> groups) : OptimizerWith("Adam", {adam_slots(), 2}, std::move(groups)) {}
 
@@ -128,11 +197,11 @@ void Adam::step() {
   const NoGradGuard no_grad;
   for (size_t group = 0; group < group_count(); ++group) {
     const AdamOptions& options = param_groups()[group].options;
-    run_adam(begin_step(group, options.amsgrad ? 3 : 2), options, options.decoupled_weight_decay);
+    run_adam(begin_step(group, {true, true, options.amsgrad}), options, options.decoupled_weight_decay);
   }
 }
 
-AdamW::AdamW(std::vector<Tensor> params, const AdamWOptions& options)
+AdamW::AdamW(Params params, const AdamWOptions& options)
     : AdamW(std::vector{Group{std::move(params), options}}) {}
 AdamW::AdamW(std::vector<Group> groups) : OptimizerWith("AdamW", {adam_slots(), 2}, std::move(groups)) {}
 
@@ -140,7 +209,70 @@ void AdamW::step() {
   const NoGradGuard no_grad;
   for (size_t group = 0; group < group_count(); ++group) {
     const AdamWOptions& options = param_groups()[group].options;
-    run_adam(begin_step(group, options.amsgrad ? 3 : 2), options, true);
+    run_adam(begin_step(group, {true, true, options.amsgrad}), options, true);
+  }
+}
+
+RMSprop::RMSprop(Params params, const RMSpropOptions& options)
+    : RMSprop(std::vector{Group{std::move(params), options}}) {}
+RMSprop::RMSprop(std::vector<Group> groups)
+    : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1}, std::move(groups)) {}
+
+void RMSprop::step() {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const RMSpropOptions& o = param_groups()[group].options;
+    for (const Batch& batch : begin_step(group, {true, o.momentum > 0, o.centered})) {
+      op::rmsprop_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2],
+                       {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum, o.maximize});
+    }
+  }
+}
+
+Adagrad::Adagrad(Params params, const AdagradOptions& options)
+    : Adagrad(std::vector{Group{std::move(params), options}}) {}
+Adagrad::Adagrad(std::vector<Group> groups) : OptimizerWith("Adagrad", {{"sum"}, 1}, std::move(groups)) {}
+
+void Adagrad::step() {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const AdagradOptions& o = param_groups()[group].options;
+    for (const Batch& batch : begin_step(group, {true}, o.initial_accumulator_value)) {
+      const double lr = o.lr / (1 + static_cast<double>(batch.step - 1) * o.lr_decay);
+      op::adagrad_step(batch.params, batch.grads, batch.slots[0], {lr, o.eps, o.weight_decay, o.maximize});
+    }
+  }
+}
+
+Adadelta::Adadelta(Params params, const AdadeltaOptions& options)
+    : Adadelta(std::vector{Group{std::move(params), options}}) {}
+Adadelta::Adadelta(std::vector<Group> groups)
+    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2}, std::move(groups)) {}
+
+void Adadelta::step() {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const AdadeltaOptions& o = param_groups()[group].options;
+    for (const Batch& batch : begin_step(group, {true, true})) {
+      op::adadelta_step(batch.params, batch.grads, batch.slots[0], batch.slots[1],
+                        {o.lr, o.rho, o.eps, o.weight_decay, o.maximize});
+    }
+  }
+}
+
+Muon::Muon(Params params, const MuonOptions& options)
+    : Muon(std::vector{Group{std::move(params), options}}) {}
+Muon::Muon(std::vector<Group> groups) : OptimizerWith("Muon", {{"momentum_buffer"}, 1}, std::move(groups)) {}
+
+void Muon::step() {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const MuonOptions& o = param_groups()[group].options;
+    for (const Batch& batch : begin_step(group, {true})) {
+      for (size_t i = 0; i < batch.params.size(); ++i) {
+        muon_step(batch.params[i], batch.grads[i], batch.slots[0][i], o);
+      }
+    }
   }
 }
 

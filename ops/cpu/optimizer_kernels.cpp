@@ -19,17 +19,27 @@ HWY_INLINE Pack without_subnormals(Pack moment) {
   return select(abs(moment) < Pack(0x1p-126), Pack(0), moment);
 }
 
+// The gradient to descend along: turned around to maximize, and with the weight decay in it.
+struct Downhill {
+  Pack direction;
+  Pack decay;
+  bool decays;
+
+  HWY_INLINE Downhill(bool maximize, double weight_decay)
+      : direction(maximize ? -1 : 1), decay(weight_decay), decays(weight_decay != 0) {}
+  HWY_INLINE Pack operator()(Pack grad, Pack weight) const {
+    return decays ? fma(weight, decay, grad * direction) : grad * direction;
+  }
+};
+
 void sgd_update(float* param, const float* grad, float* momenta, int64_t count, SgdStep step) {
-  const Pack direction(step.maximize ? -1 : 1);
-  const Pack decay(step.weight_decay);
+  const Downhill downhill(step.maximize, step.weight_decay);
   const Pack momentum(step.momentum);
   const Pack intake(1 - step.dampening);
   const Pack descent(-step.lr);
-  const bool decays = step.weight_decay != 0;
   for_each_pack(count, [=](auto at) HWY_ATTR {
     const Pack weight = at.load(param);
-    Pack update = at.load(grad) * direction;
-    if (decays) update = fma(weight, decay, update);
+    Pack update = downhill(at.load(grad), weight);
     if (momenta) {
       const Pack velocity = step.first ? update : fma(update, intake, at.load(momenta) * momentum);
       at.store(momenta, without_subnormals(velocity));
@@ -41,8 +51,7 @@ void sgd_update(float* param, const float* grad, float* momenta, int64_t count, 
 
 void adam_update(float* param, const float* grad, float* means, float* squares, float* maxima, int64_t count,
                  const AdamStep& step) {
-  const Pack direction(step.maximize ? -1 : 1);
-  const Pack decay(step.weight_decay);
+  const Downhill downhill(step.maximize, step.decoupled ? 0 : step.weight_decay);
   const Pack keep(step.decoupled ? 1 - step.lr * step.weight_decay : 1);
   const Pack mean_intake(1 - step.beta1);
   const Pack beta2(step.beta2);
@@ -50,11 +59,9 @@ void adam_update(float* param, const float* grad, float* means, float* squares, 
   const Pack correction(step.deviation_correction());
   const Pack eps(step.eps);
   const Pack descent(-step.step_size());
-  const bool decays_gradient = !step.decoupled && step.weight_decay != 0;
   for_each_pack(count, [=](auto at) HWY_ATTR {
     const Pack weight = at.load(param);
-    Pack g = at.load(grad) * direction;
-    if (decays_gradient) g = fma(weight, decay, g);
+    const Pack g = downhill(at.load(grad), weight);
     const Pack mean = fma(g - at.load(means), mean_intake, at.load(means));
     Pack square = fma(g * square_intake, g, at.load(squares) * beta2);
     at.store(means, without_subnormals(mean));
@@ -67,6 +74,72 @@ void adam_update(float* param, const float* grad, float* means, float* squares, 
   });
 }
 
+void rmsprop_update(float* param, const float* grad, float* squares, float* momenta, float* means,
+                    int64_t count, const RmspropStep& step) {
+  const Downhill downhill(step.maximize, step.weight_decay);
+  const Pack alpha(step.alpha);
+  const Pack intake(1 - step.alpha);
+  const Pack eps(step.eps);
+  const Pack momentum(step.momentum);
+  const Pack descent(-step.lr);
+  for_each_pack(count, [=](auto at) HWY_ATTR {
+    const Pack weight = at.load(param);
+    const Pack g = downhill(at.load(grad), weight);
+    Pack variance = fma(g * intake, g, at.load(squares) * alpha);
+    at.store(squares, variance);
+    if (means) {
+      const Pack mean = fma(g - at.load(means), intake, at.load(means));
+      at.store(means, without_subnormals(mean));
+      variance = fma(-mean, mean, variance);
+    }
+    Pack update = g / (sqrt(variance) + eps);
+    if (momenta) {
+      update = fma(at.load(momenta), momentum, update);
+      at.store(momenta, without_subnormals(update));
+    }
+    at.store(param, fma(update, descent, weight));
+  });
+}
+
+void adagrad_update(float* param, const float* grad, float* sums, int64_t count, const AdagradStep& step) {
+  const Downhill downhill(step.maximize, step.weight_decay);
+  const Pack eps(step.eps);
+  const Pack descent(-step.lr);
+  for_each_pack(count, [=](auto at) HWY_ATTR {
+    const Pack weight = at.load(param);
+    const Pack g = downhill(at.load(grad), weight);
+    const Pack sum = fma(g, g, at.load(sums));
+    at.store(sums, sum);
+    at.store(param, fma(g / (sqrt(sum) + eps), descent, weight));
+  });
+}
+
+void adadelta_update(float* param, const float* grad, float* squares, float* deltas, int64_t count,
+                     const AdadeltaStep& step) {
+  const Downhill downhill(step.maximize, step.weight_decay);
+  const Pack rho(step.rho);
+  const Pack intake(1 - step.rho);
+  const Pack eps(step.eps);
+  const Pack descent(-step.lr);
+  for_each_pack(count, [=](auto at) HWY_ATTR {
+    const Pack weight = at.load(param);
+    const Pack g = downhill(at.load(grad), weight);
+    const Pack square = fma(g * intake, g, at.load(squares) * rho);
+    const Pack delta = sqrt(at.load(deltas) + eps) / sqrt(square + eps) * g;
+    at.store(squares, without_subnormals(square));
+    at.store(deltas, without_subnormals(fma(delta * intake, delta, at.load(deltas) * rho)));
+    at.store(param, fma(delta, descent, weight));
+  });
+}
+
+void average_update(float* averages, const float* source, int64_t count, double weight) {
+  const Pack intake(weight);
+  for_each_pack(count, [=](auto at) HWY_ATTR {
+    const Pack average = at.load(averages);
+    at.store(averages, without_subnormals(fma(at.load(source) - average, intake, average)));
+  });
+}
+
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -76,6 +149,10 @@ namespace {
 
 HWY_EXPORT(sgd_update);
 HWY_EXPORT(adam_update);
+HWY_EXPORT(rmsprop_update);
+HWY_EXPORT(adagrad_update);
+HWY_EXPORT(adadelta_update);
+HWY_EXPORT(average_update);
 
 // A run of one parameter, and of the tensors that go with it.
 struct Piece {
@@ -101,9 +178,8 @@ bool any_overlap(TensorList tensors) {
 }
 
 // Gives `fast` the pieces of each parameter that lies in memory as its companions do, and `slow` the others.
-template <class Fast, class Slow>
-void update_all(TensorList params, std::initializer_list<TensorList> companions, const Fast& fast,
-                const Slow& slow) {
+void update_all(TensorList params, std::initializer_list<TensorList> companions,
+                const std::function<void(const Piece&)>& fast, const std::function<void(size_t)>& slow) {
   std::vector<Piece> pieces;
   for (size_t i = 0; i < params.size(); ++i) {
     const Tensor& param = params[i];
@@ -145,11 +221,57 @@ void adam_kernel(TensorList params, TensorList grads, TensorList means, TensorLi
       [&](size_t i) { adam_reference(params[i], grads[i], means[i], squares[i], only(maxima, i), step); });
 }
 
+void rmsprop_kernel(TensorList params, TensorList grads, TensorList squares, TensorList momenta,
+                    TensorList means, const RmspropStep& step) {
+  update_all(
+      params, {grads, squares, momenta, means},
+      [&](const Piece& p) {
+        HWY_DYNAMIC_DISPATCH(rmsprop_update)(p.in(params), p.in(grads), p.in(squares), p.in(momenta),
+                                             p.in(means), p.count, step);
+      },
+      [&](size_t i) {
+        rmsprop_reference(params[i], grads[i], squares[i], only(momenta, i), only(means, i), step);
+      });
+}
+
+void adagrad_kernel(TensorList params, TensorList grads, TensorList sums, const AdagradStep& step) {
+  update_all(
+      params, {grads, sums},
+      [&](const Piece& p) {
+        HWY_DYNAMIC_DISPATCH(adagrad_update)(p.in(params), p.in(grads), p.in(sums), p.count, step);
+      },
+      [&](size_t i) { adagrad_reference(params[i], grads[i], sums[i], step); });
+}
+
+void adadelta_kernel(TensorList params, TensorList grads, TensorList squares, TensorList deltas,
+                     const AdadeltaStep& step) {
+  update_all(
+      params, {grads, squares, deltas},
+      [&](const Piece& p) {
+        HWY_DYNAMIC_DISPATCH(adadelta_update)(p.in(params), p.in(grads), p.in(squares), p.in(deltas), p.count,
+                                              step);
+      },
+      [&](size_t i) { adadelta_reference(params[i], grads[i], squares[i], deltas[i], step); });
+}
+
+void average_kernel(TensorList averages, TensorList sources, double weight) {
+  update_all(
+      averages, {sources},
+      [&](const Piece& p) {
+        HWY_DYNAMIC_DISPATCH(average_update)(p.in(averages), p.in(sources), p.count, weight);
+      },
+      [&](size_t i) { average_reference(averages[i], sources[i], weight); });
+}
+
 }  // namespace
 
 void add_optimizer_kernels() {
   op::sgd_step.add_kernel(kCPU, kFloat32, sgd_kernel);
   op::adam_step.add_kernel(kCPU, kFloat32, adam_kernel);
+  op::rmsprop_step.add_kernel(kCPU, kFloat32, rmsprop_kernel);
+  op::adagrad_step.add_kernel(kCPU, kFloat32, adagrad_kernel);
+  op::adadelta_step.add_kernel(kCPU, kFloat32, adadelta_kernel);
+  op::average_step.add_kernel(kCPU, kFloat32, average_kernel);
 }
 
 }  // namespace tenon::cpu

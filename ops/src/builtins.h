@@ -9,9 +9,7 @@
 
 namespace tenon {
 
-struct AdamStep;
 struct AxisMap;
-struct SgdStep;
 struct Window;
 
 namespace op {
@@ -82,10 +80,6 @@ inline constinit RowNormBackward layer_norm_backward, rms_norm_backward;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t, int64_t, bool)> embedding_backward;
 
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, int64_t)> nll_terms;
-
-inline constinit Op<void(TensorList, TensorList, TensorList, const SgdStep&)> sgd_step;
-inline constinit Op<void(TensorList, TensorList, TensorList, TensorList, TensorList, const AdamStep&)>
-    adam_step;
 
 }  // namespace op
 }  // namespace tenon

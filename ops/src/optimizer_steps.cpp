@@ -55,6 +55,48 @@ void adam_reference(TensorList params, TensorList grads, TensorList means, Tenso
   }
 }
 
+void rmsprop_reference(TensorList params, TensorList grads, TensorList squares, TensorList momenta,
+                       TensorList means, const RmspropStep& step) {
+  for (size_t i = 0; i < params.size(); ++i) {
+    const Tensor grad = decayed_gradient(params[i], grads[i], step.maximize, step.weight_decay);
+    Tensor variance = (widen(squares[i]) * step.alpha).add_(grad * grad, 1 - step.alpha);
+    squares[i].copy_(variance);
+    if (!means.empty()) {
+      const Tensor mean = widen(means[i]).add(grad - means[i], 1 - step.alpha);
+      means[i].copy_(mean);
+      variance.sub_(mean * mean);
+    }
+    const Tensor update = grad / (variance.sqrt() + step.eps);
+    if (!momenta.empty()) momenta[i].copy_(update.add_(momenta[i], step.momentum));
+    params[i].sub_(update, step.lr);
+  }
+}
+
+void adagrad_reference(TensorList params, TensorList grads, TensorList sums, const AdagradStep& step) {
+  for (size_t i = 0; i < params.size(); ++i) {
+    const Tensor grad = decayed_gradient(params[i], grads[i], step.maximize, step.weight_decay);
+    const Tensor sum = (grad * grad).add_(sums[i]);
+    sums[i].copy_(sum);
+    params[i].sub_(grad / (sum.sqrt() + step.eps), step.lr);
+  }
+}
+
+void adadelta_reference(TensorList params, TensorList grads, TensorList squares, TensorList deltas,
+                        const AdadeltaStep& step) {
+  for (size_t i = 0; i < params.size(); ++i) {
+    const Tensor grad = decayed_gradient(params[i], grads[i], step.maximize, step.weight_decay);
+    const Tensor square = (widen(squares[i]) * step.rho).add_(grad * grad, 1 - step.rho);
+    const Tensor delta = (widen(deltas[i]) + step.eps).sqrt() / (square + step.eps).sqrt() * grad;
+    squares[i].copy_(square);
+    deltas[i].copy_((widen(deltas[i]) * step.rho).add_(delta * delta, 1 - step.rho));
+    params[i].sub_(delta, step.lr);
+  }
+}
+
+void average_reference(TensorList averages, TensorList sources, double weight) {
+  for (size_t i = 0; i < averages.size(); ++i) averages[i].add_(widen(sources[i]) - averages[i], weight);
+}
+
 void declare_optimizer_steps() {
   op::sgd_step.declare({
       .name = "tenon::sgd_step",
@@ -81,6 +123,56 @@ void declare_optimizer_steps() {
             if (!maxima.empty()) check_matches(params, "maxima", maxima);
           },
       .reference = adam_reference,
+      .gradient = kNotDifferentiable,
+  });
+  op::rmsprop_step.declare({
+      .name = "tenon::rmsprop_step",
+      .arguments = {"params", "grads", "squares", "momenta", "means", "step"},
+      .traits = {.writes = {"params", "squares", "momenta", "means"}},
+      .shape =
+          [](TensorList params, TensorList grads, TensorList squares, TensorList momenta, TensorList means,
+             const RmspropStep& /*step*/) {
+            check_matches(params, "grads", grads);
+            check_matches(params, "squares", squares);
+            if (!momenta.empty()) check_matches(params, "momenta", momenta);
+            if (!means.empty()) check_matches(params, "means", means);
+          },
+      .reference = rmsprop_reference,
+      .gradient = kNotDifferentiable,
+  });
+  op::adagrad_step.declare({
+      .name = "tenon::adagrad_step",
+      .arguments = {"params", "grads", "sums", "step"},
+      .traits = {.writes = {"params", "sums"}},
+      .shape =
+          [](TensorList params, TensorList grads, TensorList sums, const AdagradStep& /*step*/) {
+            check_matches(params, "grads", grads);
+            check_matches(params, "sums", sums);
+          },
+      .reference = adagrad_reference,
+      .gradient = kNotDifferentiable,
+  });
+  op::adadelta_step.declare({
+      .name = "tenon::adadelta_step",
+      .arguments = {"params", "grads", "squares", "deltas", "step"},
+      .traits = {.writes = {"params", "squares", "deltas"}},
+      .shape =
+          [](TensorList params, TensorList grads, TensorList squares, TensorList deltas,
+             const AdadeltaStep& /*step*/) {
+            check_matches(params, "grads", grads);
+            check_matches(params, "squares", squares);
+            check_matches(params, "deltas", deltas);
+          },
+      .reference = adadelta_reference,
+      .gradient = kNotDifferentiable,
+  });
+  op::average_step.declare({
+      .name = "tenon::average_step",
+      .arguments = {"params", "sources", "weight"},
+      .traits = {.writes = {"params"}},
+      .shape = [](TensorList params, TensorList sources,
+                  double /*weight*/) { check_matches(params, "sources", sources); },
+      .reference = average_reference,
       .gradient = kNotDifferentiable,
   });
 }

@@ -92,6 +92,63 @@ TEST_CASE("no graph leaks, even through a saved output or a gradient with a grap
   CHECK(memory_stats().live_bytes == before);
 }
 
+TEST_CASE("a saved input that a write then points at a later node makes no cycle") {
+  const int64_t before = memory_stats().live_bytes;
+  {
+    const Tensor y = variable({100}) * 1;
+    y.add_(y.sin());
+  }
+  CHECK(memory_stats().live_bytes == before);
+}
+
+TEST_CASE("the newest node runs first, and frees what it saved before the next runs") {
+  const Tensor x = variable({1000});
+  std::string order;
+  std::vector<int64_t> live;
+  const auto branch = [&](char name) {
+    const Tensor start = x * 1;
+    start.register_hook([&, name](const Tensor& /*grad*/) {
+      order += name;
+      live.push_back(memory_stats().live_bytes);
+    });
+    return start.exp().sin().sin().sum();
+  };
+  const Tensor older = branch('a');
+  const Tensor newer = branch('b');
+  const int64_t before = memory_stats().live_bytes;
+  autograd::backward({newer, older});
+  REQUIRE(order == "ba");
+  // Two activations have gone from each branch in turn, and one gradient has come.
+  CHECK(before - live[0] > x.nbytes() / 2);
+  CHECK(live[0] - live[1] > x.nbytes() / 2);
+}
+
+TEST_CASE("a first gradient is adopted if it can be, and later ones are added in place") {
+  const Tensor x = variable({3, 4});
+  const void* arrived = nullptr;
+  x.register_hook([&](const Tensor& grad) { arrived = grad.data_ptr(); });
+  x.exp().sum().backward();
+  const void* adopted = arrived;
+  CHECK(x.grad().data_ptr() == adopted);
+  x.exp().sum().backward();
+  CHECK(x.grad().data_ptr() == adopted);
+
+  // The gradient of a sum is one value, expanded.
+  x.mutable_grad().reset();
+  x.sum().backward();
+  CHECK(x.grad().is_contiguous());
+}
+
+TEST_CASE("tensors from one file count their writes apart") {
+  const TempFolder folder;
+  save({{"a", ones({2})}, {"b", ones({2})}}, folder / "pair");
+  const StateDict pair = load(folder / "pair");
+  const Tensor loss = pair["a"].requires_grad_().square().sum();
+  pair["b"].zero_();
+  loss.backward();
+  CHECK_VALUES(pair["a"].grad(), {2, 2});
+}
+
 TEST_CASE("a chain of a million nodes runs and is freed") {
   const Tensor x = variable_of(1.0);
   Tensor y = x;

@@ -41,6 +41,29 @@ struct Triple : autograd::Function<Triple> {
   }
 };
 
+// A Function whose forward and backward each test supplies.
+struct Scripted : autograd::Function<Scripted> {
+  using Step = std::function<variable_list(AutogradContext*, const variable_list&)>;
+
+  static variable_list forward(AutogradContext* context, const Step& ahead, const Step& back,
+                               const std::optional<Tensor>& /*absent*/, TensorList inputs) {
+    context->saved_data["back"] = back;
+    return ahead(context, inputs.vec());
+  }
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    variable_list results = context->saved_data["back"].to<Step>()(context, grads);
+    results.insert(results.begin(), 3, Tensor());
+    return results;
+  }
+  static variable_list run(const variable_list& inputs, const Step& ahead, const Step& back) {
+    return apply(ahead, back, std::optional(Tensor()), TensorList(inputs));
+  }
+};
+
+variable_list cloned(AutogradContext* /*context*/, const variable_list& tensors) {
+  return {tensors[0].clone()};
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("autograd");
@@ -79,6 +102,84 @@ TEST_CASE("a Function may write to an input, also through a view, if it says so"
   CHECK_VALUES(autograd::grad({y.sum()}, {x})[0], {1, 3});
   CHECK_ERROR(Triple::apply(x * 1, false, 3), "Triple:", "without mark_dirty");
   CHECK_ERROR(Triple::apply(x * 1, true, 1).sum().backward(), "Triple:", "1 gradients", "3 arguments");
+}
+
+TEST_CASE("a Function gets zeros for unused outputs, unless it declines them or the output is undefined") {
+  for (const bool materialise : {true, false}) {
+    variable_list seen;
+    const variable_list outputs = Scripted::run(
+        {variable({2})},
+        [=](AutogradContext* context, const variable_list& x) {
+          variable_list results = {x[0] * 1, x[0].sum(), Tensor(), x[0] * 2, x[0].argmax()};
+          context->set_materialize_grads(materialise);
+          context->mark_non_differentiable({results[3]});
+          return results;
+        },
+        [&](AutogradContext* /*context*/, const variable_list& grads) {
+          return variable_list{(seen = grads)[0]};
+        });
+    CHECK(!outputs[3].requires_grad());
+    CHECK(!outputs[4].requires_grad());
+    outputs[0].sum().backward();
+    CHECK(!seen[2].defined());
+    for (const int unused : {1, 3, 4}) CHECK(seen[unused].defined() == materialise);
+    if (materialise) CHECK_VALUES(seen[3], {0, 0});
+  }
+}
+
+TEST_CASE("a Function's backward runs even if no gradient reaches it") {
+  const Tensor x = variable({2});
+  const auto penalise = [](AutogradContext* /*context*/, const variable_list& grads) {
+    return variable_list{grads[0] + 5};
+  };
+  const auto block = [](const auto&...) { return variable_list(1); };
+  Scripted::run(Scripted::run({x}, cloned, penalise), cloned, block)[0].sum().backward();
+  CHECK_VALUES(x.grad(), {5, 5});
+}
+
+TEST_CASE("needs_input_grad counts the tensors of a list but no absent one, and follows the pass") {
+  const variable_list inputs = {variable({}), ones({}), variable({})};
+  std::string needs;
+  const auto note = [&](AutogradContext* context, const variable_list& tensors) {
+    for (size_t i = 0; i < 3; ++i) needs += context->needs_input_grad(i) ? 'y' : 'n';
+    return variable_list{tensors[0] * 1, Tensor(), tensors[0] * 2};
+  };
+  CHECK_VALUES(autograd::grad({Scripted::run(inputs, note, note)[0]}, {inputs[2]})[0], 2);
+  CHECK(needs == "ynynny");
+}
+
+TEST_CASE("mark_dirty counts a write through a raw pointer") {
+  const Tensor y = variable({}).exp();
+  const auto overwrite = [](AutogradContext* context, const variable_list& x) {
+    *x[0].data_ptr<double>() = 0;
+    context->mark_dirty(x);
+    return x;
+  };
+  CHECK_ERROR(Scripted::run({y}, overwrite, cloned)[0].backward(), "exp:", "changed in place");
+}
+
+TEST_CASE("results of a Function that share memory can each be written to") {
+  const Tensor x = variable_of(3.0);
+  const variable_list twins = Scripted::run(
+      {x}, [](AutogradContext* /*context*/, const variable_list& in) { return variable_list(2, in[0] * 1); },
+      [](AutogradContext* /*context*/, const variable_list& grads) {
+        return variable_list{grads[0] + grads[1]};
+      });
+  const Tensor loss = twins[0].mul_(10) + twins[1];
+  loss.backward();
+  CHECK_VALUES(stack({loss, x.grad()}), {33, 11});
+}
+
+TEST_CASE("a Function's backward may run a backward pass of its own") {
+  const Tensor x = variable_of(3.0);
+  const auto by_autograd = [&](AutogradContext* /*context*/, const variable_list& grads) {
+    const AutoGradMode recording(true);
+    const Tensor again = x.detach().requires_grad_();
+    again.square().backward(grads[0]);
+    return variable_list{again.grad()};
+  };
+  (Scripted::run({x}, cloned, by_autograd)[0] * 2).backward();
+  CHECK_VALUES(x.grad(), 12);
 }
 
 TEST_CASE("a Value owns what it holds, and says when it is something else") {

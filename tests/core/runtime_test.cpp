@@ -105,6 +105,30 @@ TEST_CASE("loops may nest, and run from several threads at once") {
   CHECK(total == 20'000);
 }
 
+TEST_CASE("set_flush_denormal reaches every thread of a kernel, and no other code") {
+  const auto halves_to_zero = [] {
+    const volatile float smallest_normal = 0x1p-126F;
+    return smallest_normal / 2 == 0;
+  };
+  for (const int threads : {1, 3}) {
+    const ThreadCount count(threads);
+    for (const bool on : {true, false}) {
+      REQUIRE(set_flush_denormal(on));
+      std::atomic<int> begun = 0;
+      std::atomic<int> flushing = 0;
+      parallel_for(0, threads, 1, [&](int64_t /*begin*/, int64_t /*end*/) {
+        for (++begun; begun < threads;) std::this_thread::yield();
+        flushing += halves_to_zero();
+      });
+      CHECK(flushing == (on ? threads : 0));
+      for (const int64_t size : {3, 300'000})
+        CHECK_SAME(full({size}, 0x1p-126) * 0.5, full({size}, on ? 0 : 0x1p-127));
+      CHECK_ERROR(parallel_for(0, 9, 1, [](int64_t, int64_t) { TENON_FAIL("stop"); }), "stop");
+      CHECK(!halves_to_zero());
+    }
+  }
+}
+
 TEST_CASE("a forked child computes without its parent's workers") {
   const ThreadCount count(3);
   const auto sum = [] { return ones({200'000}).sum().item<double>(); };

@@ -8,6 +8,9 @@ using tenon::Tensor;
 
 namespace {
 
+// Made before anything in the library, and so destroyed last of all, with its graph and its memory.
+Tensor survivor;
+
 // The length of (a, b). It is declared before main, and so before anything has touched the library.
 const tenon::Op<Tensor(const Tensor&, const Tensor&)> hypot_op({
     .name = "outside::hypot",
@@ -45,7 +48,8 @@ int main() try {
   const auto options = tenon::dtype(tenon::kFloat64).requires_grad(true);
   const Tensor a = tenon::tensor({3.0, 5.0}, options);
   const Tensor b = tenon::tensor({4.0, 12.0}, options);
-  hypot_op(a, b).sum().backward();
+  survivor = hypot_op(a, b);
+  survivor.sum().backward({}, /*retain_graph*/ true);
   TENON_CHECK(a.grad().allclose(tenon::tensor({3.0 / 5, 5.0 / 13}, tenon::kFloat64)), "wrong gradient: {}",
               a.grad());
 

@@ -43,6 +43,11 @@ TEST_CASE("optimizers refuse what could not train") {
   CHECK_ERROR(optim::SGD({w}, {.lr = -1}), "lr", "-1");
   CHECK_ERROR(optim::SGD({w}, {.nesterov = true}), "nesterov");
   CHECK_ERROR(optim::Adam({w}, {.betas = {0.9, 1}}), "betas");
+  CHECK_ERROR(optim::RMSprop({w}, {.alpha = -1}), "RMSprop:", "alpha");
+  CHECK_ERROR(optim::Adagrad({w}, {.lr_decay = -1}), "Adagrad:", "lr_decay");
+  CHECK_ERROR(optim::Adadelta({w}, {.rho = 2}), "Adadelta:", "rho");
+  CHECK_ERROR(optim::Muon({w}), "Muon:", "only matrices", "[2]");
+  CHECK_ERROR(optim::Muon({variable({2, 2})}, {.adjust_lr_fn = "none"}), "Muon:", "'none'");
   optim::SGD optimizer({w});
   w.mutable_grad() = ones({3}, kFloat64);
   CHECK_ERROR(optimizer.step(), "SGD:", "[2]", "[3]");
@@ -80,6 +85,27 @@ TEST_CASE("schedules") {
   CHECK_VALUES(rates_of(optim::WarmupCosineLR(optimizer, 2, 6, {.eta_min = 1})),
                {1, 2, 2, 1.8535534, 1.5, 1.1464466, 1, 1});
   CHECK_ERROR(optim::WarmupCosineLR(optimizer, 7, 6), "WarmupCosineLR:", "7");
+}
+
+TEST_CASE("a schedule that cannot step says why, and changes nothing") {
+  const std::vector<nn::Parameter> params = {nn::Parameter(ones({}))};
+  optim::Adagrad optimizer({{params, {.lr = 1}}, {{variable({})}, {.lr = 2}}});
+  CHECK_ERROR(optim::OneCycleLR(optimizer, 0.1, {.total_steps = 5}),
+              "OneCycleLR:", "Adagrad has no momentum");
+  CHECK_ERROR(optim::OneCycleLR(optimizer, 0.1, {.epochs = 5}), "OneCycleLR:", "steps_per_epoch");
+  CHECK_ERROR(optim::OneCycleLR(optimizer, {1, 2, 3}, {.total_steps = 5}), "max_lr has 3 values", "2 groups");
+  CHECK_ERROR(optim::ReduceLROnPlateau(optimizer, {.mode = "low"}), "ReduceLROnPlateau:", "'low'");
+  CHECK_ERROR(optim::CosineAnnealingLR(optimizer, 0), "CosineAnnealingLR:", "t_max");
+  optim::LambdaLR falling(optimizer,
+                          {[](int64_t step) { return 1 + step; }, [](int64_t step) { return 1 - 2 * step; }});
+  CHECK_ERROR(falling.step(), "LambdaLR:", "group 1", "-2");
+  CHECK(falling.get_last_lr() == std::vector<double>{1, 2});
+
+  optim::OneCycleLR cycle(optimizer, 1,
+                          {.total_steps = 5, .anneal_strategy = "linear", .cycle_momentum = false});
+  for (int step = 0; step < 5; ++step) cycle.step();
+  CHECK(optimizer.lr() == 0);
+  CHECK_ERROR(cycle.step(), "OneCycleLR:", "step 6 is past the 5");
 }
 
 TEST_CASE("a schedule follows its optimizer through moves, and notices when it is gone") {
@@ -134,6 +160,43 @@ TEST_CASE("clip_grad_norm_ scales down, never up") {
   CHECK_VALUES(nn::clip_grad_norm_({a, b, variable({})}, 10), 5);
   CHECK_VALUES(nn::clip_grad_norm_({a, b}, 1), 5);
   CHECK_VALUES(stack({a.grad(), b.grad()}), {0.6, 0.8});
+}
+
+TEST_CASE("clip_grad_value_ clamps each element") {
+  const Tensor a = variable({3});
+  (a * tensor({-5, 1, 3})).sum().backward();
+  nn::clip_grad_value_({a, variable({})}, 2);
+  CHECK_VALUES(a.grad(), {-2, 1, 2});
+  CHECK_ERROR(nn::clip_grad_value_(a, -1), "clip_grad_value_:", "-1");
+}
+
+TEST_CASE("a moving average blends parameters, and copies buffers unless told to blend them") {
+  const auto make = [](int64_t width) {
+    return nn::Sequential{nn::Conv2d(2, 3, 2), nn::BatchNorm2d(3), nn::Linear(2, width)};
+  };
+  nn::Sequential model = make(5);
+  for (const Dtype dtype : {kFloat32, kFloat64}) {
+    for (const bool use_buffers : {false, true}) {
+      nn::Sequential average = make(5);
+      average.to(dtype);
+      model(randn({4, 2, 3, 3}));
+      const StateDict before = average.state_dict().clone();
+      nn::update_moving_average(average, model, 0.9, {.use_buffers = use_buffers});
+      for (const auto& [name, source] : model.state_dict()) {
+        const bool blended =
+            source.is_floating_point() && (use_buffers || model.named_parameters().contains(name));
+        CHECK_CLOSE(average.state_dict()[name], blended ? 0.9 * before[name] + 0.1 * source : source, 3e-7);
+      }
+      nn::update_moving_average(average, model, 0);
+      for (const auto& [name, source] : model.state_dict()) CHECK_SAME(average.state_dict()[name], source);
+    }
+  }
+  nn::Sequential other = make(6);
+  const Tensor first = other.parameters()[0].clone();
+  CHECK_ERROR(nn::update_moving_average(other, model, 0.5), "update_moving_average:", "'2.weight'", "[6, 2]");
+  CHECK_ERROR(nn::update_moving_average(other, nn::ReLU(), 0.5), "only the average has '0.weight'");
+  CHECK_ERROR(nn::update_moving_average(other, model, 1.5), "decay", "1.5");
+  CHECK_SAME(other.parameters()[0], first);
 }
 
 TEST_SUITE_END();

@@ -50,6 +50,11 @@ TEST_CASE("an operator takes its kernel where it has one, and its reference else
 TEST_CASE("a faulty declaration is refused") {
   CHECK_ERROR(Unary({.name = "tenon::exp", .arguments = {"x"}, .shape = TensorSpec::like}),
               "already declared");
+  const Unary first(
+      {.name = "declared::taken", .arguments = {"x"}, .shape = TensorSpec::like, .reference = twice});
+  CHECK_ERROR(Unary({.name = "declared::taken", .arguments = {"x"}, .shape = TensorSpec::like}),
+              "'declared::taken'", "already declared");
+  CHECK_VALUES(first(ones({1})), {2});
   CHECK_ERROR(Unary({.name = "tenon::mine", .arguments = {"x"}, .shape = TensorSpec::like}), "built-in");
   CHECK_ERROR(Unary({.name = "bare", .arguments = {"x"}, .shape = TensorSpec::like}), "'bare'", "namespace");
   CHECK_ERROR(Unary({.name = "declared::unnamed", .shape = TensorSpec::like}),

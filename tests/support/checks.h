@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "comparison.h"
+
 namespace tenon::test {
 
-/// The elements in row-major order.
-std::vector<double> values_of(const Tensor& tensor);
-
-/// Empty if the shapes agree and each element is within `tolerance` times the larger of 1 and the largest
-/// expected magnitude; NaN and infinity must match exactly. It uses no operator but a copy.
-std::string difference(const Tensor& actual, const Tensor& expected, double tolerance);
+using detail::difference;
+using detail::in_reverse_order;
+using detail::values_of;
+using detail::with_gaps;
 
 /// Empty if `body` throws a tenon::Error whose message holds every one of `parts`.
 std::string missing_error(const std::function<void()>& body, const std::vector<std::string>& parts);
@@ -24,10 +24,6 @@ std::string missing_error(const std::function<void()>& body, const std::vector<s
 Tensor variable(IntArrayRef sizes);
 /// The same, with these values.
 Tensor variable_of(const detail::TensorData& values);
-
-/// The same values with a gap after every element, and with the dimensions in reverse order in memory.
-Tensor with_gaps(const Tensor& tensor);
-Tensor in_reverse_order(const Tensor& tensor);
 
 /// Runs `body` once on each SIMD target that this CPU offers.
 void on_each_simd_target(const std::function<void()>& body);

@@ -28,7 +28,8 @@ class AutogradContext {
   /// In backward. Throws if one has been written to since, or an earlier pass has freed them.
   variable_list get_saved_variables() const;
 
-  /// Whether that input needs a gradient. Only the tensors among the arguments are counted.
+  /// Whether that input needs a gradient. Only the tensors among the arguments are counted, those in lists
+  /// too.
   bool needs_input_grad(size_t input) const;
 
   /// The inputs that forward wrote to. It must return them.
@@ -62,12 +63,14 @@ class FunctionCall {
 
   template <class T>
   void add_argument(const T& argument) {
-    if constexpr (std::is_base_of_v<Tensor, T>) {
+    if constexpr (std::is_same_v<T, OptionalTensor>) {
+      argument.defined() ? add_tensor(argument) : is_tensor_.push_back(false);
+    } else if constexpr (std::is_base_of_v<Tensor, T>) {
       add_tensor(argument);
     } else if constexpr (requires { static_cast<const Tensor&>(*argument.begin()); }) {
       for (const Tensor& tensor : argument) add_tensor(tensor);
     } else if constexpr (requires { static_cast<const Tensor&>(argument.value()); }) {
-      argument ? add_tensor(*argument) : is_tensor_.push_back(false);
+      add_argument(argument ? OptionalTensor(*argument) : OptionalTensor());
     } else {
       is_tensor_.push_back(false);
     }
@@ -79,10 +82,11 @@ class FunctionCall {
 
  private:
   void add_tensor(const Tensor& tensor);
+  void check_for_nan(const autograd::variable_list& results) const;
   void check_writes(const autograd::variable_list& results) const;
-  Tensor own_handle(const Tensor& result) const;
+  Tensor own_handle(const Tensor& result, const autograd::variable_list& earlier) const;
   void save(const autograd::variable_list& results, const autograd::variable_list& outputs);
-  Backward make_backward() const;
+  Backward make_backward(const autograd::variable_list& results) const;
 
   BackwardFunction backward_;
   Ref<Node> node_;

@@ -19,7 +19,7 @@ template <class Signature>
 class Op;
 
 /// A typed handle to an operator. One declaration gives it dispatch, autograd, kMeta, profiling and a name
-/// to be called by; see docs/operators.md.
+/// to be called by; see docs/adding-operators.md.
 ///
 /// The result is a Tensor, a tuple or vector of them, or void. Autograd sees the arguments that are a Tensor,
 /// an OptionalTensor or a TensorList; any other argument is an opaque value, and must not hide a tensor that

@@ -8,10 +8,13 @@ namespace tenon {
 struct MemoryStats {
   int64_t live_bytes = 0;    ///< in use by tensors
   int64_t cached_bytes = 0;  ///< freed, and kept for reuse
-  int64_t peak_bytes = 0;    ///< the most that was ever live
+  int64_t peak_bytes = 0;    ///< the most that was live since the last reset
 };
 
 MemoryStats memory_stats();
+
+/// Lowers `peak_bytes` to what is live now.
+void reset_peak_memory_stats();
 
 /// Returns the cached memory to the system.
 void empty_cache();

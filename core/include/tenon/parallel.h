@@ -9,6 +9,10 @@ namespace tenon {
 void set_num_threads(int count);
 int get_num_threads();
 
+/// Makes CPU kernels, on every thread, treat denormal numbers as zero; many CPUs are slow on them. Code
+/// outside the kernels is not affected. Returns whether this kind of CPU can. Off by default.
+bool set_flush_denormal(bool on);
+
 namespace detail {
 
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);

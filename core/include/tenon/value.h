@@ -36,6 +36,8 @@ class Value {
   }
 
   bool has_value() const { return held_.has_value(); }
+  bool isNone() const { return !has_value(); }
+  bool isTensor() const { return get_if<Tensor>() != nullptr; }
 
   /// The held T, or null if it holds something else.
   template <class T>
@@ -52,7 +54,17 @@ class Value {
   std::vector<Tensor> toTensorVector() const { return get<std::vector<Tensor>>("a list of tensors"); }
   std::vector<int64_t> toIntVector() const { return get<std::vector<int64_t>>("a list of int64_t"); }
   const std::string& toStringRef() const { return get<std::string>("text"); }
+  std::vector<double> toDoubleVector() const { return get<std::vector<double>>("a list of double"); }
   Dtype toScalarType() const { return get<Dtype>("a dtype"); }
+  Device toDevice() const { return get<Device>("a device"); }
+  template <class T>
+  T to() const {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return toScalar().to<T>();
+    } else {
+      return get<T>("another type");
+    }
+  }
 
  private:
   template <class T>

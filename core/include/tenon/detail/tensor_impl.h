@@ -33,6 +33,15 @@ class Storage final : public RefCounted {
   /// Counts the writes through any tensor on this storage, so that autograd notices a stale saved value.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
+  void set_version(uint64_t version) { version_.store(version, std::memory_order_relaxed); }
+
+  /// Unlike an address, it is never used again. The storages that one thread makes are numbered in a row.
+  uint64_t serial() const { return serial_; }
+  /// The serial of this thread's next storage.
+  static uint64_t next_serial();
+
+  /// Trades memory and version with a storage of the same size and device. They must trade back.
+  void swap_contents(Storage& other);
 
  private:
   Device device_;
@@ -40,6 +49,7 @@ class Storage final : public RefCounted {
   int64_t size_bytes_;
   Backend* backend_;
   void* handle_ = nullptr;
+  uint64_t serial_;
   std::atomic<uint64_t> version_{0};
   std::function<void(void*)> deleter_;
 };

@@ -8,4 +8,7 @@ namespace tenon::nn {
 /// Returns the norm that they had. It stays on the device, so nothing waits for it.
 Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type = 2);
 
+/// Clamps each element of the gradients to [-clip_value, clip_value].
+void clip_grad_value_(TensorList parameters, double clip_value);
+
 }  // namespace tenon::nn

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tenon/state_dict.h"
@@ -34,11 +36,10 @@ class Optimizer {
   void load_state_dict(const StateDict& state);
 
  protected:
-  /// One option of a group: a number or a flag.
+  /// One option of a group.
   struct Setting {
     const char* name;
-    double* number = nullptr;
-    bool* flag = nullptr;
+    std::variant<double*, bool*, int64_t*, std::string*> value;
   };
 
   struct GroupView {
@@ -47,7 +48,7 @@ class Optimizer {
     std::vector<Setting> settings;
   };
 
-  /// What is kept for one parameter. `slots` follows the optimizer's slot names.
+  /// What is kept for one parameter. `slots` follows the optimizer's slot names; unused ones are undefined.
   struct ParamState {
     Tensor param;  // so that no other tensor can take its address
     int64_t step = 0;
@@ -73,20 +74,22 @@ class Optimizer {
   Optimizer& operator=(Optimizer&& other) noexcept;
 
   virtual GroupView view_group(size_t group) = 0;
-  /// Throws if a group's options are out of range.
+  /// Throws if a group's options are out of range, or do not suit its parameters.
   virtual void check_options(size_t group) const = 0;
   /// Throws unless the options are in range and the parameters are distinct leaves.
   void check_groups() const;
 
-  /// Counts a step for each parameter of the group that has a gradient, and gives each its first
-  /// `slot_count` slots, zero at first. With no slots, nothing is kept or counted.
-  std::vector<Batch> begin_step(size_t group, size_t slot_count);
+  /// Counts a step for each parameter of the group that has a gradient, and gives each the slots that are
+  /// `used`, filled with `initial` at first. With none used, nothing is kept or counted.
+  std::vector<Batch> begin_step(size_t group, std::initializer_list<bool> used, double initial = 0);
 
  private:
   friend class LRScheduler;
   using States = std::map<const void*, ParamState>;
 
   GroupView group_at(size_t group) const;
+  /// The momentum, or Adam's first beta. Null if there is neither.
+  double* momentum_of(size_t group);
   void check_gradients() const;
   States read_states(StateDict& unread) const;
 
@@ -97,10 +100,18 @@ class Optimizer {
   std::shared_ptr<Optimizer*> whereabouts_ = std::make_shared<Optimizer*>(this);
 };
 
+/// The tensors to optimize, from a list in braces or a std::vector of Tensor or of nn::Parameter.
+struct Params : std::vector<Tensor> {
+  Params() = default;
+  Params(std::initializer_list<Tensor> params) : vector(params) {}
+  template <std::derived_from<Tensor> T>
+  Params(const std::vector<T>& params) : vector(params.begin(), params.end()) {}
+};
+
 /// Parameters with options of their own.
 template <class Options>
 struct ParamGroup {
-  std::vector<Tensor> params = {};
+  Params params = {};
   Options options = {};
 };
 

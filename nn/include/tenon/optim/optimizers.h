@@ -1,6 +1,8 @@
-// The built-in optimizers, with PyTorch's options and arithmetic. A step is one pass over each parameter.
+// The built-in optimizers, with PyTorch's options and arithmetic. But for Muon's, a step is one pass
+// over each parameter.
 #pragma once
 
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -36,20 +38,63 @@ struct AdamWOptions {
   bool maximize = false;
 };
 
+struct RMSpropOptions {
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+  bool maximize = false;
+};
+
+struct AdagradOptions {
+  double lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+  bool maximize = false;
+};
+
+struct AdadeltaOptions {
+  double lr = 1;
+  double rho = 0.9;
+  double eps = 1e-6;
+  double weight_decay = 0;
+  bool maximize = false;
+};
+
+struct MuonOptions {
+  double lr = 1e-3;
+  double weight_decay = 0.1;
+  double momentum = 0.95;
+  bool nesterov = true;
+  std::tuple<double, double, double> ns_coefficients = {3.4445, -4.7750, 2.0315};
+  double eps = 1e-7;
+  int64_t ns_steps = 5;
+  /// Or "match_rms_adamw", which suits a rate that was tuned for AdamW.
+  std::string adjust_lr_fn = "original";
+};
+
 extern template class OptimizerWith<SGDOptions>;
 extern template class OptimizerWith<AdamOptions>;
 extern template class OptimizerWith<AdamWOptions>;
+extern template class OptimizerWith<RMSpropOptions>;
+extern template class OptimizerWith<AdagradOptions>;
+extern template class OptimizerWith<AdadeltaOptions>;
+extern template class OptimizerWith<MuonOptions>;
 
 class SGD : public OptimizerWith<SGDOptions> {
  public:
-  explicit SGD(std::vector<Tensor> params, const SGDOptions& options = {});
+  explicit SGD(Params params, const SGDOptions& options = {});
   explicit SGD(std::vector<Group> groups);
   void step() override;
 };
 
 class Adam : public OptimizerWith<AdamOptions> {
  public:
-  explicit Adam(std::vector<Tensor> params, const AdamOptions& options = {});
+  explicit Adam(Params params, const AdamOptions& options = {});
   explicit Adam(std::vector<Group> groups);
   void step() override;
 };
@@ -57,8 +102,37 @@ class Adam : public OptimizerWith<AdamOptions> {
 /// Adam that decays the weights themselves, not through the gradient.
 class AdamW : public OptimizerWith<AdamWOptions> {
  public:
-  explicit AdamW(std::vector<Tensor> params, const AdamWOptions& options = {});
+  explicit AdamW(Params params, const AdamWOptions& options = {});
   explicit AdamW(std::vector<Group> groups);
+  void step() override;
+};
+
+class RMSprop : public OptimizerWith<RMSpropOptions> {
+ public:
+  explicit RMSprop(Params params, const RMSpropOptions& options = {});
+  explicit RMSprop(std::vector<Group> groups);
+  void step() override;
+};
+
+class Adagrad : public OptimizerWith<AdagradOptions> {
+ public:
+  explicit Adagrad(Params params, const AdagradOptions& options = {});
+  explicit Adagrad(std::vector<Group> groups);
+  void step() override;
+};
+
+class Adadelta : public OptimizerWith<AdadeltaOptions> {
+ public:
+  explicit Adadelta(Params params, const AdadeltaOptions& options = {});
+  explicit Adadelta(std::vector<Group> groups);
+  void step() override;
+};
+
+/// Orthogonalises each update. It takes matrices alone; give the other parameters to another optimizer.
+class Muon : public OptimizerWith<MuonOptions> {
+ public:
+  explicit Muon(Params params, const MuonOptions& options = {});
+  explicit Muon(std::vector<Group> groups);
   void step() override;
 };
 

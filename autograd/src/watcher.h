@@ -1,0 +1,52 @@
+#pragma once
+
+#include "graph.h"
+
+namespace tenon::detail {
+
+class Watcher;
+
+/// The newest of this thread's watchers, or null. Without one, a call pays for this test alone.
+extern constinit thread_local Watcher* innermost_watcher;
+
+/// Sees the operators that this thread calls during its lifetime. Watchers nest.
+class Watcher {
+ public:
+  Watcher() : outer_(std::exchange(innermost_watcher, this)) {}
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+  virtual ~Watcher() { innermost_watcher = outer_; }
+
+  Watcher* outer() const { return outer_; }
+
+  // Every watcher hears of these.
+  virtual void before_read(const Tensor& /*tensor*/) {}
+  virtual void before_write(const Tensor& /*tensor*/) {}
+  virtual void before_recorded_write(const Tensor& /*tensor*/) {}
+
+  /// Only the innermost hears of a finished node. It may pack the node's saved tensors, and passes it on.
+  virtual void recorded(const Ref<Node>& node) = 0;
+
+ private:
+  Watcher* outer_;
+};
+
+/// Hides the thread's watchers for a scope, except `visible` and those outside it.
+class HideWatchers {
+ public:
+  explicit HideWatchers(Watcher* visible = nullptr) : hidden_(std::exchange(innermost_watcher, visible)) {}
+  HideWatchers(const HideWatchers&) = delete;
+  HideWatchers& operator=(const HideWatchers&) = delete;
+  ~HideWatchers() { innermost_watcher = hidden_; }
+
+ private:
+  Watcher* hidden_;
+};
+
+inline void announce(const Ref<Node>& node) {
+  if (innermost_watcher) [[unlikely]] {
+    innermost_watcher->recorded(node);
+  }
+}
+
+}  // namespace tenon::detail

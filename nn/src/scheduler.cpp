@@ -1,0 +1,104 @@
+#include "tenon/optim/scheduler.h"
+
+#include "saved_state.h"
+#include "tenon/factories.h"
+
+namespace tenon::optim {
+
+namespace {
+
+std::vector<double> take_rates(StateDict& unread, const std::string& key, size_t groups) {
+  const Tensor saved = detail::take_tensor(unread, key, static_cast<int64_t>(groups));
+  std::vector<double> rates(groups);
+  from_blob(rates.data(), saved.sizes(), kFloat64).copy_(saved.detach());
+  for (const double rate : rates) TENON_CHECK(rate >= 0, "'{}' holds the rate {}", key, rate);
+  return rates;
+}
+
+}  // namespace
+
+LRScheduler::LRScheduler(std::string name, Optimizer& optimizer)
+    : name_(std::move(name)), optimizer_(optimizer.whereabouts_) {}
+
+Optimizer& LRScheduler::optimizer() const {
+  TENON_CHECK(optimizer_ && *optimizer_, "{}: its optimizer no longer exists", name_);
+  return **optimizer_;
+}
+
+// A group that no step has seen yet starts from the rate that it came with.
+std::vector<double> LRScheduler::base_lrs() const {
+  std::vector<double> rates = base_lrs_;
+  while (rates.size() < optimizer().group_count()) rates.push_back(optimizer().lr(rates.size()));
+  return rates;
+}
+
+void LRScheduler::start() {
+  last_epoch_ = -1;
+  step();
+}
+
+double LRScheduler::lr_at(int64_t /*epoch*/, double /*base_lr*/, double current_lr) const {
+  return current_lr;
+}
+
+double LRScheduler::group_lr_at(size_t /*group*/, int64_t epoch, double base_lr, double current_lr) const {
+  return lr_at(epoch, base_lr, current_lr);
+}
+
+std::optional<double> LRScheduler::momentum_at(size_t /*group*/, int64_t /*epoch*/) const {
+  return std::nullopt;
+}
+
+void LRScheduler::move_to(int64_t epoch, const std::vector<double>& rates) {
+  std::vector<std::pair<double*, double>> momenta;
+  for (size_t group = 0; group < rates.size(); ++group) {
+    TENON_CHECK(rates[group] >= 0, "group {} would get the rate {} at step {}", group, rates[group], epoch);
+    if (const std::optional<double> momentum = momentum_at(group, epoch)) {
+      momenta.emplace_back(optimizer().momentum_of(group), *momentum);
+      TENON_CHECK(momenta.back().first, "{} has no momentum to cycle; set cycle_momentum = false",
+                  optimizer().name_);
+    }
+  }
+  for (size_t group = 0; group < rates.size(); ++group) optimizer().set_lr(group, rates[group]);
+  for (const auto& [option, momentum] : momenta) *option = momentum;
+  last_epoch_ = epoch;
+}
+
+void LRScheduler::step() try {
+  base_lrs_ = base_lrs();
+  std::vector<double> rates = get_last_lr();
+  for (size_t group = 0; group < rates.size(); ++group) {
+    rates[group] = group_lr_at(group, last_epoch_ + 1, base_lrs_[group], rates[group]);
+  }
+  move_to(last_epoch_ + 1, rates);
+} catch (...) {
+  detail::rethrow_in(name_);
+}
+
+std::vector<double> LRScheduler::get_last_lr() const {
+  std::vector<double> rates(optimizer().group_count());
+  for (size_t group = 0; group < rates.size(); ++group) rates[group] = optimizer().lr(group);
+  return rates;
+}
+
+// The name in the key keeps one kind of schedule from loading another's state.
+StateDict LRScheduler::state_dict() const {
+  return {{name_ + ".last_epoch", tensor(last_epoch_)},
+          {"base_lrs", tensor(base_lrs(), kFloat64)},
+          {"last_lrs", tensor(get_last_lr(), kFloat64)}};
+}
+
+void LRScheduler::load_state_dict(const StateDict& state) try {
+  StateDict unread = state;
+  const auto epoch = detail::take_number<int64_t>(unread, name_ + ".last_epoch");
+  TENON_CHECK(epoch >= 0, "the saved position {} is negative", epoch);
+  std::vector<double> starting = take_rates(unread, "base_lrs", optimizer().group_count());
+  const std::vector<double> current = take_rates(unread, "last_lrs", starting.size());
+  detail::check_all_read(unread);
+  move_to(epoch, current);
+  base_lrs_ = std::move(starting);
+} catch (...) {
+  detail::rethrow_in(name_ + "::load_state_dict");
+}
+
+}  // namespace tenon::optim
