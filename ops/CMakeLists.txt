@@ -1,15 +1,19 @@
 tenon_add_layer(ops ON autograd
   PRECOMPILE <algorithm> <cmath> src/builtins.h
   SOURCES
+    src/activations.cpp
     src/arithmetic.cpp
     src/as_strided.cpp
     src/average_pool.cpp
     src/batch_norm.cpp
     src/check_op.cpp
+    src/clamp.cpp
+    src/combinations.cpp
     src/comparison.cpp
     src/conversions.cpp
     src/convolution.cpp
     src/copies.cpp
+    src/einsum.cpp
     src/elementwise_losses.cpp
     src/embedding.cpp
     src/factories.cpp
@@ -17,17 +21,26 @@ tenon_add_layer(ops ON autograd
     src/gather.cpp
     src/gradcheck.cpp
     src/indexing.cpp
+    src/integer_arithmetic.cpp
     src/interpolate.cpp
     src/layer_norm.cpp
     src/losses.cpp
     src/max_pool.cpp
+    src/neighbours.cpp
     src/optimizer_steps.cpp
     src/order.cpp
     src/pad.cpp
     src/products.cpp
+    src/quantiles.cpp
     src/random.cpp
+    src/rearrange.cpp
     src/reductions.cpp
+    src/relabel.cpp
     src/rules.cpp
+    src/sampling.cpp
+    src/scans.cpp
+    src/scatter_reduce.cpp
+    src/search.cpp
     src/selection.cpp
     src/softmax.cpp
     src/statistics.cpp
@@ -38,6 +51,7 @@ tenon_add_layer(ops ON autograd
     cpu/blas_gemm.cpp
     cpu/convolution_kernels.cpp
     cpu/correlate.cpp
+    cpu/dilated_select_kernel.cpp
     cpu/embedding_kernels.cpp
     cpu/formula_loops.cpp
     cpu/gather_kernels.cpp
@@ -46,16 +60,19 @@ tenon_add_layer(ops ON autograd
     cpu/kernel_support.cpp
     cpu/layer_norm_kernels.cpp
     cpu/loss_kernels.cpp
+    cpu/nearest_kernel.cpp
     cpu/optimizer_kernels.cpp
     cpu/order_kernels.cpp
     cpu/pointwise_kernels.cpp
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp
     cpu/reduction_kernels.cpp
+    cpu/scan_kernels.cpp
     cpu/simd.cpp
     cpu/softmax_kernels.cpp
     cpu/tile.cpp
     cpu/tiled_gemm.cpp
+    cpu/variance_kernels.cpp
     cpu/weight_grad.cpp
 )
 # A file of SIMD kernels includes itself by name, once for each target.

@@ -19,9 +19,11 @@ add_executable(tenon_tests
   ops/kernel_test.cpp
   ops/layer_samples.cpp
   ops/layers_test.cpp
+  ops/neighbours_test.cpp
   ops/registry_walk_test.cpp
   ops/samples.cpp
   ops/semantics_test.cpp
+  ops/tensor_ops_test.cpp
   nn/data_test.cpp
   nn/init_test.cpp
   nn/module_test.cpp

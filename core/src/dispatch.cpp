@@ -150,8 +150,12 @@ void Dispatch::check_writable_in_place() const {
 
 void Dispatch::run_in_place() const {
   const Tensor& target = *call_.inputs[0].tensor;
-  bool direct = kernel_ && op_.traits.pointwise && specs_[0].dtype == target.dtype();
-  for (const Call::Input& input : call_.inputs) direct = direct && !overlaps_partly(target, *input.tensor);
+  bool direct = kernel_ && (op_.traits.pointwise || op_.traits.updates) && specs_[0].dtype == target.dtype();
+  for (size_t i = 1; direct && i < call_.inputs.size(); ++i) {
+    const Tensor& input = *call_.inputs[i].tensor;
+    direct = op_.traits.pointwise ? !overlaps_partly(target, input)
+                                  : !input.defined() || !ranges_intersect(target, input);
+  }
   Outputs outputs;
   if (direct) {
     outputs.push_back(target);

@@ -14,42 +14,52 @@ namespace {
 
 #include "formulas.inc"
 
-template <class Formula>
-HWY_NOINLINE void whole_packs(float* out, const float* a, const float* b, const float* c, int64_t count) {
+using Inputs = std::array<const float*, 3>;
+
+// The arguments are taken by value, so that the compiler knows that no store changes them.
+template <class Formula, size_t... kInputs, size_t... kParameters>
+HWY_INLINE void whole_packs(float* out, Inputs in, [[maybe_unused]] FormulaParameters parameters,
+                            int64_t count, std::index_sequence<kInputs...> /*inputs*/,
+                            std::index_sequence<kParameters...> /*parameters*/) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    if constexpr (requires(Pack x) { Formula::forward(x); }) {
-      store(out + i, Formula::forward(load(a + i)));
-    } else if constexpr (requires(Pack x) { Formula::forward(x, x); }) {
-      store(out + i, Formula::forward(load(a + i), load(b + i)));
-    } else {
-      store(out + i, Formula::forward(load(a + i), load(b + i), load(c + i)));
-    }
+    store(out + i, Formula::forward(load(in[kInputs] + i)..., Pack(parameters[kParameters])...));
   }
 }
 
+template <class Formula>
+[[gnu::flatten]] HWY_NOINLINE void pack_loop(float* out, const Inputs& in,
+                                             const FormulaParameters& parameters, int64_t count) {
+  whole_packs<Formula>(out, in, parameters, count, std::make_index_sequence<Formula::kTraits.inputs>(),
+                       std::make_index_sequence<Formula::kTraits.parameters>());
+}
+
 // The tail goes through the same loop, padded, so each formula is compiled once for each target.
-HWY_NOINLINE void run_padded(decltype(whole_packs<Neg>)* loop, float* out, const void* const* inputs,
-                             int64_t count) {
-  const float* in[3];
+HWY_NOINLINE void run_padded(decltype(pack_loop<Neg>)* loop, float* out, const void* const* inputs,
+                             const FormulaParameters& parameters, int64_t count) {
+  Inputs in;
   for (int i = 0; i < 3; ++i) in[i] = static_cast<const float*>(inputs[i]);
   const int64_t whole = count / kLanes * kLanes;
-  if (whole > 0) loop(out, in[0], in[1], in[2], whole);
+  if (whole > 0) loop(out, in, parameters, whole);
   if (whole == count) return;
   const PartialPack tail{whole, count - whole};
   float padded[3][kLanes];
   for (int i = 0; i < 3 && in[i] != nullptr; ++i) store(padded[i], tail.load(in[i]));
-  loop(padded[0], padded[0], padded[1], padded[2], kLanes);
+  loop(padded[0], {padded[0], padded[1], padded[2]}, parameters, kLanes);
   tail.store(out, load(padded[0]));
 }
 
 template <class Formula>
-void simd_loop(void* out, const void* const* inputs, int64_t count) {
-  run_padded(whole_packs<Formula>, static_cast<float*>(out), inputs, count);
+void simd_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
+  run_padded(pack_loop<Formula>, static_cast<float*>(out), inputs, parameters, count);
 }
 
 template <class Formula>
 constexpr FormulaLoop make() {
-  return simd_loop<Formula>;
+  if constexpr (Formula::kTraits.domain == Domain::IntegersAndBools) {
+    return nullptr;
+  } else {
+    return simd_loop<Formula>;
+  }
 }
 
 }  // namespace
@@ -71,33 +81,30 @@ HWY_EXPORT(float_loop);
 using namespace formula;
 
 template <class Formula, class T>
-void plain_loop(void* out, const void* const* inputs, int64_t count) {
-  const T* a = static_cast<const T*>(inputs[0]);
-  const T* b = static_cast<const T*>(inputs[1]);
-  const T* c = static_cast<const T*>(inputs[2]);
-  for (int64_t i = 0; i < count; ++i) {
-    if constexpr (requires(T x) { Formula::forward(x); }) {
-      static_cast<T*>(out)[i] = Formula::forward(a[i]);
-    } else if constexpr (requires(T x) { Formula::forward(x, x); }) {
-      static_cast<T*>(out)[i] = Formula::forward(a[i], b[i]);
-    } else {
-      static_cast<T*>(out)[i] = Formula::forward(a[i], b[i], c[i]);
+void plain_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
+  [&]<size_t... kInputs, size_t... kParameters>(std::index_sequence<kInputs...>,
+                                                std::index_sequence<kParameters...>) {
+    for (int64_t i = 0; i < count; ++i) {
+      static_cast<T*>(out)[i] = Formula::forward(static_cast<const T*>(inputs[kInputs])[i]...,
+                                                 static_cast<T>(parameters[kParameters])...);
     }
-  }
+  }(std::make_index_sequence<Formula::kTraits.inputs>(),
+    std::make_index_sequence<Formula::kTraits.parameters>());
 }
 
 struct PlainLoops {
-  FormulaLoop float64;
-  FormulaLoop int64;
+  FormulaLoop float64 = nullptr;
+  FormulaLoop int64 = nullptr;
 };
 
 template <class Formula>
 constexpr PlainLoops make() {
-  if constexpr (Formula::kTraits.domain == Domain::Reals) {
-    return {plain_loop<Formula, double>, nullptr};
-  } else {
-    return {plain_loop<Formula, double>, plain_loop<Formula, int64_t>};
-  }
+  constexpr Domain kDomain = Formula::kTraits.domain;
+  PlainLoops loops;
+  if constexpr (kDomain != Domain::IntegersAndBools) loops.float64 = plain_loop<Formula, double>;
+  if constexpr (kDomain != Domain::Floats && kDomain != Domain::Reals)
+    loops.int64 = plain_loop<Formula, int64_t>;
+  return loops;
 }
 
 }  // namespace

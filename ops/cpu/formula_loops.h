@@ -9,7 +9,8 @@ namespace tenon::cpu {
 
 /// Applies a formula to `count` contiguous elements. `inputs` holds three pointers, null where the formula
 /// takes fewer. `out` may be one of them.
-using FormulaLoop = void (*)(void* out, const void* const* inputs, int64_t count);
+using FormulaLoop = void (*)(void* out, const void* const* inputs, const FormulaParameters& parameters,
+                             int64_t count);
 
 /// The loop for float32 (with SIMD), float64 or int64. No other dtype has loops: the driver converts.
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype);

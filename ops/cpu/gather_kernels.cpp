@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 
 #include "kernel_support.h"
@@ -79,7 +80,7 @@ template <size_t kBytes>
 void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
-  detail::copy_elements(out, self);
+  if (!out.is_same(self)) detail::copy_elements(out, self);
   for_each_index<Element>(src, out, dim, checked_indices(index, self, dim),
                           [](Element from, Element& to) { to = from; });
 }
@@ -90,15 +91,33 @@ void add_moving_kernels(DtypeSet dtypes) {
   op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
+// Calls `update(value, total)` for each value of `src` and the element of the result that it meets.
+template <class Update>
+void update_widened(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
+                    const Tensor& src, const Update& update) {
+  const Tensor indices = checked_indices(index, self, dim);
+  const Dtype dtype = detail::widened(out.dtype());
+  const Tensor totals = out.dtype() == dtype ? out : detail::allocate(out.sizes(), dtype);
+  if (!totals.is_same(self)) detail::copy_elements(totals, self);
+  detail::visit_widened(dtype,
+                        [&]<class T>() { for_each_index<T>(src.to(dtype), totals, dim, indices, update); });
+  if (!totals.is_same(out)) detail::copy_elements(out, totals);
+}
+
 void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
                         const Tensor& src) {
-  dim = detail::wrap_dim(dim, self.dim());
-  const Tensor indices = checked_indices(index, self, dim);
-  detail::visit_widened(out.dtype(), [&]<class T>() {
-    write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& sums) {
-      detail::copy_elements(sums, self);
-      for_each_index<T>(src.to(dtype_of<T>), sums, dim, indices, [](T addend, T& sum) { sum += addend; });
-    });
+  update_widened(out, self, detail::wrap_dim(dim, self.dim()), index, src,
+                 [](auto addend, auto& sum) { sum += addend; });
+}
+
+// `kSign` is 1 for the maximum and -1 for the minimum. NaN beats every number.
+template <int kSign>
+void scatter_extreme_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
+                            const Tensor& src, bool include_self) {
+  // Any of the values that meet will do to start from.
+  const Tensor start = include_self ? self : self.scatter(dim, index, src);
+  update_widened(out, start, detail::wrap_dim(dim, self.dim()), index, src, [](auto value, auto& best) {
+    if ((kSign > 0 ? value > best : value < best) || std::isnan(value)) best = value;
   });
 }
 
@@ -107,19 +126,25 @@ void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Ten
   const Tensor indices = checked_indices(index, self, dim).contiguous();
   if (out.numel() == 0) return;
   if (self.dim() == 0) return detail::copy_elements(out, self);
-  const Tensor slice = self.select(dim, 0);
-  if (dim != 0 || !slice.is_contiguous()) {
+  // Whole slices are copied where they lie in one piece and are worth a call.
+  const int64_t slice = out.stride(dim);
+  if (slice < 4 || !(dim == 0 ? self.select(0, 0) : self).is_contiguous()) {
     DimVector strides(out.dim(), 0);
     strides[dim] = 1;
     out = self.gather(dim, detail::alias(indices, out.sizes(), strides, indices.storage_offset()));
     return;
   }
-  const int64_t slice_bytes = slice.nbytes();
-  const int64_t step_bytes = self.stride(0) * self.element_size();
-  parallel_for(0, indices.numel(), kTaskElements / slice.numel(), [&](int64_t begin, int64_t end) {
+  const int64_t width = self.element_size();
+  const int64_t count = indices.numel();
+  const int64_t step = dim == 0 ? self.stride(0) : slice;
+  const int64_t plane = self.size(dim) * slice;
+  char* to = elements<char>(out);
+  const char* from = elements<char>(self);
+  const int64_t* picks = elements<int64_t>(indices);
+  parallel_for(0, out.numel() / slice, kTaskElements / slice, [=](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      std::memcpy(elements<char>(out) + i * slice_bytes,
-                  elements<char>(self) + elements<int64_t>(indices)[i] * step_bytes, slice_bytes);
+      std::memcpy(to + i * slice * width, from + (i / count * plane + picks[i % count] * step) * width,
+                  slice * width);
     }
   });
 }
@@ -132,6 +157,8 @@ void add_gather_kernels() {
   add_moving_kernels<4>({kInt32, kFloat32});
   add_moving_kernels<8>({kInt64, kFloat64});
   op::scatter_add.add_kernel(kCPU, kAllDtypes, scatter_add_kernel);
+  op::scatter_max.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<1>);
+  op::scatter_min.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<-1>);
   op::index_select.add_kernel(kCPU, kAllDtypes, index_select_kernel);
 }
 

@@ -66,10 +66,35 @@ void nonzero_kernel(Tensor& out, const Tensor& self) {
   });
 }
 
+void searchsorted_kernel(Tensor& out, const Tensor& sequence, const Tensor& self, bool right) {
+  if (out.numel() == 0) return;
+  const int64_t length = sequence.size(-1);
+  const int64_t values_per_sequence = sequence.dim() == 1 ? self.numel() : self.size(-1);
+  detail::visit_widened(self.dtype(), [&]<class T>() {
+    const Tensor sequences = contiguous(sequence, dtype_of<T>);
+    const Tensor values = contiguous(self, dtype_of<T>);
+    parallel_for(0, out.numel(), kTaskElements / 16, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const T* row = elements<T>(sequences) + i / values_per_sequence * length;
+        const T value = elements<T>(values)[i];
+        int64_t low = 0;
+        for (int64_t high = length; low < high;) {
+          const int64_t middle = (low + high) / 2;
+          const bool goes_before = right ? row[middle] > value : row[middle] >= value;
+          low = goes_before ? low : middle + 1;
+          high = goes_before ? middle : high;
+        }
+        elements<int64_t>(out)[i] = low;
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void add_order_kernels() {
   op::sorted_indices.add_kernel(kCPU, kAllDtypes, sorted_indices_kernel);
+  op::searchsorted.add_kernel(kCPU, kAllDtypes, searchsorted_kernel);
   op::nonzero.add_kernel(kCPU, kAllDtypes, nonzero_kernel);
 }
 

@@ -16,6 +16,16 @@ constexpr int64_t kBlock = 1024;     // elements converted at a time: the buffer
 constexpr int64_t kLongRun = 64;     // a run this long is worth a call of its own
 constexpr int64_t kWidestBytes = 8;  // of an element
 
+// A formula's loop with its constants.
+struct Loop {
+  FormulaLoop function;
+  const FormulaParameters& parameters;
+
+  void operator()(void* out, const void* const* inputs, int64_t count) const {
+    function(out, inputs, parameters, count);
+  }
+};
+
 // Dense tensors of one shape, layout and dtype are simply arrays.
 bool are_plain_arrays(const Tensor& out, Operands inputs, Dtype dtype) {
   for (const Tensor* input : inputs) {
@@ -26,7 +36,7 @@ bool are_plain_arrays(const Tensor& out, Operands inputs, Dtype dtype) {
   return out.dtype() == dtype && detail::is_dense(out);
 }
 
-void run_on_arrays(FormulaLoop loop, const Tensor& out, Operands inputs) {
+void run_on_arrays(Loop loop, const Tensor& out, Operands inputs) {
   const auto piece = [&](int64_t begin, int64_t end) {
     const int64_t skipped = begin * out.element_size();
     const void* pointers[3] = {};
@@ -39,7 +49,7 @@ void run_on_arrays(FormulaLoop loop, const Tensor& out, Operands inputs) {
 // The general case, block by block. Operand 0 is the output.
 class BlockedRun {
  public:
-  BlockedRun(FormulaLoop loop, Dtype dtype, const Tensor& out, Operands inputs)
+  BlockedRun(Loop loop, Dtype dtype, const Tensor& out, Operands inputs)
       : loop_(loop),
         width_(element_size(dtype)),
         walk_(walk_of(out, inputs)),
@@ -124,63 +134,84 @@ class BlockedRun {
     });
   }
 
-  FormulaLoop loop_;
+  Loop loop_;
   int64_t width_;
   StridedLoop walk_;
   bool single_runs_;  // no block spans two runs
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
-void apply(FormulaId formula, Dtype promoted, const Tensor& out, Operands inputs) {
+void apply(FormulaId formula, Dtype promoted, const Tensor& out, Operands inputs,
+           const FormulaParameters& parameters = {}) {
   if (out.numel() == 0) return;
   const Dtype dtype = detail::widened(promoted);
-  const FormulaLoop loop = formula_loop(formula, dtype);
+  const Loop loop{formula_loop(formula, dtype), parameters};
   if (are_plain_arrays(out, inputs, dtype)) return run_on_arrays(loop, out, inputs);
   parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
 }
 
-template <FormulaId kFormula, class... Inputs>
-void kernel(Tensor& out, const Inputs&... inputs) {
-  apply(kFormula, out.dtype(), out, {&inputs...});
+// Sorts an operator's arguments into tensors and constants.
+struct Arguments {
+  void add(const Tensor& tensor) { inputs[input_count++] = &tensor; }
+  void add(double constant) { parameters[parameter_count++] = constant; }
+
+  std::array<const Tensor*, 3> inputs = {};
+  FormulaParameters parameters = {};
+  size_t input_count = 0;
+  size_t parameter_count = 0;
+};
+
+template <class... Args>
+[[gnu::noinline]] void run(FormulaId formula, const Tensor& out, const Args&... args) {
+  Arguments arguments;
+  (arguments.add(args), ...);
+  apply(formula, out.dtype(), out, {arguments.inputs.data(), arguments.input_count}, arguments.parameters);
+}
+
+template <FormulaId kFormula, class... Args>
+void add_formula(const Op<Tensor(Args...)>& handle) {
+  handle.add_kernel(kCPU, kAllDtypes, +[](Tensor& out, Args... args) { run(kFormula, out, args...); });
 }
 
 // Both sides are first rounded to the promoted dtype, as in PyTorch: a float16 tensor can equal 0.1.
-template <FormulaId kFormula>
-void comparison_kernel(Tensor& out, const Tensor& a, const Tensor& b) {
+void run_rounded(FormulaId formula, const Tensor& out, const Tensor& a, const Tensor& b) {
   const Dtype dtype = result_type(a, b);
-  if (dtype == detail::widened(dtype)) return apply(kFormula, dtype, out, {&a, &b});
-  const Tensor left = a.to(dtype);
-  const Tensor right = b.to(dtype);
-  apply(kFormula, dtype, out, {&left, &right});
+  const bool as_they_are = dtype == detail::widened(dtype);
+  const Tensor left = as_they_are ? a : a.to(dtype);
+  const Tensor right = as_they_are ? b : b.to(dtype);
+  const bool divides = formula == FormulaId::TruncDivide || formula == FormulaId::FloorDivide ||
+                       formula == FormulaId::Fmod || formula == FormulaId::Remainder;
+  TENON_CHECK(!divides || is_floating_point(dtype) || out.numel() == 0 || right.all().item<bool>(),
+              "an integer was divided by 0");
+  apply(formula, dtype, out, {&left, &right});
 }
 
 void add_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
-  if (alpha.toDouble() == 1) return kernel<FormulaId::Add>(out, a, b);
-  kernel<FormulaId::AddScaled>(out, a, b, detail::wrap_number(alpha));
+  if (alpha.toDouble() == 1) return run(FormulaId::Add, out, a, b);
+  run(FormulaId::AddScaled, out, a, b, detail::wrap_number(alpha));
 }
 
 void sub_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
-  alpha.toDouble() == 1 ? kernel<FormulaId::Sub>(out, a, b) : add_kernel(out, a, b, -alpha);
+  alpha.toDouble() == 1 ? run(FormulaId::Sub, out, a, b) : add_kernel(out, a, b, -alpha);
 }
 
 }  // namespace
 
 void add_pointwise_kernels() {
-#define TENON_ADD_UNARY(name, Formula)                                       \
-  op::name.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Formula, Tensor>); \
-  op::name##_backward.add_kernel(kCPU, kFloatingDtypes, kernel<FormulaId::Formula##Backward, Tensor, Tensor>);
-  TENON_FOR_EACH_UNARY_OP(TENON_ADD_UNARY)
-#define TENON_ADD_COMPARISON(name, Formula) \
-  op::name.add_kernel(kCPU, kAllDtypes, comparison_kernel<FormulaId::Formula>);
-  TENON_FOR_EACH_COMPARISON(TENON_ADD_COMPARISON)
+#define TENON_ADD_PLAIN(name, Formula) add_formula<FormulaId::Formula>(op::name);
+#define TENON_ADD_BACKWARD(name, Formula) add_formula<FormulaId::Formula##Backward>(op::name##_backward);
+#define TENON_ADD_ROUNDED(name, Formula) \
+  op::name.add_kernel(                   \
+      kCPU, kAllDtypes,                  \
+      +[](Tensor& out, const Tensor& a, const Tensor& b) { run_rounded(FormulaId::Formula, out, a, b); });
+  TENON_FOR_EACH_UNARY_FORMULA(TENON_ADD_PLAIN)
+  TENON_FOR_EACH_UNARY_FORMULA(TENON_ADD_BACKWARD)
+  TENON_FOR_EACH_PLAIN_FORMULA(TENON_ADD_PLAIN)
+  TENON_FOR_EACH_COMPARISON(TENON_ADD_ROUNDED)
+  TENON_FOR_EACH_EXACT_OP(TENON_ADD_ROUNDED)
+  TENON_ADD_ROUNDED(trunc_divide, TruncDivide)
   op::add.add_kernel(kCPU, kAllDtypes, add_kernel);
   op::sub.add_kernel(kCPU, kAllDtypes, sub_kernel);
-  op::mul.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Mul, Tensor, Tensor>);
-  op::div.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Div, Tensor, Tensor>);
-  op::pow.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Pow, Tensor, Tensor>);
-  op::maximum.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Maximum, Tensor, Tensor>);
-  op::minimum.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Minimum, Tensor, Tensor>);
-  op::where.add_kernel(kCPU, kAllDtypes, kernel<FormulaId::Where, Tensor, Tensor, Tensor>);
 }
 
 }  // namespace tenon::cpu

@@ -1,6 +1,6 @@
-// Sums and extremes. They are bound by memory, so the loops are plain ones that the compiler vectorises.
-// A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the order of additions
-// depends on the shape alone, and the error grows with the logarithm of the length.
+// Sums, products and extremes. They are bound by memory, so the loops are plain ones that the compiler
+// vectorises. A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the order of
+// additions depends on the shape alone, and the error grows with the logarithm of the length.
 
 #include <cmath>
 
@@ -14,6 +14,13 @@ struct Plus {
   template <class T>
   static T combine(T a, T b) {
     return a + b;
+  }
+};
+
+struct Times {
+  template <class T>
+  static T combine(T a, T b) {
+    return a * b;
   }
 };
 
@@ -89,7 +96,6 @@ using ReduceMiddle = Tensor (*)(const Tensor&, int64_t, int64_t, int64_t);
 
 // Goes through the dimensions in memory order, and reduces each run of listed ones in one step.
 void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddle reduce_run) {
-  if (self.numel() == 0) return detail::fill_elements(out, 0);
   const Dtype dtype = detail::widened(self.dtype());
   Tensor values = self.to(dtype, false, !detail::is_dense(self));
   const DimVector order = detail::memory_order(values.sizes(), DimVector(values.strides()));
@@ -118,6 +124,7 @@ void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddl
 
 template <class Reducer>
 void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
+  if (self.numel() == 0) return detail::fill_elements(out, std::is_same_v<Reducer, Times> ? 1 : 0);
   reduce(out, self, dims,
          detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; }));
 }
@@ -145,6 +152,7 @@ void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
 
 void add_reduction_kernels() {
   op::sum.add_kernel(kCPU, kAllDtypes, reduce_kernel<Plus>);
+  op::prod.add_kernel(kCPU, kAllDtypes, reduce_kernel<Times>);
   op::amax.add_kernel(kCPU, kAllDtypes, reduce_kernel<Extreme<1>>);
   op::amin.add_kernel(kCPU, kAllDtypes, reduce_kernel<Extreme<-1>>);
   op::argmax.add_kernel(kCPU, kAllDtypes, locate_kernel<Extreme<1>>);

@@ -4,6 +4,9 @@
 // before that point, so that no standard function is compiled for a wider CPU than it may run on.
 #pragma once
 
+#include <bit>
+#include <cmath>
+#include <numbers>
 #include <string>
 #include <vector>
 

@@ -162,8 +162,7 @@ void declare_arithmetic() {
     return name(wrap_number(other), alpha);                                 \
   }                                                                         \
   Tensor& Tensor::name##_(const Tensor& other, const Scalar& alpha) const { \
-    op::name.in_place(*this, other, alpha);                                 \
-    return self();                                                          \
+    return in_place(op::name, *this, other, alpha);                         \
   }                                                                         \
   Tensor& Tensor::name##_(const Scalar& other, const Scalar& alpha) const { \
     return name##_(wrap_number(other), alpha);                              \
@@ -171,17 +170,15 @@ void declare_arithmetic() {
 TENON_DEFINE_SUM(add)
 TENON_DEFINE_SUM(sub)
 
-#define TENON_DEFINE_BINARY(name, Formula)                                            \
-  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }   \
-  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); } \
-  Tensor& Tensor::name##_(const Tensor& other) const {                                \
-    op::name.in_place(*this, other);                                                  \
-    return self();                                                                    \
-  }                                                                                   \
+#define TENON_DEFINE_BINARY(name, Formula)                                                        \
+  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }               \
+  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); }             \
+  Tensor& Tensor::name##_(const Tensor& other) const { return in_place(op::name, *this, other); } \
   Tensor& Tensor::name##_(const Scalar& other) const { return name##_(wrap_number(other)); }
 TENON_DEFINE_BINARY(mul, )
 TENON_DEFINE_BINARY(div, )
 TENON_FOR_EACH_COMPARISON(TENON_DEFINE_BINARY)
+TENON_FOR_EACH_EXACT_OP(TENON_DEFINE_BINARY)
 
 #define TENON_DEFINE_NUMBER_FIRST(symbol, name) \
   Tensor operator symbol(const Scalar& a, const Tensor& b) { return wrap_number(a).name(b); }
@@ -191,14 +188,8 @@ Tensor Tensor::pow(const Tensor& other) const { return op::pow(*this, other); }
 Tensor Tensor::pow(const Scalar& other) const { return pow_scalar_op(*this, other); }
 Tensor pow(const Scalar& base, const Tensor& exponent) { return op::pow(wrap_number(base), exponent); }
 
-Tensor& Tensor::pow_(const Tensor& other) const {
-  op::pow.in_place(*this, other);
-  return self();
-}
+Tensor& Tensor::pow_(const Tensor& other) const { return in_place(op::pow, *this, other); }
 
-Tensor& Tensor::pow_(const Scalar& other) const {
-  pow_scalar_op.in_place(*this, other);
-  return self();
-}
+Tensor& Tensor::pow_(const Scalar& other) const { return in_place(pow_scalar_op, *this, other); }
 
 }  // namespace tenon

@@ -1,4 +1,4 @@
-// The general view, through which autograd rebuilds any other.
+// The general view, through which autograd rebuilds any other, and the views that borrow its gradient.
 
 #include <algorithm>
 
@@ -10,6 +10,7 @@ namespace {
 using detail::Layout;
 
 constinit Op<Tensor(const Tensor&, IntArrayRef, IntArrayRef, int64_t)> as_strided_op;
+constinit op::UnaryWith<int64_t, int64_t, int64_t> diagonal_op, unfold_op;
 
 // Adds `values` to the places in `memory` that `layout` names, however often it names each.
 void add_through(const Tensor& memory, const Tensor& values, Layout layout) {
@@ -35,6 +36,65 @@ void add_through(const Tensor& memory, const Tensor& values, Layout layout) {
   }
 }
 
+Layout diagonal_of(Layout layout, int64_t offset, int64_t dim1, int64_t dim2) {
+  const int64_t rank = std::ssize(layout.sizes);
+  dim1 = wrap_dim(dim1, rank);
+  dim2 = wrap_dim(dim2, rank);
+  TENON_CHECK(dim1 != dim2, "needs two different dimensions, got {} twice", dim1);
+  offset = std::clamp(offset, -layout.sizes[dim1], layout.sizes[dim2]);
+  const int64_t first_row = std::max<int64_t>(-offset, 0);
+  const int64_t first_column = std::max<int64_t>(offset, 0);
+  const int64_t length = std::min(layout.sizes[dim1] - first_row, layout.sizes[dim2] - first_column);
+  if (length > 0) layout.offset += first_row * layout.strides[dim1] + first_column * layout.strides[dim2];
+  layout.sizes.push_back(length);
+  layout.strides.push_back(layout.strides[dim1] + layout.strides[dim2]);
+  for (const int64_t dim : {std::max(dim1, dim2), std::min(dim1, dim2)}) {
+    layout.sizes.erase(dim);
+    layout.strides.erase(dim);
+  }
+  return layout;
+}
+
+Layout windows_of(Layout layout, int64_t dim, int64_t size, int64_t step) {
+  const bool has_dims = !layout.sizes.empty();
+  dim = wrap_dim(dim, std::ssize(layout.sizes));
+  const int64_t length = has_dims ? layout.sizes[dim] : 1;
+  TENON_CHECK(size >= 0 && size <= length, "a window of {} does not fit in dimension {} of shape {}", size,
+              dim, layout.sizes);
+  TENON_CHECK(step > 0, "the step must be positive, got {}", step);
+  layout.sizes.push_back(size);
+  layout.strides.push_back(has_dims ? layout.strides[dim] : 1);
+  if (!has_dims) return layout;
+  layout.sizes[dim] = (length - size) / step + 1;
+  layout.strides[dim] *= std::min(step, length + 1);
+  return layout;
+}
+
+template <auto kViewOf>
+void declare_by_layout(op::UnaryWith<int64_t, int64_t, int64_t>& handle, const char* name,
+                       const std::vector<std::string>& arguments) {
+  handle.declare({
+      .name = name,
+      .arguments = arguments,
+      .traits = {.view = true},
+      .shape =
+          [](const Tensor& self, auto... numbers) {
+            const Layout view = kViewOf(self.impl().layout, numbers...);
+            return TensorSpec{.sizes = view.sizes,
+                              .dtype = self.dtype(),
+                              .strides = view.strides,
+                              .storage_offset = view.offset};
+          },
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& self, auto... numbers) {
+            const Layout input{self.sizes(), detail::contiguous_strides(self.sizes())};
+            return [input, view = kViewOf(input, numbers...)](BackwardPass& pass) {
+              pass.set(0, as_strided_gradient(pass.grad(), input, view));
+            };
+          },
+  });
+}
+
 }  // namespace
 
 Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const Layout& view) {
@@ -58,6 +118,8 @@ Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const La
 }
 
 void declare_as_strided() {
+  declare_by_layout<diagonal_of>(diagonal_op, "tenon::diagonal", {"self", "offset", "dim1", "dim2"});
+  declare_by_layout<windows_of>(unfold_op, "tenon::unfold", {"self", "dimension", "size", "step"});
   as_strided_op.declare({
       .name = "tenon::as_strided",
       .arguments = {"self", "size", "stride", "storage_offset"},
@@ -80,6 +142,13 @@ void declare_as_strided() {
 
 Tensor Tensor::as_strided(IntArrayRef size, IntArrayRef stride, std::optional<int64_t> storage_offset) const {
   return as_strided_op(*this, size, stride, storage_offset.value_or(this->storage_offset()));
+}
+
+Tensor Tensor::diagonal(int64_t offset, int64_t dim1, int64_t dim2) const {
+  return diagonal_op(*this, offset, dim1, dim2);
+}
+Tensor Tensor::unfold(int64_t dimension, int64_t size, int64_t step) const {
+  return unfold_op(*this, dimension, size, step);
 }
 
 }  // namespace tenon

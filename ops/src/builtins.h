@@ -14,8 +14,12 @@ struct Window;
 
 namespace op {
 
-using Unary = Op<Tensor(const Tensor&)>;
-using Binary = Op<Tensor(const Tensor&, const Tensor&)>;
+template <class... Rest>
+using UnaryWith = Op<Tensor(const Tensor&, Rest...)>;
+template <class... Rest>
+using BinaryWith = Op<Tensor(const Tensor&, const Tensor&, Rest...)>;
+using Unary = UnaryWith<>;
+using Binary = BinaryWith<>;
 using TensorPair = std::tuple<Tensor, Tensor>;
 using TensorTriple = std::tuple<Tensor, Tensor, Tensor>;
 
@@ -34,21 +38,38 @@ inline constinit Op<Tensor(const Tensor&, double, RandomStream)> dropout;
   inline constinit Binary name##_backward;
 TENON_FOR_EACH_UNARY_OP(TENON_UNARY_HANDLES)
 #undef TENON_UNARY_HANDLES
-#define TENON_COMPARISON_HANDLE(name, Formula) inline constinit Binary name;
-TENON_FOR_EACH_COMPARISON(TENON_COMPARISON_HANDLE)
-#undef TENON_COMPARISON_HANDLE
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const Scalar&)> add, sub;
-inline constinit Binary mul, div, pow, maximum, minimum;
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&)> where;
+inline constinit Unary silu, gelu, gelu_tanh, log_sigmoid;
+inline constinit Binary silu_backward, gelu_backward, gelu_tanh_backward, log_sigmoid_backward;
+inline constinit UnaryWith<double> leaky_relu;
+inline constinit BinaryWith<double> leaky_relu_backward;
+inline constinit UnaryWith<double, double> softplus, clamp, hardtanh;
+inline constinit BinaryWith<double, double> softplus_backward, clamp_backward, hardtanh_backward;
+inline constinit UnaryWith<double, double, double> elu, nan_to_num;
+inline constinit BinaryWith<double, double, double> elu_backward, nan_to_num_backward;
 
-inline constinit Op<Tensor(const Tensor&, IntArrayRef, bool)> sum, amax, amin;
+#define TENON_BINARY_HANDLE(name, Formula) inline constinit Binary name;
+TENON_FOR_EACH_COMPARISON(TENON_BINARY_HANDLE)
+TENON_FOR_EACH_EXACT_OP(TENON_BINARY_HANDLE)
+#undef TENON_BINARY_HANDLE
+inline constinit BinaryWith<const Scalar&> add, sub;
+inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum;
+inline constinit BinaryWith<const Tensor&> where, lerp;
+inline constinit BinaryWith<const Tensor&, double> addcmul, addcdiv;
+
+inline constinit UnaryWith<IntArrayRef, double, bool> variance, deviation;
+inline constinit UnaryWith<int64_t> cumsum, cumprod;
+inline constinit Op<Tensor(const Tensor&, IntArrayRef, bool)> sum, prod, amax, amin;
 inline constinit Op<Tensor(const Tensor&, int64_t)> argmax, argmin, softmax, log_softmax;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t)> softmax_backward, log_softmax_backward;
 
 inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&)> gather, index_select;
 inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&)> scatter, scatter_add;
 inline constinit Op<Tensor(const Tensor&, int64_t, int64_t, bool)> sorted_indices;
+inline constinit UnaryWith<int64_t, const Tensor&, const Tensor&, bool> scatter_max, scatter_min;
 inline constinit Unary nonzero;
+inline constinit BinaryWith<bool> searchsorted;
+inline constinit UnaryWith<int64_t> nearest_neighbours;
+inline constinit UnaryWith<int64_t, int64_t, int64_t> dilated_select;
 
 inline constinit Binary mm, bmm;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&)> linear;

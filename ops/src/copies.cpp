@@ -130,4 +130,24 @@ Tensor constant_pad_nd(const Tensor& self, IntArrayRef pad, const Scalar& value)
   return pad_op(self, pad, value);
 }
 
+Tensor pad_sequence(TensorList sequences, bool batch_first, double padding_value,
+                    std::string_view padding_side) {
+  return named("pad_sequence", [&] {
+    TENON_CHECK(!sequences.empty(), "needs at least one sequence");
+    TENON_CHECK(padding_side == "right" || padding_side == "left",
+                R"(the side must be "right" or "left", got "{}")", padding_side);
+    int64_t longest = 0;
+    for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
+    std::vector<Tensor> padded;
+    for (const Tensor& sequence : sequences) {
+      DimVector sizes = sequences[0].sizes();
+      sizes[0] = sequence.size(0);
+      DimVector pad(2 * sizes.size(), 0);
+      pad[pad.size() - (padding_side == "left" ? 2 : 1)] = longest - sequence.size(0);
+      padded.push_back(constant_pad_nd(sequence.to(sequences[0]).expand(sizes), pad, padding_value));
+    }
+    return stack(padded, batch_first ? 0 : 1);
+  });
+}
+
 }  // namespace tenon

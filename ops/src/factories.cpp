@@ -193,6 +193,18 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
   });
 }
 
+Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options) {
+  TENON_CHECK(start.dim() == 0 && end.dim() == 0,
+              "linspace: the ends must have no dimensions, got shapes {} and {}", start.sizes(), end.sizes());
+  return linspace(start.item(), end.item(), steps, options);
+}
+Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
+  return linspace(start, wrap_number(end), steps, options);
+}
+Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const TensorOptions& options) {
+  return linspace(wrap_number(start), end, steps, options);
+}
+
 Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options); }
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options) {
   Tensor matrix = filled("eye", {n, m}, 0, options);

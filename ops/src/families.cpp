@@ -15,6 +15,17 @@ void detail::declare_builtins() {
   declare_gather();
   declare_order();
   declare_unary();
+  declare_activations();
+  declare_integer_arithmetic();
+  declare_combinations();
+  declare_clamp();
+  declare_scans();
+  declare_rearrangements();
+  declare_scatter_reduce();
+  declare_quantiles();
+  declare_search();
+  declare_einsum();
+  declare_neighbours();
   declare_arithmetic();
   declare_selection();
   declare_reductions();
@@ -34,6 +45,10 @@ void detail::declare_builtins() {
   cpu::add_generating_kernels();
   cpu::add_gather_kernels();
   cpu::add_order_kernels();
+  cpu::add_scan_kernels();
+  cpu::add_variance_kernels();
+  cpu::add_dilated_select_kernel();
+  cpu::add_nearest_kernel();
   cpu::add_pointwise_kernels();
   cpu::add_reduction_kernels();
   cpu::add_softmax_kernels();

@@ -1,7 +1,7 @@
 // One function declares each family of operators, and one adds each family's CPU kernels.
 #pragma once
 
-#include "tenon/tensor.h"
+#include "tenon/operator.h"
 
 namespace tenon {
 
@@ -14,6 +14,17 @@ void declare_copies();
 void declare_gather();
 void declare_order();
 void declare_unary();
+void declare_activations();
+void declare_integer_arithmetic();
+void declare_combinations();
+void declare_clamp();
+void declare_scans();
+void declare_rearrangements();
+void declare_scatter_reduce();
+void declare_quantiles();
+void declare_search();
+void declare_einsum();
+void declare_neighbours();
 void declare_arithmetic();
 void declare_selection();
 void declare_reductions();
@@ -33,11 +44,18 @@ void declare_optimizer_steps();
 /// See GraphOps::as_strided_gradient.
 Tensor as_strided_gradient(const Tensor& gradient, const detail::Layout& input, const detail::Layout& view);
 
+/// The shape rule of every scatter.
+TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src);
+
 namespace cpu {
 
 void add_generating_kernels();
 void add_gather_kernels();
 void add_order_kernels();
+void add_scan_kernels();
+void add_variance_kernels();
+void add_dilated_select_kernel();
+void add_nearest_kernel();
 void add_pointwise_kernels();
 void add_reduction_kernels();
 void add_softmax_kernels();

@@ -6,6 +6,8 @@ namespace tenon {
 namespace {
 
 constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&, const Scalar&)> index_add_op;
+constinit op::BinaryWith<int64_t> take_along_dim_op;
+constinit op::UnaryWith<int64_t> one_hot_op;
 
 // These operators treat a tensor without dimensions as one of shape [1].
 IntArrayRef sizes_or_one(const Tensor& tensor) {
@@ -28,13 +30,6 @@ void check_index_within(const Tensor& index, const char* name, const Tensor& ten
   for (int64_t d = 0; fits && d < std::ssize(sizes); ++d) fits = d == free_dim || sizes[d] <= limits[d];
   TENON_CHECK(fits, "an index of shape {} must have the rank of '{}', of shape {}, and lie within it",
               index.sizes(), name, tensor.sizes());
-}
-
-TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-  check_same_dtype("self", self, "src", src);
-  check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
-  check_index_within(index, "src", src, -1);
-  return {.sizes = self.sizes(), .dtype = self.dtype()};
 }
 
 template <bool kOverwrites>
@@ -73,7 +68,45 @@ Tensor index_along(const Tensor& index, int64_t dim, IntArrayRef sizes) {
   return index.reshape(column).expand(sizes);
 }
 
+// The index and the source of index_add in the form that scatter_add takes.
+std::pair<Tensor, Tensor> as_scatter(const Tensor& self, int64_t dim, const Tensor& index,
+                                     const Tensor& source, const Scalar& alpha) {
+  check_same_dtype("self", self, "source", source);
+  check_sizes("source", source, index_select_shape(self, dim, index).sizes);
+  return {index_along(index, dim, source.sizes()),
+          alpha.toDouble() == 1 ? source : source * number_in(source.dtype(), alpha)};
+}
+
+Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64_t dim) {
+  TENON_CHECK(indices.dtype() == kInt64, "the indices must be int64, got {}", indices.dtype());
+  TENON_CHECK(self.dim() == indices.dim() && self.dim() > 0,
+              "needs two tensors of one rank above 0, got shapes {} and {}", self.sizes(), indices.sizes());
+  dim = wrap_dim(dim, self.dim());
+  const auto with_length = [&](DimVector sizes, int64_t length) {
+    sizes[dim] = length;
+    return sizes;
+  };
+  const DimVector others = broadcast_shapes(with_length(self.sizes(), 1), with_length(indices.sizes(), 1));
+  const Tensor from_start = where(indices < 0, indices + self.size(dim), indices);
+  return self.expand(with_length(others, -1)).gather(dim, from_start.expand(with_length(others, -1)));
+}
+
+TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {
+  TENON_CHECK(self.dtype() == kInt64, "the classes must be int64, got {}", self.dtype());
+  TENON_CHECK(num_classes > 0, "needs at least one class, got {}", num_classes);
+  DimVector sizes = self.sizes();
+  sizes.push_back(num_classes);
+  return {.sizes = sizes, .dtype = kInt64};
+}
+
 }  // namespace
+
+TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  check_same_dtype("self", self, "src", src);
+  check_index_within(index, "self", self, wrap_dim(dim, self.dim()));
+  check_index_within(index, "src", src, -1);
+  return {.sizes = self.sizes(), .dtype = self.dtype()};
+}
 
 void declare_gather() {
   op::gather.declare({
@@ -96,12 +129,14 @@ void declare_gather() {
   op::scatter.declare({
       .name = "tenon::scatter",
       .arguments = {"self", "dim", "index", "src"},
+      .traits = {.updates = true},
       .shape = scatter_shape,
       .gradient = scatter_gradient<true>,
   });
   op::scatter_add.declare({
       .name = "tenon::scatter_add",
       .arguments = {"self", "dim", "index", "src"},
+      .traits = {.updates = true},
       .shape = scatter_shape,
       .gradient = scatter_gradient<false>,
   });
@@ -118,28 +153,28 @@ void declare_gather() {
           [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
             return [dim, index = recorder.save(index)](BackwardPass& pass) {
               pass.set(0,
-                       pass.grad().new_zeros(pass.input_sizes(0)).index_add(dim, pass[index], pass.grad()));
+                       pass.grad().new_zeros(pass.input_sizes(0)).index_add_(dim, pass[index], pass.grad()));
             };
           },
   });
 
-  index_add_op.declare({
-      .name = "tenon::index_add",
-      .arguments = {"self", "dim", "index", "source", "alpha"},
-      .shape =
-          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
-             const Scalar& /*alpha*/) {
-            check_same_dtype("self", self, "source", source);
-            check_sizes("source", source, index_select_shape(self, dim, index).sizes);
-            return TensorSpec{.sizes = self.sizes(), .dtype = self.dtype()};
-          },
+  declare_composed(
+      index_add_op, "tenon::index_add", {"self", "dim", "index", "source", "alpha"},
+      [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
+        const auto [positions, addends] = as_scatter(self, dim, index, source, alpha);
+        return self.scatter_add(dim, positions, addends);
+      });
+  declare_composed(take_along_dim_op, "tenon::take_along_dim", {"self", "indices", "dim"},
+                   take_along_dim_reference);
+  one_hot_op.declare({
+      .name = "tenon::one_hot",
+      .arguments = {"self", "num_classes"},
+      .shape = one_hot_shape,
       .reference =
-          [](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
-             const Scalar& alpha) {
-            const Tensor scaled = alpha.toDouble() == 1 ? source : source * number_in(source.dtype(), alpha);
-            return self.scatter_add(dim, index_along(index, dim, source.sizes()), scaled);
+          [](const Tensor& self, int64_t num_classes) {
+            return self.new_zeros(one_hot_shape(self, num_classes).sizes).scatter_(-1, self.unsqueeze(-1), 1);
           },
-      .gradient = kThroughReference,
+      .gradient = kNotDifferentiable,
   });
 }
 
@@ -157,8 +192,7 @@ Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Scalar& value) co
 }
 
 Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  op::scatter.in_place(*this, dim, index, src);
-  return self();
+  return in_place(op::scatter, *this, dim, index, src);
 }
 
 Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Scalar& value) const {
@@ -170,8 +204,7 @@ Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& src) 
 }
 
 Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  op::scatter_add.in_place(*this, dim, index, src);
-  return self();
+  return in_place(op::scatter_add, *this, dim, index, src);
 }
 
 Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
@@ -184,8 +217,19 @@ Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source,
 
 Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source,
                            const Scalar& alpha) const {
-  index_add_op.in_place(*this, dim, index, source, alpha);
-  return self();
+  return named("index_add_", [&]() -> Tensor& {
+    const auto [positions, addends] = as_scatter(*this, dim, index, source, alpha);
+    return scatter_add_(dim, positions, addends);
+  });
+}
+
+Tensor Tensor::take_along_dim(const Tensor& indices, std::optional<int64_t> dim) const {
+  return dim ? take_along_dim_op(*this, indices, *dim) : take_along_dim_op(flatten(), indices.flatten(), 0);
+}
+
+Tensor one_hot(const Tensor& self, int64_t num_classes) {
+  if (num_classes == -1) num_classes = named("one_hot", [&] { return self.max().item<int64_t>() + 1; });
+  return one_hot_op(self, num_classes);
 }
 
 }  // namespace tenon

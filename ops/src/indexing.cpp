@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "rules.h"
-#include "tenon/detail/backend.h"
 
 namespace tenon {
 
@@ -65,12 +64,15 @@ class Selection {
       inverse[order[d]] = d;
     }
     const Tensor table = as_rows();
-    const DimVector sizes = {rows_.numel(), table.size(1)};
-    const Tensor source = values.to(view_.device()).expand(result_sizes).permute(inverse).reshape(sizes);
-    const Tensor index = rows_.reshape({-1, 1}).expand(sizes);
-    const Tensor target = indexed_first();
-    target.copy_(
-        (accumulate ? table.scatter_add(0, index, source) : table.scatter(0, index, source)).view_as(target));
+    DimVector sizes = table.sizes();
+    sizes[0] = rows_.numel();
+    DimVector column(sizes.size(), 1);
+    column[0] = rows_.numel();
+    Tensor source = values.to(view_.device()).expand(result_sizes).permute(inverse).reshape(sizes);
+    if (source.is_alias_of(table)) source = source.clone();
+    const Tensor index = rows_.reshape(column).expand(sizes);
+    accumulate ? table.scatter_add_(0, index, source) : table.scatter_(0, index, source);
+    if (!table.is_alias_of(view_)) indexed_first().copy_(table.view_as(indexed_first()));
   }
 
   const Tensor& view() const { return view_; }
@@ -91,7 +93,7 @@ class Selection {
   void apply_index(const Tensor& index) {
     TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32,
                 "an index tensor must be int64, int32 or bool, got {}", index.dtype());
-    const bool readable = index.impl().storage->backend().holds_data();
+    const bool readable = has_values(index);
     if (index.dim() == 0 && readable) {
       view_ = view_.select(dim_, index.item<int64_t>());
       return;
@@ -122,11 +124,8 @@ class Selection {
     return view_.permute(order);
   }
 
-  Tensor as_rows() const {
-    const Tensor moved = indexed_first();
-    return moved.reshape({detail::checked_numel(moved.sizes().slice(0, indexed_.size())),
-                          detail::checked_numel(moved.sizes().slice(indexed_.size()))});
-  }
+  // A view, unless several indexed dimensions cannot be merged.
+  Tensor as_rows() const { return indexed_first().flatten(0, std::ssize(indexed_) - 1); }
 
   // The indices' shape, then the dimensions that are not indexed.
   DimVector picked_sizes() const {

@@ -1,14 +1,9 @@
-// Sorting and searching. The operators give indices; gather turns those into values with a gradient.
+// Sorting. The operators give indices; gather turns those into values with a gradient.
 
 #include "rules.h"
 
 namespace tenon {
 namespace {
-
-int64_t length_of(const Tensor& self, int64_t dim) {
-  dim = wrap_dim(dim, self.dim());
-  return self.dim() == 0 ? 1 : self.size(dim);
-}
 
 std::tuple<Tensor, Tensor> first_in_order(const char* name, const Tensor& self, std::optional<int64_t> k,
                                           int64_t dim, bool descending) {

@@ -3,8 +3,10 @@
 namespace tenon {
 namespace {
 
-constinit op::Binary matmul_op;
-constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, const Scalar&)> addmm_op;
+constinit op::Binary matmul_op, outer_op;
+constinit op::BinaryWith<int64_t> cross_op;
+constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, const Scalar&)> addmm_op,
+    baddbmm_op;
 
 void check_factors(const Tensor& a, const Tensor& b) {
   check_same_dtype("self", a, "other", b);
@@ -99,18 +101,43 @@ void declare_linear() {
   });
 }
 
-Tensor addmm_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
-                       const Scalar& alpha) {
+template <const op::Binary& kProduct>
+Tensor added_product_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
+                               const Scalar& alpha) {
   check_same_dtype("self", self, "mat1", a);
   check_same_dtype("mat1", a, "mat2", b);
-  const Tensor product = mm(widen(a), widen(b));
+  const Tensor product = kProduct(widen(a), widen(b));
   const Tensor start = widen(self).expand_as(product);
   // A factor of 0 ignores its term, NaN included.
   const auto scaled = [&](const Tensor& term, const Scalar& factor) {
     const Scalar held = number_in(term.dtype(), factor);
+    if (held.toDouble() == 1) return term;
     return held.toDouble() == 0 ? where(tensor(false), term, 0) : term * held;
   };
   return (scaled(product, alpha) + scaled(start, beta)).to(a.dtype());
+}
+
+Tensor outer_reference(const Tensor& a, const Tensor& b) {
+  TENON_CHECK(a.dim() == 1 && b.dim() == 1, "needs two vectors, got shapes {} and {}", a.sizes(), b.sizes());
+  return a.unsqueeze(1) * b;
+}
+
+Tensor cross_reference(const Tensor& self, const Tensor& other, int64_t dim) {
+  check_same_dtype("self", self, "other", other);
+  TENON_CHECK(self.dim() == other.dim() && self.size(dim) == 3 && other.size(dim) == 3,
+              "needs two tensors of one rank with 3 elements along dimension {}, got shapes {} and {}", dim,
+              self.sizes(), other.sizes());
+  const Tensor a = widen(self);
+  const Tensor b = widen(other);
+  return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim).to(self.dtype());
+}
+
+Tensor in_output_dtype(const char* name, const Tensor& factor, const Tensor& other, Dtype out_dtype) {
+  TENON_CHECK(factor.dtype() == other.dtype() &&
+                  (out_dtype == factor.dtype() ||
+                   (factor.is_floating_point() && out_dtype == detail::widened(factor.dtype()))),
+              "{}: factors of {} and {} cannot give {}", name, factor.dtype(), other.dtype(), out_dtype);
+  return factor.to(out_dtype);
 }
 
 }  // namespace
@@ -130,18 +157,13 @@ void declare_products() {
                       const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
       .gradient = product_gradient<op::mm>,
   });
-  matmul_op.declare({
-      .name = "tenon::matmul",
-      .arguments = {"self", "other"},
-      .reference = matmul_reference,
-      .gradient = kThroughReference,
-  });
-  addmm_op.declare({
-      .name = "tenon::addmm",
-      .arguments = {"self", "mat1", "mat2", "beta", "alpha"},
-      .reference = addmm_reference,
-      .gradient = kThroughReference,
-  });
+  declare_composed(matmul_op, "tenon::matmul", {"self", "other"}, matmul_reference);
+  declare_composed(addmm_op, "tenon::addmm", {"self", "mat1", "mat2", "beta", "alpha"},
+                   added_product_reference<op::mm>);
+  declare_composed(baddbmm_op, "tenon::baddbmm", {"self", "batch1", "batch2", "beta", "alpha"},
+                   added_product_reference<op::bmm>);
+  declare_composed(outer_op, "tenon::outer", {"self", "vec2"}, outer_reference);
+  declare_composed(cross_op, "tenon::cross", {"self", "other", "dim"}, cross_reference);
   declare_linear();
 }
 
@@ -155,8 +177,33 @@ Tensor Tensor::dot(const Tensor& other) const {
   return named("dot", [&] { return matmul(other); });
 }
 
-Tensor Tensor::addmm(const Tensor& mat1, const Tensor& mat2, const Scalar& beta, const Scalar& alpha) const {
-  return addmm_op(*this, mat1, mat2, beta, alpha);
+#define TENON_DEFINE_PRODUCT(product, name, left, right)                                                    \
+  Tensor product(const Tensor& self, const Tensor& mat2, Dtype out_dtype) {                                 \
+    return product(in_output_dtype(#product, self, mat2, out_dtype), mat2.to(out_dtype));                   \
+  }                                                                                                         \
+  Tensor name(const Tensor& self, const Tensor& left, const Tensor& right, Dtype out_dtype,                 \
+              const Scalar& beta, const Scalar& alpha) {                                                    \
+    return name##_op(self.to(out_dtype), in_output_dtype(#name, left, right, out_dtype),                    \
+                     (right).to(out_dtype), beta, alpha);                                                   \
+  }                                                                                                         \
+  Tensor Tensor::name(const Tensor& left, const Tensor& right, const Scalar& beta, const Scalar& alpha)     \
+      const {                                                                                               \
+    return name##_op(*this, left, right, beta, alpha);                                                      \
+  }                                                                                                         \
+  Tensor& Tensor::name##_(const Tensor& left, const Tensor& right, const Scalar& beta, const Scalar& alpha) \
+      const {                                                                                               \
+    return overwrite(#name "_", *this,                                                                      \
+                     [&](const Tensor& old) { return old.name(left, right, beta, alpha); });                \
+  }
+TENON_DEFINE_PRODUCT(mm, addmm, mat1, mat2)
+TENON_DEFINE_PRODUCT(bmm, baddbmm, batch1, batch2)
+
+Tensor Tensor::outer(const Tensor& vec2) const { return outer_op(*this, vec2); }
+
+Tensor Tensor::cross(const Tensor& other, std::optional<int64_t> dim) const {
+  const int64_t first_of_three = std::ranges::find(sizes().begin(), sizes().end(), 3) - sizes().begin();
+  TENON_CHECK(dim || first_of_three < this->dim(), "cross: shape {} has no dimension of size 3", sizes());
+  return cross_op(*this, other, dim.value_or(first_of_three));
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {

@@ -5,15 +5,13 @@
 
 #include "philox.h"
 #include "rules.h"
-#include "tenon/detail/backend.h"
 
 namespace tenon {
 namespace {
 
 // A tensor without values draws nothing, so a dry run on kMeta leaves the generator as it was.
 RandomStream reserve_for(const Tensor& tensor, const std::optional<Generator>& generator) {
-  const bool draws = tensor.impl().storage->backend().holds_data();
-  return generator.value_or(default_generator()).reserve(draws ? tensor.numel() : 0);
+  return generator.value_or(default_generator()).reserve(has_values(tensor) ? tensor.numel() : 0);
 }
 
 // Every integer from `low` to `high` must be a value of the dtype.
@@ -102,13 +100,11 @@ void declare_random() {
 }
 
 Tensor& Tensor::uniform_(double from, double to, const std::optional<Generator>& generator) const {
-  op::uniform.in_place(*this, from, to, reserve_for(*this, generator));
-  return self();
+  return in_place(op::uniform, *this, from, to, reserve_for(*this, generator));
 }
 
 Tensor& Tensor::normal_(double mean, double std, const std::optional<Generator>& generator) const {
-  op::normal.in_place(*this, mean, std, reserve_for(*this, generator));
-  return self();
+  return in_place(op::normal, *this, mean, std, reserve_for(*this, generator));
 }
 
 Tensor rand(IntArrayRef size, const TensorOptions& options) { return rand(size, std::nullopt, options); }
@@ -116,7 +112,12 @@ Tensor rand(IntArrayRef size, const std::optional<Generator>& generator, const T
   return new_random("rand", empty(size, options), [&](const Tensor& t) { t.uniform_(0, 1, generator); });
 }
 Tensor rand_like(const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format) {
-  return new_random("rand_like", empty_like(self, options, format), [](const Tensor& t) { t.uniform_(); });
+  return rand_like(self, std::nullopt, options, format);
+}
+Tensor rand_like(const Tensor& self, const std::optional<Generator>& generator, const TensorOptions& options,
+                 std::optional<MemoryFormat> format) {
+  return new_random("rand_like", empty_like(self, options, format),
+                    [&](const Tensor& t) { t.uniform_(0, 1, generator); });
 }
 
 Tensor randn(IntArrayRef size, const TensorOptions& options) { return randn(size, std::nullopt, options); }
@@ -124,7 +125,12 @@ Tensor randn(IntArrayRef size, const std::optional<Generator>& generator, const 
   return new_random("randn", empty(size, options), [&](const Tensor& t) { t.normal_(0, 1, generator); });
 }
 Tensor randn_like(const Tensor& self, const TensorOptions& options, std::optional<MemoryFormat> format) {
-  return new_random("randn_like", empty_like(self, options, format), [](const Tensor& t) { t.normal_(); });
+  return randn_like(self, std::nullopt, options, format);
+}
+Tensor randn_like(const Tensor& self, const std::optional<Generator>& generator, const TensorOptions& options,
+                  std::optional<MemoryFormat> format) {
+  return new_random("randn_like", empty_like(self, options, format),
+                    [&](const Tensor& t) { t.normal_(0, 1, generator); });
 }
 
 Tensor randint(int64_t high, IntArrayRef size, const TensorOptions& options) {
@@ -142,6 +148,16 @@ Tensor randint(int64_t low, int64_t high, IntArrayRef size, const std::optional<
   return new_random(
       "randint", empty(size, options.dtype(options.dtype_opt().value_or(kInt64))),
       [&](const Tensor& t) { op::random_integers.in_place(t, low, high, reserve_for(t, generator)); });
+}
+
+Tensor randint_like(const Tensor& self, int64_t high, const TensorOptions& options,
+                    std::optional<MemoryFormat> format) {
+  return randint_like(self, 0, high, options, format);
+}
+Tensor randint_like(const Tensor& self, int64_t low, int64_t high, const TensorOptions& options,
+                    std::optional<MemoryFormat> format) {
+  return new_random("randint_like", empty_like(self, options, format),
+                    [&](const Tensor& t) { op::random_integers.in_place(t, low, high, reserve_for(t, {})); });
 }
 
 Tensor randperm(int64_t n, const TensorOptions& options) { return randperm(n, std::nullopt, options); }
@@ -176,6 +192,12 @@ Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
     const Tensor x = widen(input);
     return (x * dropout(x.new_ones(channels), options.p, true)).to(input.dtype());
   });
+}
+
+Tensor& dropout_(const Tensor& input, double p, bool train) {
+  TENON_CHECK(p >= 0 && p <= 1, "dropout_: the probability must be from 0 to 1, got {}", p);
+  return train && p > 0 ? in_place(op::dropout, input, p, reserve_for(input, std::nullopt))
+                        : const_cast<Tensor&>(input);
 }
 
 }  // namespace tenon

@@ -1,5 +1,8 @@
 #include "rules.h"
 
+#include "tenon/detail/backend.h"
+#include "tenon/grad_mode.h"
+
 namespace tenon {
 
 TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype) {
@@ -65,5 +68,26 @@ DimVector reduced_sizes(IntArrayRef sizes, IntArrayRef dims, bool keepdim) {
   }
   return result;
 }
+
+Tensor& overwrite(const char* name, const Tensor& self,
+                  const std::function<Tensor(const Tensor&)>& function) {
+  return named(name, [&]() -> Tensor& {
+    // A gradient may need the old values.
+    const Tensor result = function(GradMode::is_enabled() && self.is_floating_point() ? self.clone() : self);
+    TENON_CHECK(result.sizes() == self.sizes(),
+                "a result of shape {} cannot be written to a tensor of shape {}", result.sizes(),
+                self.sizes());
+    TENON_CHECK(can_cast(result.dtype(), self.dtype()), "a {} result cannot be written to a tensor of {}",
+                result.dtype(), self.dtype());
+    return self.copy_(result);
+  });
+}
+
+int64_t length_of(const Tensor& tensor, int64_t dim) {
+  dim = wrap_dim(dim, tensor.dim());
+  return tensor.dim() == 0 ? 1 : tensor.size(dim);
+}
+
+bool has_values(const Tensor& tensor) { return tensor.impl().storage->backend().holds_data(); }
 
 }  // namespace tenon

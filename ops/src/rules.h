@@ -48,4 +48,30 @@ decltype(auto) named(const char* name, const Body& body) {
   }
 }
 
+/// Declares an operator that is nothing but its reference, which also checks the arguments.
+template <class Handle>
+void declare_composed(Handle& handle, const char* name, std::initializer_list<const char*> arguments,
+                      decltype(Handle::Declaration::reference) reference) {
+  handle.declare({.name = name,
+                  .arguments = {arguments.begin(), arguments.end()},
+                  .reference = reference,
+                  .gradient = kThroughReference});
+}
+
+/// The body of an in-place function: the operator's result goes over `self`.
+template <class Handle, class... Rest>
+Tensor& in_place(const Handle& handle, const Tensor& self, const Rest&... rest) {
+  handle.in_place(self, rest...);
+  return const_cast<Tensor&>(self);
+}
+
+/// The same for any function of the old values. Its result must have the shape of `self`, and no higher kind.
+Tensor& overwrite(const char* name, const Tensor& self, const std::function<Tensor(const Tensor&)>& function);
+
+/// The size of a dimension; 1 for a tensor that has none.
+int64_t length_of(const Tensor& tensor, int64_t dim);
+
+/// Whether the elements can be read: false on kMeta, where checks of values are skipped.
+bool has_values(const Tensor& tensor);
+
 }  // namespace tenon

@@ -8,9 +8,6 @@
 namespace tenon {
 namespace {
 
-using Bound = std::optional<Scalar>;
-
-constinit Op<Tensor(const Tensor&, const Bound&, const Bound&)> clamp_op;
 constinit Op<Tensor(const Tensor&, const Tensor&, const Scalar&)> masked_fill_op;
 
 void declare_comparison(op::Binary& handle, const char* name,
@@ -98,37 +95,6 @@ void declare_where() {
   });
 }
 
-TensorSpec clamp_shape(const Tensor& self, const Bound& min, const Bound& max) {
-  TENON_CHECK(min || max, "needs a minimum or a maximum");
-  const Dtype dtype =
-      promote_types(result_type(self, min.value_or(false)), result_type(self, max.value_or(false)));
-  min.value_or(0).check_fits(dtype);
-  max.value_or(0).check_fits(dtype);
-  return pointwise_spec(&self, dtype);
-}
-
-void declare_clamp() {
-  clamp_op.declare({
-      .name = "tenon::clamp",
-      .arguments = {"self", "min", "max"},
-      .traits = {.pointwise = true},
-      .shape = clamp_shape,
-      .reference =
-          [](const Tensor& self, const Bound& min, const Bound& max) {
-            const Dtype dtype = clamp_shape(self, min, max).dtype;
-            const Tensor raised = min ? maximum(self.to(dtype), wrap_number(number_in(dtype, *min))) : self;
-            return max ? minimum(raised.to(dtype), wrap_number(number_in(dtype, *max))) : raised;
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& self, const Bound& min, const Bound& max) {
-            return [x = recorder.save(self), low = min.value_or(-INFINITY),
-                    high = max.value_or(INFINITY)](BackwardPass& pass) {
-              pass.set(0, where(logical_and(pass[x] >= low, pass[x] <= high), pass.grad(), 0));
-            };
-          },
-  });
-}
-
 }  // namespace
 
 void declare_selection() {
@@ -142,21 +108,10 @@ void declare_selection() {
   declare_extreme<op::lt>(op::maximum, "tenon::maximum");
   declare_extreme<op::gt>(op::minimum, "tenon::minimum");
   declare_where();
-  declare_clamp();
 }
 
 Tensor Tensor::maximum(const Tensor& other) const { return op::maximum(*this, other); }
 Tensor Tensor::minimum(const Tensor& other) const { return op::minimum(*this, other); }
-
-Tensor Tensor::clamp(const Bound& min, const Bound& max) const { return clamp_op(*this, min, max); }
-Tensor Tensor::clamp_min(const Scalar& min) const { return clamp(min); }
-Tensor Tensor::clamp_max(const Scalar& max) const { return clamp(std::nullopt, max); }
-Tensor& Tensor::clamp_min_(const Scalar& min) const { return clamp_(min); }
-Tensor& Tensor::clamp_max_(const Scalar& max) const { return clamp_(std::nullopt, max); }
-Tensor& Tensor::clamp_(const Bound& min, const Bound& max) const {
-  clamp_op.in_place(*this, min, max);
-  return self();
-}
 
 Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other) {
   return op::where(condition, self, other);
@@ -170,6 +125,11 @@ Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other) {
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other) {
   return where(condition, wrap_number(self), wrap_number(other));
 }
+std::vector<Tensor> where(const Tensor& condition) {
+  return named("where", [&] {
+    return (condition.dim() == 0 ? condition.unsqueeze(0) : condition).nonzero().unbind(1);
+  });
+}
 Tensor Tensor::where(const Tensor& condition, const Tensor& other) const {
   return tenon::where(condition, *this, other);
 }
@@ -181,17 +141,34 @@ Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const {
   return masked_fill_op(*this, mask, value);
 }
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Scalar& value) const {
-  masked_fill_op.in_place(*this, mask, value);
-  return self();
+  return in_place(masked_fill_op, *this, mask, value);
+}
+
+Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
+  return named("masked_fill", [&] {
+    check_condition("mask", mask);
+    TENON_CHECK(value.dim() == 0, "the value must have no dimensions, got shape {}", value.sizes());
+    if (value.is_cpu()) value.item().check_fits(dtype());
+    return tenon::where(mask, value.to(dtype()), *this).contiguous();
+  });
+}
+Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
+  return overwrite("masked_fill_", *this, [&](const Tensor& old) { return old.masked_fill(mask, value); });
 }
 
 Tensor Tensor::logical_not() const { return eq(false); }
-Tensor Tensor::logical_and(const Tensor& other) const {
-  return named("logical_and", [&] { return to(kBool) * other.to(kBool); });
-}
-Tensor Tensor::logical_or(const Tensor& other) const {
-  return named("logical_or", [&] { return to(kBool) + other.to(kBool); });
-}
+Tensor& Tensor::logical_not_() const { return eq_(false); }
+
+#define TENON_DEFINE_LOGICAL(name, combine)                                                 \
+  Tensor Tensor::name(const Tensor& other) const {                                          \
+    return named(#name, [&] { return to(kBool).combine(other.to(kBool)); });                \
+  }                                                                                         \
+  Tensor& Tensor::name##_(const Tensor& other) const {                                      \
+    return overwrite(#name "_", *this, [&](const Tensor& old) { return old.name(other); }); \
+  }
+TENON_DEFINE_LOGICAL(logical_and, mul)
+TENON_DEFINE_LOGICAL(logical_or, add)
+TENON_DEFINE_LOGICAL(logical_xor, ne)
 
 Tensor Tensor::isnan() const { return ne(*this); }
 Tensor Tensor::isinf() const {

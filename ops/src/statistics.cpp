@@ -8,7 +8,9 @@ namespace tenon {
 namespace {
 
 constinit Op<Tensor(const Tensor&, IntArrayRef, bool)> mean_op, all_op, any_op, logsumexp_op;
-constinit Op<Tensor(const Tensor&, IntArrayRef, double, bool)> var_op, std_op, norm_op;
+constinit op::UnaryWith<IntArrayRef, double, bool> norm_op;
+constinit op::UnaryWith<double, IntArrayRef, double> normalize_op;
+constinit op::BinaryWith<int64_t, double> cosine_similarity_op;
 
 // How many elements go into each result.
 double reduced_count(const Tensor& self, IntArrayRef dims) {
@@ -24,13 +26,45 @@ Tensor flat_at_zero(const Tensor& x, double power) {
   return x.masked_fill(zero, 1).pow(power).masked_fill(zero, power > 0 ? 0 : INFINITY);
 }
 
-Tensor wide_variance(const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
-  check_floating("self", self);
-  const Tensor x = widen(self);
-  // Centring twice removes the rounding of the first mean, which would swamp a small spread.
-  const Tensor shifted = x - x.detach().mean(dims, true);
-  return (shifted - shifted.mean(dims, true)).square().sum(dims, keepdim) /
-         std::max(reduced_count(x, dims) - correction, 0.0);
+// Centring twice removes the rounding of the first mean, which would swamp a small spread.
+Tensor centred(const Tensor& self, IntArrayRef dims) {
+  const Tensor shifted = widen(self) - widen(self.detach()).mean(dims, true);
+  return shifted - shifted.mean(dims, true);
+}
+
+double degrees_of_freedom(const Tensor& self, IntArrayRef dims, double correction) {
+  return std::max(reduced_count(self, dims) - correction, 0.0);
+}
+
+template <bool kRoot>
+void declare_spread(op::UnaryWith<IntArrayRef, double, bool>& handle, const char* name) {
+  handle.declare({
+      .name = name,
+      .arguments = {"self", "dim", "correction", "keepdim"},
+      .shape =
+          [](const Tensor& self, IntArrayRef dims, double /*correction*/, bool keepdim) {
+            check_floating("self", self);
+            return TensorSpec{.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = self.dtype()};
+          },
+      .reference =
+          [](const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
+            const Tensor variance =
+                centred(self, dims).square().sum(dims, keepdim) / degrees_of_freedom(self, dims, correction);
+            return (kRoot ? variance.sqrt() : variance).to(self.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& self, IntArrayRef dims, double correction, bool /*keepdim*/) {
+            return [x = recorder.save(self), y = kRoot ? recorder.save_output() : Saved(),
+                    dims = DimVector(dims),
+                    freedom = degrees_of_freedom(self, dims, correction)](BackwardPass& pass) {
+              const Tensor grad = widen(pass.grad());
+              // A deviation of 0 has the gradient 0.
+              const Tensor scale = kRoot ? grad / pass[y].masked_fill(pass[y] == 0, INFINITY) : grad * 2;
+              pass.set(0, scale.reshape(reduced_sizes(pass.input_sizes(0), dims, true)) / freedom *
+                              centred(pass[x], dims));
+            };
+          },
+  });
 }
 
 Tensor logsumexp_reference(const Tensor& self, IntArrayRef dims, bool keepdim) {
@@ -48,7 +82,7 @@ Tensor norm_reference(const Tensor& self, IntArrayRef dims, double p, bool keepd
   check_floating("self", self);
   const Tensor x = widen(self);
   const auto wide = [&] {
-    if (p == 0) return x.ne(0).sum(dims, keepdim);
+    if (p == 0) return x.masked_fill(x.isnan(), 1).sign().abs().sum(dims, keepdim);
     if (p == 1) return x.abs().sum(dims, keepdim);
     if (p == 2) return flat_at_zero(x.square().sum(dims, keepdim), 0.5);
     if (std::isinf(p)) return p > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
@@ -62,17 +96,28 @@ Tensor as_truth(const Tensor& answer, const Tensor& self) {
   return self.dtype() == kUInt8 ? answer.to(kUInt8) : answer;
 }
 
-template <class Handle>
-void declare_composed(Handle& handle, const char* name, const std::vector<std::string>& arguments,
-                      decltype(Handle::Declaration::reference) reference) {
-  handle.declare(
-      {.name = name, .arguments = arguments, .reference = reference, .gradient = kThroughReference});
+Tensor normalize_reference(const Tensor& input, double p, IntArrayRef dims, double eps) {
+  return input / input.norm(p, dims, true).clamp_min(eps);
+}
+
+Tensor cosine_similarity_reference(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
+  const Dtype dtype = result_type(x1, x2);
+  TENON_CHECK(is_floating_point(dtype), "needs a floating-point tensor, got {} and {}", x1.dtype(),
+              x2.dtype());
+  TENON_CHECK(eps >= 0, "eps must not be negative, got {}", eps);
+  const auto direction = [&, sizes = broadcast_shapes(x1.sizes(), x2.sizes())](const Tensor& x) {
+    const Tensor vectors = widen(x.to(dtype)).expand(sizes);
+    const Tensor length = vectors.norm(2, dim, true);
+    // As in PyTorch, the gradient does not see that a length was raised to eps.
+    return vectors / where(length < eps, length - length.detach() + eps, length);
+  };
+  return (direction(x1) * direction(x2)).sum(dim).to(dtype);
 }
 
 }  // namespace
 
 void declare_statistics() {
-  const std::vector<std::string> plain = {"self", "dim", "keepdim"};
+  const auto plain = {"self", "dim", "keepdim"};
   declare_composed(mean_op, "tenon::mean", plain, [](const Tensor& self, IntArrayRef dims, bool keepdim) {
     check_floating("self", self);
     return (widen(self).sum(dims, keepdim) / reduced_count(self, dims)).to(self.dtype());
@@ -85,14 +130,11 @@ void declare_statistics() {
   });
   declare_composed(logsumexp_op, "tenon::logsumexp", plain, logsumexp_reference);
   declare_composed(norm_op, "tenon::norm", {"self", "dim", "p", "keepdim"}, norm_reference);
-
-  const std::vector<std::string> corrected = {"self", "dim", "correction", "keepdim"};
-  declare_composed(var_op, "tenon::var", corrected, [](const Tensor& self, const auto&... rest) {
-    return wide_variance(self, rest...).to(self.dtype());
-  });
-  declare_composed(std_op, "tenon::std", corrected, [](const Tensor& self, const auto&... rest) {
-    return flat_at_zero(wide_variance(self, rest...), 0.5).to(self.dtype());
-  });
+  declare_composed(normalize_op, "tenon::normalize", {"input", "p", "dim", "eps"}, normalize_reference);
+  declare_composed(cosine_similarity_op, "tenon::cosine_similarity", {"x1", "x2", "dim", "eps"},
+                   cosine_similarity_reference);
+  declare_spread<false>(op::variance, "tenon::var");
+  declare_spread<true>(op::deviation, "tenon::std");
 }
 
 Tensor Tensor::mean(std::optional<Dtype> dtype) const { return mean(std::nullopt, false, dtype); }
@@ -100,27 +142,44 @@ Tensor Tensor::mean(OptionalIntArrayRef dim, bool keepdim, std::optional<Dtype> 
   return mean_op(dtype ? to(*dtype) : *this, dim, keepdim);
 }
 
-#define TENON_DEFINE_SPREAD(name)                                                                     \
+#define TENON_DEFINE_SPREAD(name, handle)                                                             \
   Tensor Tensor::name(bool unbiased) const { return name(std::nullopt, unbiased); }                   \
   Tensor Tensor::name(int dim) const { return name(IntArrayRef(dim)); }                               \
   Tensor Tensor::name(OptionalIntArrayRef dim, bool unbiased, bool keepdim) const {                   \
-    return name##_op(*this, dim, unbiased ? 1 : 0, keepdim);                                          \
+    return handle(*this, dim, unbiased ? 1 : 0, keepdim);                                             \
   }                                                                                                   \
   Tensor Tensor::name(OptionalIntArrayRef dim, const std::optional<Scalar>& correction, bool keepdim) \
       const {                                                                                         \
-    return name##_op(*this, dim, correction.value_or(1).toDouble(), keepdim);                         \
+    return handle(*this, dim, correction.value_or(1).toDouble(), keepdim);                            \
   }
-TENON_DEFINE_SPREAD(var)
-TENON_DEFINE_SPREAD(std)
+TENON_DEFINE_SPREAD(var, op::variance)
+TENON_DEFINE_SPREAD(std, op::deviation)
 
-Tensor Tensor::all() const { return all_op(*this, {}, false); }
-Tensor Tensor::all(int64_t dim, bool keepdim) const { return all_op(*this, dim, keepdim); }
-Tensor Tensor::any() const { return any_op(*this, {}, false); }
-Tensor Tensor::any(int64_t dim, bool keepdim) const { return any_op(*this, dim, keepdim); }
+#define TENON_DEFINE_TRUTH(name)                                                                     \
+  Tensor Tensor::name() const { return name##_op(*this, {}, false); }                                \
+  Tensor Tensor::name(int64_t dim, bool keepdim) const { return name##_op(*this, dim, keepdim); }    \
+  Tensor Tensor::name(OptionalIntArrayRef dim, bool keepdim) const {                                 \
+    return dim.has_value() && dim.empty() ? as_truth(ne(0), *this) : name##_op(*this, dim, keepdim); \
+  }
+TENON_DEFINE_TRUTH(all)
+TENON_DEFINE_TRUTH(any)
+
 Tensor Tensor::logsumexp(IntArrayRef dim, bool keepdim) const { return logsumexp_op(*this, dim, keepdim); }
 Tensor Tensor::norm(const Scalar& p) const { return norm(p, {}); }
 Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim) const {
   return norm_op(*this, dim, p.value_or(2).toDouble(), keepdim);
+}
+
+Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim, Dtype dtype) const {
+  return to(dtype).norm(p, dim, keepdim);
+}
+
+Tensor normalize(const Tensor& input, const NormalizeOptions& options) {
+  return normalize_op(input, options.p, options.dim.values, options.eps);
+}
+
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
+  return cosine_similarity_op(x1, x2, dim, eps);
 }
 
 }  // namespace tenon

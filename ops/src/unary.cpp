@@ -1,47 +1,24 @@
-// The unary operators. All that they are comes from their formulas.
+// The unary operators and the activations. All that they are comes from their formulas.
 
-#include "formulas.h"
-#include "rules.h"
+#include "composed.h"
 
 namespace tenon {
 namespace {
 
-// A formula's value type for whole tensors. Evaluating a formula on it composes the operator from others.
-struct Composed {
-  Tensor value;
-
-  Composed(Tensor tensor) : value(std::move(tensor)) {}
-  explicit Composed(const Scalar& number) : value(wrap_number(number)) {}
-  Composed operator-() const { return value.neg(); }
-};
-
-#define TENON_COMPOSED_OPERATOR(symbol, name)                                       \
-  [[maybe_unused]] Composed operator symbol(const Composed& a, const Composed& b) { \
-    return a.value.name(b.value);                                                   \
-  }
-TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_COMPOSED_OPERATOR)
-#define TENON_COMPOSED_FUNCTION(name, Formula) \
-  [[maybe_unused]] Composed name(const Composed& x) { return x.value.name(); }
-TENON_FOR_EACH_UNARY_OP(TENON_COMPOSED_FUNCTION)
-
-Composed select(const Composed& condition, const Composed& a, const Composed& b) {
-  return where(condition.value, a.value, b.value);
-}
-
-template <class Formula>
-TensorSpec unary_shape(const Tensor& self) {
-  constexpr Domain kDomain = Formula::kTraits.domain;
+template <Domain kDomain, class... Constants>
+TensorSpec unary_shape(const Tensor& self, Constants... /*constants*/) {
+  if (kDomain == Domain::Floats) check_floating("self", self);
   TENON_CHECK(kDomain != Domain::Numbers || self.dtype() != kBool, "it is not defined for bools");
   return pointwise_spec(&self, kDomain == Domain::Reals ? real_dtype(self.dtype()) : self.dtype());
 }
 
-template <class Formula>
-Tensor unary_reference(const Tensor& self) {
-  const Dtype dtype = unary_shape<Formula>(self).dtype;
-  return Formula::forward(Composed(self.to(detail::widened(dtype)))).value.to(dtype);
+template <class Formula, class... Constants>
+Tensor unary_reference(const Tensor& self, Constants... constants) {
+  return composed::evaluate<Formula>(unary_shape<Formula::kTraits.domain>(self).dtype, self, constants...);
 }
 
-TensorSpec backward_shape(const Tensor& grad, const Tensor& saved) {
+template <class... Constants>
+TensorSpec backward_shape(const Tensor& grad, const Tensor& saved, Constants... /*constants*/) {
   check_floating("grad", grad);
   check_same_dtype("grad", grad, "saved", saved);
   check_sizes("saved", saved, grad.sizes());
@@ -49,67 +26,110 @@ TensorSpec backward_shape(const Tensor& grad, const Tensor& saved) {
   return pointwise_spec({&saved, &grad}, grad.dtype());
 }
 
-template <class Formula>
-Tensor backward_reference(const Tensor& grad, const Tensor& saved) {
-  return Formula::backward(Composed(widen(grad)), Composed(widen(saved))).value.to(grad).expand_as(grad);
+template <class Formula, class... Constants>
+Tensor backward_reference(const Tensor& grad, const Tensor& saved, Constants... constants) {
+  return composed::evaluate<formula::BackwardOf<Formula>>(grad.dtype(), grad, saved, constants...)
+      .to(grad)
+      .expand_as(grad);
 }
 
-Backward unary_gradient(Recorder& recorder, const Tensor& self, Saves saves, const op::Binary& backward) {
+template <class... Constants>
+Backward unary_gradient(Recorder& recorder, const Tensor& self, Saves saves,
+                        const op::BinaryWith<Constants...>& backward, Constants... constants) {
   Saved saved;
   if (saves == Saves::Input) saved = recorder.save(self);
   if (saves == Saves::Output) saved = recorder.save_output();
-  return [saved, saves, &backward](BackwardPass& pass) {
+  return [saved, saves, &backward, constants...](BackwardPass& pass) {
     const Tensor& grad = pass.grad();
     // Overwriting the incoming gradient spares the cache a third tensor.
     const bool owned = pass.owns_grad();
     const Tensor value = saves == Saves::Nothing ? grad : pass[saved];
-    if (!owned || grad.strides() != value.strides()) return pass.set(0, backward(grad, value));
-    backward.in_place(grad, value);
+    if (!owned || grad.strides() != value.strides()) return pass.set(0, backward(grad, value, constants...));
+    backward.in_place(grad, value, constants...);
     pass.set(0, grad);
   };
 }
 
-template <class Formula, op::Unary& kForward, op::Binary& kBackward>
-void declare(const std::string& name) {
-  kForward.declare({
-      .name = name,
-      .arguments = {"self"},
-      .traits = {.pointwise = true},
-      .shape = unary_shape<Formula>,
-      .reference = Formula::kTraits.primitive ? nullptr : unary_reference<Formula>,
-      .gradient =
-          [](Recorder& recorder, const Tensor& self) {
-            return unary_gradient(recorder, self, Formula::kTraits.saves, kBackward);
+// What differs from formula to formula, so that the declarations are compiled once for each signature.
+template <class... Constants>
+struct UnaryParts {
+  TensorSpec (*shape)(const Tensor&, Constants...);
+  Tensor (*reference)(const Tensor&, Constants...);
+  Backward (*gradient)(Recorder&, const Tensor&, Constants...);
+  Tensor (*backward_reference)(const Tensor&, const Tensor&, Constants...);
+};
+
+template <class Formula, auto& kBackward, class... Constants>
+UnaryParts<Constants...> parts_of(const op::UnaryWith<Constants...>& /*forward*/) {
+  return {unary_shape<Formula::kTraits.domain, Constants...>,
+          Formula::kTraits.primitive ? nullptr : unary_reference<Formula, Constants...>,
+          [](Recorder& recorder, const Tensor& self, Constants... constants) {
+            return unary_gradient(recorder, self, Formula::kTraits.saves, kBackward, constants...);
           },
-  });
-  kBackward.declare({
-      .name = name + "_backward",
-      .arguments = {"grad", "saved"},
-      .traits = {.pointwise = true},
-      .shape = backward_shape,
-      .reference = backward_reference<Formula>,
-      .gradient = kThroughReference,
-  });
+          backward_reference<Formula, Constants...>};
+}
+
+template <class... Constants>
+[[gnu::noinline]] void declare(const char* name, op::UnaryWith<Constants...>& forward,
+                               op::BinaryWith<Constants...>& backward, const UnaryParts<Constants...>& parts,
+                               std::initializer_list<const char*> constants = {}) {
+  std::vector<std::string> arguments = {"self"};
+  arguments.insert(arguments.end(), constants.begin(), constants.end());
+  forward.declare({.name = name,
+                   .arguments = arguments,
+                   .traits = {.pointwise = true},
+                   .shape = parts.shape,
+                   .reference = parts.reference,
+                   .gradient = parts.gradient});
+  arguments[0] = "saved";
+  arguments.insert(arguments.begin(), "grad");
+  backward.declare({.name = std::string(name) + "_backward",
+                    .arguments = arguments,
+                    .traits = {.pointwise = true},
+                    .shape = backward_shape<Constants...>,
+                    .reference = parts.backward_reference,
+                    .gradient = kThroughReference});
 }
 
 }  // namespace
 
-void declare_unary(){
-#define TENON_DECLARE(name, Formula) \
-  declare<formula::Formula, op::name, op::name##_backward>("tenon::" #name);
-    TENON_FOR_EACH_UNARY_OP(TENON_DECLARE)}
+#define TENON_DECLARE_WITH(name, Formula, ...)            \
+  declare("tenon::" #name, op::name, op::name##_backward, \
+          parts_of<formula::Formula, op::name##_backward>(op::name), {__VA_ARGS__});
+#define TENON_DECLARE(name, Formula) TENON_DECLARE_WITH(name, Formula, )
+
+void declare_unary() {
+  TENON_FOR_EACH_UNARY_OP(TENON_DECLARE);
+  TENON_DECLARE(silu, Silu);
+  TENON_DECLARE(gelu, Gelu);
+  TENON_DECLARE(gelu_tanh, GeluTanh);
+  TENON_DECLARE(log_sigmoid, LogSigmoid);
+  TENON_DECLARE_WITH(leaky_relu, LeakyRelu, "negative_slope");
+  TENON_DECLARE_WITH(elu, Elu, "alpha", "scale", "input_scale");
+  TENON_DECLARE_WITH(softplus, Softplus, "beta", "threshold");
+  TENON_DECLARE_WITH(clamp, Clamp, "min", "max");
+  TENON_DECLARE_WITH(hardtanh, Hardtanh, "min_val", "max_val");
+  TENON_DECLARE_WITH(nan_to_num, NanToNum, "nan", "posinf", "neginf");
+}
 
 #define TENON_DEFINE_METHODS(name, Formula)               \
   Tensor Tensor::name() const { return op::name(*this); } \
-  Tensor& Tensor::name##_() const {                       \
-    op::name.in_place(*this);                             \
-    return self();                                        \
-  }
+  Tensor& Tensor::name##_() const { return in_place(op::name, *this); }
 TENON_FOR_EACH_UNARY_OP(TENON_DEFINE_METHODS)
 
-    Tensor Tensor::square() const {
-  return pow(2);
-}
+Tensor Tensor::square() const { return pow(2); }
 Tensor& Tensor::square_() const { return pow_(2); }
+
+Tensor Tensor::round(int64_t decimals) const {
+  if (decimals == 0) return round();
+  TENON_CHECK(is_floating_point(), "round: decimals need a floating-point tensor, got {}", dtype());
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  const Tensor x = widen(*this);
+  return (decimals > 0 ? (x * scale).round() / scale : (x / scale).round() * scale).to(dtype());
+}
+
+Tensor& Tensor::round_(int64_t decimals) const {
+  return overwrite("round_", *this, [&](const Tensor& old) { return old.round(decimals); });
+}
 
 }  // namespace tenon

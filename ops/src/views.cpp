@@ -268,14 +268,25 @@ Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
 }
 
 Tensor Tensor::movedim(int64_t source, int64_t destination) const {
-  const int64_t from = wrap_dim(source, dim(), "movedim");
-  const int64_t to = wrap_dim(destination, dim(), "movedim");
-  DimVector order = identity_order(dim());
-  if (from != to) {
-    order.erase(from);
-    order.insert(to, from);
-  }
-  return permute(order);
+  return movedim(IntArrayRef(source), IntArrayRef(destination));
+}
+
+Tensor Tensor::movedim(IntArrayRef source, IntArrayRef destination) const {
+  return named("movedim", [&] {
+    TENON_CHECK(source.size() == destination.size(), "needs a destination for each source, got {} and {}",
+                source, destination);
+    const auto moved = dim_mask(source, dim());
+    const auto taken = dim_mask(destination, dim());
+    DimVector order = identity_order(dim());
+    if (dim() == 0 || source.empty()) return permute(order);
+    for (size_t i = 0; i < source.size(); ++i) order[wrap_dim(destination[i], dim())] = source[i];
+    for (int64_t from = 0, to = 0; from < dim(); ++from) {
+      if (moved[from]) continue;
+      while (taken[to]) ++to;
+      order[to++] = from;
+    }
+    return permute(order);
+  });
 }
 
 Tensor Tensor::t() const {
@@ -303,6 +314,13 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
               "narrow: {} elements from {} on do not fit in dimension {} of shape {}", length, start, dim,
               sizes());
   return slice(dim, first, first + length);
+}
+
+Tensor Tensor::narrow(int64_t dim, const Tensor& start, int64_t length) const {
+  TENON_CHECK(start.dim() == 0 && start.item().isIntegral(false),
+              "narrow: the start must be an integer without dimensions, got {} of shape {}", start.dtype(),
+              start.sizes());
+  return narrow(dim, start.item<int64_t>(), length);
 }
 
 std::vector<Tensor> Tensor::split_with_sizes(IntArrayRef split_sizes, int64_t dim) const {

@@ -82,6 +82,18 @@ TEST_CASE("vector maths is within a few units in the last place over all of floa
     CHECK(worst_ulp(x, x.sqrt(), std::sqrt) <= 0.5);
     CHECK(worst_ulp(x, x.sin(), std::sin) < 1);
     CHECK(worst_ulp(x, x.cos(), std::cos) < 1);
+    CHECK(worst_ulp(x, x.tan(), std::tan) < 2);
+    CHECK(worst_ulp(x, x.expm1(), std::expm1) < 3);
+    CHECK(worst_ulp(x, x.log1p(), std::log1p) < 2);
+    CHECK(worst_ulp(x, x.erf(), std::erf) < 3);
+    CHECK(worst_ulp(x, x.asin(), std::asin) < 3);
+    CHECK(worst_ulp(x, x.acos(), std::acos) < 3);
+    CHECK(worst_ulp(x, x.atanh(), std::atanh) < 3);
+    CHECK(worst_ulp(x, x.log2(), std::log2) < 1);
+    CHECK(worst_ulp(x, x.floor(), std::floor) == 0);
+    CHECK(worst_ulp(x, x.ceil(), std::ceil) == 0);
+    CHECK(worst_ulp(x, x.trunc(), std::trunc) == 0);
+    CHECK(worst_ulp(x, x.round(), std::nearbyint) == 0);
   });
 }
 

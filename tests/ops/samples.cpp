@@ -20,6 +20,7 @@ const Value kAbsent;
 Tensor x(IntArrayRef sizes) { return variable(sizes); }
 Tensor constant(IntArrayRef sizes) { return randn(sizes, kFloat64); }
 Tensor positive(IntArrayRef sizes) { return (rand(sizes, kFloat64) + 0.5).requires_grad_(); }
+Tensor inside_unit(IntArrayRef sizes) { return (rand(sizes, kFloat64) * 1.6 - 0.8).requires_grad_(); }
 Tensor integers(IntArrayRef sizes) { return randint(-5, 6, sizes, kInt32); }
 Tensor mask(IntArrayRef sizes) { return rand(sizes) < 0.5; }
 
@@ -30,17 +31,66 @@ void add(Table& table, std::initializer_list<const char*> names, const std::vect
   }
 }
 
-void add_unary(Table& table, const std::string& name, Tensor (*make)(IntArrayRef)) {
-  add(table, {name.c_str()}, {{make({3, 7})}, {make({})}, {make({2, 0})}, {randint(1, 5, {4}, kInt16)}});
-  add(table, {(name + "_backward").c_str()}, {{x({3, 7}), make({3, 7})}, {x({0}), make({0})}});
+void add_activation(Table& table, const std::string& name, Tensor (*make)(IntArrayRef),
+                    const Sample& constants = {}) {
+  const auto with_constants = [&](Sample sample) {
+    sample.insert(sample.end(), constants.begin(), constants.end());
+    return sample;
+  };
+  add(table, {name.c_str()},
+      {with_constants({make({3, 7})}), with_constants({make({})}), with_constants({make({2, 0})})});
+  add(table, {(name + "_backward").c_str()},
+      {with_constants({x({3, 7}), make({3, 7})}), with_constants({x({0}), make({0})})});
+}
+
+void add_unary(Table& table, std::initializer_list<const char*> names, Tensor (*make)(IntArrayRef)) {
+  for (const char* name : names) {
+    add_activation(table, name, make);
+    add(table, {name}, {{randint(1, 5, {4}, kInt16)}});
+  }
+}
+
+void add_formulas(Table& table) {
+  add_unary(table,
+            {"neg", "abs", "sign", "exp", "expm1", "sin", "cos", "atan", "tanh", "erf", "floor", "ceil",
+             "round", "trunc", "sigmoid", "relu"},
+            x);
+  add_unary(table, {"log", "log1p", "log2", "log10", "sqrt", "rsqrt", "reciprocal"}, positive);
+  add_unary(table, {"tan", "asin", "acos", "atanh", "erfinv"}, inside_unit);
+  add(table, {"round"}, {{tensor({-2.5, -1.5, -0.5, 0.5, 1.5, 2.5}, kFloat64)}});
+  for (const char* name : {"silu", "gelu", "gelu_tanh", "log_sigmoid"}) add_activation(table, name, x);
+  add_activation(table, "leaky_relu", x, {0.125});
+  add_activation(table, "elu", x, {0.5, 1.5, 2});
+  add_activation(table, "softplus", x, {2, 1});
+  add_activation(table, "clamp", x, {-0.5, 0.25});
+  add_activation(table, "hardtanh", x, {-0.5, 0.25});
+  add_activation(table, "nan_to_num", x, {1, 2, 3});
+  add(table, {"nan_to_num"}, {{tensor({NAN, INFINITY, -INFINITY, 0.5F}, kFloat64), 1, 2, 3}});
+  add(table, {"prelu"}, {{x({2, 3, 4}), x({3})}, {x({5}), x({1})}, {x({0, 2}), x({2})}});
+}
+
+void add_combinations(Table& table) {
+  const Tensor divisors = tensor({-3, -2, -1, 1, 2, 3, 4}, kInt8);
+  add(table, {"trunc_divide", "floor_divide", "fmod", "remainder"},
+      {{x({3, 7}), positive({7})},
+       {x({5}), (-positive({})).detach().requires_grad_()},
+       {x({0}), x({})},
+       {integers({3, 7}), divisors}});
+  add(table, {"bitwise_and", "bitwise_or", "bitwise_xor"},
+      {{integers({3, 7}), divisors}, {mask({9}), mask({9})}, {mask({0}), integers({})}});
+  add(table, {"atan2", "xlogy"}, {{x({3, 7}), positive({7})}, {x({0}), x({})}, {integers({4}), tensor(3)}});
+  add(table, {"lerp"}, {{x({3, 7}), x({7}), x({3, 1})}, {x({0}), x({}), x({})}});
+  add(table, {"addcmul", "addcdiv"},
+      {{x({3, 7}), x({7}), positive({3, 1}), -0.5}, {x({0}), x({}), positive({}), 1}});
+  add(table, {"addcmul"}, {{integers({4}), integers({4}), integers({}), 3}});
+  add(table, {"clamp_between"},
+      {{x({3, 7}), x({7}), x({3, 1})},
+       {x({9}), kAbsent, x({})},
+       {x({0}), x({1}), kAbsent},
+       {integers({9}), integers({9}), tensor(2)}});
 }
 
 void add_pointwise(Table& table) {
-  for (const char* name : {"neg", "abs", "sign", "exp", "sin", "cos", "tanh", "sigmoid", "relu"}) {
-    add_unary(table, name, x);
-  }
-  for (const char* name : {"log", "sqrt", "rsqrt", "reciprocal"}) add_unary(table, name, positive);
-
   add(table, {"add", "sub"},
       {{x({3, 7}), x({3, 7}), 1},
        {x({2, 1, 3}), x({4, 1}), -0.5},
@@ -72,8 +122,6 @@ void add_pointwise(Table& table) {
       {{mask({3, 7}), x({3, 7}), x({7})}, {mask({4, 1}), x({}), x({3})}, {mask({0}), x({0}), x({})}});
   add(table, {"masked_fill"},
       {{x({3, 7}), mask({7}), -2}, {x({3}), mask({2, 3}), 0.5}, {x({0}), mask({}), 1}});
-  add(table, {"clamp"},
-      {{x({3, 7}), -0.5, 0.25}, {x({9}), kAbsent, 0}, {x({0}), 0, kAbsent}, {integers({9}), -1.5, 2}});
 }
 
 void add_making(Table& table) {
@@ -138,7 +186,76 @@ void add_moving(Table& table) {
       {{x({4, 3}), 0, randint(4, {6}), x({6, 3}), 0.5}, {x({3}), 0, randint(3, {0}), x({0}), 1}});
 }
 
+void add_rearranging(Table& table) {
+  add(table, {"diagonal"}, {{x({3, 4}), 1, 0, 1}, {x({3, 2, 4}), -1, -1, 0}, {x({0, 2}), 0, 0, 1}});
+  add(table, {"unfold"},
+      {{x({2, 7}), 1, 3, 2}, {x({6, 2}), 0, 2, 3}, {x({}), 0, 1, 1}, {x({0, 3}), 1, 2, 1}});
+  add(table, {"repeat"}, {{x({2, 3}), Ints{2, 1, 2}}, {x({}), Ints{3}}, {x({0}), Ints{2}}});
+  add(table, {"repeat_interleave"}, {{x({2, 3}), 2, -1}, {x({0, 2}), 3, 0}});
+  add(table, {"flip"}, {{x({2, 3, 4}), Ints{1, -1}}, {x({}), Ints{0}}, {x({0, 2}), Ints{1}}});
+  add(table, {"roll"},
+      {{x({3, 4}), Ints{1, -6}, Ints{0, 1}}, {x({3, 2}), Ints{2}, Ints{}}, {x({0}), Ints{1}, Ints{0}}});
+  add(table, {"tril", "triu"}, {{x({2, 3, 4}), 0}, {x({4, 3}), -1}, {mask({3, 3}), 1}, {x({0, 2}), 0}});
+  add(table, {"pixel_shuffle", "pixel_unshuffle"}, {{x({1, 4, 2, 4}), 2}, {x({0, 4, 2, 2}), 2}});
+  add(table, {"take_along_dim"},
+      {{x({3, 4}), randint(-4, 4, {1, 5}), 1}, {x({0, 2}), randint(2, {1, 3}), -1}});
+  add(table, {"one_hot"}, {{randint(4, {2, 3}), 4}, {randint(4, {0}), 2}, {randint(4, {2}), 5}});
+  for (const bool include_self : {false, true}) {
+    const std::vector<Sample> samples = {{x({3, 4}), 0, randint(3, {6, 4}), x({6, 4})},
+                                         {integers({2, 3}), 1, randint(3, {2, 5}), integers({2, 5})},
+                                         {x({3}), 0, randint(3, {0}), x({0})}};
+    for (Sample sample : samples) {
+      sample.emplace_back(include_self);
+      add(table, {"scatter_max", "scatter_min"}, {sample});
+      sample.emplace_back(include_self);
+      for (const char* reduce : {"sum", "prod", "mean", "amax"}) {
+        sample[4] = reduce;
+        add(table, {"scatter_reduce"}, {sample});
+      }
+    }
+  }
+}
+
+void add_searching(Table& table) {
+  const auto sorted = [](const Tensor& values) { return std::get<0>(values.sort()); };
+  add(table, {"median"}, {{x({3, 4})}, {x({5})}, {integers({9})}, {constant({0})}});
+  for (const char* interpolation : {"linear", "lower", "higher", "midpoint", "nearest"}) {
+    add(table, {"quantile"}, {{x({2, 6}), variable_of({0.125, 0.75}), 1, interpolation}});
+  }
+  add(table, {"quantile"}, {{x({5, 0}), tensor(0.5, kFloat64), 0, "linear"}});
+  add(table, {"searchsorted"},
+      {{sorted(integers({9})), integers({2, 5}), false},
+       {sorted(integers({2, 8})), integers({2, 5}), true},
+       {sorted(constant({5})), x({7}), true},
+       {constant({0}), x({2}), false}});
+  add(table, {"isin"}, {{integers({3, 4}), integers({5})}, {x({3}), x({0})}});
+  add(table, {"bincount"}, {{randint(4, {9}), kAbsent, 6}, {randint(4, {0}), kAbsent, 2}});
+  add(table, {"unique_rows"}, {{randint(2, {9, 2})}, {constant({4, 1})}, {constant({0, 2})}});
+  add(table, {"dilated_select"},
+      {{randint(-9, 30, {2, 5, 11}), 3, 3, -1}, {integers({4, 3}), 5, 2, 0}, {randint(3, {2, 0}), 2, 1, 7}});
+  add(table, {"nearest_neighbours"},
+      {{randint(9, {2, 37, 3}, kFloat64), 5}, {x({1, 3, 2}), 3}, {x({0, 4, 2}), 2}});
+  for (const double p : {1.0, 2.0, 2.5}) add(table, {"cdist"}, {{x({2, 3, 4}), x({2, 4}), p, false}});
+  add(table, {"cdist"}, {{x({3, 4}), x({2, 2, 4}), 2, true}, {x({0, 2}), x({3, 2}), 2, false}});
+}
+
 void add_reducing(Table& table) {
+  add(table, {"prod"},
+      {{x({3, 4}), Ints{0}, true},
+       {x({2, 3}), Ints{}, false},
+       {variable_of({2, 0, 3, 0}), Ints{0}, false},
+       {integers({2, 3}), Ints{1}, false},
+       {x({0, 2}), Ints{0}, false},
+       {x({}), Ints{0}, false}});
+  add(table, {"cumsum", "cumprod"},
+      {{x({2, 7}), -1},
+       {x({2, 5, 3}), 1},
+       {variable_of({2, 0, 3, 0, 1}), 0},
+       {integers({5}), 0},
+       {x({}), 0},
+       {x({3, 0}), 1}});
+  add(table, {"normalize"}, {{x({3, 4}), 2, Ints{1}, 1e-12}, {x({0, 2}), 1, Ints{1}, 1e-12}});
+  add(table, {"cosine_similarity"}, {{x({3, 4}), x({4}), 1, 1e-8}, {x({0, 2}), x({0, 2}), 1, 1e-8}});
   add(table, {"sum", "mean", "amax", "amin", "logsumexp", "all", "any"},
       {{x({2, 3, 4}), Ints{0, 2}, false},
        {x({2, 3, 4}), Ints{-2}, true},
@@ -183,6 +300,15 @@ void add_products(Table& table) {
       {{x({4}), x({3, 2}), x({2, 4}), 0.5, 2},
        {x({}), x({2, 2}), x({2, 1}), 0, 1},
        {x({2}), x({3, 0}), x({0, 2}), 1, 1}});
+  add(table, {"baddbmm"},
+      {{x({3, 1}), x({2, 3, 2}), x({2, 2, 4}), 0.5, 2}, {x({}), x({2, 1, 0}), x({2, 0, 2}), 1, 1}});
+  add(table, {"outer"}, {{x({3}), x({4})}, {x({0}), x({2})}});
+  add(table, {"cross"}, {{x({2, 3}), x({1, 3}), 1}, {x({3, 0}), x({3, 0}), 0}});
+  add(table, {"einsum"},
+      {{"b...ij,b...jk->b...ki", Tensors{x({2, 2, 3, 2}), x({2, 1, 2, 3})}, Ints{}},
+       {"iij,k,jk", Tensors{x({2, 2, 3}), x({2}), x({3, 2})}, Ints{1, 2, 0, 1}},
+       {"ij->", Tensors{x({2, 3})}, Ints{}},
+       {"ij,jk", Tensors{x({2, 0}), x({0, 3})}, Ints{}}});
   add(table, {"linear"},
       {{x({3, 5}), x({4, 5}), x({4})},
        {x({2, 2, 3}), x({2, 3}), kAbsent},
@@ -267,7 +393,8 @@ const std::map<std::string, OpSamples>& builtin_samples() {
     const GeneratorGuard fixed(Generator(2024));
     Table table;
     for (const auto add_family :
-         {add_pointwise, add_making, add_moving, add_reducing, add_products, add_layers, add_optimizers}) {
+         {add_formulas, add_pointwise, add_combinations, add_making, add_moving, add_rearranging,
+          add_searching, add_reducing, add_products, add_layers, add_optimizers}) {
       add_family(table);
     }
     add_layer_samples(table);

@@ -87,9 +87,10 @@ Device sealed_device() {
   static const Device device = [] {
     const DeviceType type = detail::register_backend("sealed", backend());
     add_kernels<op::arange, op::uniform, op::normal, op::random_integers, op::exp, op::log, op::sqrt, op::sin,
-                op::cos, op::tanh, op::add, op::mul, op::div, op::pow, op::eq, op::lt, op::le, op::where,
-                op::sum, op::amax, op::amin, op::argmax, op::argmin, op::gather, op::sorted_indices,
-                op::scatter, op::scatter_add, op::bmm>(type);
+                op::cos, op::tanh, op::expm1, op::log1p, op::erf, op::floor, op::atan2, op::fmod,
+                op::trunc_divide, op::bitwise_and, op::add, op::mul, op::div, op::pow, op::eq, op::lt, op::le,
+                op::where, op::sum, op::amax, op::amin, op::argmax, op::argmin, op::gather,
+                op::sorted_indices, op::scatter, op::scatter_add, op::bmm>(type);
     return Device(type, 0);
   }();
   return device;

@@ -73,12 +73,19 @@ class ArrayRef {
 
 using IntArrayRef = ArrayRef<int64_t>;
 
-/// The dimensions of a reduction. `std::nullopt` and `{}` both mean all of them.
+/// The dimensions of a reduction. `std::nullopt` and `{}` both mean all of them, and so does an empty list
+/// everywhere but in `all` and `any`.
 class OptionalIntArrayRef : public IntArrayRef {
  public:
   using IntArrayRef::IntArrayRef;
+  constexpr OptionalIntArrayRef() : has_value_(false) {}
+  constexpr OptionalIntArrayRef(std::nullopt_t /*all*/) : has_value_(false) {}
   constexpr OptionalIntArrayRef(IntArrayRef dims) : IntArrayRef(dims) {}
-  constexpr OptionalIntArrayRef(std::nullopt_t /*all*/) {}
+
+  constexpr bool has_value() const { return has_value_; }
+
+ private:
+  bool has_value_ = true;
 };
 
 /// As in `[2, 3]`.

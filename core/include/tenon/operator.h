@@ -39,6 +39,9 @@ struct OpTraits {
   /// Each output element reads only the matching input elements. So a kernel may be handed its first
   /// argument as its output, and, on any device, a 0-dimensional CPU tensor as an operand.
   bool pointwise = false;
+  /// Its result is its first argument with some elements changed. So a kernel may be handed that argument
+  /// as its output, with any strides, and need not copy it then.
+  bool updates = false;
   /// It draws from a RandomStream argument.
   bool random = false;
   /// Its kernel replaces the outputs, since their shapes depend on the data. It cannot run on kMeta.

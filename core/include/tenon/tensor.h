@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -18,6 +19,7 @@
 
 namespace tenon {
 
+class OptionalTensor;
 class Tensor;
 using TensorList = ArrayRef<Tensor>;
 

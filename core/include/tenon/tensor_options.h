@@ -27,8 +27,8 @@ class TensorOptions {
   [[nodiscard]] TensorOptions dtype(Dtype dtype) const { return with(&TensorOptions::dtype_, dtype); }
   [[nodiscard]] TensorOptions device(Device device) const { return with(&TensorOptions::device_, device); }
   [[nodiscard]] TensorOptions device(DeviceType type, int64_t index) const { return device({type, index}); }
-  [[nodiscard]] TensorOptions requires_grad(bool on) const {
-    return with(&TensorOptions::requires_grad_, on);
+  [[nodiscard]] TensorOptions requires_grad(std::optional<bool> on) const {
+    return with(&TensorOptions::requires_grad_, on.value_or(false));
   }
   [[nodiscard]] TensorOptions memory_format(MemoryFormat format) const {
     return with(&TensorOptions::memory_format_, format);

@@ -87,6 +87,10 @@ Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& optio
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options = {});
 /// `steps` evenly spaced values from `start` to `end`, both included.
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
+/// The same between tensors without dimensions.
+Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
+Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
+Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
 Tensor eye(int64_t n, const TensorOptions& options = {});
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options = {});
 

@@ -69,3 +69,19 @@ class TensorIndex {
 };
 
 }  // namespace tenon::indexing
+
+namespace tenon {
+
+inline Tensor index(const Tensor& self, ArrayRef<indexing::TensorIndex> indices) {
+  return self.index(indices);
+}
+inline Tensor index_put(const Tensor& self, ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
+                        bool accumulate = false) {
+  return self.index_put(indices, values, accumulate);
+}
+inline Tensor& index_put_(const Tensor& self, ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
+                          bool accumulate = false) {
+  return self.index_put_(indices, values, accumulate);
+}
+
+}  // namespace tenon

@@ -13,15 +13,50 @@ namespace tenon {
 TENON_FOR_EACH_UNARY_OP(TENON_UNARY_FUNCTIONS)
 TENON_UNARY_FUNCTIONS(square, )
 #undef TENON_UNARY_FUNCTIONS
+inline Tensor round(const Tensor& self, int64_t decimals) { return self.round(decimals); }
+inline Tensor& round_(const Tensor& self, int64_t decimals) { return self.round_(decimals); }
+
+/// By default NaN becomes 0, and the infinities the dtype's extremes.
+inline Tensor nan_to_num(const Tensor& self, std::optional<double> nan = {},
+                         std::optional<double> posinf = {}, std::optional<double> neginf = {}) {
+  return self.nan_to_num(nan, posinf, neginf);
+}
+inline Tensor& nan_to_num_(const Tensor& self, std::optional<double> nan = {},
+                           std::optional<double> posinf = {}, std::optional<double> neginf = {}) {
+  return self.nan_to_num_(nan, posinf, neginf);
+}
 
 #define TENON_BINARY_FUNCTIONS(name, Formula)                                              \
   inline Tensor name(const Tensor& self, const Tensor& other) { return self.name(other); } \
   inline Tensor name(const Tensor& self, const Scalar& other) { return self.name(other); }
 TENON_FOR_EACH_COMPARISON(TENON_BINARY_FUNCTIONS)
+TENON_FOR_EACH_EXACT_OP(TENON_BINARY_FUNCTIONS)
 TENON_BINARY_FUNCTIONS(mul, )
 TENON_BINARY_FUNCTIONS(div, )
 TENON_BINARY_FUNCTIONS(pow, )
+TENON_BINARY_FUNCTIONS(xlogy, )
+TENON_BINARY_FUNCTIONS(xlogy_, )
+TENON_BINARY_FUNCTIONS(clamp_min, )
+TENON_BINARY_FUNCTIONS(clamp_min_, )
+TENON_BINARY_FUNCTIONS(clamp_max, )
+TENON_BINARY_FUNCTIONS(clamp_max_, )
 #undef TENON_BINARY_FUNCTIONS
+
+Tensor pow(const Scalar& base, const Tensor& exponent);
+Tensor xlogy(const Scalar& self, const Tensor& other);
+Tensor remainder(const Scalar& self, const Tensor& other);
+inline Tensor bitwise_and(const Scalar& self, const Tensor& other) { return other.bitwise_and(self); }
+inline Tensor bitwise_or(const Scalar& self, const Tensor& other) { return other.bitwise_or(self); }
+inline Tensor bitwise_xor(const Scalar& self, const Tensor& other) { return other.bitwise_xor(self); }
+inline Tensor bitwise_not(const Tensor& self) { return self.bitwise_not(); }
+
+/// `rounding_mode` is "floor" or "trunc". Dividing integers by 0 is an error.
+inline Tensor div(const Tensor& self, const Tensor& other, std::optional<std::string_view> rounding_mode) {
+  return self.div(other, rounding_mode);
+}
+inline Tensor div(const Tensor& self, const Scalar& other, std::optional<std::string_view> rounding_mode) {
+  return self.div(other, rounding_mode);
+}
 
 /// `self + alpha * other`, and `self - alpha * other`.
 inline Tensor add(const Tensor& self, const Tensor& other, const Scalar& alpha = 1) {
@@ -36,32 +71,66 @@ inline Tensor sub(const Tensor& self, const Tensor& other, const Scalar& alpha =
 inline Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha = 1) {
   return self.sub(other, alpha);
 }
-Tensor pow(const Scalar& base, const Tensor& exponent);
+
+inline Tensor atan2(const Tensor& self, const Tensor& other) { return self.atan2(other); }
+/// `self + weight * (end - self)`, exact at both ends.
+inline Tensor lerp(const Tensor& self, const Tensor& end, const Scalar& weight) {
+  return self.lerp(end, weight);
+}
+inline Tensor lerp(const Tensor& self, const Tensor& end, const Tensor& weight) {
+  return self.lerp(end, weight);
+}
+/// `self + value * tensor1 * tensor2`, and `self + value * tensor1 / tensor2`.
+inline Tensor addcmul(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                      const Scalar& value = 1) {
+  return self.addcmul(tensor1, tensor2, value);
+}
+inline Tensor addcdiv(const Tensor& self, const Tensor& tensor1, const Tensor& tensor2,
+                      const Scalar& value = 1) {
+  return self.addcdiv(tensor1, tensor2, value);
+}
 
 #define TENON_OPERATORS(symbol, name)                                                   \
   inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return a.name(b); } \
   inline Tensor operator symbol(const Tensor& a, const Scalar& b) { return a.name(b); } \
   Tensor operator symbol(const Scalar& a, const Tensor& b);
+// clang-format off
 #define TENON_FOR_EACH_OPERATOR_SYMBOL(X) \
-  X(+, add) X(-, sub) X(*, mul) X(/, div) X(==, eq) X(!=, ne) X(<, lt) X(<=, le) X(>, gt) X(>=, ge)
+  X(+, add) X(-, sub) X(*, mul) X(/, div) X(%, remainder) X(&, bitwise_and) X(|, bitwise_or) X(^, bitwise_xor) \
+  X(==, eq) X(!=, ne) X(<, lt) X(<=, le) X(>, gt) X(>=, ge)
+// clang-format on
 TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_OPERATORS)
 #undef TENON_OPERATORS
 
 /// NaN wins. Where the two are equal, each gets half the gradient.
 inline Tensor maximum(const Tensor& self, const Tensor& other) { return self.maximum(other); }
 inline Tensor minimum(const Tensor& self, const Tensor& other) { return self.minimum(other); }
-inline Tensor clamp(const Tensor& self, const std::optional<Scalar>& min,
-                    const std::optional<Scalar>& max = {}) {
-  return self.clamp(min, max);
-}
-inline Tensor clamp_min(const Tensor& self, const Scalar& min) { return self.clamp_min(min); }
-inline Tensor clamp_max(const Tensor& self, const Scalar& max) { return self.clamp_max(max); }
+
+#define TENON_CLAMP_FUNCTIONS(name)                                                     \
+  inline decltype(auto) name(const Tensor& self, const std::optional<Scalar>& min,      \
+                             const std::optional<Scalar>& max = {}) {                   \
+    return self.name(min, max);                                                         \
+  }                                                                                     \
+  inline decltype(auto) name(const Tensor& self, const std::optional<Tensor>& min = {}, \
+                             const std::optional<Tensor>& max = {}) {                   \
+    return self.name(min, max);                                                         \
+  }
+TENON_CLAMP_FUNCTIONS(clamp)
+TENON_CLAMP_FUNCTIONS(clamp_)
+TENON_CLAMP_FUNCTIONS(clip)
+TENON_CLAMP_FUNCTIONS(clip_)
+#undef TENON_CLAMP_FUNCTIONS
 
 /// `self` where the bool tensor `condition` holds, and `other` elsewhere.
 Tensor where(const Tensor& condition, const Tensor& self, const Tensor& other);
 Tensor where(const Tensor& condition, const Scalar& self, const Tensor& other);
 Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other);
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other);
+/// The indices at which `condition` is not 0: one vector for each dimension.
+std::vector<Tensor> where(const Tensor& condition);
+inline Tensor masked_fill(const Tensor& self, const Tensor& mask, const Tensor& value) {
+  return self.masked_fill(mask, value);
+}
 inline Tensor masked_fill(const Tensor& self, const Tensor& mask, const Scalar& value) {
   return self.masked_fill(mask, value);
 }
@@ -69,6 +138,7 @@ inline Tensor masked_fill(const Tensor& self, const Tensor& mask, const Scalar& 
 inline Tensor logical_not(const Tensor& self) { return self.logical_not(); }
 inline Tensor logical_and(const Tensor& self, const Tensor& other) { return self.logical_and(other); }
 inline Tensor logical_or(const Tensor& self, const Tensor& other) { return self.logical_or(other); }
+inline Tensor logical_xor(const Tensor& self, const Tensor& other) { return self.logical_xor(other); }
 inline Tensor isnan(const Tensor& self) { return self.isnan(); }
 inline Tensor isinf(const Tensor& self) { return self.isinf(); }
 inline Tensor isfinite(const Tensor& self) { return self.isfinite(); }

@@ -19,6 +19,18 @@ inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = f
                    std::optional<Dtype> dtype = {}) {
   return self.mean(dim, keepdim, dtype);
 }
+inline Tensor prod(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.prod(dtype); }
+inline Tensor prod(const Tensor& self, int64_t dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
+  return self.prod(dim, keepdim, dtype);
+}
+
+/// Running sums and products. Integers and bools give int64.
+inline Tensor cumsum(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
+  return self.cumsum(dim, dtype);
+}
+inline Tensor cumprod(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
+  return self.cumprod(dim, dtype);
+}
 
 // Variance and standard deviation. They divide by n - correction, which is 1 by default or if `unbiased`.
 #define TENON_SPREAD_FUNCTIONS(name)                                                                     \
@@ -55,8 +67,14 @@ TENON_EXTREME_FUNCTIONS(min)
 
 inline Tensor all(const Tensor& self) { return self.all(); }
 inline Tensor all(const Tensor& self, int64_t dim, bool keepdim = false) { return self.all(dim, keepdim); }
+inline Tensor all(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false) {
+  return self.all(dim, keepdim);
+}
 inline Tensor any(const Tensor& self) { return self.any(); }
 inline Tensor any(const Tensor& self, int64_t dim, bool keepdim = false) { return self.any(dim, keepdim); }
+inline Tensor any(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false) {
+  return self.any(dim, keepdim);
+}
 
 /// `log(sum(exp(self)))`, without overflow.
 inline Tensor logsumexp(const Tensor& self, IntArrayRef dim, bool keepdim = false) {
@@ -69,6 +87,35 @@ inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayR
                    bool keepdim = false) {
   return self.norm(p, dim, keepdim);
 }
+template <std::same_as<Dtype> Type>
+Tensor norm(const Tensor& self, const std::optional<Scalar>& p, Type dtype) {
+  return self.norm(p, dtype);
+}
+inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim,
+                   Dtype dtype) {
+  return self.norm(p, dim, keepdim, dtype);
+}
+
+/// One dimension, or several in braces.
+struct Dims {
+  Dims(int64_t dim) : values{dim} {}
+  Dims(std::initializer_list<int64_t> dims) : values(dims) {}
+  Dims(const std::vector<int64_t>& dims) : values(dims) {}
+
+  DimVector values;
+};
+
+struct NormalizeOptions {
+  double p = 2;
+  Dims dim = 1;
+  double eps = 1e-12;
+};
+
+/// `input` divided by its p-norm, or by `eps` where that is larger.
+Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
+
+/// The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`.
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim = 1, double eps = 1e-8);
 
 inline Tensor softmax(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
   return self.softmax(dim, dtype);

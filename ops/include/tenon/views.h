@@ -27,9 +27,15 @@ inline Tensor transpose(const Tensor& self, int64_t dim0, int64_t dim1) { return
 inline Tensor movedim(const Tensor& self, int64_t source, int64_t destination) {
   return self.movedim(source, destination);
 }
+inline Tensor movedim(const Tensor& self, IntArrayRef source, IntArrayRef destination) {
+  return self.movedim(source, destination);
+}
 inline Tensor t(const Tensor& self) { return self.t(); }
 
 inline Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
+  return self.narrow(dim, start, length);
+}
+inline Tensor narrow(const Tensor& self, int64_t dim, const Tensor& start, int64_t length) {
   return self.narrow(dim, start, length);
 }
 inline Tensor select(const Tensor& self, int64_t dim, int64_t index) { return self.select(dim, index); }
@@ -50,6 +56,10 @@ inline std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim
   return self.chunk(chunks, dim);
 }
 inline std::vector<Tensor> unbind(const Tensor& self, int64_t dim = 0) { return self.unbind(dim); }
+/// The elements [i, i + offset] of two dimensions, along a new last one.
+inline Tensor diagonal(const Tensor& self, int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) {
+  return self.diagonal(offset, dim1, dim2);
+}
 
 /// Any layout within the storage. The offset counts from the start of the storage.
 inline Tensor as_strided(const Tensor& self, IntArrayRef size, IntArrayRef stride,

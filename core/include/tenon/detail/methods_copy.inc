@@ -21,6 +21,12 @@ Tensor& fill_(const Tensor& value) const;
 Tensor& zero_() const;
 Tensor& uniform_(double from = 0, double to = 1, const std::optional<Generator>& generator = {}) const;
 Tensor& normal_(double mean = 0, double std = 1, const std::optional<Generator>& generator = {}) const;
+Tensor bernoulli(const std::optional<Generator>& generator = {}) const;
+Tensor bernoulli(double p, const std::optional<Generator>& generator = {}) const;
+Tensor& bernoulli_(double p = 0.5, const std::optional<Generator>& generator = {}) const;
+Tensor& bernoulli_(const Tensor& p, const std::optional<Generator>& generator = {}) const;
+Tensor multinomial(int64_t num_samples, bool replacement = false,
+                   const std::optional<Generator>& generator = {}) const;
 
 /// New tensors with this one's dtype and device, unless `options` says otherwise.
 Tensor new_empty(IntArrayRef size, TensorOptions options = {}) const;
@@ -28,14 +34,35 @@ Tensor new_zeros(IntArrayRef size, TensorOptions options = {}) const;
 Tensor new_ones(IntArrayRef size, TensorOptions options = {}) const;
 Tensor new_full(IntArrayRef size, const Scalar& value, TensorOptions options = {}) const;
 
+Tensor repeat(IntArrayRef repeats) const;
+Tensor repeat_interleave(int64_t repeats, std::optional<int64_t> dim = {},
+                         std::optional<int64_t> output_size = {}) const;
+Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> dim = {},
+                         std::optional<int64_t> output_size = {}) const;
+Tensor flip(IntArrayRef dims) const;
+Tensor roll(IntArrayRef shifts, IntArrayRef dims = {}) const;
+Tensor tril(int64_t diagonal = 0) const;
+Tensor& tril_(int64_t diagonal = 0) const;
+Tensor triu(int64_t diagonal = 0) const;
+Tensor& triu_(int64_t diagonal = 0) const;
+
 Tensor index_select(int64_t dim, const Tensor& index) const;
 Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
 Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha = 1) const;
 Tensor gather(int64_t dim, const Tensor& index, bool sparse_grad = false) const;
+Tensor take_along_dim(const Tensor& indices, std::optional<int64_t> dim = {}) const;
 Tensor masked_select(const Tensor& mask) const;
 Tensor scatter(int64_t dim, const Tensor& index, const Tensor& src) const;
 Tensor scatter(int64_t dim, const Tensor& index, const Scalar& value) const;
 Tensor& scatter_(int64_t dim, const Tensor& index, const Tensor& src) const;
 Tensor& scatter_(int64_t dim, const Tensor& index, const Scalar& value) const;
+Tensor scatter(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce) const;
+Tensor scatter(int64_t dim, const Tensor& index, const Scalar& value, std::string_view reduce) const;
+Tensor& scatter_(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce) const;
+Tensor& scatter_(int64_t dim, const Tensor& index, const Scalar& value, std::string_view reduce) const;
 Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& src) const;
 Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const;
+Tensor scatter_reduce(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                      bool include_self = true) const;
+Tensor& scatter_reduce_(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
+                        bool include_self = true) const;

@@ -13,4 +13,12 @@ Tensor argsort(Bool /*stable*/, int64_t dim = -1, bool descending = false) const
   return argsort(dim, descending);
 }
 std::tuple<Tensor, Tensor> topk(int64_t k, int64_t dim = -1, bool largest = true, bool sorted = true) const;
+Tensor median() const;
+std::tuple<Tensor, Tensor> median(int64_t dim, bool keepdim = false) const;
+Tensor quantile(const Tensor& q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                std::string_view interpolation = "linear") const;
+Tensor quantile(double q, std::optional<int64_t> dim = {}, bool keepdim = false,
+                std::string_view interpolation = "linear") const;
 Tensor nonzero() const;
+Tensor bincount() const;
+Tensor bincount(const OptionalTensor& weights, int64_t minlength = 0) const;

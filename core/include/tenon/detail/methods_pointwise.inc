@@ -5,7 +5,15 @@
   Tensor& name##_() const;
 TENON_FOR_EACH_UNARY_OP(TENON_UNARY_METHODS)
 TENON_UNARY_METHODS(square, )
+TENON_UNARY_METHODS(logical_not, )
+TENON_UNARY_METHODS(bitwise_not, )
 #undef TENON_UNARY_METHODS
+Tensor round(int64_t decimals) const;
+Tensor& round_(int64_t decimals) const;
+Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {}) const;
+Tensor& nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}) const;
 
 #define TENON_BINARY_METHODS(name, Formula)   \
   Tensor name(const Tensor& other) const;     \
@@ -13,10 +21,19 @@ TENON_UNARY_METHODS(square, )
   Tensor& name##_(const Tensor& other) const; \
   Tensor& name##_(const Scalar& other) const;
 TENON_FOR_EACH_COMPARISON(TENON_BINARY_METHODS)
+TENON_FOR_EACH_EXACT_OP(TENON_BINARY_METHODS)
 TENON_BINARY_METHODS(mul, )
 TENON_BINARY_METHODS(div, )
 TENON_BINARY_METHODS(pow, )
+TENON_BINARY_METHODS(xlogy, )
+TENON_BINARY_METHODS(clamp_min, )
+TENON_BINARY_METHODS(clamp_max, )
 #undef TENON_BINARY_METHODS
+
+Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
+Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
+Tensor& div_(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
+Tensor& div_(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
 
 Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
 Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
@@ -35,26 +52,42 @@ Tensor& operator*=(const Tensor& other) const { return mul_(other); }
 Tensor& operator*=(const Scalar& other) const { return mul_(other); }
 Tensor& operator/=(const Tensor& other) const { return div_(other); }
 Tensor& operator/=(const Scalar& other) const { return div_(other); }
+Tensor& operator&=(const Tensor& other) const { return bitwise_and_(other); }
+Tensor& operator|=(const Tensor& other) const { return bitwise_or_(other); }
+Tensor& operator^=(const Tensor& other) const { return bitwise_xor_(other); }
 Tensor operator-() const { return neg(); }
+Tensor operator~() const { return bitwise_not(); }
+
+// A method and its in-place form.
+#define TENON_METHODS(name, ...)  \
+  Tensor name(__VA_ARGS__) const; \
+  Tensor& name##_(__VA_ARGS__) const;
+TENON_METHODS(atan2, const Tensor& other)
+TENON_METHODS(lerp, const Tensor& end, const Scalar& weight)
+TENON_METHODS(lerp, const Tensor& end, const Tensor& weight)
+TENON_METHODS(addcmul, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1)
+TENON_METHODS(addcdiv, const Tensor& tensor1, const Tensor& tensor2, const Scalar& value = 1)
+TENON_METHODS(clamp, const std::optional<Scalar>& min, const std::optional<Scalar>& max = std::nullopt)
+TENON_METHODS(clip, const std::optional<Scalar>& min, const std::optional<Scalar>& max = std::nullopt)
+TENON_METHODS(clamp, const std::optional<Tensor>& min = std::nullopt,
+              const std::optional<Tensor>& max = std::nullopt)
+TENON_METHODS(clip, const std::optional<Tensor>& min = std::nullopt,
+              const std::optional<Tensor>& max = std::nullopt)
+TENON_METHODS(masked_fill, const Tensor& mask, const Scalar& value)
+TENON_METHODS(masked_fill, const Tensor& mask, const Tensor& value)
+TENON_METHODS(logical_and, const Tensor& other)
+TENON_METHODS(logical_or, const Tensor& other)
+TENON_METHODS(logical_xor, const Tensor& other)
+#undef TENON_METHODS
 
 Tensor maximum(const Tensor& other) const;
 Tensor minimum(const Tensor& other) const;
-Tensor clamp(const std::optional<Scalar>& min, const std::optional<Scalar>& max = std::nullopt) const;
-Tensor& clamp_(const std::optional<Scalar>& min, const std::optional<Scalar>& max = std::nullopt) const;
-Tensor clamp_min(const Scalar& min) const;
-Tensor& clamp_min_(const Scalar& min) const;
-Tensor clamp_max(const Scalar& max) const;
-Tensor& clamp_max_(const Scalar& max) const;
+Tensor prelu(const Tensor& weight) const;
 
 /// This tensor where `condition` holds, and `other` elsewhere.
 Tensor where(const Tensor& condition, const Tensor& other) const;
 Tensor where(const Tensor& condition, const Scalar& other) const;
-Tensor masked_fill(const Tensor& mask, const Scalar& value) const;
-Tensor& masked_fill_(const Tensor& mask, const Scalar& value) const;
 
-Tensor logical_not() const;
-Tensor logical_and(const Tensor& other) const;
-Tensor logical_or(const Tensor& other) const;
 Tensor isnan() const;
 Tensor isinf() const;
 Tensor isfinite() const;

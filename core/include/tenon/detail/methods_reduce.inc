@@ -6,6 +6,12 @@ Tensor sum(OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> d
 Tensor sum_to_size(IntArrayRef size) const;
 Tensor mean(std::optional<Dtype> dtype = std::nullopt) const;
 Tensor mean(OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
+Tensor prod(std::optional<Dtype> dtype = std::nullopt) const;
+Tensor prod(int64_t dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
+Tensor cumsum(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
+Tensor& cumsum_(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
+Tensor cumprod(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
+Tensor& cumprod_(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 
 #define TENON_SPREAD_METHODS(name)                                                             \
   Tensor name(bool unbiased = true) const;                                                     \
@@ -29,10 +35,17 @@ TENON_EXTREME_METHODS(min)
 
 Tensor all() const;
 Tensor all(int64_t dim, bool keepdim = false) const;
+Tensor all(OptionalIntArrayRef dim, bool keepdim = false) const;
 Tensor any() const;
 Tensor any(int64_t dim, bool keepdim = false) const;
+Tensor any(OptionalIntArrayRef dim, bool keepdim = false) const;
 Tensor logsumexp(IntArrayRef dim, bool keepdim = false) const;
 Tensor norm(const Scalar& p = 2) const;
 Tensor norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim = false) const;
+template <std::same_as<Dtype> Type>
+Tensor norm(const std::optional<Scalar>& p, Type dtype) const {
+  return norm(p, {}, false, dtype);
+}
+Tensor norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim, Dtype dtype) const;
 Tensor softmax(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 Tensor log_softmax(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;

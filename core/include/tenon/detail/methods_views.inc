@@ -2,6 +2,11 @@
 
 /// The same elements in another shape. Throws where the strides do not allow it; reshape copies then.
 Tensor view(IntArrayRef size) const;
+/// The same bytes as elements of another dtype, without a gradient. (A template, so that `{}` is a shape.)
+template <std::same_as<Dtype> Type>
+Tensor view(Type dtype) const {
+  return view_bytes_as(dtype);
+}
 Tensor view_as(const Tensor& other) const;
 Tensor reshape(IntArrayRef shape) const;
 Tensor reshape_as(const Tensor& other) const;
@@ -17,10 +22,20 @@ Tensor expand_as(const Tensor& other) const;
 Tensor permute(IntArrayRef dims) const;
 Tensor transpose(int64_t dim0, int64_t dim1) const;
 Tensor movedim(int64_t source, int64_t destination) const;
+Tensor movedim(IntArrayRef source, IntArrayRef destination) const;
 Tensor t() const;
 Tensor mT() const;
 
+/// These change the shape of this tensor itself, through every handle to it.
+Tensor& squeeze_() const;
+Tensor& squeeze_(int64_t dim) const;
+Tensor& squeeze_(IntArrayRef dim) const;
+Tensor& unsqueeze_(int64_t dim) const;
+Tensor& transpose_(int64_t dim0, int64_t dim1) const;
+Tensor& t_() const;
+
 Tensor narrow(int64_t dim, int64_t start, int64_t length) const;
+Tensor narrow(int64_t dim, const Tensor& start, int64_t length) const;
 Tensor select(int64_t dim, int64_t index) const;
 Tensor slice(int64_t dim = 0, std::optional<int64_t> start = std::nullopt,
              std::optional<int64_t> end = std::nullopt, int64_t step = 1) const;
@@ -29,6 +44,9 @@ std::vector<Tensor> split(IntArrayRef split_sizes, int64_t dim = 0) const;
 std::vector<Tensor> split_with_sizes(IntArrayRef split_sizes, int64_t dim = 0) const;
 std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
 std::vector<Tensor> unbind(int64_t dim = 0) const;
+Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
+/// Every `step`-th window of `size` elements along `dimension`, laid along a new last dimension.
+Tensor unfold(int64_t dimension, int64_t size, int64_t step) const;
 Tensor as_strided(IntArrayRef size, IntArrayRef stride,
                   std::optional<int64_t> storage_offset = std::nullopt) const;
 
@@ -45,3 +63,8 @@ Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values
 Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Scalar& value) const;
 Tensor index_put(ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
                  bool accumulate = false) const;
+
+private:
+Tensor view_bytes_as(Dtype dtype) const;
+
+public:

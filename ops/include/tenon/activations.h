@@ -1,0 +1,36 @@
+// The activations that are not also methods of Tensor; relu, sigmoid and tanh are in tenon/pointwise.h.
+#pragma once
+
+#include <string_view>
+
+#include "tenon/tensor.h"
+
+namespace tenon {
+
+Tensor leaky_relu(const Tensor& self, const Scalar& negative_slope = 0.01);
+Tensor& leaky_relu_(const Tensor& self, const Scalar& negative_slope = 0.01);
+/// leaky_relu with learnable slopes: one for all, or one for each channel (dimension 1).
+inline Tensor prelu(const Tensor& self, const Tensor& weight) { return self.prelu(weight); }
+
+/// `scale * x` above 0, and `scale * alpha * (exp(input_scale * x) - 1)` elsewhere.
+Tensor elu(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 1,
+           const Scalar& input_scale = 1);
+Tensor& elu_(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 1,
+             const Scalar& input_scale = 1);
+
+/// `approximate` is "none" or "tanh".
+Tensor gelu(const Tensor& self, std::string_view approximate = "none");
+Tensor& gelu_(const Tensor& self, std::string_view approximate = "none");
+
+Tensor silu(const Tensor& self);
+Tensor& silu_(const Tensor& self);
+Tensor log_sigmoid(const Tensor& self);
+
+/// `log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above `threshold`.
+Tensor softplus(const Tensor& self, const Scalar& beta = 1, const Scalar& threshold = 20);
+
+/// As clamp, except that the bounds themselves get no gradient.
+Tensor hardtanh(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
+Tensor& hardtanh_(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
+
+}  // namespace tenon

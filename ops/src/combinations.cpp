@@ -1,0 +1,157 @@
+// The other pointwise functions of two or three tensors.
+
+#include "composed.h"
+
+namespace tenon {
+namespace {
+
+constinit op::Binary xlogy_op;
+
+TensorSpec real_shape(const Tensor& a, const Tensor& b) {
+  return pointwise_spec({&a, &b}, real_dtype(result_type(a, b)));
+}
+
+void declare_atan2() {
+  op::atan2.declare({
+      .name = "tenon::atan2",
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true},
+      .shape = real_shape,
+      .gradient =
+          [](Recorder& recorder, const Tensor& y, const Tensor& x) {
+            return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
+              const Dtype wide = detail::widened(pass.grad().dtype());
+              const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
+              // The gradient is 0 at the origin.
+              const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
+              if (pass.needs(0)) pass.set(0, scaled * pass[x]);
+              if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
+            };
+          },
+  });
+}
+
+void declare_xlogy() {
+  xlogy_op.declare({
+      .name = "tenon::xlogy",
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true},
+      .shape = real_shape,
+      .reference =
+          [](const Tensor& x, const Tensor& y) {
+            const Dtype dtype = real_dtype(result_type(x, y));
+            const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
+            return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& x, const Tensor& y) {
+            return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
+              if (pass.needs(0))
+                pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
+              if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
+            };
+          },
+  });
+}
+
+void declare_lerp() {
+  op::lerp.declare({
+      .name = "tenon::lerp",
+      .arguments = {"self", "end", "weight"},
+      .traits = {.pointwise = true},
+      .shape =
+          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
+            check_same_dtype("self", start, "end", end);
+            if (weight.dim() > 0) check_same_dtype("self", start, "weight", weight);
+            check_floating("self", start);
+            return pointwise_spec({&start, &end, &weight}, detail::promoted_dtype({&start, &end, &weight}));
+          },
+      .reference =
+          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
+            return composed::evaluate<formula::Lerp>(detail::promoted_dtype({&start, &end, &weight}), start,
+                                                     end, weight);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& start, const Tensor& end, const Tensor& weight) {
+            return [start = recorder.save_for(2, start), end = recorder.save_for(2, end),
+                    weight = recorder.save(weight)](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, pass.grad() * (1.0 - pass[weight]));
+              if (pass.needs(1)) pass.set(1, pass.grad() * pass[weight]);
+              if (pass.needs(2)) pass.set(2, pass.grad() * (pass[end] - pass[start]));
+            };
+          },
+  });
+}
+
+template <bool kDivides>
+void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const char* name) {
+  using Formula = std::conditional_t<kDivides, formula::AddQuotient, formula::AddProduct>;
+  handle.declare({
+      .name = name,
+      .arguments = {"self", "tensor1", "tensor2", "value"},
+      .traits = {.pointwise = true},
+      .shape =
+          [](const Tensor& a, const Tensor& b, const Tensor& c, double value) {
+            const Dtype dtype = detail::promoted_dtype({&a, &b, &c});
+            TENON_CHECK(dtype != kBool, "it is not defined for bools");
+            TENON_CHECK(!kDivides || b.is_floating_point() || c.is_floating_point(),
+                        "it does not divide two integer tensors; use div");
+            Scalar(value).check_fits(is_floating_point(dtype) ? detail::widened(dtype) : dtype);
+            return pointwise_spec({&a, &b, &c}, dtype);
+          },
+      .reference =
+          [](const Tensor& a, const Tensor& b, const Tensor& c, double value) {
+            return composed::evaluate<Formula>(detail::promoted_dtype({&a, &b, &c}), a, b, c, value);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*a*/, const Tensor& b, const Tensor& c, double value) {
+            const Saved saved_c = recorder.save_for(kDivides && recorder.needs(2) ? 2 : 1, c);
+            return [b = recorder.save_for(2, b), c = saved_c, value](BackwardPass& pass) {
+              const Tensor scaled = value == 1 ? pass.grad() : pass.grad() * value;
+              pass.set(0, pass.grad());
+              if (pass.needs(1)) pass.set(1, kDivides ? scaled / pass[c] : scaled * pass[c]);
+              if (pass.needs(2)) pass.set(2, scaled * (kDivides ? -(pass[b] / pass[c] / pass[c]) : pass[b]));
+            };
+          },
+  });
+}
+
+}  // namespace
+
+void declare_combinations() {
+  declare_atan2();
+  declare_xlogy();
+  declare_lerp();
+  declare_scaled_sum<false>(op::addcmul, "tenon::addcmul");
+  declare_scaled_sum<true>(op::addcdiv, "tenon::addcdiv");
+}
+
+Tensor Tensor::atan2(const Tensor& other) const { return op::atan2(*this, other); }
+Tensor& Tensor::atan2_(const Tensor& other) const { return in_place(op::atan2, *this, other); }
+
+Tensor Tensor::xlogy(const Tensor& other) const { return xlogy_op(*this, other); }
+Tensor Tensor::xlogy(const Scalar& other) const { return xlogy(wrap_number(other)); }
+Tensor& Tensor::xlogy_(const Tensor& other) const { return in_place(xlogy_op, *this, other); }
+Tensor& Tensor::xlogy_(const Scalar& other) const { return xlogy_(wrap_number(other)); }
+Tensor xlogy(const Scalar& self, const Tensor& other) { return xlogy_op(wrap_number(self), other); }
+
+Tensor Tensor::lerp(const Tensor& end, const Tensor& weight) const { return op::lerp(*this, end, weight); }
+Tensor Tensor::lerp(const Tensor& end, const Scalar& weight) const { return lerp(end, wrap_number(weight)); }
+Tensor& Tensor::lerp_(const Tensor& end, const Tensor& weight) const {
+  return in_place(op::lerp, *this, end, weight);
+}
+Tensor& Tensor::lerp_(const Tensor& end, const Scalar& weight) const {
+  return lerp_(end, wrap_number(weight));
+}
+
+#define TENON_DEFINE_SCALED_SUM(name)                                                                \
+  Tensor Tensor::name(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) const {     \
+    return op::name(*this, tensor1, tensor2, value.toDouble());                                      \
+  }                                                                                                  \
+  Tensor& Tensor::name##_(const Tensor& tensor1, const Tensor& tensor2, const Scalar& value) const { \
+    return in_place(op::name, *this, tensor1, tensor2, value.toDouble());                            \
+  }
+TENON_DEFINE_SCALED_SUM(addcmul)
+TENON_DEFINE_SCALED_SUM(addcdiv)
+
+}  // namespace tenon

@@ -1,0 +1,90 @@
+// Draws from distributions whose parameters are tensors, composed from uniform and normal numbers.
+
+#include "rules.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace {
+
+using OptionalGenerator = std::optional<Generator>;
+
+bool holds_everywhere(const Tensor& condition) {
+  return !has_values(condition) || condition.all().item<bool>();
+}
+
+}  // namespace
+
+Tensor Tensor::bernoulli(const OptionalGenerator& generator) const {
+  return clone(MemoryFormat::Contiguous).bernoulli_(*this, generator);
+}
+Tensor Tensor::bernoulli(double p, const OptionalGenerator& generator) const {
+  return clone(MemoryFormat::Contiguous).bernoulli_(p, generator);
+}
+
+Tensor& Tensor::bernoulli_(double p, const OptionalGenerator& generator) const {
+  return bernoulli_(scalar_tensor(p, kFloat64), generator);
+}
+
+Tensor& Tensor::bernoulli_(const Tensor& p, const OptionalGenerator& generator) const {
+  return named("bernoulli", [&]() -> Tensor& {
+    check_floating("p", p);
+    TENON_CHECK(holds_everywhere((p >= 0) & (p <= 1)), "a probability must be from 0 to 1");
+    const Dtype precision = p.dim() == 0 ? kFloat32 : detail::widened(p.dtype());
+    return copy_(rand(sizes(), generator, options().dtype(precision)) <
+                 p.detach().to(device()).expand(sizes()));
+  });
+}
+
+Tensor Tensor::multinomial(int64_t num_samples, bool replacement, const OptionalGenerator& generator) const {
+  return named("multinomial", [&] {
+    const NoGradGuard no_grad;
+    check_floating("self", *this);
+    TENON_CHECK(dim() == 1 || dim() == 2, "needs a vector of weights, or a matrix of them, got shape {}",
+                sizes());
+    TENON_CHECK(num_samples > 0 && (replacement ? size(-1) > 0 : num_samples <= size(-1)),
+                "cannot draw {} samples from {} categories {} replacement", num_samples, size(-1),
+                replacement ? "with" : "without");
+    // In doubles, since float32's uniform numbers are too coarse for the tail of a large vocabulary.
+    const Tensor weights = to(kFloat64);
+    const Tensor running = weights.cumsum(-1);
+    const Tensor total = running.narrow(-1, -1, 1);
+    TENON_CHECK(holds_everywhere((weights >= 0) & (total > 0) & (total < HUGE_VAL)),
+                "the weights must be finite and not negative, and a row's must not all be 0");
+    if (replacement || num_samples == 1) {
+      DimVector shape = sizes();
+      shape.back() = num_samples;
+      return op::searchsorted(running / total, rand(shape, generator, weights.options()), true);
+    }
+    // Each category waits an exponential time at the rate of its weight, and the earliest win.
+    const Tensor waits = -rand_like(weights, generator).log();
+    return op::sorted_indices(weights / waits, num_samples, -1, true);
+  });
+}
+
+Tensor normal(const Tensor& mean, const Tensor& std, const OptionalGenerator& generator) {
+  return named("normal", [&] {
+    check_floating("mean", mean);
+    TENON_CHECK(holds_everywhere(std >= 0), "the standard deviation must not be negative");
+    const Tensor& model = mean.impl().is_wrapped_number ? std : mean;
+    check_floating("std", model);
+    // Overwriting a sum of both gives them a gradient, of 0.
+    const Tensor result = (mean + std).to(model.dtype()).contiguous();
+    return result.copy_(addcmul(mean.detach(), randn_like(widen(result), generator), std.detach()));
+  });
+}
+
+Tensor normal(const Tensor& mean, double std, const OptionalGenerator& generator) {
+  return normal(mean, wrap_number(std), generator);
+}
+Tensor normal(double mean, const Tensor& std, const OptionalGenerator& generator) {
+  return normal(wrap_number(mean), std, generator);
+}
+
+Tensor normal(double mean, double std, IntArrayRef size, const OptionalGenerator& generator,
+              const TensorOptions& options) {
+  Tensor result = empty(size, options);
+  result.detach().normal_(mean, std, generator);
+  return result;
+}
+
+}  // namespace tenon
