@@ -1,20 +1,30 @@
 tenon_add_layer(nn ON ops
   PRECOMPILE <algorithm> <cmath> <set> <tenon/ops.h> include/tenon/nn/module.h
   SOURCES
+    src/activations.cpp
     src/clip_grad.cpp
+    src/convolution.cpp
+    src/dropout.cpp
     src/fields.cpp
     src/init.cpp
-    src/layers.cpp
+    src/layer_support.cpp
+    src/linear.cpp
     src/loader.cpp
+    src/losses.cpp
     src/mnist.cpp
     src/module.cpp
     src/module_state.cpp
     src/moving_average.cpp
     src/muon_step.cpp
+    src/norms.cpp
     src/optimizer.cpp
     src/optimizers.cpp
+    src/pooling.cpp
+    src/recurrent.cpp
+    src/reshaping.cpp
     src/saved_state.cpp
     src/scheduler.cpp
     src/schedulers.cpp
     src/sequential.cpp
+    src/summary.cpp
 )

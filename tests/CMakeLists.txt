@@ -26,10 +26,12 @@ add_executable(tenon_tests
   ops/tensor_ops_test.cpp
   nn/data_test.cpp
   nn/init_test.cpp
+  nn/layers_test.cpp
   nn/module_test.cpp
   nn/optimizer_test.cpp
   nn/pytorch_optim_test.cpp
   nn/pytorch_test.cpp
+  nn/summary_test.cpp
   nn/training_test.cpp
 )
 target_link_libraries(tenon_tests PRIVATE tenon::tenon doctest::doctest ZLIB::ZLIB)

@@ -8,12 +8,12 @@ Tensor Sequential::operator()(const Tensor& input) const {
   Tensor x = input;
   for (size_t i = 0; i < stages_.size(); ++i) {
     try {
-      x = stages_[i].call(*stages_[i].module, x);
+      x = stages_[i].module->reported(stages_[i].call(*stages_[i].module, x));
     } catch (...) {
       detail::rethrow_in(detail::message("Sequential[{}] ({})", {i, class_name(*stages_[i].module)}));
     }
   }
-  return x;
+  return reported(x);
 }
 
 Module& Sequential::module_at(size_t index) const {

@@ -152,7 +152,7 @@ TEST_CASE("Sequential nests, moves, names its stages, and says which one failed"
   CHECK_SAME(model(ones({1, 2, 1})), model.at<nn::Sequential>(1).at<Block>(0)(ones({1, 2})));
   CHECK(to_string(model) ==
         "Sequential(\n  (0): Flatten(start_dim=1, end_dim=-1)\n  (1): Sequential(\n    (0): Block(\n"
-        "      (inner): Linear(in_features=2, out_features=2, bias=false)\n    )\n    (1): Dropout(p=0.25)\n "
+        "      (inner): Linear(in_features=2, out_features=2, bias=False)\n    )\n    (1): Dropout(p=0.25)\n "
         " )\n)");
   CHECK_ERROR(model(ones({1, 3})), "Sequential[1]", "Sequential[0] (Block): linear:", "[1, 3]");
   CHECK_ERROR(model.at<nn::Linear>(0), "position 0 is a Flatten");

@@ -17,6 +17,7 @@
 #include "tenon/nn/module.h"
 #include "tenon/nn/moving_average.h"
 #include "tenon/nn/sequential.h"
+#include "tenon/nn/summary.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
 #include "tenon/optim/optimizers.h"

@@ -84,6 +84,10 @@ class Module {
     });
   }
 
+  /// Returns `output`, and shows its shape to an nn::summary that this thread is making. The built-in modules
+  /// end with this call, and your own may.
+  Tensor reported(Tensor output) const;
+
   /// The settings that `<<` prints after the class's name.
   virtual std::string extra_repr() const { return {}; }
 

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <string>
+
+#include "tenon/nn/module.h"
+#include "tenon/nn/sizes.h"
+
+namespace tenon::nn {
+
+template <size_t N>
+struct ConvOptions {
+  Size<N> stride = 1;
+  Padding<N> padding = 0;
+  Size<N> dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+  /// "zeros", "reflect", "replicate" or "circular".
+  std::string padding_mode = "zeros";
+};
+using Conv1dOptions = ConvOptions<1>;
+using Conv2dOptions = ConvOptions<2>;
+
+/// What Conv1d and Conv2d share.
+template <size_t N>
+struct ConvBase : Module {
+  int64_t in_channels;
+  int64_t out_channels;
+  Size<N> kernel_size;
+  Size<N> stride;
+  Padding<N> padding;
+  Size<N> dilation;
+  int64_t groups;
+  std::string padding_mode;
+  Parameter weight;  ///< [out_channels, in_channels / groups, kernel_size...]
+  Parameter bias;
+  TENON_FIELDS(weight, bias)
+
+  ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
+           const ConvOptions<N>& options = {});
+  Tensor operator()(const Tensor& input) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+};
+
+struct Conv1d : ConvBase<1> {
+  using ConvBase::ConvBase;
+};
+
+/// Its weight lies in memory as KRSC, so its output is channels-last.
+struct Conv2d : ConvBase<2> {
+  using ConvBase::ConvBase;
+};
+
+struct ConvTranspose2dOptions {
+  Size2d stride = 1;
+  Size2d padding = 0;
+  Size2d output_padding = 0;
+  int64_t groups = 1;
+  bool bias = true;
+  Size2d dilation = 1;
+  /// As in PyTorch, only "zeros".
+  std::string padding_mode = "zeros";
+};
+
+/// Like Conv2d's, its weight and its output are channels-last.
+struct ConvTranspose2d : Module {
+  int64_t in_channels;
+  int64_t out_channels;
+  Size2d kernel_size;
+  Size2d stride;
+  Size2d padding;
+  Size2d output_padding;
+  Size2d dilation;
+  int64_t groups;
+  Parameter weight;  ///< [in_channels, out_channels / groups, rows, columns]
+  Parameter bias;
+  TENON_FIELDS(weight, bias)
+
+  ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                  const ConvTranspose2dOptions& options = {});
+  /// `output_size`, if given, decides the output padding. It is {rows, columns}, or a whole shape.
+  Tensor operator()(const Tensor& input, IntArrayRef output_size = {}) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "tenon/detail/configured.h"
+
+namespace tenon::nn {
+
+struct DropoutOptions {
+  double p = 0.5;
+};
+
+struct DropoutBase : Module {
+  double p;
+
+  DropoutBase() : DropoutBase(DropoutOptions()) {}
+  explicit DropoutBase(const DropoutOptions& options);
+  explicit DropoutBase(detail::PlainNumber auto p) : DropoutBase(DropoutOptions{static_cast<double>(p)}) {}
+  std::string extra_repr() const override;
+};
+
+struct Dropout : DropoutBase {
+  using DropoutBase::DropoutBase;
+  Tensor operator()(const Tensor& input) const;
+};
+
+/// Drops whole channels.
+struct Dropout2d : DropoutBase {
+  using DropoutBase::DropoutBase;
+  Tensor operator()(const Tensor& input) const;
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tenon/nn/module.h"
+
+namespace tenon::nn {
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  /// With `std::nullopt`, the running statistics are a plain average over all batches.
+  std::optional<double> momentum = 0.1;
+  bool affine = true;
+  bool track_running_stats = true;
+  bool bias = true;
+};
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  /// With `std::nullopt`, the running statistics stay as they are.
+  std::optional<double> momentum = 0.1;
+  bool affine = false;
+  bool track_running_stats = false;
+  bool bias = true;
+};
+
+/// What the batch norms and the instance norms share.
+struct NormBase : Module {
+  int64_t num_features;
+  double eps;
+  std::optional<double> momentum;
+  bool affine;
+  bool track_running_stats;
+  Parameter weight;
+  Parameter bias;
+  Buffer running_mean;
+  Buffer running_var;
+  Buffer num_batches_tracked;
+  TENON_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked)
+
+  void reset_running_stats();
+  void reset_parameters();
+  std::string extra_repr() const override;
+
+ protected:
+  NormBase(const char* name, int64_t num_features, const BatchNormOptions& options);
+};
+
+struct BatchNormBase : NormBase {
+  explicit BatchNormBase(int64_t num_features, const BatchNormOptions& options = {})
+      : NormBase("BatchNorm", num_features, options) {}
+
+ protected:
+  Tensor normalise(const Tensor& input) const;
+};
+
+/// Over [N,C] or [N,C,L].
+struct BatchNorm1d : BatchNormBase {
+  using BatchNormBase::BatchNormBase;
+  Tensor operator()(const Tensor& input) const;
+};
+
+/// Over [N,C,H,W].
+struct BatchNorm2d : BatchNormBase {
+  using BatchNormBase::BatchNormBase;
+  Tensor operator()(const Tensor& input) const;
+};
+
+struct InstanceNormBase : NormBase {
+  explicit InstanceNormBase(int64_t num_features, const InstanceNormOptions& options = {});
+
+ protected:
+  Tensor normalise(const Tensor& input, int64_t axes) const;
+};
+
+/// Over [N,C,L] or [C,L].
+struct InstanceNorm1d : InstanceNormBase {
+  using InstanceNormBase::InstanceNormBase;
+  Tensor operator()(const Tensor& input) const { return normalise(input, 1); }
+};
+
+/// Over [N,C,H,W] or [C,H,W].
+struct InstanceNorm2d : InstanceNormBase {
+  using InstanceNormBase::InstanceNormBase;
+  Tensor operator()(const Tensor& input) const { return normalise(input, 2); }
+};
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+  bool elementwise_affine = true;
+  bool bias = true;
+};
+
+struct LayerNorm : Module {
+  std::vector<int64_t> normalized_shape;
+  double eps;
+  bool elementwise_affine;
+  Parameter weight;
+  Parameter bias;
+  TENON_FIELDS(weight, bias)
+
+  explicit LayerNorm(IntArrayRef normalized_shape, const LayerNormOptions& options = {});
+  // Without this, `LayerNorm({64})` could also mean a move from `LayerNorm{64}`.
+  explicit LayerNorm(std::initializer_list<int64_t> normalized_shape)
+      : LayerNorm(IntArrayRef(normalized_shape)) {}
+  Tensor operator()(const Tensor& input) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+};
+
+struct RMSNormOptions {
+  std::optional<double> eps = {};
+  bool elementwise_affine = true;
+};
+
+struct RMSNorm : Module {
+  std::vector<int64_t> normalized_shape;
+  std::optional<double> eps;
+  bool elementwise_affine;
+  Parameter weight;
+  TENON_FIELDS(weight)
+
+  explicit RMSNorm(IntArrayRef normalized_shape, const RMSNormOptions& options = {});
+  explicit RMSNorm(std::initializer_list<int64_t> normalized_shape)
+      : RMSNorm(IntArrayRef(normalized_shape)) {}
+  Tensor operator()(const Tensor& input) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+  bool bias = true;
+};
+
+struct GroupNorm : Module {
+  int64_t num_groups;
+  int64_t num_channels;
+  double eps;
+  bool affine;
+  Parameter weight;
+  Parameter bias;
+  TENON_FIELDS(weight, bias)
+
+  GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options = {});
+  Tensor operator()(const Tensor& input) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tenon/nn/module.h"
+#include "tenon/nn/sizes.h"
+
+namespace tenon::nn {
+
+template <size_t N>
+struct MaxPoolOptions {
+  Stride<N> stride = std::nullopt;
+  Size<N> padding = 0;
+  Size<N> dilation = 1;
+  bool ceil_mode = false;
+};
+using MaxPool1dOptions = MaxPoolOptions<1>;
+using MaxPool2dOptions = MaxPoolOptions<2>;
+
+/// What MaxPool1d and MaxPool2d share.
+template <size_t N>
+struct MaxPoolBase : Module {
+  Size<N> kernel_size;
+  Size<N> stride;
+  Size<N> padding;
+  Size<N> dilation;
+  bool ceil_mode;
+
+  explicit MaxPoolBase(Size<N> kernel_size, const MaxPoolOptions<N>& options = {});
+  Tensor operator()(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+struct MaxPool1d : MaxPoolBase<1> {
+  using MaxPoolBase::MaxPoolBase;
+};
+
+struct MaxPool2d : MaxPoolBase<2> {
+  using MaxPoolBase::MaxPoolBase;
+};
+
+struct AvgPool1dOptions {
+  Stride<1> stride = std::nullopt;
+  Size<1> padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+};
+
+struct AvgPool1d : Module {
+  Size<1> kernel_size;
+  Size<1> stride;
+  Size<1> padding;
+  bool ceil_mode;
+  bool count_include_pad;
+
+  explicit AvgPool1d(Size<1> kernel_size, const AvgPool1dOptions& options = {});
+  Tensor operator()(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+struct AvgPool2dOptions {
+  Stride<2> stride = std::nullopt;
+  Size2d padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+  std::optional<int64_t> divisor_override = {};
+};
+
+struct AvgPool2d : Module {
+  Size2d kernel_size;
+  Size2d stride;
+  Size2d padding;
+  bool ceil_mode;
+  bool count_include_pad;
+  std::optional<int64_t> divisor_override;
+
+  explicit AvgPool2d(Size2d kernel_size, const AvgPool2dOptions& options = {});
+  Tensor operator()(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+struct AdaptiveAvgPool1d : Module {
+  int64_t output_size;
+
+  explicit AdaptiveAvgPool1d(int64_t output_size) : output_size(output_size) {}
+  Tensor operator()(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+struct AdaptiveAvgPool2d : Module {
+  Size2d output_size;
+
+  explicit AdaptiveAvgPool2d(Size2d output_size) : output_size(output_size) {}
+  Tensor operator()(const Tensor& input) const;
+  std::string extra_repr() const override;
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,65 @@
+#include "tenon/nn/linear.h"
+
+#include "layer_support.h"
+
+namespace tenon::nn {
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
+    : in_features(in_features), out_features(out_features) {
+  TENON_CHECK(in_features >= 0 && out_features >= 0, "Linear: the sizes must not be negative, got {} and {}",
+              in_features, out_features);
+  weight = Parameter(empty({out_features, in_features}));
+  if (options.bias) bias = Parameter(empty({out_features}));
+  reset_parameters();
+}
+
+Tensor Linear::operator()(const Tensor& input) const { return reported(linear(input, weight, bias)); }
+void Linear::reset_parameters() { initialise_by_fan_in(weight, bias); }
+
+std::string Linear::extra_repr() const {
+  return message("in_features={}, out_features={}, bias={}",
+                 {in_features, out_features, text(bias.defined())});
+}
+
+Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options)
+    : num_embeddings(num_embeddings),
+      embedding_dim(embedding_dim),
+      padding_idx(options.padding_idx),
+      max_norm(options.max_norm),
+      norm_type(options.norm_type),
+      scale_grad_by_freq(options.scale_grad_by_freq) {
+  TENON_CHECK(num_embeddings >= 0 && embedding_dim >= 0,
+              "Embedding: the sizes must not be negative, got {} and {}", num_embeddings, embedding_dim);
+  TENON_CHECK(!options.sparse, "Embedding: Tenon has no sparse gradients");
+  if (padding_idx) {
+    TENON_CHECK(*padding_idx >= -num_embeddings && *padding_idx < num_embeddings,
+                "Embedding: padding_idx {} is out of range for {} rows", *padding_idx, num_embeddings);
+    if (*padding_idx < 0) *padding_idx += num_embeddings;
+  }
+  weight = Parameter(empty({num_embeddings, embedding_dim}));
+  reset_parameters();
+}
+
+Tensor Embedding::operator()(const Tensor& indices) const {
+  if (max_norm) {
+    Tensor table = weight;
+    embedding_renorm_(table, indices, *max_norm, norm_type);
+  }
+  return reported(embedding(weight, indices, padding_idx.value_or(-1), scale_grad_by_freq));
+}
+
+void Embedding::reset_parameters() {
+  const NoGradGuard no_grad;
+  weight.normal_();
+  if (padding_idx) weight[*padding_idx].zero_();
+}
+
+std::string Embedding::extra_repr() const {
+  return message("{}, {}", {num_embeddings, embedding_dim}) +
+         setting_if(padding_idx.has_value(), "padding_idx", text(padding_idx)) +
+         setting_if(max_norm.has_value(), "max_norm", text(max_norm)) +
+         setting_if(norm_type != 2, "norm_type", text(norm_type)) +
+         setting_if(scale_grad_by_freq, "scale_grad_by_freq", text(true));
+}
+
+}  // namespace tenon::nn

@@ -1,0 +1,141 @@
+#include "tenon/nn/summary.h"
+
+#include <algorithm>
+#include <map>
+#include <ostream>
+
+#include "module_tree.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace nn {
+namespace {
+
+using Shapes = std::vector<std::vector<int64_t>>;
+
+// Set while this thread makes a summary.
+constinit thread_local std::map<const Module*, Shapes>* reported_shapes = nullptr;
+
+// For a scope, a model has kMeta tensors, is in evaluation mode, and has its reports collected. Only its
+// handles are exchanged, so the tensors themselves, their gradients and any optimizer see nothing of it.
+class DryRun {
+ public:
+  explicit DryRun(Module& model) : model_(model) {
+    std::map<const void*, Tensor> stand_ins;  // by the original, so that tied tensors stay tied
+    const detail::Fields fields = all_tensors(model);
+    for (const detail::Field& field : fields) {
+      const Tensor& original = originals_[field.name] = tensor_of(field);
+      stand_ins[&original.impl()] = original.detach().to(kMeta).requires_grad_(original.requires_grad());
+    }
+    modes_.emplace_back(&model, model.is_training());
+    model.for_each<Module>([&](const std::string& /*name*/, Module& module) {
+      modes_.emplace_back(&module, module.is_training());
+    });
+
+    for (const detail::Field& field : fields)
+      tensor_of(field) = stand_ins.at(&originals_.at(field.name).impl());
+    model.eval();
+    outer_shapes_ = std::exchange(reported_shapes, &shapes_);
+  }
+  DryRun(const DryRun&) = delete;
+  DryRun& operator=(const DryRun&) = delete;
+
+  ~DryRun() {
+    reported_shapes = outer_shapes_;
+    // The fields are listed anew, since the forward pass may have filled a cache or grown a list.
+    for (const detail::Field& field : all_tensors(model_)) {
+      tensor_of(field) = originals_.contains(field.name) ? originals_.at(field.name) : Tensor();
+    }
+    // Parents come before their sub-modules, whose modes they also set.
+    for (const auto& [module, training] : modes_) module->train(training);
+  }
+
+  const Shapes& shapes_of(const Module& module) { return shapes_[&module]; }
+
+ private:
+  Module& model_;
+  StateDict originals_;
+  std::vector<std::pair<Module*, bool>> modes_;
+  std::map<const Module*, Shapes> shapes_;
+  std::map<const Module*, Shapes>* outer_shapes_;
+};
+
+int64_t count_parameters(const Module& module, bool only_trainable) {
+  int64_t count = 0;
+  for (const Tensor& parameter : module.parameters()) {
+    if (!only_trainable || parameter.requires_grad()) count += parameter.numel();
+  }
+  return count;
+}
+
+void add_layers(Summary& summary, DryRun& run, const Module& module, const std::string& name, int64_t depth) {
+  summary.layers.push_back(
+      {name, class_name(module), depth, run.shapes_of(module), count_parameters(module, false)});
+  for (const detail::Field& field : fields_of(module)) {
+    if (!field.module) continue;
+    add_layers(summary, run, *field.module, depth == 0 ? field.name : name + "." + field.name, depth + 1);
+  }
+}
+
+std::array<std::string, 3> cells_of(const LayerSummary& layer) {
+  std::string shapes;
+  for (const auto& shape : layer.output_shapes)
+    shapes += (shapes.empty() ? "" : " ") + tenon::to_string(shape);
+  const std::string indent(2 * layer.depth, ' ');
+  return {layer.depth == 0 ? layer.type : indent + layer.name + " (" + layer.type + ")",
+          shapes.empty() ? "-" : shapes, std::to_string(layer.parameters)};
+}
+
+}  // namespace
+
+Tensor Module::reported(Tensor output) const {
+  if (reported_shapes != nullptr && output.defined()) [[unlikely]] {
+    Shapes& shapes = (*reported_shapes)[this];
+    std::vector<int64_t> shape = output.sizes().vec();
+    if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(std::move(shape));
+  }
+  return output;
+}
+
+std::string to_string(const Summary& summary) {
+  std::vector<std::array<std::string, 3>> rows = {{"Layer", "Output shape", "Parameters"}};
+  for (const LayerSummary& layer : summary.layers) rows.push_back(cells_of(layer));
+  std::array<size_t, 3> widths = {};
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    const auto gap = [&](size_t i) { return std::string(widths[i] - row[i].size(), ' '); };
+    table += detail::message("{}{}  {}{}  {}{}\n", {row[0], gap(0), row[1], gap(1), gap(2), row[2]});
+  }
+  return table +
+         detail::message("{} parameters, {} trainable", {summary.parameters, summary.trainable_parameters});
+}
+
+std::ostream& operator<<(std::ostream& out, const Summary& summary) { return out << to_string(summary); }
+
+}  // namespace nn
+
+nn::Summary detail::summarise(const nn::Module& model, const std::function<void()>& forward) try {
+  const NoGradGuard no_grad;
+  // The model may draw numbers on the CPU; the run that follows must get the ones that it would have.
+  const GeneratorGuard scratch(default_generator().clone());
+  nn::DryRun run(const_cast<nn::Module&>(model));
+  forward();
+  nn::Summary summary{.parameters = nn::count_parameters(model, false),
+                      .trainable_parameters = nn::count_parameters(model, true)};
+  nn::add_layers(summary, run, model, "", 0);
+  return summary;
+} catch (...) {
+  rethrow_in("summary");
+}
+
+Dtype detail::input_dtype_of(const nn::Module& model) {
+  for (const Tensor& parameter : model.parameters()) {
+    if (parameter.is_floating_point()) return parameter.dtype();
+  }
+  return kFloat32;
+}
+
+}  // namespace tenon
