@@ -20,6 +20,7 @@ tenon_add_layer(ops ON autograd
     src/families.cpp
     src/gather.cpp
     src/gradcheck.cpp
+    src/group_norm.cpp
     src/indexing.cpp
     src/integer_arithmetic.cpp
     src/interpolate.cpp

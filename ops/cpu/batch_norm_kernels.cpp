@@ -1,5 +1,6 @@
-// Batch normalisation: one pass for the sums of each block, which are combined in double and in order, and
-// one pass for the result.
+// Batch and group normalisation: one pass for the sums of each block, which are combined in double and in
+// order, and one pass for the result. Both normalise groups of channels within slabs of samples. Batch norm
+// has one slab, and a group for each channel.
 
 #include <cmath>
 
@@ -109,7 +110,7 @@ void input_gradient(const ChannelBlock& block, float* dx, const float* dy, const
                     const float* scale, const float* slope, const float* shift) {
   for_each_in_block(block, [=](auto at, int64_t row, auto of) HWY_ATTR {
     const Pack correction = fma(at.load(x + row) - of(at, mean), of(at, slope), of(at, shift));
-    at.store(dx + row, (at.load(dy + row) - correction) * of(at, scale));
+    at.store(dx + row, fma(at.load(dy + row), of(at, scale), -correction));
   });
 }
 
@@ -124,17 +125,33 @@ HWY_EXPORT(sum_deviations);
 HWY_EXPORT(normalise);
 HWY_EXPORT(input_gradient);
 
+// One value for each channel of each slab.
 using PerChannel = std::vector<float>;
 
-PerChannel per_channel(const Tensor& values, int64_t channels, float absent) {
-  if (!values.defined()) return PerChannel(channels, absent);
+// From values [C] that the slabs share.
+PerChannel from_channels(const Tensor& values, const ChannelBlocks& blocks, float absent) {
+  PerChannel spread(blocks.slabs() * blocks.channels(), absent);
+  if (!values.defined()) return spread;
   const Tensor dense = contiguous(values);
-  return {elements(dense), elements(dense) + channels};
+  for (int64_t slab = 0; slab < blocks.slabs(); ++slab) {
+    std::copy_n(elements(dense), blocks.channels(), spread.data() + slab * blocks.channels());
+  }
+  return spread;
 }
 
-PerChannel scale_of(const Tensor& variance, const Tensor& weight, double eps) {
-  PerChannel scale = per_channel(weight, variance.numel(), 1);
-  const PerChannel variances = per_channel(variance, variance.numel(), 0);
+// From one value for each group of each slab.
+PerChannel from_groups(const Tensor& values, const ChannelBlocks& blocks) {
+  const Tensor dense = contiguous(values);
+  const ArrayRef<float> groups(elements(dense), dense.numel());
+  PerChannel spread(blocks.slabs() * blocks.channels());
+  const size_t group_size = spread.size() / groups.size();
+  for (size_t g = 0; g < groups.size(); ++g) std::fill_n(&spread[g * group_size], group_size, groups[g]);
+  return spread;
+}
+
+PerChannel scale_of(const Tensor& variance, const Tensor& weight, const ChannelBlocks& blocks, double eps) {
+  PerChannel scale = from_channels(weight, blocks, 1);
+  const PerChannel variances = from_groups(variance, blocks);
   for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] = static_cast<float>(scale[c] / std::sqrt(variances[c] + eps));
   }
@@ -144,8 +161,9 @@ PerChannel scale_of(const Tensor& variance, const Tensor& weight, double eps) {
 // For each piece, a few rows of one value a channel.
 class Partials {
  public:
-  Partials(const ChannelBlocks& blocks, int64_t rows, int64_t channels)
-      : values_(detail::allocate({blocks.pieces(), rows, round_up(channels, 16)}, kFloat32)) {}
+  Partials(const ChannelBlocks& blocks, int64_t rows)
+      : values_(detail::allocate({blocks.slabs() * blocks.pieces(), rows, round_up(blocks.channels(), 16)},
+                                 kFloat32)) {}
   float* row(int64_t piece, int64_t row) const {
     return elements(values_) + piece * values_.strides()[0] + row * values_.strides()[1];
   }
@@ -167,22 +185,18 @@ void guess_centres(const ChannelBlock& block, const float* x, float* centres) {
   for (int64_t c = 0; c < channels; ++c) centre[c] /= static_cast<float>(count);
 }
 
-void batch_statistics(const Tensor& x, MemoryFormat format, float* means, float* variances) {
-  const ChannelBlocks blocks(x, format);
-  const int64_t channels = x.size(1);
-  const Partials partials(blocks, 3, channels);
-  blocks.for_each([&](const ChannelBlock& block) {
-    float* centres = partials.row(block.piece, 0);
-    guess_centres(block, elements(x), centres);
-    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 1), partials.row(block.piece, 2),
-                                         elements(x), nullptr, centres);
-  });
+struct Moments {
+  double mean = 0;
+  double variance = 0;
+};
 
-  // Move every piece's sums to the first piece's centre.
+// Of each channel of a slab. Every piece's sums move to the first piece's centre.
+std::vector<Moments> channel_moments(const ChannelBlocks& blocks, const Partials& partials, int64_t slab) {
+  const int64_t channels = blocks.channels();
   std::vector<double> sums(channels);
   std::vector<double> squares(channels);
-  const float* origin = partials.row(0, 0);
-  for (int64_t piece = 0; piece < blocks.pieces(); ++piece) {
+  const float* origin = partials.row(slab * blocks.pieces(), 0);
+  for (int64_t piece = slab * blocks.pieces(); piece < (slab + 1) * blocks.pieces(); ++piece) {
     const auto count = static_cast<double>(blocks.count(piece));
     const float* centres = partials.row(piece, 0);
     const float* first = partials.row(piece, 1);
@@ -193,25 +207,62 @@ void batch_statistics(const Tensor& x, MemoryFormat format, float* means, float*
       squares[c] += second[c] + distance * (2.0 * first[c] + count * distance);
     }
   }
-  const double count = static_cast<double>(x.numel()) / static_cast<double>(channels);
+  const auto count = static_cast<double>(blocks.count());
+  std::vector<Moments> moments(channels);
   for (int64_t c = 0; c < channels; ++c) {
     const double drift = sums[c] / count;
-    means[c] = static_cast<float>(origin[c] + drift);
-    variances[c] = static_cast<float>(std::max(squares[c] / count - drift * drift, 0.0));
+    moments[c] = {origin[c] + drift, std::max(squares[c] / count - drift * drift, 0.0)};
+  }
+  return moments;
+}
+
+Moments pooled(ArrayRef<Moments> channels) {
+  const double share = 1 / static_cast<double>(channels.size());
+  Moments group;
+  for (const Moments& channel : channels) group.mean += share * channel.mean;
+  for (const Moments& channel : channels) {
+    const double distance = channel.mean - group.mean;
+    group.variance += share * (channel.variance + distance * distance);
+  }
+  return group;
+}
+
+void find_statistics(const Tensor& x, const ChannelBlocks& blocks, int64_t groups, float* means,
+                     float* variances) {
+  const Partials partials(blocks, 3);
+  blocks.for_each([&](const ChannelBlock& block) {
+    float* centres = partials.row(block.piece, 0);
+    guess_centres(block, elements(x), centres);
+    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 1), partials.row(block.piece, 2),
+                                         elements(x), nullptr, centres);
+  });
+  const int64_t group_size = blocks.channels() / groups;
+  for (int64_t slab = 0; slab < blocks.slabs(); ++slab) {
+    const std::vector<Moments> channels = channel_moments(blocks, partials, slab);
+    for (int64_t g = 0; g < groups; ++g) {
+      const Moments group = pooled(ArrayRef<Moments>(&channels[g * group_size], group_size));
+      *means++ = static_cast<float>(group.mean);
+      *variances++ = static_cast<float>(group.variance);
+    }
   }
 }
+
+// Statistics are [C] for batch norm, and [N, groups] for group norm.
+int64_t slabs_of(const Tensor& statistic) { return statistic.dim() == 2 ? statistic.size(0) : 1; }
 
 void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
                       const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
   const MemoryFormat format = out.suggest_memory_format();
   write_staged(out, format, kFloat32, [&](const Tensor& y) {
     const Tensor x = staged(input, format, kFloat32);
-    const PerChannel means = per_channel(mean, x.size(1), 0);
-    const PerChannel scale = scale_of(variance, weight, eps);
-    const PerChannel shift = per_channel(bias, x.size(1), 0);
-    ChannelBlocks(x, format).for_each([&](const ChannelBlock& block) {
-      HWY_DYNAMIC_DISPATCH(normalise)(block, elements(y), elements(x), means.data(), scale.data(),
-                                      shift.data());
+    const ChannelBlocks blocks(x, format, slabs_of(mean));
+    const PerChannel means = from_groups(mean, blocks);
+    const PerChannel scale = scale_of(variance, weight, blocks, eps);
+    const PerChannel shift = from_channels(bias, blocks, 0);
+    blocks.for_each([&](const ChannelBlock& block) {
+      const int64_t first = block.first_value;
+      HWY_DYNAMIC_DISPATCH(normalise)(block, elements(y), elements(x), &means[first], &scale[first],
+                                      &shift[first]);
     });
   });
 }
@@ -225,9 +276,40 @@ void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalT
   }
   const MemoryFormat format = y.suggest_memory_format();
   const Tensor x = staged(input, format, kFloat32);
-  batch_statistics(x, format, elements(mean), elements(variance));
+  find_statistics(x, ChannelBlocks(x, format, slabs_of(mean)), mean.size(-1), elements(mean),
+                  elements(variance));
   inference_kernel(y, x, mean, variance, weight, bias, eps);
 }
+
+void group_kernel(op::TensorTriple& out, const Tensor& input, int64_t /*groups*/,
+                  const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+  training_kernel(out, input, weight, bias, eps);
+}
+
+// For each channel of each slab, the sums of dy and of dy * (x - mean).
+struct GradientSums {
+  GradientSums(const ChannelBlocks& blocks, const float* x, const float* dy, const PerChannel& means)
+      : plain(means.size()), products(means.size()) {
+    const Partials partials(blocks, 2);
+    blocks.for_each([&](const ChannelBlock& block) {
+      HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 0), partials.row(block.piece, 1),
+                                           x, dy, &means[block.first_value]);
+    });
+    const int64_t channels = blocks.channels();
+    for (int64_t piece = 0; piece < blocks.slabs() * blocks.pieces(); ++piece) {
+      const int64_t start = piece / blocks.pieces() * channels;
+      const float* first = partials.row(piece, 0);
+      const float* second = partials.row(piece, 1);
+      for (int64_t c = 0; c < channels; ++c) {
+        plain[start + c] += first[c];
+        products[start + c] += second[c];
+      }
+    }
+  }
+
+  std::vector<double> plain;
+  std::vector<double> products;
+};
 
 void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
                      const Tensor& variance, const OptionalTensor& weight, double eps) {
@@ -239,41 +321,43 @@ void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& in
   const MemoryFormat format = input_grad.suggest_memory_format();
   const Tensor x = staged(input, format, kFloat32);
   const Tensor dy = staged(grad, format, kFloat32);
-  const int64_t channels = x.size(1);
-  const PerChannel means = per_channel(mean, channels, 0);
-  const ChannelBlocks blocks(x, format);
-  const Partials partials(blocks, 2, channels);
-  blocks.for_each([&](const ChannelBlock& block) {
-    HWY_DYNAMIC_DISPATCH(sum_deviations)(block, partials.row(block.piece, 0), partials.row(block.piece, 1),
-                                         elements(x), elements(dy), means.data());
-  });
+  const ChannelBlocks blocks(x, format, slabs_of(mean));
+  const PerChannel means = from_groups(mean, blocks);
+  const PerChannel inverse_deviation = scale_of(variance, {}, blocks, eps);
+  const GradientSums sums(blocks, elements(x), elements(dy), means);
 
-  std::vector<double> sums(channels);
-  std::vector<double> products(channels);
-  for (int64_t piece = 0; piece < blocks.pieces(); ++piece) {
-    const float* first = partials.row(piece, 0);
-    const float* second = partials.row(piece, 1);
-    for (int64_t c = 0; c < channels; ++c) {
-      sums[c] += first[c];
-      products[c] += second[c];
+  for (int64_t c = 0; c < blocks.channels(); ++c) {
+    double of_weight = 0;
+    double of_bias = 0;
+    for (int64_t i = c; i < std::ssize(means); i += blocks.channels()) {
+      of_weight += sums.products[i] * inverse_deviation[i];
+      of_bias += sums.plain[i];
     }
-  }
-  const double count = static_cast<double>(x.numel()) / static_cast<double>(channels);
-  const PerChannel inverse_deviation = scale_of(variance, {}, eps);
-  PerChannel slope(channels);
-  PerChannel shift(channels);
-  for (int64_t c = 0; c < channels; ++c) {
-    elements(bias_grad)[c] = static_cast<float>(sums[c]);
-    elements(weight_grad)[c] = static_cast<float>(products[c] * inverse_deviation[c]);
-    slope[c] = static_cast<float>(products[c] / count * inverse_deviation[c] * inverse_deviation[c]);
-    shift[c] = static_cast<float>(sums[c] / count);
+    elements(weight_grad)[c] = static_cast<float>(of_weight);
+    elements(bias_grad)[c] = static_cast<float>(of_bias);
   }
 
-  const PerChannel scale = scale_of(variance, weight, eps);
+  // dx = dy * scale - (x - mean) * slope - shift, where a group shares the last two.
+  const PerChannel scale = scale_of(variance, weight, blocks, eps);
+  PerChannel slope(means.size());
+  PerChannel shift(means.size());
+  const int64_t group_size = blocks.channels() / mean.size(-1);
+  const auto count = static_cast<double>(blocks.count() * group_size);
+  for (int64_t first = 0; first < std::ssize(means); first += group_size) {
+    double plain = 0;
+    double products = 0;
+    for (int64_t i = first; i < first + group_size; ++i) {
+      plain += sums.plain[i] * scale[i];
+      products += sums.products[i] * scale[i] * inverse_deviation[i] * inverse_deviation[i];
+    }
+    std::fill_n(&slope[first], group_size, static_cast<float>(products / count));
+    std::fill_n(&shift[first], group_size, static_cast<float>(plain / count));
+  }
   write_staged(input_grad, format, kFloat32, [&](const Tensor& dx) {
     blocks.for_each([&](const ChannelBlock& block) {
-      HWY_DYNAMIC_DISPATCH(input_gradient)(block, elements(dx), elements(dy), elements(x), means.data(),
-                                           scale.data(), slope.data(), shift.data());
+      const int64_t first = block.first_value;
+      HWY_DYNAMIC_DISPATCH(input_gradient)(block, elements(dx), elements(dy), elements(x), &means[first],
+                                           &scale[first], &slope[first], &shift[first]);
     });
   });
 }
@@ -284,6 +368,8 @@ void add_batch_norm_kernels() {
   op::batch_norm_inference.add_kernel(kCPU, kComputedInFloat32, inference_kernel);
   op::batch_norm_training.add_kernel(kCPU, kComputedInFloat32, training_kernel);
   op::batch_norm_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel);
+  op::group_norm.add_kernel(kCPU, kComputedInFloat32, group_kernel);
+  op::group_norm_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel);
 }
 
 }  // namespace tenon::cpu

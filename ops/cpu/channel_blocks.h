@@ -14,23 +14,31 @@ struct ChannelBlock {
   int64_t channel;
   /// Which of each channel's pieces this is.
   int64_t piece;
+  /// Where its slab's values start in an array with one for each slab and channel.
+  int64_t first_value = 0;
 };
 
-/// Cuts a contiguous or channels-last [N,C,...] tensor into blocks, by its shape alone.
+/// Cuts a contiguous or channels-last [N,C,...] tensor into blocks, by its shape alone. No block crosses from
+/// one slab of samples to the next: batch norm has one slab, and group norm one for each sample.
 class ChannelBlocks {
  public:
-  ChannelBlocks(const Tensor& tensor, MemoryFormat format) : channels_(tensor.size(1)) {
+  ChannelBlocks(const Tensor& tensor, MemoryFormat format, int64_t slabs = 1)
+      : slabs_(slabs), channels_(tensor.size(1)) {
     inner_ = format == MemoryFormat::ChannelsLast ? 1 : tensor.numel() / (tensor.size(0) * channels_);
-    outer_ = tensor.numel() / (channels_ * inner_);
-    length_ = inner_ == 1 ? std::clamp<int64_t>(kTaskElements / channels_, 32, 1024)
+    outer_ = tensor.numel() / (slabs * channels_ * inner_);
+    length_ = inner_ == 1 ? std::min(outer_, std::clamp<int64_t>(kTaskElements / channels_, 32, 1024))
                           : std::min<int64_t>(inner_, 4096);
   }
 
+  int64_t slabs() const { return slabs_; }
+  int64_t channels() const { return channels_; }
+  /// In each slab. They are numbered on from one slab to the next.
   int64_t pieces() const {
     return inner_ == 1 ? ceil_div(outer_, length_) : outer_ * ceil_div(inner_, length_);
   }
 
-  /// How many values of each channel are in a piece.
+  /// How many values of each channel are in a slab, or in a piece.
+  int64_t count() const { return outer_ * inner_; }
   int64_t count(int64_t piece) const {
     const int64_t total = inner_ == 1 ? outer_ : inner_;
     return std::min(length_, total - piece % ceil_div(total, length_) * length_);
@@ -41,8 +49,16 @@ class ChannelBlocks {
   void for_each(const Body& body) const {
     const int64_t per_piece = inner_ == 1 ? 1 : channels_;
     const int64_t block_floats = length_ * channels_ / per_piece;
-    parallel_for(0, pieces() * per_piece, kTaskElements / block_floats, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) body(block_at(i));
+    const int64_t per_slab = pieces() * per_piece;
+    parallel_for(0, slabs_ * per_slab, kTaskElements / block_floats, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t slab = i / per_slab;
+        ChannelBlock block = block_at(i % per_slab);
+        block.offset += slab * count() * channels_;
+        block.piece += slab * per_slab / per_piece;
+        block.first_value = slab * channels_;
+        body(block);
+      }
     });
   }
 
@@ -55,8 +71,9 @@ class ChannelBlocks {
     return {plane * inner_ + index % segments * length_, 1, count(piece), false, plane % channels_, piece};
   }
 
+  int64_t slabs_;
   int64_t channels_;
-  int64_t inner_;  // the tensor is [outer, channels, inner]
+  int64_t inner_;  // a slab is [outer, channels, inner]
   int64_t outer_;
   int64_t length_;  // the most values of one channel in a block
 };

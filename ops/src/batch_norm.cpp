@@ -1,49 +1,13 @@
 // Batch and instance normalisation. The operators write no buffer; the public functions move the running
 // statistics.
 
-#include "rules.h"
+#include "per_channel.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
 namespace {
 
 using Optional = OptionalTensor;
-
-// Per-channel tensors have the input's dtype, or float32 beside a 16-bit input.
-void check_per_channel(const Tensor& input, std::initializer_list<std::pair<const char*, Tensor>> tensors) {
-  check_floating("input", input);
-  TENON_CHECK(input.dim() >= 2, "the input must be [N,C,...], got shape {}", input.sizes());
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) continue;
-    TENON_CHECK(tensor.sizes() == IntArrayRef(input.size(1)),
-                "an input of shape {} has {} channels, but '{}' has shape {}", input.sizes(), input.size(1),
-                name, tensor.sizes());
-    TENON_CHECK(tensor.device() == input.device(),
-                "the tensors must be on one device, but 'input' is on {} and '{}' on {}", input.device(),
-                name, tensor.device());
-    if (tensor.dtype() != detail::widened(input.dtype())) check_same_dtype("input", input, name, tensor);
-  }
-}
-
-// The kernels read [N,C,...] contiguous, or with the channels innermost.
-TensorSpec output_spec(const Tensor& input) {
-  return spec_in_format(input.sizes(), input.dtype(), input.suggest_memory_format());
-}
-
-TensorSpec channel_spec(const Tensor& input) {
-  return {.sizes = {input.size(1)}, .dtype = detail::widened(input.dtype())};
-}
-
-DimVector all_but_channels(const Tensor& input) {
-  DimVector dims = {0};
-  for (int64_t d = 2; d < input.dim(); ++d) dims.push_back(d);
-  return dims;
-}
-
-// A per-channel tensor, shaped to broadcast against `input`.
-Tensor along_channels(const Tensor& values, const Tensor& input) {
-  return widen(values).view(reduced_sizes(input.sizes(), all_but_channels(input), true));
-}
 
 Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
                            const Optional& weight, const Optional& bias, double eps) {
@@ -98,7 +62,7 @@ void declare_batch_norm() {
              const Optional& bias, double /*eps*/) {
             check_per_channel(input,
                               {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-            return output_spec(input);
+            return normalised_spec(input);
           },
       .reference = inference_reference,
       .gradient = kThroughReference,
@@ -111,7 +75,7 @@ void declare_batch_norm() {
       .shape =
           [](const Tensor& input, const Optional& weight, const Optional& bias, double /*eps*/) {
             check_per_channel(input, {{"weight", weight}, {"bias", bias}});
-            return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+            return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
           },
       .reference =
           [](const Tensor& input, const Optional& weight, const Optional& bias, double eps) {
@@ -121,18 +85,7 @@ void declare_batch_norm() {
           },
       .gradient =
           [](Recorder& recorder, const Tensor& input, const Optional& weight, const Optional& /*bias*/,
-             double eps) {
-            recorder.mark_non_differentiable(1);
-            recorder.mark_non_differentiable(2);
-            return [x = recorder.save(input), w = recorder.save(weight), mean = recorder.save_output(1),
-                    variance = recorder.save_output(2), eps](BackwardPass& pass) {
-              auto [dx, dw, db] =
-                  op::batch_norm_backward(pass.grad(), pass[x], pass[mean], pass[variance], pass[w], eps);
-              pass.set(0, std::move(dx));
-              pass.set(1, std::move(dw));
-              pass.set(2, std::move(db));
-            };
-          },
+             double eps) { return norm_gradient(recorder, op::batch_norm_backward, input, weight, eps); },
   });
 
   // Gives the gradients of the input, the weight and the bias. `mean` and `variance` are the input's own.
@@ -145,7 +98,7 @@ void declare_batch_norm() {
             check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
             check_same_dtype("grad", grad, "input", input);
             check_sizes("grad", grad, input.sizes());
-            return std::array{output_spec(input), channel_spec(input), channel_spec(input)};
+            return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
           },
       .reference = backward_reference,
       .gradient = kThroughReference,

@@ -85,9 +85,12 @@ inline constinit Op<Tensor(const Tensor&, const AxisMap&, const AxisMap&)> resam
 
 inline constinit Op<TensorTriple(const Tensor&, const OptionalTensor&, const OptionalTensor&, double)>
     batch_norm_training;
-inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
-                                 const OptionalTensor&, double)>
-    batch_norm_backward;
+inline constinit Op<TensorTriple(const Tensor&, int64_t, const OptionalTensor&, const OptionalTensor&,
+                                 double)>
+    group_norm;
+using ChannelNormBackward = Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                                            const OptionalTensor&, double)>;
+inline constinit ChannelNormBackward batch_norm_backward, group_norm_backward;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&,
                            const OptionalTensor&, double)>
     batch_norm_inference;

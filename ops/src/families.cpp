@@ -36,6 +36,7 @@ void detail::declare_builtins() {
   declare_max_pool();
   declare_average_pool();
   declare_batch_norm();
+  declare_group_norm();
   declare_layer_norm();
   declare_embedding();
   declare_losses();

@@ -35,6 +35,7 @@ void declare_convolution();
 void declare_max_pool();
 void declare_average_pool();
 void declare_batch_norm();
+void declare_group_norm();
 void declare_layer_norm();
 void declare_embedding();
 void declare_losses();

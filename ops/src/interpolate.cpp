@@ -82,7 +82,7 @@ class AxisSampler {
       if (output_size_ == 2 * input_size_) return output / 2;
     }
     const double centre = static_cast<double>(output) + (method_.filter == Filter::Nearest ? 0 : 0.5);
-    return pixel_at(static_cast<float>(centre * static_cast<float>(step_)));
+    return pixel_at(static_cast<float>(centre * (in_image_ ? static_cast<float>(step_) : step_)));
   }
 
   Terms terms(int64_t output) const {

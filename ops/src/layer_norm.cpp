@@ -23,16 +23,12 @@ void check_parameter(const char* name, const Tensor& parameter, IntArrayRef size
   }
 }
 
-void check_affine(const Tensor& input, IntArrayRef sizes, const Tensor& weight, const Tensor& bias) {
-  check_floating("input", input);
-  check_parameter("weight", weight, sizes, input);
-  check_parameter("bias", bias, sizes, input);
-  check_same_dtype("weight", weight, "bias", bias);
-}
-
 TensorSpec forward_shape(const Tensor& input, int64_t rank, const Optional& weight, const Optional& bias,
                          double /*eps*/) {
-  check_affine(input, row_sizes(input, rank), weight, bias);
+  check_floating("input", input);
+  check_parameter("weight", weight, row_sizes(input, rank), input);
+  check_parameter("bias", bias, row_sizes(input, rank), input);
+  check_same_dtype("weight", weight, "bias", bias);
   return {.sizes = input.sizes(), .dtype = input.dtype()};
 }
 
@@ -138,29 +134,6 @@ Tensor rms_norm(const Tensor& input, IntArrayRef normalized_shape, const Optiona
   const bool fits = !weight.defined() || weight.dtype() == input.dtype();
   return op::rms_norm(input, rank, fits ? weight : OptionalTensor(weight.to(wide)), {},
                       eps.value_or(epsilon));
-}
-
-Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight,
-                  const OptionalTensor& bias, double eps, bool /*cudnn_enabled*/) {
-  return named("group_norm", [&] {
-    TENON_CHECK(input.dim() >= 2, "the input must be [N,C,...], got shape {}", input.sizes());
-    const int64_t channels = input.size(1);
-    TENON_CHECK(num_groups > 0 && channels % num_groups == 0,
-                "the {} channels of shape {} do not divide into {} groups", channels, input.sizes(),
-                num_groups);
-    check_affine(input, channels, weight, bias);
-    const int64_t length = channels / num_groups * detail::checked_numel(input.sizes().slice(2));
-    TENON_CHECK(input.size(0) * length != 1,
-                "needs more than one value for each group, got an input of shape {}", input.sizes());
-    const Tensor rows = widen(input).reshape({input.size(0), num_groups, length});
-    Tensor y =
-        op::layer_norm(rows, 1, {}, {}, eps).view(input.sizes()).contiguous(input.suggest_memory_format());
-    DimVector along_channels(input.dim() - 1, 1);
-    along_channels[0] = channels;
-    if (weight.defined()) y = y * widen(weight).view(along_channels);
-    if (bias.defined()) y.add_(widen(bias).view(along_channels));
-    return y.to(input.dtype());
-  });
 }
 
 }  // namespace tenon

@@ -1,5 +1,6 @@
-// Samples for the row norms, embedding and the losses.
+// Samples for the row and group norms, embedding and the losses.
 
+#include "builtins.h"
 #include "checks.h"
 #include "samples.h"
 
@@ -23,6 +24,14 @@ void add_row_norms(Table& table, IntArrayRef sizes, int64_t rank, bool weighted,
   }
 }
 
+void add_group_norm(Table& table, const Tensor& input, int64_t groups, bool affine) {
+  const Value weight = affine ? Value(variable(input.size(1))) : Value();
+  const Value bias = affine ? Value(variable(input.size(1))) : Value();
+  const auto [output, mean, variance] = op::group_norm(input.detach(), groups, {}, {}, 1e-3);
+  add(table, "group_norm", {input, groups, weight, bias, 1e-3});
+  add(table, "group_norm_backward", {variable(input.sizes()), input, mean, variance, weight, 1e-3});
+}
+
 Tensor probabilities(IntArrayRef sizes) { return (rand(sizes, kFloat64) * 0.8 + 0.1).requires_grad_(); }
 
 }  // namespace
@@ -34,6 +43,12 @@ void add_layer_samples(Table& table) {
   add_row_norms(table, {2, 2, 4}, 1, false, false);
   add_row_norms(table, {0, 3}, 1, true, true);
   add_row_norms(table, {2, 0}, 1, true, true);
+  add_group_norm(table, variable({2, 4, 3}), 2, true);
+  add_group_norm(table, variable({3, 6}), 1, false);
+  add_group_norm(table, randn({2, 4, 2, 2}, kFloat64).contiguous(MemoryFormat::ChannelsLast).requires_grad_(),
+                 2, true);
+  add_group_norm(table, variable({0, 4, 3}), 2, true);
+  add_group_norm(table, variable({2, 4, 0}), 2, true);
 
   // Padding and scaling make the gradient differ from the derivative, so only the backward has them here.
   add(table, "embedding", {variable({4, 3}), tensor({2, 0, 2, 3}), -1, false});
