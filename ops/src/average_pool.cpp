@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "axis_map.h"
 #include "rules.h"
@@ -26,7 +27,8 @@ Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
 }
 
 TensorSpec resample_shape(const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
-  check_floating("input", input);
+  TENON_CHECK(input.is_floating_point() || input.dtype() == kInt64, "needs floating point or int64, got {}",
+              input.dtype());
   TENON_CHECK(input.dim() == 4 && input.size(2) == rows.input_size && input.size(3) == columns.input_size,
               "the maps take images of {}x{}, got shape {}", rows.input_size, columns.input_size,
               input.sizes());
@@ -49,6 +51,16 @@ AxisMap window_map(const WindowAxis& axis, int64_t input_size, int64_t output_si
     add_average(map, inside, divisor.value_or(count_include_pad ? padded.size() : inside.size()));
   }
   return map;
+}
+
+// Turns the averages of `map` into sums, and returns what each divided by.
+Tensor take_divisors(AxisMap& map, Device device) {
+  std::vector<int64_t> divisors;
+  for (auto& terms : map.outputs) {
+    divisors.push_back(std::llround(1 / terms.at(0).weight));
+    for (AxisMap::Term& term : terms) term.weight = 1;
+  }
+  return tensor(divisors, device);
 }
 
 }  // namespace
@@ -98,14 +110,18 @@ Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
     const Window window = Window::for_pooling(kernel_size, stride, padding, 1, ceil_mode);
     const DimVector sizes = window.output_sizes(images.sizes());
     const std::optional<int64_t> undivided = divisor_override ? std::optional<int64_t>(1) : std::nullopt;
-    return op::resample2d(
-        images, window_map(window.rows, images.size(2), sizes[2], count_include_pad, divisor_override),
-        window_map(window.columns, images.size(3), sizes[3], count_include_pad, undivided));
+    AxisMap rows = window_map(window.rows, images.size(2), sizes[2], count_include_pad, divisor_override);
+    AxisMap columns = window_map(window.columns, images.size(3), sizes[3], count_include_pad, undivided);
+    if (images.is_floating_point()) return op::resample2d(images, rows, columns);
+    const Tensor divisors =
+        outer(take_divisors(rows, images.device()), take_divisors(columns, images.device()));
+    return op::resample2d(images, rows, columns).div(divisors, "trunc");
   });
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
   return on_images("adaptive_avg_pool2d", self, [&](const Tensor& images) {
+    check_floating("self", self);
     TENON_CHECK(output_size.size() == 1 || output_size.size() == 2,
                 "the output size must be one number or two, got {}", output_size);
     TENON_CHECK(images.size(2) > 0 && images.size(3) > 0, "the images are empty: shape {}", self.sizes());

@@ -73,7 +73,7 @@ void declare_elementwise_losses() {
             check_probabilities("target", target);
             const Tensor x = widen(input);
             const Tensor t = widen(target);
-            return ((t - 1) * (1 - x).log().clamp_min(-100) - t * x.log().clamp_min(-100)).to(input.dtype());
+            return ((t - 1) * (-x).log1p().clamp_min(-100) - t * x.log().clamp_min(-100)).to(input.dtype());
           },
       // The derivative of the clamped logarithms would be 0 where the input is most wrong.
       .gradient =
@@ -82,7 +82,7 @@ void declare_elementwise_losses() {
               const Tensor x = widen(pass[input]);
               if (pass.needs(0))
                 pass.set(0, pass.grad() * (x - pass[target]) / (x * (1 - x)).clamp_min(1e-12));
-              if (pass.needs(1)) pass.set(1, pass.grad() * ((1 - x).log() - x.log()));
+              if (pass.needs(1)) pass.set(1, pass.grad() * ((-x).log1p() - x.log()));
             };
           },
   });
@@ -149,8 +149,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
     const Tensor t = widen(target);
     const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight : t;
     // A logarithm for each class, so that a confident right answer leaves nothing to cancel.
-    const Tensor log_probs = stack({zeros_like(x), x}).log_softmax(0);
-    const Tensor terms = (t - 1) * log_probs[0] - positive * log_probs[1];
+    const Tensor terms = (t - 1) * log_sigmoid(-x) - positive * log_sigmoid(x);
     return reduce_terms(options.weight.defined() ? terms * options.weight : terms, options.reduction)
         .to(target.dtype());
   });
@@ -162,7 +161,7 @@ Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& opt
     check_floating("target", target);
     const Tensor x = widen(input);
     const Tensor t = widen(target);
-    const Tensor terms = options.log_target ? t.exp() * (t - x) : t * (t.masked_fill(t == 0, 1).log() - x);
+    const Tensor terms = options.log_target ? t.exp() * (t - x) : xlogy(t, t) - t * x;
     const Tensor loss = options.reduction == Reduction::BatchMean
                             ? terms.sum() / (input.dim() > 0 ? input.size(0) : 1)
                             : reduce_terms(terms, options.reduction);

@@ -130,6 +130,12 @@ TEST_CASE("padding repeats, reflects and wraps, and negative amounts crop") {
   CHECK_ERROR(pad(row, {1, 1}, "mirror"), "'mirror'");
 }
 
+TEST_CASE("average pooling of int64 rounds toward zero") {
+  const Tensor pooled = avg_pool1d(tensor({{7, -8, -3, 4, 1}}), 2, 2, 1, false, false);
+  CHECK(pooled.dtype() == kInt64);
+  CHECK_VALUES(pooled, {{7, -5, 2}});
+}
+
 TEST_CASE("dropout2d drops whole channels") {
   manual_seed(0);
   const Tensor dropped = dropout2d(ones({40, 50, 2, 3}), {.p = 0.75});
@@ -151,6 +157,10 @@ TEST_CASE("the losses stay finite at the edges of their domains") {
   const Tensor sure = binary_cross_entropy_with_logits(logits, tensor({0, 1, 1, 0}, kFloat64));
   CHECK_VALUES(sure, 5e3);
   CHECK_VALUES(autograd::grad({sure}, {logits})[0], {0.0, 0.0, -0.25, 0.25});
+
+  // Losses far below the rounding of 1 keep their digits.
+  CHECK_VALUES(binary_cross_entropy(tensor({1e-10}), zeros({1})) * 1e10, 1);
+  CHECK_VALUES(binary_cross_entropy_with_logits(tensor({-30.0}), zeros({1})) * std::exp(30), 1);
 
   const Tensor far = variable_of({double{INFINITY}, 0.0});
   CHECK_VALUES(autograd::grad({smooth_l1_loss(far, zeros({2}))}, {far})[0], {0.5, 0.0});
