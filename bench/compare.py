@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs Tenon and PyTorch in turns, and prints each median, their ratio and Tenon's share of the peak.
+"""Runs Tenon and PyTorch in turns, and prints each median, their ratio and Tenon's share of the limit.
 
 PyTorch is taken from the Python that runs this script. Without it, only Tenon is timed.
 """
@@ -13,7 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-WORKLOADS = ("mlp", "cnn", "resnet")
+WORKLOADS = ("mlp", "cnn", "resnet", "overhead", "layout", "knn")
+PEERS = ("default", "tuned", "compiled", "libtorch")
 Figures = dict[str, float]
 
 
@@ -37,13 +38,14 @@ def medians(rounds: list[Figures]) -> Figures:
 
 def report(name: str, tenon_rounds: list[Figures], pytorch_rounds: list[Figures]) -> str:
     tenon = medians(tenon_rounds)
-    gflops = 1e3 * tenon["gflop"] / tenon["ms"]
-    line = f"{name:<8}{tenon['ms']:>10.3f}{gflops:>9.0f}{gflops / tenon['peak_gflops']:>9.0%}"
+    share = f"{tenon['floor_ms'] / tenon['ms']:.0%}" if tenon["floor_ms"] else "-"
+    line = f"{name:<9}{tenon['ms']:>9.3f}{share:>10}"
     if not pytorch_rounds:
         return line
     pytorch = medians(pytorch_rounds)
     ratio = min(pytorch.values()) / tenon["ms"]
-    return line + "".join(f"{ms:>10.3f}" for ms in pytorch.values()) + f"{ratio:>8.2f}"
+    columns = (f"{pytorch[peer]:>10.3f}" if peer in pytorch else f"{'-':>10}" for peer in PEERS)
+    return line + "".join(columns) + f"{ratio:>8.2f}"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -70,7 +72,7 @@ def main() -> None:
         sys.exit(subprocess.run([arguments.program, *names, *settings, "--profile"], check=False).returncode)
 
     with contextlib.ExitStack() as cleanup:
-        header = f"{'':<8}{'Tenon ms':>10}{'GFLOP/s':>9}{'of peak':>9}"
+        header = f"{'':<9}{'Tenon ms':>9}{'of limit':>10}"
         twin = None
         if importlib.util.find_spec("torch") is None:
             print(f"{sys.executable} has no PyTorch; set PYTHON to one that has, to compare.")
@@ -79,7 +81,7 @@ def main() -> None:
             twin = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             cleanup.enter_context(twin)
             print(f"{'PyTorch ms':>{len(header) + 20}}")
-            header += f"{'default':>10}{'tuned':>10}{'compiled':>10}{'ratio':>8}"
+            header += "".join(f"{peer:>10}" for peer in PEERS) + f"{'ratio':>8}"
         print(header, flush=True)
         for name in names:
             tenon_rounds, pytorch_rounds = [], []

@@ -7,24 +7,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <chrono>
 #include <optional>
 
 #include "workloads.h"
 
 namespace {
-
-double median_ms(const Step& step, double seconds) {
-  using Clock = std::chrono::steady_clock;
-  std::vector<double> times;
-  for (double spent_ms = 0; times.size() < 5 || spent_ms < 1e3 * seconds; spent_ms += times.back()) {
-    const auto start = Clock::now();
-    step();
-    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
-  }
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
 
 void measure(const Workload& workload, double seconds, bool profile) {
   tenon::manual_seed(0);
@@ -34,8 +21,12 @@ void measure(const Workload& workload, double seconds, bool profile) {
   if (profile) profiler.emplace();
   const double ms = median_ms(step, seconds);
   if (profiler) fmt::print(stderr, "{}", profiler->table());
-  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.4f}, \"gflop\": {}, \"peak_gflops\": {:.1f}}}\n",
-             workload.name, ms, workload.gflop, measure_peak_gflops(tenon::get_num_threads()));
+  // The least time that the arithmetic needs at the machine's peak, or the bytes at its copy speed.
+  double floor_ms = 0;
+  if (workload.gflop > 0) floor_ms = 1e3 * workload.gflop / measure_peak_gflops(tenon::get_num_threads());
+  if (workload.gigabytes > 0)
+    floor_ms = 1e3 * workload.gigabytes / measure_copy_gigabytes_per_second(workload.gigabytes);
+  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.4f}, \"floor_ms\": {:.4f}}}\n", workload.name, ms, floor_ms);
 }
 
 }  // namespace
@@ -47,7 +38,7 @@ int main(int argc, char** argv) try {
   double seconds = 2;
   int threads = 2;
   bool profile = false;
-  CLI::App app("Times Tenon's training steps.");
+  CLI::App app("Times Tenon's side of the benchmark.");
   app.add_option("names", names, "Workloads; all by default")->check(CLI::IsMember(known));
   app.add_option("--seconds", seconds, "Time spent on each");
   app.add_option("--threads", threads);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 
 #include "workloads.h"
 
@@ -58,5 +59,17 @@ double measure_peak_gflops(int threads) {
         flops / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
+}
+
+double measure_copy_gigabytes_per_second(double gigabytes) {
+  const auto bytes = static_cast<int64_t>(gigabytes * 1e9 / 2);
+  const std::vector<char> from(bytes, 1);
+  std::vector<char> to(bytes);
+  const auto copy = [&] {
+    tenon::parallel_for(0, bytes, 1 << 18, [&](int64_t begin, int64_t end) {
+      std::memcpy(&to[begin], &from[begin], end - begin);
+    });
+  };
+  return 1e3 * gigabytes / median_ms(copy, 0.3);
 }
 #endif

@@ -11,7 +11,9 @@ import functools
 import json
 import os
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,8 +21,9 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.utils import cpp_extension
 
-Step = Callable[[], None]
+Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,62 @@ def resnet(configuration: Configuration) -> Step:
     return classifier_step(model, (64, 3, 32, 32), sgd, configuration)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (mlp, cnn, resnet)}
+def overhead(_configuration: Configuration) -> Step:
+    """It measures the cost of a call, so it is never compiled: that would leave no calls."""
+    x = torch.ones(4, requires_grad=True)
+    w = torch.full((4,), 0.5, requires_grad=True)
+
+    def step() -> object:
+        y = functools.reduce(lambda y, _: y * w + x, range(500), x)
+        return torch.autograd.grad(y.sum(), (x, w))
+
+    return step
+
+
+def compiled_if_asked(step: Step, configuration: Configuration) -> Step:
+    result: Step = torch.compile(step) if configuration.compiled else step
+    return result
+
+
+def layout(configuration: Configuration) -> Step:
+    heads = torch.randn(16, 512, 12, 64)
+    square = torch.randn(2048, 2048)
+
+    def step() -> object:
+        return heads.permute(0, 2, 1, 3).contiguous(), square.t().contiguous()
+
+    return compiled_if_asked(step, configuration)
+
+
+def knn(configuration: Configuration) -> Step:
+    candidates = torch.randint(30, (64, 12, 198, 100))
+    k, dilation = 5, 3
+
+    def step() -> object:
+        matches = candidates % dilation == torch.arange(198).unsqueeze(1) % dilation
+        seen = matches.cumsum(-1)
+        slots = torch.where(matches & (seen <= k), seen - 1, k)
+        return candidates.new_zeros(64, 12, 198, k + 1).scatter_(-1, slots, candidates)[..., :k]
+
+    return compiled_if_asked(step, configuration)
+
+
+WORKLOADS = {workload.__name__: workload for workload in (mlp, cnn, resnet, overhead, layout, knn)}
+
+
+@functools.cache
+def libtorch_twin(folder: str) -> Path:
+    """Builds `overhead` in C++, the one workload on which LibTorch beats every configuration in Python."""
+    program = Path(folder, "libtorch_twin")
+    sources = [Path(__file__).with_name(name) for name in ("libtorch_twin.cc", "timing.cpp")]
+    flags = [f"-I{path}" for path in cpp_extension.include_paths()]
+    for path in (*cpp_extension.library_paths(), Path(sys.prefix, "lib")):
+        flags += [f"-L{path}", f"-Wl,-rpath,{path}"]
+    libraries = ["-ltorch", "-ltorch_cpu", "-lc10"]
+    subprocess.run(
+        [os.environ["CXX"], "-std=c++20", "-O2", *sources, *flags, *libraries, "-o", program], check=True
+    )
+    return program
 
 
 @functools.cache
@@ -154,9 +212,14 @@ def main() -> None:
     keep_freed_memory()
     ensure_vectorised_compiler()
     torch.set_num_threads(arguments.threads)
-    for line in sys.stdin:
-        times = {c.name: median_ms(prepared_step(line.strip(), c), arguments.seconds) for c in CONFIGURATIONS}
-        print(json.dumps(times), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in map(str.strip, sys.stdin):
+            configurations = CONFIGURATIONS[:1] if name == "overhead" else CONFIGURATIONS
+            times = {c.name: median_ms(prepared_step(name, c), arguments.seconds) for c in configurations}
+            if name == "overhead":
+                command = [str(libtorch_twin(folder)), str(arguments.seconds), str(arguments.threads)]
+                times["libtorch"] = float(subprocess.check_output(command))
+            print(json.dumps(times), flush=True)
 
 
 if __name__ == "__main__":

@@ -67,10 +67,33 @@ Step resnet() {
                                      optim::SGDOptions{.lr = 0.01, .momentum = 0.9, .weight_decay = 1e-4});
 }
 
+namespace library = tenon;
+#include "overhead.inc"
+
+Step layout() {
+  return [heads = tenon::randn({16, 512, 12, 64}), square = tenon::randn({2048, 2048})] {
+    const std::pair results(heads.permute({0, 2, 1, 3}).contiguous(), square.t().contiguous());
+  };
+}
+
+Step knn() {
+  return
+      [candidates = tenon::randint(30, {64, 12, 198, 100})] { tenon::dilated_select(candidates, 5, 3, 0); };
+}
+
+// Both tensors are read and written once.
+constexpr double kLayoutBytes = 2.0 * 4 * (16 * 512 * 12 * 64 + 2048 * 2048);
+// A row ends after 15 candidates on average, which lie in about three cache lines, and gives five.
+constexpr double kKnnBytes = 64.0 * 12 * 198 * (3 * 64 + 5 * 8);
+
 }  // namespace
 
 const std::vector<Workload>& all_workloads() {
-  static const std::vector<Workload> workloads = {
-      {"mlp", 0.064, mlp}, {"cnn", 1.6, cnn}, {"resnet", 15.6, resnet}};
+  static const std::vector<Workload> workloads = {{"mlp", 0.064, 0, mlp},
+                                                  {"cnn", 1.6, 0, cnn},
+                                                  {"resnet", 15.6, 0, resnet},
+                                                  {"overhead", 0, 0, overhead},
+                                                  {"layout", 0, kLayoutBytes / 1e9, layout},
+                                                  {"knn", 0, kKnnBytes / 1e9, knn}};
   return workloads;
 }

@@ -8,7 +8,7 @@ tenon_set_warnings(mnist)
 set_source_files_properties(mnist/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # Each of these checks its own claims, so the tests run it as it is.
-set(examples conv_filters custom_op)
+set(examples conv_filters custom_op dilated_knn)
 foreach(example IN LISTS examples)
   add_executable(${example} ${example}/main.cpp)
   target_link_libraries(${example} PRIVATE tenon::tenon)

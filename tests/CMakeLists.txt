@@ -20,6 +20,7 @@ add_executable(tenon_tests
   ops/layer_samples.cpp
   ops/layers_test.cpp
   ops/neighbours_test.cpp
+  ops/operator_page_test.cpp
   ops/registry_walk_test.cpp
   ops/samples.cpp
   ops/semantics_test.cpp
@@ -34,7 +35,7 @@ add_executable(tenon_tests
   nn/summary_test.cpp
   nn/training_test.cpp
 )
-target_link_libraries(tenon_tests PRIVATE tenon::tenon doctest::doctest ZLIB::ZLIB)
+target_link_libraries(tenon_tests PRIVATE tenon::tenon doctest::doctest fmt::fmt ZLIB::ZLIB)
 # Tests may look inside the layers.
 target_include_directories(tenon_tests PRIVATE support $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(tenon_tests PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
