@@ -222,18 +222,16 @@ class Engine {
   void propagate(Task& task) {
     Node& node = *task.node;
     BackwardPass pass(node, task.grads);
-    for (const Task* next : task.next) pass.inputs_.push_back({.needed = next != nullptr});
+    pass.inputs_.resize(task.next.size());
+    for (size_t i = 0; i < task.next.size(); ++i) pass.inputs_[i].needed = task.next[i] != nullptr;
     const bool flows = node.runs_without_gradient ||
                        std::any_of(task.grads.begin(), task.grads.end(), std::mem_fn(&Tensor::defined));
     if (flows) looking_for_nan ? run_checking_for_nan(task, pass) : node.backward(pass);
     // Dropping these first lets a gradient that passed straight through be added to in place.
     task.grads.clear();
-    for (SavedTensor& saved : node.saved) {
-      if (!retain_graph_) {
-        saved = {};
-      } else if (saved.packed) {
-        saved.packed->after_use();
-      }
+    if (!retain_graph_) node.release_saved();
+    for (const SavedTensor& saved : node.saved) {
+      if (saved.packed) saved.packed->after_use();
     }
     for (size_t i = 0; i < task.next.size(); ++i) {
       Task* next = task.next[i];

@@ -151,7 +151,7 @@ variable_list FunctionCall::finish(const variable_list& results) try {
   check_writes(results);
   for (const Tensor& result : results) {
     outputs.push_back(own_handle(result, outputs));
-    node_->outputs.push_back(result.defined() ? OutputInfo::of(result) : OutputInfo());
+    node_->add_output(result);
   }
   node_->backward = make_backward(results);
   node_->runs_without_gradient = true;

@@ -11,8 +11,10 @@ bool Recorder::needs(size_t input) const { return input < node_.inputs.size() &&
 Saved Recorder::save(const Tensor& tensor) {
   if (!tensor.defined()) return {};
   const bool doomed = overwritten_ != nullptr && overwritten_->is_alias_of(tensor);
-  node_.saved.push_back(detail::SavedTensor::of(doomed ? detail::copy_of(tensor) : detail::alias(tensor),
-                                                detail::edge_of(tensor)));
+  node_.saved.push_result_of([&] {
+    return detail::SavedTensor::of(doomed ? detail::copy_of(tensor) : detail::alias(tensor),
+                                   detail::edge_of(tensor));
+  });
   return Saved(node_.saved.size() - 1);
 }
 
@@ -43,11 +45,13 @@ bool BackwardPass::owns_grad(size_t output) { return detail::is_exclusively_owne
 
 Tensor BackwardPass::operator[](Saved saved) const {
   if (saved.index_ < 0) return {};
+  TENON_CHECK(!node_.saved.empty(),
+              "the values that it saved were freed by an earlier backward pass; give that pass "
+              "retain_graph = true to go through the graph again");
   const detail::SavedTensor& entry = ArrayRef<detail::SavedTensor>(node_.saved).at(saved.index_);
-  Tensor value = entry.read();
-  if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return value;
+  if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return entry.read();
 
-  Tensor with_history = detail::alias(value);
+  Tensor with_history = detail::alias(entry.read());
   detail::state_of(with_history).edge = entry.edge ? entry.edge
                                                    : detail::Edge{detail::Ref<detail::Node>::share(&node_),
                                                                   static_cast<uint32_t>(entry.own_output)};

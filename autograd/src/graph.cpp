@@ -19,27 +19,15 @@ std::string to_string(const OutputInfo& info) {
   return message("{} {} on {}", {info.dtype, info.sizes, info.device});
 }
 
-void check_unchanged(const Tensor& value, uint64_t version) {
-  const uint64_t now = value.impl().storage->version();
-  TENON_CHECK(now == version,
-              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
-              value.dtype(), value.sizes(), version, now);
-}
-
-Tensor SavedTensor::read() const {
-  if (packed) return packed->unpack();
-  TENON_CHECK(value.defined(),
-              "the values that it saved were freed by an earlier backward pass; give that pass "
-              "retain_graph = true to go through the graph again");
-  check_unchanged(value, version);
-  return value;
-}
-
 Node::Node(std::string_view name) : name(name), sequence(next_sequence++) {}
 
 Observers& Node::observe() {
   if (!observers) observers = std::make_unique<Observers>();
   return *observers;
+}
+
+void Node::add_output(const Tensor& output) {
+  outputs.push_result_of([&] { return output.defined() ? OutputInfo::of(output) : OutputInfo(); });
 }
 
 // A node that dies while another is being destroyed waits in a list, so a long chain takes no stack.
@@ -66,8 +54,10 @@ AutogradState& state_of(const Tensor& tensor) {
 }
 
 const Edge& edge_of(const Tensor& tensor) {
-  static const auto* const none = new Edge;
-  if (!tensor.defined() || !tensor.impl().autograd) return *none;
+  if (!tensor.defined() || !tensor.impl().autograd) {
+    static const auto* const none = new Edge;
+    return *none;
+  }
   const AutogradState& state = *tensor.impl().autograd;
   if (state.follows_base) refresh_view(tensor);
   return state.edge;

@@ -46,10 +46,15 @@ class PackedTensor : public RefCounted {
 };
 
 /// Throws if a saved tensor has been written to since it had that version.
-void check_unchanged(const Tensor& value, uint64_t version);
+inline void check_unchanged(const Tensor& value, uint64_t version) {
+  const uint64_t now = value.impl().storage->version();
+  TENON_CHECK(now == version,
+              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
+              value.dtype(), value.sizes(), version, now);
+}
 
 struct SavedTensor {
-  Tensor value = {};  // undefined once packed or released
+  Tensor value = {};  // undefined once packed
   uint64_t version = 0;
   Edge edge = {};           // its history, for second derivatives
   int32_t own_output = -1;  // set instead, if its history is the node that holds it
@@ -67,8 +72,14 @@ struct SavedTensor {
     packed = Ref<PackedTensor>::share(replacement);
     value.reset();
   }
-  /// The tensor without history. Throws if it has been released or written to.
-  Tensor read() const;
+  /// The tensor without history. Throws if it has been written to.
+  Tensor read() const {
+    if (packed) [[unlikely]] {
+      return packed->unpack();
+    }
+    check_unchanged(value, version);
+    return value;
+  }
 };
 
 /// A tensor's grad(), shared with the node that fills it.
@@ -101,6 +112,9 @@ struct Node final : RefCounted {
 
   bool is_leaf() const { return !backward; }
   Observers& observe();
+  void add_output(const Tensor& output);
+  /// Frees the saved tensors. A later attempt to read one is an error that says so.
+  void release_saved() { saved.clear(); }
 
   std::string_view name;
   uint64_t sequence;  // rises with each node that a thread makes

@@ -49,9 +49,7 @@ class Recording {
   }
 
   void finish(TensorList outputs) {
-    for (const Tensor& output : outputs) {
-      node_->outputs.push_back(output.defined() ? OutputInfo::of(output) : OutputInfo());
-    }
+    for (const Tensor& output : outputs) node_->add_output(output);
     for (SavedTensor& saved : node_->saved) {
       if (saved.own_output < 0) continue;
       const Tensor& output = outputs.at(saved.own_output);
@@ -105,7 +103,8 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   }
 }
 
-void run(const OperatorRecord& record, const RecordableCall& call, Outputs& outputs) {
+[[gnu::always_inline]] inline void run(const OperatorRecord& record, const RecordableCall& call,
+                                       Outputs& outputs) {
   const ProfileScope profile(record.label);
   const Dispatch dispatch(record, call);
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
@@ -137,7 +136,7 @@ void run(const OperatorRecord& record, const RecordableCall& call, Outputs& outp
   recording->announce();
 }
 
-bool run_in_place(const OperatorRecord& record, const RecordableCall& call) {
+[[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const RecordableCall& call) {
   const ProfileScope profile(record.label, "_");
   const Dispatch dispatch(record, call);
   if (!record.shape || record.traits.view) return false;

@@ -205,9 +205,7 @@ class Segment final : public RefCounted {
     check_steps(run.nodes);
     refill(run.nodes);
     // The function may have left one of its tensors somewhere, which would keep all of these alive.
-    for (const Ref<Node>& node : run.nodes) {
-      for (SavedTensor& saved : node->saved) saved = {};
-    }
+    for (const Ref<Node>& node : run.nodes) node->release_saved();
   } catch (...) {
     rethrow_in("recompute's replay");
   }
@@ -223,7 +221,7 @@ class Segment final : public RefCounted {
       if (!arguments_->inputs[i]) continue;
       const auto node = Ref<Node>::make(kName);
       node->inputs.push_back(arguments_->inputs[i]);
-      node->outputs.push_back(OutputInfo::of(arguments[i]));
+      node->add_output(arguments[i]);
       node->backward = [](BackwardPass& pass) { pass.set(0, pass.grad()); };
       set_history(arguments[i], {node, 0});
     }

@@ -19,7 +19,7 @@ void describe_to_sink(const Tensor& tensor, detail::GradSink& sink) {
 
 detail::Ref<detail::Node> make_leaf_node(const Tensor& tensor, detail::Observers observers) {
   auto node = detail::Ref<detail::Node>::make("leaf");
-  node->outputs.push_back(detail::OutputInfo::of(tensor));
+  node->add_output(tensor);
   node->observe() = std::move(observers);
   return node;
 }

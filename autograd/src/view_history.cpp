@@ -26,7 +26,7 @@ Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) 
   region.offset -= base.storage_offset();
   auto node = Ref<Node>::make("write through a view");
   node->inputs = {edge_of(base), std::move(written)};
-  node->outputs.push_back(OutputInfo::of(base));
+  node->add_output(base);
   node->backward = [region, strides = base.impl().layout.strides](BackwardPass& pass) {
     const Tensor& grad = pass.grad();
     const auto laid_out_as_base = [&] {
@@ -82,7 +82,7 @@ void link_view_to_base(const Tensor& view) {
   if (edge_of(state.base)) {
     edge.node = Ref<Node>::make("as_strided");
     edge.node->inputs.push_back(edge_of(state.base));
-    edge.node->outputs.push_back(OutputInfo::of(view));
+    edge.node->add_output(view);
     edge.node->backward = [base = state.base.impl().layout, region = view.impl().layout](BackwardPass& pass) {
       pass.set(0, graph_ops.as_strided_gradient(pass.grad(), base, region));
     };

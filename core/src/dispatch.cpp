@@ -97,7 +97,7 @@ void Dispatch::run(Outputs& outputs) const {
 }
 
 // A kernel may do a small job without parallel_for, and must round as it does in a large one.
-void Dispatch::run_kernel(Outputs& outputs) const {
+inline void Dispatch::run_kernel(Outputs& outputs) const {
   const DenormalScope denormals;
   call_.apply_kernel(kernel_, outputs);
 }

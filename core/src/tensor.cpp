@@ -13,7 +13,7 @@ namespace {
 constinit thread_local uint64_t thread_serial = 0;
 
 // Each thread counts in a range of its own, which spares every allocation an atomic instruction.
-uint64_t& serial_counter() {
+inline uint64_t& serial_counter() {
   static constinit std::atomic<uint64_t> threads = 0;
   if (thread_serial == 0) [[unlikely]] {
     thread_serial = ++threads << 44;

@@ -129,6 +129,8 @@ class TypedCall final : public RecordableCall {
   void collect(List& list, Function function) const {
     if constexpr (std::is_void_v<Result>) {
       apply_(function);
+    } else if constexpr (std::is_same_v<Result, Tensor>) {
+      list.push_result_of([&] { return apply_(function); });
     } else {
       append_all(list, apply_(function));
     }

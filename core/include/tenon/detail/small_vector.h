@@ -52,6 +52,13 @@ class SmallVector {
     reserve(size_ + 1);
     new (data_ + size_++) T(std::move(value));
   }
+  /// Appends what `make()` returns, built where it will lie. Moving an element copies its inline buffers.
+  template <class Make>
+  void push_result_of(const Make& make) {
+    reserve(size_ + 1);
+    new (data_ + size_) T(make());
+    ++size_;
+  }
   void pop_back() { data_[--size_].~T(); }
   /// `values` must not point into this vector.
   void append(ArrayRef<T> values) {
