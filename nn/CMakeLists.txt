@@ -4,6 +4,7 @@ tenon_add_layer(nn ON ops
     src/activations.cpp
     src/clip_grad.cpp
     src/convolution.cpp
+    src/distributions.cpp
     src/dropout.cpp
     src/fields.cpp
     src/init.cpp

@@ -26,6 +26,7 @@ add_executable(tenon_tests
   ops/semantics_test.cpp
   ops/tensor_ops_test.cpp
   nn/data_test.cpp
+  nn/distributions_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp
   nn/module_test.cpp

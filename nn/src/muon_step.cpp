@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "optimizer_steps.h"
-#include "rules.h"
 
 namespace tenon::optim {
 namespace {
@@ -35,8 +34,7 @@ double shape_factor(const Tensor& param, const MuonOptions& options) {
 void muon_step(const Tensor& param, const Tensor& grad, const Tensor& momentum, const MuonOptions& options) {
   if (param.numel() == 0) return;
   op::average_step(momentum, grad, 1 - options.momentum);
-  const Tensor direction =
-      options.nesterov ? widen(momentum).add(widen(grad) - momentum, 1 - options.momentum) : momentum;
+  const Tensor direction = options.nesterov ? grad.lerp(momentum, options.momentum) : momentum;
   const Tensor update = orthogonalised(direction, options);
   param.mul_(1 - options.lr * options.weight_decay).sub_(update, options.lr * shape_factor(param, options));
 }

@@ -8,6 +8,7 @@
 #include "tenon/data/loader.h"
 #include "tenon/data/mnist.h"
 #include "tenon/debugging.h"
+#include "tenon/distributions.h"
 #include "tenon/function.h"
 #include "tenon/gradcheck.h"
 #include "tenon/memory.h"
