@@ -14,7 +14,7 @@ void check_against_pytorch(const std::string& name,
   const StateDict fixture = load(TENON_SOURCE_DIR "/tests/fixtures/distributions.safetensors");
   const Tensor x = fixture["x"].requires_grad_();
   for (const auto& [key, result] : compute(x, fixture["y"])) {
-    const std::string path = name + "/" + key;
+    const std::string path = detail::message("{}/{}", {name, key});
     CAPTURE(path);
     CHECK_CLOSE(result, fixture[path], 1e-12);
     CHECK_CLOSE(autograd::grad({result.square().sum()}, {x}, {}, true)[0], fixture[path + "/gradient"],

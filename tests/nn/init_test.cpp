@@ -40,8 +40,8 @@ TEST_CASE("a truncated normal has its exact moments, in a wide, a narrow and a r
   // The bounds, mean and deviation of a truncated standard normal.
   const double cases[][4] = {{-2, 2, 0, 0.879626},
                              {-0.1, 0.4, 0.146901, 0.143717},
-                             {1, INFINITY, 1.525135, 0.446204},
-                             {-INFINITY, -10, -10.098093, 0.097187}};
+                             {1, HUGE_VAL, 1.525135, 0.446204},
+                             {-HUGE_VAL, -10, -10.098093, 0.097187}};
   for (const auto& [low, high, mean, deviation] : cases) {
     const Tensor z = (init::trunc_normal_(filters(), 3, 2, 3 + 2 * low, 3 + 2 * high) - 3) / 2;
     check_moments(z, mean, deviation);

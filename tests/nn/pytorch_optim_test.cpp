@@ -46,7 +46,7 @@ void check_optimizer(const std::string& name, const decltype(Optimizer::Group::o
     for (const auto& [key, value] : results) {
       INFO(key);
       CHECK_SAME(resumed[key], value);
-      if (value.dim() == 2) CHECK_CLOSE(value, fixture()[name + "/" + key], 2e-6);
+      if (value.dim() == 2) CHECK_CLOSE(value, fixture()[detail::message("{}/{}", {name, key})], 2e-6);
     }
     for (const auto& [key, expected] : fixture()) {
       if (key.starts_with(name + "/")) CHECK(results.contains(key.substr(name.size() + 1)));
