@@ -55,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5, help="at least 3")
     parser.add_argument("--seconds", type=float, default=2, help="for each contender in each round")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(WORKLOADS):
@@ -66,8 +67,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    names = arguments.names or WORKLOADS
-    settings = [f"--seconds={arguments.seconds}", f"--threads={arguments.threads}"]
+    names = arguments.names or (WORKLOADS if arguments.device == "cpu" else WORKLOADS[:3])
+    settings = [
+        f"--seconds={arguments.seconds}",
+        f"--threads={arguments.threads}",
+        f"--device={arguments.device}",
+    ]
     if arguments.profile:
         sys.exit(subprocess.run([arguments.program, *names, *settings, "--profile"], check=False).returncode)
 

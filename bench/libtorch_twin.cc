@@ -13,7 +13,7 @@ namespace library = torch;
 
 int main(int /*argc*/, char** argv) {
   torch::set_num_threads(std::stoi(argv[2]));
-  const Step step = overhead();
+  const Step step = overhead("cpu");
   median_ms(step, 0);
   std::cout << median_ms(step, std::stod(argv[1])) << '\n';
 }

@@ -166,9 +166,11 @@ def libtorch_twin(folder: str) -> Path:
 
 
 @functools.cache
-def prepared_step(name: str, configuration: Configuration) -> Step:
+def prepared_step(name: str, configuration: Configuration, device: str) -> Step:
     torch.manual_seed(0)
-    return WORKLOADS[name](configuration)
+    with torch.device(device):
+        step = WORKLOADS[name](configuration)
+    return step if device == "cpu" else lambda: (step(), torch.cuda.synchronize())
 
 
 def median_ms(step: Step, seconds: float) -> float:
@@ -208,15 +210,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, required=True)
     parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--device", required=True)
     arguments = parser.parse_args()
     keep_freed_memory()
-    ensure_vectorised_compiler()
+    if arguments.device == "cpu":
+        ensure_vectorised_compiler()
     torch.set_num_threads(arguments.threads)
     with tempfile.TemporaryDirectory() as folder:
         for name in map(str.strip, sys.stdin):
             configurations = CONFIGURATIONS[:1] if name == "overhead" else CONFIGURATIONS
-            times = {c.name: median_ms(prepared_step(name, c), arguments.seconds) for c in configurations}
-            if name == "overhead":
+            times = {
+                c.name: median_ms(prepared_step(name, c, arguments.device), arguments.seconds)
+                for c in configurations
+            }
+            if name == "overhead" and arguments.device == "cpu":
                 command = [str(libtorch_twin(folder)), str(arguments.seconds), str(arguments.threads)]
                 times["libtorch"] = float(subprocess.check_output(command))
             print(json.dumps(times), flush=True)

@@ -13,10 +13,13 @@ using tenon::Tensor;
 namespace {
 
 template <class Optimizer, class Options>
-Step classifier_step(nn::Sequential network, tenon::IntArrayRef input_sizes, const Options& options) {
+Step classifier_step(nn::Sequential network, tenon::IntArrayRef input_sizes, const Options& options,
+                     tenon::Device device) {
   const auto model = std::make_shared<nn::Sequential>(std::move(network));
+  model->to(device);
   const auto optimizer = std::make_shared<Optimizer>(model->parameters(), options);
-  return [model, optimizer, x = tenon::randn(input_sizes), y = tenon::randint(10, {input_sizes[0]})] {
+  return [model, optimizer, x = tenon::randn(input_sizes, device),
+          y = tenon::randint(10, {input_sizes[0]}, device)] {
     optimizer->zero_grad();
     tenon::cross_entropy((*model)(x), y).backward();
     optimizer->step();
@@ -27,18 +30,18 @@ nn::Conv2d conv(int64_t in, int64_t out, int64_t size, int64_t stride = 1) {
   return {in, out, size, {.stride = stride, .padding = size / 2, .bias = false}};
 }
 
-Step mlp() {
+Step mlp(const std::string& device) {
   return classifier_step<optim::Adam>(
       {nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 128), nn::ReLU(), nn::Linear(128, 10)}, {64, 784},
-      optim::AdamOptions{.lr = 1e-3});
+      optim::AdamOptions{.lr = 1e-3}, device);
 }
 
-Step cnn() {
+Step cnn(const std::string& device) {
   return classifier_step<optim::Adam>(
       {conv(1, 32, 3), nn::BatchNorm2d(32), nn::ReLU(), nn::MaxPool2d(2), conv(32, 64, 3),
        nn::BatchNorm2d(64), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(3136, 128), nn::ReLU(),
        nn::Dropout(0.25), nn::Linear(128, 10)},
-      {64, 1, 28, 28}, optim::AdamOptions{.lr = 1e-3});
+      {64, 1, 28, 28}, optim::AdamOptions{.lr = 1e-3}, device);
 }
 
 struct Residual : nn::Module {
@@ -54,7 +57,7 @@ struct Residual : nn::Module {
   Tensor operator()(const Tensor& x) const { return tenon::relu(body(x) + skip(x)); }
 };
 
-Step resnet() {
+Step resnet(const std::string& device) {
   nn::Sequential model{conv(3, 16, 3), nn::BatchNorm2d(16), nn::ReLU()};
   int64_t channels = 16;
   for (const int64_t width : {16, 16, 16, 32, 32, 32, 64, 64, 64}) {
@@ -64,21 +67,23 @@ Step resnet() {
   model.push_back(nn::Flatten());
   model.push_back(nn::Linear(64, 10));
   return classifier_step<optim::SGD>(std::move(model), {64, 3, 32, 32},
-                                     optim::SGDOptions{.lr = 0.01, .momentum = 0.9, .weight_decay = 1e-4});
+                                     optim::SGDOptions{.lr = 0.01, .momentum = 0.9, .weight_decay = 1e-4},
+                                     device);
 }
 
 namespace library = tenon;
 #include "overhead.inc"
 
-Step layout() {
-  return [heads = tenon::randn({16, 512, 12, 64}), square = tenon::randn({2048, 2048})] {
+Step layout(const std::string& device) {
+  return [heads = tenon::randn({16, 512, 12, 64}, device), square = tenon::randn({2048, 2048}, device)] {
     const std::pair results(heads.permute({0, 2, 1, 3}).contiguous(), square.t().contiguous());
   };
 }
 
-Step knn() {
-  return
-      [candidates = tenon::randint(30, {64, 12, 198, 100})] { tenon::dilated_select(candidates, 5, 3, 0); };
+Step knn(const std::string& device) {
+  return [candidates = tenon::randint(30, {64, 12, 198, 100}, device)] {
+    tenon::dilated_select(candidates, 5, 3, 0);
+  };
 }
 
 // Both tensors are read and written once.

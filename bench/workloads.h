@@ -12,7 +12,7 @@ struct Workload {
   double gflop;
   /// For one that is bound by memory: what a step must read and write, in billions of bytes.
   double gigabytes;
-  Step (*make_step)();
+  Step (*make_step)(const std::string& device);
 };
 
 const std::vector<Workload>& all_workloads();

@@ -12,6 +12,7 @@ tenon_add_layer(core
     src/file.cpp
     src/generator.cpp
     src/layout.cpp
+    src/memory.cpp
     src/meta_backend.cpp
     src/parallel.cpp
     src/print.cpp

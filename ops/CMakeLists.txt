@@ -18,6 +18,7 @@ tenon_add_layer(ops ON autograd
     src/embedding.cpp
     src/factories.cpp
     src/families.cpp
+    src/formula_kernels.cpp
     src/gather.cpp
     src/gradcheck.cpp
     src/group_norm.cpp
@@ -44,7 +45,9 @@ tenon_add_layer(ops ON autograd
     src/search.cpp
     src/selection.cpp
     src/softmax.cpp
+    src/staging.cpp
     src/statistics.cpp
+    src/step_kernels.cpp
     src/unary.cpp
     src/views.cpp
     src/window.cpp

@@ -1,8 +1,22 @@
 tenon_require(doctest doctest-dev)
 
+function(tenon_set_up_tests target)
+  target_link_libraries(${target} PRIVATE doctest::doctest)
+  # Tests may look inside the layers.
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support
+    $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${target} PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+  # Their time is spent in the library, and optimising them would take longer than running them.
+  target_compile_options(${target} PRIVATE -O0)
+  tenon_set_warnings(${target})
+endfunction()
+
+add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp ops/samples.cpp ops/layer_samples.cpp)
+tenon_set_up_tests(tenon_test_support)
+target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
 add_executable(tenon_tests
-  support/main.cpp
-  support/checks.cpp
   support/digits.cpp
   support/sealed_device.cpp
   core/files_test.cpp
@@ -17,12 +31,10 @@ add_executable(tenon_tests
   ops/check_op_test.cpp
   ops/declaration_test.cpp
   ops/kernel_test.cpp
-  ops/layer_samples.cpp
   ops/layers_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
   ops/registry_walk_test.cpp
-  ops/samples.cpp
   ops/semantics_test.cpp
   ops/tensor_ops_test.cpp
   nn/data_test.cpp
@@ -36,15 +48,9 @@ add_executable(tenon_tests
   nn/summary_test.cpp
   nn/training_test.cpp
 )
-target_link_libraries(tenon_tests PRIVATE tenon::tenon doctest::doctest fmt::fmt ZLIB::ZLIB)
-# Tests may look inside the layers.
-target_include_directories(tenon_tests PRIVATE support $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(tenon_tests PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-# Their time is spent in the library, and optimising them would take longer than running them.
-target_compile_options(tenon_tests PRIVATE -O0)
-target_precompile_headers(tenon_tests PRIVATE support/checks.h)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-tenon_set_warnings(tenon_tests)
+tenon_set_up_tests(tenon_tests)
+target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
+target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::fmt ZLIB::ZLIB)
 
 set(suites core autograd ops kernels registry_walk nn)
 if(TENON_BUILD_EXAMPLES)
@@ -64,3 +70,7 @@ endforeach()
 add_test(NAME installed COMMAND ${CMAKE_COMMAND}
   -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/installed/check.cmake)
+
+if(TENON_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -11,8 +11,7 @@
 #include "raw_tensor.h"
 #include "strided_copy.h"
 
-namespace tenon {
-namespace detail {
+namespace tenon::detail {
 namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
@@ -50,6 +49,7 @@ class CpuBackend final : public Backend {
     ASAN_POISON_MEMORY_REGION(handle, size_bytes);
     allocator().deallocate(handle, size_bytes);
   }
+  CachingAllocator* cache(Device /*device*/) override { return &allocator(); }
 
   void upload(const Tensor& destination, const void* host) override {
     std::memcpy(host_bytes(destination), host, destination.nbytes());
@@ -70,10 +70,4 @@ Backend& cpu_backend() {
   return *backend;
 }
 
-}  // namespace detail
-
-MemoryStats memory_stats() { return detail::allocator().stats(); }
-void reset_peak_memory_stats() { detail::allocator().reset_peak(); }
-void empty_cache() { detail::allocator().empty_cache(); }
-
-}  // namespace tenon
+}  // namespace tenon::detail

@@ -28,6 +28,8 @@ struct DeviceTable {
   }
 };
 
+constinit std::atomic<bool> tf32_allowed = false;
+
 DeviceTable& table() {
   static auto* const instance = new DeviceTable;
   return *instance;
@@ -69,6 +71,7 @@ DeviceType detail::register_backend(const std::string& name, Backend& backend) {
 
 detail::Backend& detail::backend_of(DeviceType type) {
   const int index = static_cast<int>(type);
+  if (type == kCUDA) ensure_builtins();
   Backend* backend = index < kMaxDeviceTypes ? table().backends[index].load() : nullptr;
   TENON_CHECK(backend, "device {} is not available: this build of Tenon has no back end for it", type);
   return *backend;
@@ -76,8 +79,12 @@ detail::Backend& detail::backend_of(DeviceType type) {
 
 Device detail::resolve_device(Device device) {
   if (device == kCPU) return device;
-  const int count = backend_of(device.type()).device_count();
-  if (count == 0) return device.type();
+  const Backend& backend = backend_of(device.type());
+  const int count = backend.device_count();
+  if (count == 0) {
+    TENON_CHECK(backend.why_absent().empty(), "device {} is not available: {}", device, backend.why_absent());
+    return device.type();
+  }
   TENON_CHECK(device.index() < count, "device {} is not available: there are {} of its type", device, count);
   return device.has_index() ? device : Device(device.type(), 0);
 }
@@ -99,10 +106,15 @@ std::string to_string(Device device) { return device.str(); }
 std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << to_string(type); }
 std::ostream& operator<<(std::ostream& out, Device device) { return out << device.str(); }
 
-bool cuda::is_available() {
+int64_t cuda::device_count() {
+  detail::ensure_builtins();
   const detail::Backend* backend = table().backends[static_cast<int>(kCUDA)];
-  return backend != nullptr && backend->device_count() > 0;
+  return backend ? backend->device_count() : 0;
 }
+
+bool cuda::is_available() { return device_count() > 0; }
+void cuda::set_allow_tf32(bool allow) { tf32_allowed = allow; }
+bool cuda::allows_tf32() { return tf32_allowed; }
 
 void cuda::synchronize(int64_t device_index) {
   detail::backend_of(kCUDA).synchronize(detail::resolve_device({kCUDA, device_index}));

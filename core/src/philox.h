@@ -16,7 +16,9 @@ constexpr std::array<uint32_t, 4> philox(RandomStream stream, uint64_t block) {
   uint32_t x3 = 0;
   auto key0 = static_cast<uint32_t>(stream.key);
   auto key1 = static_cast<uint32_t>(stream.key >> 32);
+#ifndef __CUDACC__
 #pragma GCC unroll 10
+#endif
   for (int round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xD2511F53} * x0;
     const uint64_t second = uint64_t{0xCD9E8D57} * x2;

@@ -227,8 +227,8 @@ Moments pooled(ArrayRef<Moments> channels) {
   return group;
 }
 
-void find_statistics(const Tensor& x, const ChannelBlocks& blocks, int64_t groups, float* means,
-                     float* variances) {
+// Of each group of each slab.
+std::vector<Moments> find_statistics(const Tensor& x, const ChannelBlocks& blocks, int64_t groups) {
   const Partials partials(blocks, 3);
   blocks.for_each([&](const ChannelBlock& block) {
     float* centres = partials.row(block.piece, 0);
@@ -237,34 +237,49 @@ void find_statistics(const Tensor& x, const ChannelBlocks& blocks, int64_t group
                                          elements(x), nullptr, centres);
   });
   const int64_t group_size = blocks.channels() / groups;
+  std::vector<Moments> statistics;
   for (int64_t slab = 0; slab < blocks.slabs(); ++slab) {
     const std::vector<Moments> channels = channel_moments(blocks, partials, slab);
-    for (int64_t g = 0; g < groups; ++g) {
-      const Moments group = pooled(ArrayRef<Moments>(&channels[g * group_size], group_size));
-      *means++ = static_cast<float>(group.mean);
-      *variances++ = static_cast<float>(group.variance);
-    }
+    for (int64_t g = 0; g < groups; ++g)
+      statistics.push_back(pooled(ArrayRef<Moments>(&channels[g * group_size], group_size)));
   }
+  return statistics;
+}
+
+// What each channel's mean lost in becoming a float. It matters where the mean dwarfs the spread.
+std::vector<double> rounding_of(const PerChannel& means, const std::vector<Moments>& exact) {
+  std::vector<double> lost(means.size());
+  for (size_t c = 0; !exact.empty() && c < means.size(); ++c)
+    lost[c] = exact[c / (means.size() / exact.size())].mean - means[c];
+  return lost;
 }
 
 // Statistics are [C] for batch norm, and [N, groups] for group norm.
 int64_t slabs_of(const Tensor& statistic) { return statistic.dim() == 2 ? statistic.size(0) : 1; }
 
-void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
-                      const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+void normalise_all(const Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                   const Tensor& weight, const Tensor& bias, double eps, const std::vector<Moments>& exact) {
   const MemoryFormat format = out.suggest_memory_format();
   write_staged(out, format, kFloat32, [&](const Tensor& y) {
     const Tensor x = staged(input, format, kFloat32);
     const ChannelBlocks blocks(x, format, slabs_of(mean));
     const PerChannel means = from_groups(mean, blocks);
     const PerChannel scale = scale_of(variance, weight, blocks, eps);
-    const PerChannel shift = from_channels(bias, blocks, 0);
+    const std::vector<double> lost = rounding_of(means, exact);
+    PerChannel shift = from_channels(bias, blocks, 0);
+    for (size_t c = 0; c < shift.size(); ++c)
+      shift[c] -= lost[c] == 0 ? 0 : static_cast<float>(lost[c] * scale[c]);
     blocks.for_each([&](const ChannelBlock& block) {
       const int64_t first = block.first_value;
       HWY_DYNAMIC_DISPATCH(normalise)(block, elements(y), elements(x), &means[first], &scale[first],
                                       &shift[first]);
     });
   });
+}
+
+void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                      const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+  normalise_all(out, input, mean, variance, weight, bias, eps, {});
 }
 
 void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight,
@@ -276,9 +291,13 @@ void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalT
   }
   const MemoryFormat format = y.suggest_memory_format();
   const Tensor x = staged(input, format, kFloat32);
-  find_statistics(x, ChannelBlocks(x, format, slabs_of(mean)), mean.size(-1), elements(mean),
-                  elements(variance));
-  inference_kernel(y, x, mean, variance, weight, bias, eps);
+  const std::vector<Moments> exact =
+      find_statistics(x, ChannelBlocks(x, format, slabs_of(mean)), mean.size(-1));
+  for (size_t i = 0; i < exact.size(); ++i) {
+    elements(mean)[i] = static_cast<float>(exact[i].mean);
+    elements(variance)[i] = static_cast<float>(exact[i].variance);
+  }
+  normalise_all(y, x, mean, variance, weight, bias, eps, exact);
 }
 
 void group_kernel(op::TensorTriple& out, const Tensor& input, int64_t /*groups*/,
@@ -324,7 +343,13 @@ void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& in
   const ChannelBlocks blocks(x, format, slabs_of(mean));
   const PerChannel means = from_groups(mean, blocks);
   const PerChannel inverse_deviation = scale_of(variance, {}, blocks, eps);
-  const GradientSums sums(blocks, elements(x), elements(dy), means);
+  GradientSums sums(blocks, elements(x), elements(dy), means);
+  // Finding the exact means again costs a pass, so it is done only where their rounding would show.
+  bool far_from_zero = false;
+  for (size_t c = 0; c < means.size(); ++c) far_from_zero |= std::abs(means[c]) * inverse_deviation[c] > 32;
+  const std::vector<double> lost =
+      rounding_of(means, far_from_zero ? find_statistics(x, blocks, mean.size(-1)) : std::vector<Moments>());
+  for (size_t c = 0; far_from_zero && c < means.size(); ++c) sums.products[c] -= lost[c] * sums.plain[c];
 
   for (int64_t c = 0; c < blocks.channels(); ++c) {
     double of_weight = 0;
@@ -351,7 +376,8 @@ void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& in
       products += sums.products[i] * scale[i] * inverse_deviation[i] * inverse_deviation[i];
     }
     std::fill_n(&slope[first], group_size, static_cast<float>(products / count));
-    std::fill_n(&shift[first], group_size, static_cast<float>(plain / count));
+    std::fill_n(&shift[first], group_size,
+                static_cast<float>((far_from_zero ? plain - lost[first] * products : plain) / count));
   }
   write_staged(input_grad, format, kFloat32, [&](const Tensor& dx) {
     blocks.for_each([&](const ChannelBlock& block) {

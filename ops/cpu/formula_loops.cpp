@@ -55,7 +55,7 @@ void simd_loop(void* out, const void* const* inputs, const FormulaParameters& pa
 
 template <class Formula>
 constexpr FormulaLoop make() {
-  if constexpr (Formula::kTraits.domain == Domain::IntegersAndBools) {
+  if constexpr (!Formula::kTraits.takes_reals()) {
     return nullptr;
   } else {
     return simd_loop<Formula>;
@@ -99,11 +99,9 @@ struct PlainLoops {
 
 template <class Formula>
 constexpr PlainLoops make() {
-  constexpr Domain kDomain = Formula::kTraits.domain;
   PlainLoops loops;
-  if constexpr (kDomain != Domain::IntegersAndBools) loops.float64 = plain_loop<Formula, double>;
-  if constexpr (kDomain != Domain::Floats && kDomain != Domain::Reals)
-    loops.int64 = plain_loop<Formula, int64_t>;
+  if constexpr (Formula::kTraits.takes_reals()) loops.float64 = plain_loop<Formula, double>;
+  if constexpr (Formula::kTraits.takes_integers()) loops.int64 = plain_loop<Formula, int64_t>;
   return loops;
 }
 

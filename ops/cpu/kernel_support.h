@@ -5,6 +5,7 @@
 #include "families.h"
 #include "layout.h"
 #include "raw_tensor.h"
+#include "staging.h"
 #include "strided_loop.h"
 #include "tenon/parallel.h"
 #include "visit_dtype.h"
@@ -24,19 +25,6 @@ template <class T = float>
 T* elements(const Tensor& tensor) {
   return tensor.defined() ? reinterpret_cast<T*>(detail::host_bytes(tensor)) : nullptr;
 }
-
-/// `tensor` with the layout and dtype that a kernel reads, copied only if need be. Absent stays absent.
-Tensor staged(const Tensor& tensor, MemoryFormat format, Dtype dtype);
-inline Tensor contiguous(const Tensor& tensor, Dtype dtype = kFloat32) {
-  return staged(tensor, MemoryFormat::Contiguous, dtype);
-}
-inline Tensor channels_last(const Tensor& tensor, Dtype dtype = kFloat32) {
-  return staged(tensor, MemoryFormat::ChannelsLast, dtype);
-}
-
-/// Has `kernel` write a tensor of that layout and dtype: `out` itself if it is one, else one copied to it.
-void write_staged(const Tensor& out, MemoryFormat format, Dtype dtype,
-                  const std::function<void(const Tensor&)>& kernel);
 
 /// Working memory for the task that this thread is running. It is valid until the thread asks again.
 float* task_scratch(int64_t floats);

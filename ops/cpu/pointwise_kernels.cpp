@@ -1,9 +1,9 @@
 // The one driver behind every pointwise kernel. It owns strides, broadcasting, dtypes and threads, so that a
 // formula's loop only ever sees contiguous values of one type.
 
+#include "formula_kernels.h"
 #include "formula_loops.h"
 #include "kernel_support.h"
-#include "promotion.h"
 #include "strided_copy.h"
 
 namespace tenon::cpu {
@@ -141,77 +141,17 @@ class BlockedRun {
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
-void apply(FormulaId formula, Dtype promoted, const Tensor& out, Operands inputs,
-           const FormulaParameters& parameters = {}) {
-  if (out.numel() == 0) return;
-  const Dtype dtype = detail::widened(promoted);
+void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
+           const FormulaParameters& parameters) {
+  TENON_CHECK(dtype != kInt64 || !divides(formula) || inputs[1]->all().item<bool>(),
+              "an integer was divided by 0");
   const Loop loop{formula_loop(formula, dtype), parameters};
   if (are_plain_arrays(out, inputs, dtype)) return run_on_arrays(loop, out, inputs);
   parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
 }
 
-// Sorts an operator's arguments into tensors and constants.
-struct Arguments {
-  void add(const Tensor& tensor) { inputs[input_count++] = &tensor; }
-  void add(double constant) { parameters[parameter_count++] = constant; }
-
-  std::array<const Tensor*, 3> inputs = {};
-  FormulaParameters parameters = {};
-  size_t input_count = 0;
-  size_t parameter_count = 0;
-};
-
-template <class... Args>
-[[gnu::noinline]] void run(FormulaId formula, const Tensor& out, const Args&... args) {
-  Arguments arguments;
-  (arguments.add(args), ...);
-  apply(formula, out.dtype(), out, {arguments.inputs.data(), arguments.input_count}, arguments.parameters);
-}
-
-template <FormulaId kFormula, class... Args>
-void add_formula(const Op<Tensor(Args...)>& handle) {
-  handle.add_kernel(kCPU, kAllDtypes, +[](Tensor& out, Args... args) { run(kFormula, out, args...); });
-}
-
-// Both sides are first rounded to the promoted dtype, as in PyTorch: a float16 tensor can equal 0.1.
-void run_rounded(FormulaId formula, const Tensor& out, const Tensor& a, const Tensor& b) {
-  const Dtype dtype = result_type(a, b);
-  const bool as_they_are = dtype == detail::widened(dtype);
-  const Tensor left = as_they_are ? a : a.to(dtype);
-  const Tensor right = as_they_are ? b : b.to(dtype);
-  const bool divides = formula == FormulaId::TruncDivide || formula == FormulaId::FloorDivide ||
-                       formula == FormulaId::Fmod || formula == FormulaId::Remainder;
-  TENON_CHECK(!divides || is_floating_point(dtype) || out.numel() == 0 || right.all().item<bool>(),
-              "an integer was divided by 0");
-  apply(formula, dtype, out, {&left, &right});
-}
-
-void add_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
-  if (alpha.toDouble() == 1) return run(FormulaId::Add, out, a, b);
-  run(FormulaId::AddScaled, out, a, b, detail::wrap_number(alpha));
-}
-
-void sub_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
-  alpha.toDouble() == 1 ? run(FormulaId::Sub, out, a, b) : add_kernel(out, a, b, -alpha);
-}
-
 }  // namespace
 
-void add_pointwise_kernels() {
-#define TENON_ADD_PLAIN(name, Formula) add_formula<FormulaId::Formula>(op::name);
-#define TENON_ADD_BACKWARD(name, Formula) add_formula<FormulaId::Formula##Backward>(op::name##_backward);
-#define TENON_ADD_ROUNDED(name, Formula) \
-  op::name.add_kernel(                   \
-      kCPU, kAllDtypes,                  \
-      +[](Tensor& out, const Tensor& a, const Tensor& b) { run_rounded(FormulaId::Formula, out, a, b); });
-  TENON_FOR_EACH_UNARY_FORMULA(TENON_ADD_PLAIN)
-  TENON_FOR_EACH_UNARY_FORMULA(TENON_ADD_BACKWARD)
-  TENON_FOR_EACH_PLAIN_FORMULA(TENON_ADD_PLAIN)
-  TENON_FOR_EACH_COMPARISON(TENON_ADD_ROUNDED)
-  TENON_FOR_EACH_EXACT_OP(TENON_ADD_ROUNDED)
-  TENON_ADD_ROUNDED(trunc_divide, TruncDivide)
-  op::add.add_kernel(kCPU, kAllDtypes, add_kernel);
-  op::sub.add_kernel(kCPU, kAllDtypes, sub_kernel);
-}
+void add_pointwise_kernels() { add_formula_kernels(kCPU, apply); }
 
 }  // namespace tenon::cpu

@@ -185,7 +185,9 @@ class Checker {
     const Device device = empty({0}, *options_.device).device();  // with its index
     const auto same_values = [&](const Tensor& there, const Tensor& here) {
       if (there.device() != device) return message("it is on {}", {there.device()});
-      return detail::difference(there, here, tolerance_for(dtype));
+      // Integers give float32 results whatever dtype the sample is converted to.
+      return detail::difference(
+          there, here, tolerance_for(dtype == kFloat64 && here.dtype() == kFloat32 ? kFloat32 : dtype));
     };
     compare(effects_of(on_device(sample, device)), effects_of(copy_of(sample)), same_values);
     compare(gradients_of(on_device(sample, device)), gradients_of(sample), same_values);
@@ -258,7 +260,7 @@ constexpr Plan kPlans[] = {
     {OpCheck::Derivatives, "derivatives", &Checker::derivatives, kFloat64, true},
     {OpCheck::Float32Gradients, "gradients", &Checker::float32_gradients, kFloat32, true},
     {OpCheck::Meta, "kMeta", &Checker::meta, kFloat64, false},
-    {OpCheck::OtherDevice, "other device", &Checker::other_device, kFloat32, false},
+    {OpCheck::OtherDevice, "other device", &Checker::other_device, kFloats, false},
 };
 
 }  // namespace

@@ -61,6 +61,7 @@ void detail::declare_builtins() {
   cpu::add_embedding_kernels();
   cpu::add_loss_kernels();
   cpu::add_optimizer_kernels();
+  add_accelerators();
 }
 
 constinit const detail::GraphOps detail::graph_ops = {

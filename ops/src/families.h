@@ -48,6 +48,9 @@ Tensor as_strided_gradient(const Tensor& gradient, const detail::Layout& input, 
 /// The shape rule of every scatter.
 TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src);
 
+/// Registers the CUDA back end and its kernels, in a build that has them.
+void add_accelerators();
+
 namespace cpu {
 
 void add_generating_kernels();

@@ -1,4 +1,4 @@
-// Each pointwise formula, written once for any value type V: a double, an int64_t, a SIMD pack, or a whole
+// Each pointwise formula, written once for any value type V: a number, a SIMD pack, or a whole
 // tensor (which turns the formula into its own reference). There is no include guard: this file is compiled
 // once for each SIMD target, inside a namespace that supplies `select` and the elementary functions.
 
@@ -14,7 +14,7 @@ struct BackwardOf {
   static constexpr FormulaTraits kTraits = {
       .domain = Domain::Floats, .inputs = 2, .parameters = Formula::kTraits.parameters};
   template <class V, class... Parameters>
-  static V forward(V dy, V saved, Parameters... parameters) {
+  TENON_HD static V forward(V dy, V saved, Parameters... parameters) {
     return Formula::backward(dy, saved, parameters...);
   }
 };

@@ -1,65 +1,10 @@
 // The optimizers' operators. Each updates a list of parameters of one dtype on one device.
 #pragma once
 
-#include <cmath>
-
 #include "builtins.h"
+#include "step_options.h"
 
 namespace tenon {
-
-struct SgdStep {
-  double lr = 0;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-  bool maximize = false;
-  /// The momentum buffers hold nothing yet, and take the gradient as it is.
-  bool first = false;
-};
-
-struct AdamStep {
-  double lr = 0;
-  double beta1 = 0;
-  double beta2 = 0;
-  double eps = 0;
-  double weight_decay = 0;
-  /// Decay the weights themselves, as AdamW does, and not through the gradient.
-  bool decoupled = false;
-  bool maximize = false;
-  /// Counted from 1.
-  int64_t step = 1;
-
-  /// The learning rate over the first moment's bias correction.
-  double step_size() const { return lr / (1 - std::pow(beta1, step)); }
-  /// The bias correction of the second moment's square root.
-  double deviation_correction() const { return 1 / std::sqrt(1 - std::pow(beta2, step)); }
-};
-
-struct RmspropStep {
-  double lr = 0;
-  double alpha = 0;
-  double eps = 0;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool maximize = false;
-};
-
-struct AdagradStep {
-  /// Already decayed for this step.
-  double lr = 0;
-  double eps = 0;
-  double weight_decay = 0;
-  bool maximize = false;
-};
-
-struct AdadeltaStep {
-  double lr = 0;
-  double rho = 0;
-  double eps = 0;
-  double weight_decay = 0;
-  bool maximize = false;
-};
 
 /// The references. An empty list of momenta, of maxima or of RMSprop's means stands for state that the
 /// options do not call for.
@@ -73,6 +18,13 @@ void adadelta_reference(TensorList params, TensorList grads, TensorList squares,
                         const AdadeltaStep& step);
 /// Moves each average toward its source by `weight` of the way.
 void average_reference(TensorList averages, TensorList sources, double weight);
+
+/// Applies a rule of step_rules.inc to parameters that do not overlap.
+using StepKernel = void (*)(Device device, const AnyStep& step, ArrayRef<StepRows> rows);
+
+/// Gives every step a float32 kernel on that type of device. A parameter that does not lie in memory as its
+/// gradient and state do still takes the reference.
+void add_step_kernels(DeviceType type, StepKernel kernel);
 
 namespace op {
 

@@ -117,7 +117,7 @@ TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
   check("--data . --batch-size 1.5", "--batch-size");
   check("--data . --lr nan", "--lr");
   check("--data . --threads -2", "--threads");
-  check("--data . --device cuda", "cuda is not available");
+  check("--data . --device cuda:99", "is not available");
   check("--data . --device meta", "meta");
   check("--data . --save absent/weights", "--save");
   check("--data . --colour", "--colour");

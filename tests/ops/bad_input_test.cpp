@@ -65,11 +65,11 @@ TEST_CASE("wrong devices") {
   CHECK_ERROR(ones({}).add_(sealed[0]), "add_:", "sealed:0", "cpu");
   CHECK_ERROR(ones({2}, "sealed:2"), "sealed:2", "not available");
   CHECK_ERROR(sealed.data_ptr<float>(), "data_ptr:", "sealed:0");
-  CHECK_ERROR(ones({2}).cuda(), "cuda", "no back end");
+  CHECK_ERROR(ones({2}).to(Device(kCUDA, 99)), "cuda", "is not available");
   CHECK_ERROR(Device("tpu"), "'tpu'", "cpu, cuda, meta");
   CHECK_ERROR(Device("cuda:x"), "cuda:x", "index");
   CHECK_ERROR(ones({}, kMeta).item<float>(), "item:", "meta");
-  CHECK(!cuda::is_available());
+  CHECK(cuda::is_available() != missing_error([] { ones({2}).cuda(); }, {"cuda is not available"}).empty());
   CHECK_VALUES(sealed * tensor(3.0), {3, 3});
 }
 

@@ -68,10 +68,10 @@ TEST_CASE("group norm matches its reference across pieces and samples, in both l
 
 TEST_CASE("the norms survive a mean that dwarfs the spread") {
   manual_seed(0);
-  const Tensor x = randn({2, 6, 300}) + 1e5;
-  check_kernels([](const Tensors& t) { return layer_norm(t[0], 300); }, {x});
-  // Like batch norm, group norm keeps its mean as a float, so only the spread of its output is this exact.
-  CHECK_CLOSE(group_norm(x, 2, {}, {}, 0).view({2, 2, -1}).std(2, false), ones({2, 2}), 2e-6);
+  const Tensors inputs = {randn({2, 6, 300}) + 1e5, randn({6}), randn({6})};
+  check_kernels([](const Tensors& t) { return layer_norm(t[0], 300); }, {inputs[0]});
+  check_kernels([](const Tensors& t) { return group_norm(t[0], 2, t[1], t[2]); }, inputs);
+  check_kernels([](const Tensors& t) { return batch_norm(t[0], {}, {}, {t[1], t[2], true}); }, inputs);
 }
 
 TEST_CASE("an embedding's gradient is accurate for frequent rows, at any thread count") {

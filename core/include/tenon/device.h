@@ -52,8 +52,14 @@ namespace cuda {
 
 /// Whether this build has a CUDA back end and the machine a GPU.
 bool is_available();
+/// How many GPUs there are; 0 in a build without CUDA.
+int64_t device_count();
 
-/// Waits for the work queued on a GPU. Throws if there is none.
+/// Lets float32 matrix products round their factors to TF32's 10 bits, for the tensor cores. Off by default.
+void set_allow_tf32(bool allow);
+bool allows_tf32();
+
+/// Waits for the work queued on a GPU. Throws if there is none, or if that work met a bad index.
 void synchronize(int64_t device_index = -1);
 
 }  // namespace cuda

@@ -2,21 +2,23 @@
 
 #include <cstdint>
 
+#include "tenon/device.h"
+
 namespace tenon {
 
-/// What the CPU's caching allocator holds, in bytes.
+/// What a device's caching allocator holds, in bytes.
 struct MemoryStats {
   int64_t live_bytes = 0;    ///< in use by tensors
   int64_t cached_bytes = 0;  ///< freed, and kept for reuse
   int64_t peak_bytes = 0;    ///< the most that was live since the last reset
 };
 
-MemoryStats memory_stats();
+MemoryStats memory_stats(Device device = kCPU);
 
 /// Lowers `peak_bytes` to what is live now.
-void reset_peak_memory_stats();
+void reset_peak_memory_stats(Device device = kCPU);
 
 /// Returns the cached memory to the system.
-void empty_cache();
+void empty_cache(Device device = kCPU);
 
 }  // namespace tenon

@@ -3,18 +3,18 @@
 
 // Whole tensors have an overload of their own, whose gradient stays finite where exp overflows.
 template <class V>
-V sigmoid(V x) {
+TENON_HD V sigmoid(V x) {
   return Sigmoid::forward(x);
 }
 
 struct Silu {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return x / (V(1) + exp(-x));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     const V s = sigmoid(x);
     return dy * s * (V(1) + x * (V(1) - s));
   }
@@ -23,11 +23,11 @@ struct Silu {
 struct Gelu {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return x * normal_cdf(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     const V density = exp(x * x * V(-0.5)) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     return dy * (normal_cdf(x) + x * density);
   }
@@ -39,11 +39,11 @@ struct GeluTanh {
   static constexpr double kCubic = 0.044715 * kLinear;
   // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel below 0.
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return x * sigmoid(x * (V(kLinear) + V(kCubic) * x * x));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     const V s = sigmoid(x * (V(kLinear) + V(kCubic) * x * x));
     return dy * (s + x * s * (V(1) - s) * (V(kLinear) + V(3 * kCubic) * x * x));
   }
@@ -52,11 +52,11 @@ struct GeluTanh {
 struct LogSigmoid {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return select(x < V(0), x, V(0)) - log1p(exp(-Abs::forward(x)));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy * sigmoid(-x);
   }
 };
@@ -64,11 +64,11 @@ struct LogSigmoid {
 struct LeakyRelu {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 1};
   template <class V>
-  static V forward(V x, V negative_slope) {
+  TENON_HD static V forward(V x, V negative_slope) {
     return select(x > V(0), x, x * negative_slope);
   }
   template <class V>
-  static V backward(V dy, V x, V negative_slope) {
+  TENON_HD static V backward(V dy, V x, V negative_slope) {
     return select(x > V(0), dy, dy * negative_slope);
   }
 };
@@ -76,11 +76,11 @@ struct LeakyRelu {
 struct Elu {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 3};
   template <class V>
-  static V forward(V x, V alpha, V scale, V input_scale) {
+  TENON_HD static V forward(V x, V alpha, V scale, V input_scale) {
     return select(x > V(0), x, expm1(x * input_scale) * alpha) * scale;
   }
   template <class V>
-  static V backward(V dy, V x, V alpha, V scale, V input_scale) {
+  TENON_HD static V backward(V dy, V x, V alpha, V scale, V input_scale) {
     // An overflow on the side that is not chosen would still spoil the second derivative.
     const V below = select(x > V(0), V(0), x);
     return select(x > V(0), dy, dy * (alpha * input_scale) * exp(below * input_scale)) * scale;
@@ -90,11 +90,11 @@ struct Elu {
 struct Softplus {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 2};
   template <class V>
-  static V forward(V x, V beta, V threshold) {
+  TENON_HD static V forward(V x, V beta, V threshold) {
     return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
   }
   template <class V>
-  static V backward(V dy, V x, V beta, V threshold) {
+  TENON_HD static V backward(V dy, V x, V beta, V threshold) {
     return select(x * beta > threshold, dy, dy * sigmoid(x * beta));
   }
 };
@@ -102,11 +102,11 @@ struct Softplus {
 struct Clamp {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 2};
   template <class V>
-  static V forward(V x, V min, V max) {
+  TENON_HD static V forward(V x, V min, V max) {
     return Minimum::forward(Maximum::forward(x, min), max);
   }
   template <class V>
-  static V backward(V dy, V x, V min, V max) {
+  TENON_HD static V backward(V dy, V x, V min, V max) {
     return select(x >= min, select(x <= max, dy, V(0)), V(0));
   }
 };
@@ -114,11 +114,11 @@ struct Clamp {
 struct Hardtanh {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 2};
   template <class V>
-  static V forward(V x, V min, V max) {
+  TENON_HD static V forward(V x, V min, V max) {
     return Clamp::forward(x, min, max);
   }
   template <class V>
-  static V backward(V dy, V x, V min, V max) {
+  TENON_HD static V backward(V dy, V x, V min, V max) {
     return select(x <= min, V(0), select(x >= max, V(0), dy));
   }
 };
@@ -126,11 +126,11 @@ struct Hardtanh {
 struct NanToNum {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 3};
   template <class V>
-  static V forward(V x, V nan, V posinf, V neginf) {
+  TENON_HD static V forward(V x, V nan, V posinf, V neginf) {
     return select(x == V(HUGE_VAL), posinf, select(x == V(-HUGE_VAL), neginf, select(is_nan(x), nan, x)));
   }
   template <class V>
-  static V backward(V dy, V x, V /*nan*/, V /*posinf*/, V /*neginf*/) {
+  TENON_HD static V backward(V dy, V x, V /*nan*/, V /*posinf*/, V /*neginf*/) {
     return dy * select(Abs::forward(x) < V(HUGE_VAL), V(1), V(0));
   }
 };

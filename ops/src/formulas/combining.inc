@@ -4,21 +4,30 @@
   struct Name {                                                                         \
     static constexpr FormulaTraits kTraits = {.domain = Domain::over, .inputs = count}; \
     template <class V>                                                                  \
-    static V forward operands {                                                         \
+    TENON_HD static V forward operands {                                                \
       return expression;                                                                \
     }                                                                                   \
   };
 #define TENON_BINARY(Name, over, expression) TENON_FORMULA(Name, over, 2, (V a, V b), expression)
 #define TENON_TERNARY(Name, over, expression) TENON_FORMULA(Name, over, 3, (V a, V b, V c), expression)
 
+/// Its result is converted to the output's dtype like any other.
+struct Copy {
+  static constexpr FormulaTraits kTraits = {Domain::NumbersAndBools};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return x;
+  }
+};
+
 // `if_opposite` where neither is 0 or NaN and their signs differ.
 template <class V>
-V by_signs(V a, V b, V if_opposite, V otherwise) {
+TENON_HD V by_signs(V a, V b, V if_opposite, V otherwise) {
   return select(b < V(0), select(a > V(0), if_opposite, otherwise), select(a < V(0), if_opposite, otherwise));
 }
 
 template <class V>
-V floor_quotient(V a, V b) {
+TENON_HD V floor_quotient(V a, V b) {
   // Without its remainder, `a` divides evenly but for rounding. The quotient itself could round up past
   // an integer.
   const V left_over = fmod(a, b);
@@ -28,7 +37,7 @@ V floor_quotient(V a, V b) {
 }
 
 template <class V>
-V floor_remainder(V a, V b) {
+TENON_HD V floor_remainder(V a, V b) {
   const V left_over = fmod(a, b);
   return by_signs(left_over, b, left_over + b, left_over);
 }
@@ -69,7 +78,7 @@ TENON_TERNARY(Lerp, Floats, select(Abs::forward(c) < V(0.5), a + c * (b - a), b 
 struct AddProduct {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Numbers, .inputs = 3, .parameters = 1};
   template <class V>
-  static V forward(V a, V b, V c, V factor) {
+  TENON_HD static V forward(V a, V b, V c, V factor) {
     return a + factor * b * c;
   }
 };
@@ -77,7 +86,7 @@ struct AddProduct {
 struct AddQuotient {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Reals, .inputs = 3, .parameters = 1};
   template <class V>
-  static V forward(V a, V b, V c, V factor) {
+  TENON_HD static V forward(V a, V b, V c, V factor) {
     return a + factor * b / c;
   }
 };

@@ -4,11 +4,11 @@
 struct Neg {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Nothing};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return x * V(-1);
   }
   template <class V>
-  static V backward(V dy, V /*unused*/) {
+  TENON_HD static V backward(V dy, V /*unused*/) {
     return -dy;
   }
 };
@@ -16,11 +16,11 @@ struct Neg {
 struct Sign {
   static constexpr FormulaTraits kTraits = {Domain::NumbersAndBools, Saves::Nothing};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return select(x > V(0), V(1), select(x < V(0), V(-1), V(0)));
   }
   template <class V>
-  static V backward(V /*dy*/, V /*unused*/) {
+  TENON_HD static V backward(V /*dy*/, V /*unused*/) {
     return V(0);
   }
 };
@@ -29,11 +29,11 @@ struct Abs {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Input};
   // 0 - x turns both zeros into +0.
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return select(x <= V(0), V(0) - x, x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy * Sign::forward(x);
   }
 };
@@ -41,11 +41,11 @@ struct Abs {
 struct Exp {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return exp(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * y;
   }
 };
@@ -53,11 +53,11 @@ struct Exp {
 struct Expm1 {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return expm1(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * (y + V(1));
   }
 };
@@ -65,11 +65,11 @@ struct Expm1 {
 struct Log {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return log(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / x;
   }
 };
@@ -77,11 +77,11 @@ struct Log {
 struct Log1p {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return log1p(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / (x + V(1));
   }
 };
@@ -89,11 +89,11 @@ struct Log1p {
 struct Log2 {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return binary_log(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / (x * V(std::numbers::ln2));
   }
 };
@@ -101,11 +101,11 @@ struct Log2 {
 struct Log10 {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return decimal_log(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / (x * V(std::numbers::ln10));
   }
 };
@@ -113,11 +113,11 @@ struct Log10 {
 struct Sqrt {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return sqrt(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy / (y + y);
   }
 };
@@ -125,11 +125,11 @@ struct Sqrt {
 struct Rsqrt {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return V(1) / sqrt(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * V(-0.5) * (y * y * y);
   }
 };
@@ -137,11 +137,11 @@ struct Rsqrt {
 struct Reciprocal {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return V(1) / x;
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return -dy * (y * y);
   }
 };
@@ -149,11 +149,11 @@ struct Reciprocal {
 struct Sin {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return sin(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy * cos(x);
   }
 };
@@ -161,11 +161,11 @@ struct Sin {
 struct Cos {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return cos(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return -dy * sin(x);
   }
 };
@@ -173,11 +173,11 @@ struct Cos {
 struct Tan {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return sin(x) / cos(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * (V(1) + y * y);
   }
 };
@@ -185,11 +185,11 @@ struct Tan {
 struct Asin {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return atan2(x, sqrt((V(1) - x) * (V(1) + x)));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / sqrt(V(1) - x * x);
   }
 };
@@ -197,11 +197,11 @@ struct Asin {
 struct Acos {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return atan2(sqrt((V(1) - x) * (V(1) + x)), x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return -dy / sqrt(V(1) - x * x);
   }
 };
@@ -209,11 +209,11 @@ struct Acos {
 struct Atan {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return atan2(x, V(1));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / (V(1) + x * x);
   }
 };
@@ -221,11 +221,11 @@ struct Atan {
 struct Tanh {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return tanh(x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * (V(1) - y * y);
   }
 };
@@ -233,11 +233,11 @@ struct Tanh {
 struct Atanh {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return V(0.5) * (log1p(x) - log1p(-x));
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy / (V(1) - x * x);
   }
 };
@@ -245,11 +245,11 @@ struct Atanh {
 struct Erf {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return erf(x);
   }
   template <class V>
-  static V backward(V dy, V x) {
+  TENON_HD static V backward(V dy, V x) {
     return dy * V(2 * std::numbers::inv_sqrtpi) * exp(-(x * x));
   }
 };
@@ -258,7 +258,7 @@ struct Erfinv {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   // Winitzki's estimate is within 0.2%, and each of Halley's steps triples the correct digits.
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     constexpr double kA = 0.147;
     const V m = log1p(-(x * x)) * V(-1 / kA);
     const V t = V(2 / (std::numbers::pi * kA)) - m * V(kA / 2);
@@ -270,7 +270,7 @@ struct Erfinv {
     return select(Abs::forward(x) == V(1), x * V(HUGE_VAL), y);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * V(0.5 / std::numbers::inv_sqrtpi) * exp(y * y);
   }
 };
@@ -279,7 +279,7 @@ struct Erfinv {
 struct Stepwise {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Nothing};
   template <class V>
-  static V backward(V /*dy*/, V /*unused*/) {
+  TENON_HD static V backward(V /*dy*/, V /*unused*/) {
     return V(0);
   }
 };
@@ -287,28 +287,28 @@ struct Stepwise {
 struct Floor : Stepwise {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Nothing, kPrimitive};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return floor(x);
   }
 };
 
 struct Ceil : Stepwise {
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return -floor(-x);
   }
 };
 
 struct Round : Stepwise {
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return nearest_even(x);
   }
 };
 
 struct Trunc : Stepwise {
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return select(x < V(0), -floor(-x), floor(x));
   }
 };
@@ -316,11 +316,11 @@ struct Trunc : Stepwise {
 struct Sigmoid {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return V(1) / (V(1) + exp(-x));
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return dy * (V(1) - y) * y;
   }
 };
@@ -329,11 +329,11 @@ struct Relu {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Output};
   // Both comparisons are false for NaN, which therefore passes through.
   template <class V>
-  static V forward(V x) {
+  TENON_HD static V forward(V x) {
     return select(x <= V(0), V(0), x);
   }
   template <class V>
-  static V backward(V dy, V y) {
+  TENON_HD static V backward(V dy, V y) {
     return select(y <= V(0), V(0), dy);
   }
 };

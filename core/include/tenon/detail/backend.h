@@ -7,6 +7,8 @@
 
 namespace tenon::detail {
 
+class CachingAllocator;
+
 /// What a device type supplies beside its kernels. A tensor's memory is an opaque handle from `allocate`
 /// plus an offset. Back ends are never destroyed, since a global tensor may outlive anything else.
 class Backend {
@@ -18,6 +20,8 @@ class Backend {
 
   /// How many devices there are, or 0 if the type is a single place without an index, like the CPU.
   virtual int device_count() const { return 0; }
+  /// Where that count is 0: why there is no device, or nothing if the type is such a place.
+  virtual std::string why_absent() const { return {}; }
   /// False if tensors are shapes alone, so that no kernel need run.
   virtual bool holds_data() const { return true; }
   /// Whether a handle is an address, to which data_ptr may add an offset.
@@ -26,6 +30,8 @@ class Backend {
   /// `size_bytes` is above 0. Throws tenon::Error when memory runs out.
   virtual void* allocate(Device device, int64_t size_bytes) = 0;
   virtual void deallocate(Device device, void* handle, int64_t size_bytes) noexcept = 0;
+  /// Null for a back end that keeps no freed blocks.
+  virtual CachingAllocator* cache(Device /*device*/) { return nullptr; }
 
   /// Move the bytes of a non-empty tensor without gaps, from its first element on.
   virtual void upload(const Tensor& destination, const void* host) = 0;

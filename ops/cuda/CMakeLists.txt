@@ -1,0 +1,45 @@
+# The host's side is compiled once, and serves both the real kernels and the tests' emulator.
+add_library(tenon_cuda_host OBJECT
+  backend.cpp
+  generating_kernels.cpp
+  indexing_kernels.cpp
+  line_kernels.cpp
+  norm_kernels.cpp
+  operands.cpp
+  pointwise_kernels.cpp
+  product_kernels.cpp
+  reduction_kernels.cpp
+  runtime.cpp
+)
+target_include_directories(tenon_cuda_host PUBLIC .)
+target_include_directories(tenon_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(tenon_cuda_host PUBLIC tenon_ops)
+target_precompile_headers(tenon_cuda_host PRIVATE operands.h)
+tenon_set_warnings(tenon_cuda_host)
+
+set(kernels
+  batch_norm.cu
+  generating.cu
+  indexing.cu
+  integer_product.cu
+  optimizer.cu
+  pointwise.cu
+  reduction.cu
+  row_norm.cu
+  scan.cu
+  softmax.cu
+  sort.cu
+)
+add_library(tenon_cuda_device OBJECT ${kernels} load_blas.cpp)
+target_link_libraries(tenon_cuda_device PRIVATE tenon_cuda_host)
+target_compile_definitions(tenon_cuda_device PRIVATE TENON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+# Kernels call the constexpr parts of the standard library. A spill to local memory is a warning.
+target_compile_options(tenon_cuda_device PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills;$<$<BOOL:${TENON_WERROR}>:--Werror=all-warnings>>")
+set_target_properties(tenon_cuda_host tenon_cuda_device PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+target_sources(tenon PRIVATE $<TARGET_OBJECTS:tenon_cuda_host> $<TARGET_OBJECTS:tenon_cuda_device>)
+target_link_libraries(tenon PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+
+list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(TENON_CUDA_KERNELS ${kernels} PARENT_SCOPE)

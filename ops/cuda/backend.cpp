@@ -1,0 +1,181 @@
+// CUDA as a device type: memory, copies, and the list of its kernels.
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "caching_allocator.h"
+#include "launchers.h"
+#include "operands.h"
+#include "tenon/detail/backend.h"
+
+namespace tenon {
+namespace cuda {
+namespace {
+
+void* acquire_block(int64_t size_bytes) {
+  void* block = nullptr;
+  const cudaError_t status = cudaMalloc(&block, size_bytes);
+  if (status != cudaErrorMemoryAllocation) check(status, "allocating");
+  if (status != cudaSuccess) cudaGetLastError();
+  return block;
+}
+
+// Pinned memory through which uploads go, so that the host need not wait for the GPU. It is filled one
+// segment after another, and waits only when it comes round to a segment that the GPU has not yet read.
+class UploadRing {
+ public:
+  void upload(char* destination, const char* source, int64_t size_bytes) {
+    const std::lock_guard lock(mutex_);
+    while (size_bytes > 0) {
+      if (used_ == kSegmentBytes) start_next_segment();
+      const int64_t count = std::min(size_bytes, kSegmentBytes - used_);
+      char* staged = static_cast<char*>(segments_[current_].bytes) + used_;
+      std::memcpy(staged, source, count);
+      check(cudaMemcpyAsync(destination, staged, count, cudaMemcpyHostToDevice, stream()), "uploading");
+      used_ = detail::round_up(used_ + count, 256);
+      destination += count;
+      source += count;
+      size_bytes -= count;
+    }
+  }
+
+ private:
+  static constexpr int64_t kSegmentBytes = int64_t{4} << 20;
+
+  struct Segment {
+    void* bytes = nullptr;
+    cudaEvent_t read = nullptr;
+  };
+
+  void start_next_segment() {
+    if (segments_[current_].bytes) check(cudaEventRecord(segments_[current_].read, stream()), "uploading");
+    const size_t next = (current_ + 1) % segments_.size();
+    Segment& segment = segments_[next];
+    if (!segment.bytes) {
+      check(cudaEventCreateWithFlags(&segment.read, cudaEventDisableTiming), "creating an event");
+      check(cudaHostAlloc(&segment.bytes, kSegmentBytes, cudaHostAllocDefault), "allocating pinned memory");
+    }
+    check(cudaEventSynchronize(segment.read), "uploading");
+    current_ = next;
+    used_ = 0;
+  }
+
+  std::mutex mutex_;
+  std::array<Segment, 8> segments_;
+  size_t current_ = 0;
+  int64_t used_ = kSegmentBytes;
+};
+
+struct Memory {
+  detail::CachingAllocator cache{acquire_block, [](void* block) { cudaFree(block); }};
+  UploadRing uploads;
+};
+
+// What the driver has to offer. Asking takes long, so nothing does until a GPU is wanted.
+struct Machine {
+  cudaError_t status;
+  std::vector<Memory> memories;
+  // The cache and its rounding hide overruns and stale reads from a memory checker.
+  bool caches = std::getenv("TENON_CUDA_NO_CACHE") == nullptr;
+
+  Machine() {
+    int count = 0;
+    status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess) memories = std::vector<Memory>(std::min(count, kMaxDevices));
+  }
+};
+
+Machine& machine() {
+  static auto* const instance = new Machine;
+  return *instance;
+}
+
+class CudaBackend final : public detail::Backend {
+ public:
+  int device_count() const override { return static_cast<int>(machine().memories.size()); }
+  std::string why_absent() const override {
+    return detail::message("CUDA finds no GPU ({})", {cudaGetErrorString(machine().status)});
+  }
+  bool handles_are_addresses() const override { return true; }
+
+  void* allocate(Device device, int64_t size_bytes) override {
+    const DeviceGuard guard(device.index());
+    try {
+      if (machine().caches) return cache_of(device).allocate(size_bytes);
+      void* block = acquire_block(size_bytes);
+      TENON_CHECK(block, "out of memory: asked for {} bytes", size_bytes);
+      return block;
+    } catch (const Error& error) {
+      size_t free_bytes = 0;
+      size_t total_bytes = 0;
+      cudaMemGetInfo(&free_bytes, &total_bytes);
+      TENON_FAIL("{}; {} has {} of its {} bytes free", error.what(), device, free_bytes, total_bytes);
+    }
+  }
+  void deallocate(Device device, void* handle, int64_t size_bytes) noexcept override {
+    machine().caches ? cache_of(device).deallocate(handle, size_bytes) : static_cast<void>(cudaFree(handle));
+  }
+  detail::CachingAllocator* cache(Device device) override { return &cache_of(device); }
+
+  void upload(const Tensor& destination, const void* host) override {
+    const DeviceGuard guard(destination.device().index());
+    machine().memories[current_device()].uploads.upload(static_cast<char*>(destination.data_ptr()),
+                                                        static_cast<const char*>(host), destination.nbytes());
+  }
+  void download(void* host, const Tensor& source) override {
+    const DeviceGuard guard(source.device().index());
+    check(cudaMemcpyAsync(host, source.data_ptr(), source.nbytes(), cudaMemcpyDeviceToHost, stream()),
+          "downloading");
+    wait_for_stream();
+  }
+
+  void copy(const Tensor& destination, const Tensor& source) override {
+    if (destination.device() == source.device()) return convert(destination, source);
+    // Only dense bytes cross. The copy waits for both GPUs' streams, and they for it.
+    const Tensor there = detail::copy_of(source);
+    const Tensor here =
+        detail::allocate_strided(there.sizes(), there.strides(), there.dtype(), destination.device());
+    check(cudaMemcpyPeer(here.data_ptr(), here.device().index(), there.data_ptr(), there.device().index(),
+                         there.nbytes()),
+          "copying between GPUs");
+    convert(destination, here);
+  }
+  void fill(const Tensor& destination, const Scalar& value) override {
+    convert(destination, detail::contiguous_on_host(wrap_number(value), destination.dtype()));
+  }
+
+  void* current_stream(Device device) override {
+    const DeviceGuard guard(device.index());
+    return stream();
+  }
+  void synchronize(Device device) override {
+    const DeviceGuard guard(device.index());
+    wait_for_stream();
+  }
+
+ private:
+  static detail::CachingAllocator& cache_of(Device device) {
+    return machine().memories[device.index()].cache;
+  }
+};
+
+}  // namespace
+}  // namespace cuda
+
+void add_accelerators() {
+  detail::register_backend("cuda", *new cuda::CudaBackend);
+  cuda::add_generating_kernels();
+  cuda::add_pointwise_kernels();
+  cuda::add_reduction_kernels();
+  cuda::add_line_kernels();
+  cuda::add_indexing_kernels();
+  cuda::add_norm_kernels();
+  cuda::add_product_kernels();
+  add_step_kernels(kCUDA, [](Device device, const AnyStep& step, ArrayRef<StepRows> rows) {
+    const cuda::DeviceGuard guard(device.index());
+    cuda::launch_step(step, rows.data(), rows.size());
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,66 @@
+#include "launchers.h"
+#include "operands.h"
+
+namespace tenon::cuda {
+namespace {
+
+void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
+  if (out.numel() == 0) return;
+  const auto strides_of = [](const Tensor& t) {
+    return t.dim() == 0 ? DimVector{0} : DimVector(t.strides());
+  };
+  DimVector across = strides_of(self);
+  const int64_t step = std::exchange(across[wrap_dim(dim, self.dim())], 0);
+  const Walk walk = walk_of(out.dim() == 0 ? DimVector{1} : DimVector(out.sizes()),
+                            {strides_of(out), across, strides_of(index)});
+  launch_gather(
+      {walk, array_of(out), array_of(self), array_of(index), length_of(self, dim), step, fault_record()});
+}
+
+// An expanded index is sorted once, not once for each repeat.
+Tensor order_of(const Tensor& index, int64_t dim) {
+  Tensor distinct = index;
+  for (int64_t d = 0; d < index.dim(); ++d) {
+    if (d != wrap_dim(dim, index.dim()) && index.stride(d) == 0) distinct = distinct.narrow(d, 0, 1);
+  }
+  return distinct.argsort(dim).expand_as(index);
+}
+
+template <Scatter::Kind kKind>
+void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
+  if (!out.is_same(self)) detail::copy_elements(out, self);
+  if (index.numel() == 0) return;
+  const Tensor order = length_of(index, dim) > 1 ? order_of(index, dim) : Tensor();
+  launch_scatter({kKind, lines_of(index.sizes(), dim, {src, out, index, order.defined() ? order : index}),
+                  array_of(src), array_of(out), array_of(index), pointer_to<int64_t>(order),
+                  length_of(self, dim), fault_record()});
+}
+
+template <Scatter::Kind kKind>
+void scatter_extreme_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
+                            const Tensor& src, bool include_self) {
+  scatter_kernel<kKind>(out, include_self ? self : self.scatter(dim, index, src), dim, index, src);
+}
+
+void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& target,
+                      const OptionalTensor& weight, int64_t ignore_index) {
+  if (target.numel() == 0) return;
+  const Tensor labels = target.contiguous();
+  const Tensor class_weights = weight.defined() ? weight.contiguous() : Tensor();
+  launch_class_terms({array_of(std::get<0>(out)), array_of(std::get<1>(out)), array_of(input),
+                      input.stride(0), input.stride(1), pointer_to<int64_t>(labels), array_of(class_weights),
+                      input.size(0), input.size(1), ignore_index, fault_record()});
+}
+
+}  // namespace
+
+void add_indexing_kernels() {
+  add_kernel<gather_kernel>(op::gather);
+  add_kernel<scatter_kernel<Scatter::Overwrite>>(op::scatter);
+  add_kernel<scatter_kernel<Scatter::Add>>(op::scatter_add);
+  add_kernel<scatter_extreme_kernel<Scatter::Maximum>>(op::scatter_max);
+  add_kernel<scatter_extreme_kernel<Scatter::Minimum>>(op::scatter_min);
+  add_kernel<nll_terms_kernel>(op::nll_terms, kFloatingDtypes);
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,219 @@
+// The border between the two compilers. The .cpp files turn tensors into these plain structs, and the .cu
+// files, which know nothing of tensors, launch kernels on them. No size is 0.
+#pragma once
+
+#include "arrays.h"
+#include "formula_ids.h"
+#include "runtime.h"
+#include "step_options.h"
+#include "tenon/generator.h"
+
+namespace tenon::cuda {
+
+/// Operand 0 of the walk is the output.
+struct Pointwise {
+  /// An input without data is a constant.
+  struct Input {
+    Array array = {};
+    double real = 0;
+    int64_t integer = 0;
+  };
+
+  FormulaId formula;
+  FormulaParameters parameters = {};
+  Walk walk = {};
+  Array out = {};
+  Input inputs[3] = {};
+  int input_count = 0;
+  Fault* fault = nullptr;
+};
+void launch_pointwise(const Pointwise& job, Dtype computed_in);
+
+/// Element i of a contiguous output, as a function of i.
+struct Generation {
+  enum Kind : uint8_t { Range, Uniform, Normal, Integers, Dropout };
+  Kind kind;
+  Array out = {};
+  int64_t count = 0;
+  RandomStream stream = {};
+  /// Start and step, the two bounds, mean and deviation, or the probability and the scale.
+  double reals[2] = {};
+  int64_t integers[2] = {};
+  Array input = {};
+};
+void launch_generation(const Generation& job);
+
+/// Operand 0 of both walks is the input, and operand 1 of `kept` the output.
+struct Reduction {
+  enum Kind : uint8_t { Sum, Product, Maximum, Minimum };
+  Kind kind;
+  Walk kept = {};
+  Walk reduced = {};
+  Array input = {};
+  /// Each of this many pieces of the reduced elements gives a result, side by side in the output.
+  int64_t pieces = 1;
+  /// Either may be absent.
+  Array values = {};
+  int64_t* positions = nullptr;
+  /// The position that each input element stands for, if not its own.
+  const int64_t* input_positions = nullptr;
+};
+void launch_reduction(const Reduction& job);
+
+/// The operands of `lines` are the output, the input and, in the backward, the forward's output.
+struct Softmax {
+  Lines lines;
+  Array out;
+  Array input;
+  Array output;
+  bool logarithmic;
+};
+void launch_softmax(const Softmax& job);
+
+/// The operands of `lines` are the output and the input.
+struct Scan {
+  Lines lines;
+  Array out;
+  Array input;
+  bool multiplies;
+};
+void launch_scan(const Scan& job);
+
+/// The operands of `lines` are the output, which takes `kept` indices from each line, and the input.
+struct Sort {
+  struct Entry {
+    int64_t key;
+    int64_t index;
+  };
+  /// Lines up to this long are sorted in shared memory alone.
+  static constexpr int64_t kSharedEntries = 1024;
+
+  Lines lines;
+  int64_t* out;
+  Array input;
+  int64_t kept;
+  bool descending;
+  /// The length, rounded up to a power of two. Longer lines need that many entries of workspace each.
+  int64_t padded_length;
+  Entry* workspace;
+};
+void launch_sort(const Sort& job);
+
+/// The operands of `walk` are the output, the source without its indexed dimension, and the index.
+struct Gather {
+  Walk walk;
+  Array out;
+  Array source;
+  Array index;
+  int64_t limit;
+  int64_t step;
+  Fault* fault;
+};
+void launch_gather(const Gather& job);
+
+/// The operands of `lines` are the source, the target, the index and the order that sorts each line's index.
+struct Scatter {
+  enum Kind : uint8_t { Overwrite, Add, Maximum, Minimum };
+  Kind kind;
+  Lines lines;
+  Array source;
+  Array target;
+  Array index;
+  /// Null for lines of one element.
+  const int64_t* order;
+  int64_t limit;
+  Fault* fault;
+};
+void launch_scatter(const Scatter& job);
+
+/// All but `log_probs` is contiguous.
+struct ClassTerms {
+  Array losses;
+  Array weights;
+  Array log_probs;
+  int64_t row_step;
+  int64_t class_step;
+  const int64_t* target;
+  Array class_weights;
+  int64_t rows;
+  int64_t classes;
+  int64_t ignore_index;
+  Fault* fault;
+};
+void launch_class_terms(const ClassTerms& job);
+
+/// Contiguous [rows, length]. The weight, the bias and the statistics have the widened dtype.
+struct RowNorm {
+  Array out = {};
+  Array input = {};
+  /// Present in the backward.
+  Array grad = {};
+  Array weight = {};
+  Array bias = {};
+  /// If present, takes three numbers for each row: its mean in two parts, and its inverse deviation.
+  Array statistics = {};
+  int64_t rows = 0;
+  int64_t length = 0;
+  double eps = 0;
+  bool centred = false;
+};
+void launch_row_norm(const RowNorm& job);
+
+/// Contiguous [outer, channels, inner].
+struct Channels {
+  int64_t outer = 0;
+  int64_t channels = 0;
+  int64_t inner = 0;
+};
+
+/// For each channel and each piece of its elements, the sums of g and of g * d, as [pieces, 2, channels].
+/// d is the input less its channel's centre or, given RowNorm's statistics, the normalised input.
+/// g is the gradient if there is one, and else d too. Without a centre, the channel's first element serves.
+struct ChannelSums {
+  Channels shape = {};
+  Array input = {};
+  Array grad = {};
+  Array centres = {};
+  Array row_statistics = {};
+  int64_t pieces = 0;
+  double* sums = nullptr;
+};
+void launch_channel_sums(const ChannelSums& job);
+
+/// Batch norm after its sums. Per-channel arrays have the widened dtype.
+struct BatchNorm {
+  enum Kind : uint8_t { Inference, Training, Backward };
+  Kind kind;
+  ChannelSums sums = {};
+  Array out = {};
+  Array weight = {};
+  Array bias = {};
+  /// Written in training, and else read.
+  Array mean = {};
+  Array variance = {};
+  Array weight_grad = {};
+  Array bias_grad = {};
+  /// Working memory of [3, channels].
+  Array factors = {};
+  double eps = 0;
+};
+void launch_batch_norm(const BatchNorm& job);
+
+/// `out` is contiguous [batch, m, n]. Steps go by batch, row and column.
+struct IntegerProduct {
+  Array out;
+  Array a;
+  Array b;
+  std::array<int64_t, 3> a_steps;
+  std::array<int64_t, 3> b_steps;
+  int64_t batch;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+};
+void launch_integer_product(const IntegerProduct& job);
+
+/// No two parameters overlap.
+void launch_step(const AnyStep& any_step, const StepRows* rows, size_t count);
+
+}  // namespace tenon::cuda

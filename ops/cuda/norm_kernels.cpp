@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <cmath>
+
+#include "launchers.h"
+#include "operands.h"
+
+namespace tenon::cuda {
+namespace {
+
+// Holds the tensors that a launch was staged through, until it is queued.
+class Staging {
+ public:
+  explicit Staging(const Tensor& input) : input_(input) {}
+
+  Array like_input(const Tensor& tensor, MemoryFormat format) {
+    return keep(staged(tensor, format, input_.dtype()));
+  }
+  Array widened(const Tensor& tensor) { return keep(contiguous(tensor, detail::widened(input_.dtype()))); }
+  Array scratch(IntArrayRef sizes) { return keep(input_.new_empty(sizes, detail::widened(input_.dtype()))); }
+
+  // Enough pieces to fill a GPU, each of at least 256 elements.
+  Tensor sums_for(ChannelSums& job) const {
+    job.pieces = std::clamp<int64_t>(
+        std::min(job.shape.outer * job.shape.inner / 256, 16384 / job.shape.channels), 1, 256);
+    Tensor sums = input_.new_empty({job.pieces, 2, job.shape.channels}, kFloat64);
+    job.sums = pointer_to<double>(sums);
+    return sums;
+  }
+
+ private:
+  Array keep(const Tensor& tensor) {
+    kept_.push_back(tensor);
+    return array_of(tensor);
+  }
+
+  const Tensor& input_;
+  detail::SmallVector<Tensor, 8> kept_;
+};
+
+RowNorm row_job(Staging& staging, const Tensor& out, const Tensor& input, int64_t rank, const Tensor& weight,
+                double eps, bool centred) {
+  const int64_t length = detail::checked_numel(input.sizes().slice(input.dim() - rank));
+  return {.out = array_of(out),
+          .input = staging.like_input(input, MemoryFormat::Contiguous),
+          .weight = staging.widened(weight),
+          .rows = input.numel() / length,
+          .length = length,
+          .eps = eps,
+          .centred = centred};
+}
+
+template <bool kCentred>
+void row_norm_kernel(Tensor& out, const Tensor& input, int64_t rank, const OptionalTensor& weight,
+                     const OptionalTensor& bias, double eps) {
+  if (out.numel() == 0) return;
+  Staging staging(input);
+  RowNorm job = row_job(staging, out, input, rank, weight, eps, kCentred);
+  job.bias = staging.widened(bias);
+  launch_row_norm(job);
+}
+
+template <bool kCentred>
+void row_norm_backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor& input, int64_t rank,
+                              const OptionalTensor& weight, double eps, bool affine) {
+  if (input.numel() == 0) {
+    for (const Tensor& gradient : out) detail::fill_elements(gradient, 0);
+    return;
+  }
+  Staging staging(input);
+  RowNorm job = row_job(staging, out[0], input, rank, weight, eps, kCentred);
+  job.grad = staging.like_input(grad, MemoryFormat::Contiguous);
+  if (affine) job.statistics = staging.scratch({job.rows, 3});
+  launch_row_norm(job);
+  if (!affine) return;
+  ChannelSums columns{.shape = {job.rows, job.length, 1},
+                      .input = job.input,
+                      .grad = job.grad,
+                      .row_statistics = job.statistics};
+  const Tensor by_piece = staging.sums_for(columns);
+  launch_channel_sums(columns);
+  const Tensor sums = by_piece.sum(0);
+  convert(out[1], sums[1].view_as(out[1]));
+  convert(out[2], sums[0].view_as(out[2]));
+}
+
+// `job` holds the per-channel arrays.
+void run_batch_norm(BatchNorm job, Staging& staging, const Tensor& out, const Tensor& input,
+                    const Tensor& grad) {
+  const MemoryFormat format = input.suggest_memory_format();
+  const int64_t channels = input.size(1);
+  const int64_t inner = format == MemoryFormat::ChannelsLast ? 1 : input.numel() / (input.size(0) * channels);
+  job.sums = {.shape = {input.numel() / (channels * inner), channels, inner},
+              .input = staging.like_input(input, format),
+              .grad = staging.like_input(grad, format),
+              .centres = job.kind == BatchNorm::Backward ? job.mean : Array()};
+  const Tensor sums = job.kind == BatchNorm::Inference ? Tensor() : staging.sums_for(job.sums);
+  job.out = array_of(out);
+  job.factors = staging.scratch({3, channels});
+  launch_batch_norm(job);
+}
+
+void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                      const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+  if (out.numel() == 0) return;
+  Staging staging(input);
+  run_batch_norm({.kind = BatchNorm::Inference,
+                  .weight = staging.widened(weight),
+                  .bias = staging.widened(bias),
+                  .mean = staging.widened(mean),
+                  .variance = staging.widened(variance),
+                  .eps = eps},
+                 staging, out, input, {});
+}
+
+void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight,
+                     const OptionalTensor& bias, double eps) {
+  const auto& [y, mean, variance] = out;
+  if (input.numel() == 0) {
+    detail::fill_elements(mean, NAN);
+    return detail::fill_elements(variance, NAN);
+  }
+  Staging staging(input);
+  run_batch_norm({.kind = BatchNorm::Training,
+                  .weight = staging.widened(weight),
+                  .bias = staging.widened(bias),
+                  .mean = array_of(mean),
+                  .variance = array_of(variance),
+                  .eps = eps},
+                 staging, y, input, {});
+}
+
+void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
+                     const Tensor& variance, const OptionalTensor& weight, double eps) {
+  const auto& [dx, dw, db] = out;
+  if (input.numel() == 0) {
+    detail::fill_elements(dw, 0);
+    return detail::fill_elements(db, 0);
+  }
+  Staging staging(input);
+  run_batch_norm({.kind = BatchNorm::Backward,
+                  .weight = staging.widened(weight),
+                  .mean = staging.widened(mean),
+                  .variance = staging.widened(variance),
+                  .weight_grad = array_of(dw),
+                  .bias_grad = array_of(db),
+                  .eps = eps},
+                 staging, dx, input, grad);
+}
+
+}  // namespace
+
+void add_norm_kernels() {
+  add_kernel<row_norm_kernel<true>>(op::layer_norm, kFloatingDtypes);
+  add_kernel<row_norm_kernel<false>>(op::rms_norm, kFloatingDtypes);
+  add_kernel<row_norm_backward_kernel<true>>(op::layer_norm_backward, kFloatingDtypes);
+  add_kernel<row_norm_backward_kernel<false>>(op::rms_norm_backward, kFloatingDtypes);
+  add_kernel<inference_kernel>(op::batch_norm_inference, kFloatingDtypes);
+  add_kernel<training_kernel>(op::batch_norm_training, kFloatingDtypes);
+  add_kernel<backward_kernel>(op::batch_norm_backward, kFloatingDtypes);
+}
+
+}  // namespace tenon::cuda

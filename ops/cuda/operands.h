@@ -1,0 +1,54 @@
+// What the host's side of every kernel needs: tensors as arrays, and registration.
+#pragma once
+
+#include "arrays.h"
+#include "optimizer_steps.h"
+#include "raw_tensor.h"
+#include "rules.h"
+#include "runtime.h"
+#include "staging.h"
+
+namespace tenon::cuda {
+
+/// Throws unless the tensor is absent or on the current GPU.
+Array array_of(const Tensor& tensor);
+
+template <class T>
+T* pointer_to(const Tensor& tensor) {
+  return static_cast<T*>(array_of(tensor).data);
+}
+
+/// In the memory order of the first operand. `sizes` holds at least one element.
+Walk walk_of(IntArrayRef sizes, ArrayRef<DimVector> operand_strides);
+
+/// The operands have the rank of `sizes`, which holds at least one element.
+Lines lines_of(IntArrayRef sizes, int64_t dim, TensorList operands);
+
+/// Copies between tensors on one GPU, or from a 0-dimensional one on the CPU.
+void convert(const Tensor& destination, const Tensor& source);
+
+inline const Tensor& first_of(const Tensor& outputs) { return outputs; }
+inline const Tensor& first_of(const std::vector<Tensor>& outputs) { return outputs[0]; }
+template <class... Tensors>
+const Tensor& first_of(const std::tuple<Tensors...>& outputs) {
+  return std::get<0>(outputs);
+}
+
+/// Adds a kernel that runs with its output's GPU as the current one.
+template <auto kKernel, class Handle>
+void add_kernel(const Handle& handle, DtypeSet dtypes = kAllDtypes) {
+  handle.add_kernel(kCUDA, dtypes, [](auto& outputs, const auto&... arguments) -> void {
+    const DeviceGuard guard(first_of(outputs).device().index());
+    kKernel(outputs, arguments...);
+  });
+}
+
+void add_generating_kernels();
+void add_pointwise_kernels();
+void add_reduction_kernels();
+void add_line_kernels();
+void add_indexing_kernels();
+void add_norm_kernels();
+void add_product_kernels();
+
+}  // namespace tenon::cuda

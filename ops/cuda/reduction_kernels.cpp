@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "launchers.h"
+#include "operands.h"
+
+namespace tenon::cuda {
+namespace {
+
+// Few outputs could not fill a GPU, and a long run in one thread would lose digits. No piece is empty.
+int64_t pieces_for(int64_t outputs, int64_t length) {
+  const int64_t wanted =
+      std::max(std::min(length / 256, (int64_t{1} << 17) / std::max<int64_t>(outputs, 128)), length >> 13);
+  return detail::ceil_div(length, detail::ceil_div(length, std::clamp<int64_t>(wanted, 1, 4096)));
+}
+
+// `values` and `positions` are contiguous, and one may be absent.
+void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions, const Tensor& input,
+            IntArrayRef dims, const Tensor& input_positions = {}) {
+  const auto listed = dim_mask(dims, input.dim());
+  DimVector kept = input.sizes();
+  DimVector reduced = input.sizes();
+  for (int64_t d = 0; d < input.dim(); ++d) (listed[d] ? kept : reduced)[d] = 1;
+  const int64_t outputs = detail::checked_numel(kept);
+  const int64_t pieces = pieces_for(outputs, input.numel() / outputs);
+  const auto partial = [&](const Tensor& whole, Dtype dtype, bool needed) {
+    if (pieces == 1 || !needed) return whole;
+    return detail::allocate({outputs, pieces}, dtype, input.device());
+  };
+  const Tensor first_values = partial(values, detail::widened(input.dtype()), true);
+  const Tensor first_positions = partial(positions, kInt64, positions.defined());
+  DimVector out_strides = detail::contiguous_strides(kept);
+  for (int64_t& stride : out_strides) stride *= pieces;
+  launch_reduction({.kind = kind,
+                    .kept = walk_of(kept, {input.strides(), out_strides}),
+                    .reduced = walk_of(reduced, DimVector(input.strides())),
+                    .input = array_of(input),
+                    .pieces = pieces,
+                    .values = array_of(first_values),
+                    .positions = pointer_to<int64_t>(first_positions),
+                    .input_positions = pointer_to<int64_t>(input_positions)});
+  if (pieces > 1) reduce(kind, values, positions, first_values, 1, first_positions);
+}
+
+template <Reduction::Kind kKind>
+void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
+  if (self.numel() == 0) return detail::fill_elements(out, kKind == Reduction::Product ? 1 : 0);
+  reduce(kKind, out, {}, self, dims);
+}
+
+template <Reduction::Kind kKind>
+void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
+  if (out.numel() > 0) reduce(kKind, {}, out, self, dim);
+}
+
+}  // namespace
+
+void add_reduction_kernels() {
+  add_kernel<reduce_kernel<Reduction::Sum>>(op::sum);
+  add_kernel<reduce_kernel<Reduction::Product>>(op::prod);
+  add_kernel<reduce_kernel<Reduction::Maximum>>(op::amax);
+  add_kernel<reduce_kernel<Reduction::Minimum>>(op::amin);
+  add_kernel<locate_kernel<Reduction::Maximum>>(op::argmax);
+  add_kernel<locate_kernel<Reduction::Minimum>>(op::argmin);
+}
+
+}  // namespace tenon::cuda

@@ -1,0 +1,61 @@
+// The CUDA runtime as Tenon uses it: one stream on each GPU, and every call checked.
+//
+// Note [One stream]: all threads queue a GPU's work on the same stream, so a freed block can be handed out
+// again at once: whatever writes it next runs after whatever read it last. The stream also orders itself
+// with CUDA's default stream, on which a user's own kernels run.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <cstdint>
+
+namespace tenon::cuda {
+
+/// Throws tenon::Error unless `status` is success.
+void check(cudaError_t status, const char* doing);
+
+/// Makes a GPU this thread's current one for a scope. All that follows is about the current GPU.
+class DeviceGuard {
+ public:
+  explicit DeviceGuard(int index);
+  DeviceGuard(const DeviceGuard&) = delete;
+  DeviceGuard& operator=(const DeviceGuard&) = delete;
+  ~DeviceGuard();
+
+ private:
+  int index_;
+  int previous_ = 0;
+};
+
+inline constexpr int kMaxDevices = 64;
+int current_device();
+cudaStream_t stream();
+
+/// Where a kernel reports bad input, in host memory. It skips that element and goes on, since a trap would
+/// spoil the GPU for the whole process.
+struct Fault {
+  enum Kind : int32_t { None, IndexOutOfRange, TargetOutOfRange, DivisionByZero };
+  Kind kind;
+  int64_t value;
+  int64_t limit;
+};
+Fault* fault_record();
+
+/// Waits for the stream, and throws if a kernel has failed or reported a Fault since the last wait.
+void wait_for_stream();
+
+/// Throws if the launch just made was refused.
+void check_launch();
+
+/// Over all GPUs, for tests that bound the work of a step.
+struct Counters {
+  std::atomic<int64_t> launches;
+  std::atomic<int64_t> waits;
+};
+inline constinit Counters counters;
+
+/// A function of cuBLAS, which is loaded on first use: linking it would add 150 ms to every start.
+void* blas_function(const char* name);
+
+}  // namespace tenon::cuda

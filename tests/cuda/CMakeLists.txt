@@ -1,0 +1,44 @@
+# The same tests, linked once with the real back end and once with its kernels built for the emulator.
+add_library(tenon_cuda_cases OBJECT kernels_test.cpp runtime_test.cpp)
+tenon_set_up_tests(tenon_cuda_cases)
+target_precompile_headers(tenon_cuda_cases REUSE_FROM tenon_test_support)
+target_include_directories(tenon_cuda_cases PRIVATE $<TARGET_PROPERTY:tenon_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(tenon_cuda_cases SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+# `./run test-cuda` runs these where there is a GPU.
+add_executable(tenon_cuda_tests)
+target_link_libraries(tenon_cuda_tests PRIVATE tenon_cuda_cases tenon_test_support tenon::tenon CUDA::cudart_static)
+
+# The memory checks see more without the cache, so each suite runs with it and without.
+function(add_cuda_tests label program)
+  add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache)
+  add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator)
+  set_tests_properties(${label}_uncached PROPERTIES ENVIRONMENT TENON_CUDA_NO_CACHE=1)
+  set_tests_properties(${label}_cached PROPERTIES ENVIRONMENT TENON_EMULATOR_REVERSED=1)
+  set_tests_properties(${label}_uncached ${label}_cached PROPERTIES LABELS ${label} TIMEOUT 1800)
+endfunction()
+add_cuda_tests(gpu tenon_cuda_tests)
+
+add_executable(count_gpus count_gpus.cpp)
+target_link_libraries(count_gpus PRIVATE tenon::tenon)
+tenon_set_warnings(count_gpus)
+
+if(NOT TENON_CUDA_EMULATOR)
+  return()
+endif()
+tenon_require(Boost libboost-context-dev COMPONENTS context)
+
+# A source's language is a property of its folder, so here the kernels are C++.
+set_source_files_properties(${TENON_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
+add_library(tenon_emulator OBJECT ${TENON_CUDA_KERNELS}
+  emulator/arena.cpp emulator/blas_api.cpp emulator/runtime_api.cpp emulator/threads.cpp)
+target_include_directories(tenon_emulator PUBLIC emulator)
+target_link_libraries(tenon_emulator PUBLIC tenon_cuda_host Boost::context)
+target_compile_options(tenon_emulator PRIVATE -O1 -fwrapv -fno-strict-aliasing)
+tenon_set_warnings(tenon_emulator)
+
+add_executable(tenon_emulated_tests emulator_test.cpp)
+tenon_set_up_tests(tenon_emulated_tests)
+target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support tenon_emulator tenon_cuda_host
+  tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES})
+add_cuda_tests(emulated tenon_emulated_tests)

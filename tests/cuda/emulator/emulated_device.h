@@ -1,0 +1,83 @@
+// What a kernel sees when the host's compiler builds it: thread numbers, barriers, shuffles, shared memory.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <initializer_list>
+#include <type_traits>
+
+namespace tenon::cuda::emulator {
+
+/// Queues `thread` to run once for each thread of the grid. `pointers` are the arguments that are pointers.
+void queue_kernel(dim3 blocks, int threads, cudaStream_t stream, std::initializer_list<const void*> pointers,
+                  std::function<void()> thread);
+
+template <class T>
+const void* pointer_in(const T& argument) {
+  if constexpr (std::is_pointer_v<T>) {
+    return argument;
+  } else {
+    return nullptr;
+  }
+}
+
+template <class... Parameters>
+void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_t stream,
+            const std::type_identity_t<Parameters>&... arguments) {
+  static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a launch takes at most 4 KiB of arguments");
+  queue_kernel(blocks, threads, stream, {pointer_in(arguments)...}, [=] { kernel(arguments...); });
+}
+
+/// Every thread of the block must come to the barrier on the same line.
+void barrier(int line);
+
+/// The `bits` that `source_lane` passes to the same call. Every lane of the warp must come.
+uint64_t shuffle(uint64_t bits, unsigned source_lane);
+
+/// The block's array for the declaration at `site`. It starts as all ones, which is NaN.
+void* shared_memory(const void* site, size_t size_bytes);
+
+template <class T>
+T shuffled(T value, unsigned source_lane) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof(T));
+  bits = shuffle(bits, source_lane);
+  std::memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+}  // namespace tenon::cuda::emulator
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): these names are CUDA's
+inline uint3 threadIdx;
+inline uint3 blockIdx;
+inline uint3 blockDim;
+
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#undef __grid_constant__
+#define __grid_constant__
+#define __syncthreads() ::tenon::cuda::emulator::barrier(__LINE__)
+
+template <class T>
+T __shfl_xor_sync(unsigned /*every lane*/, T value, unsigned lane_mask) {
+  return tenon::cuda::emulator::shuffled(value, (threadIdx.x % 32) ^ lane_mask);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned /*every lane*/, T value, unsigned distance) {
+  const unsigned lane = threadIdx.x % 32;
+  return tenon::cuda::emulator::shuffled(value, lane >= distance ? lane - distance : lane);
+}
+
+inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+#define TENON_SHARED(Type, name, count) \
+  static const char name##_site = 0;    \
+  auto* const name =                    \
+      static_cast<Type*>(::tenon::cuda::emulator::shared_memory(&name##_site, sizeof(Type) * (count)))

@@ -1,0 +1,196 @@
+// The functions of the CUDA runtime that Tenon calls. Each GPU has one queue, which is its stream.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include "emulated_device.h"
+#include "emulator.h"
+
+// NOLINTBEGIN(readability-identifier-naming): the runtime's header has named these types
+struct CUstream_st {
+  tenon::cuda::emulator::Arena arena;
+  std::deque<std::function<void()>> work;
+  uint64_t queued = 0;
+};
+
+struct CUevent_st {
+  cudaStream_t stream = nullptr;
+  uint64_t after = 0;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace tenon::cuda::emulator {
+namespace {
+
+struct Machine {
+  std::array<CUstream_st, 2> gpus;
+  int current = 0;
+  cudaError_t last_error = cudaSuccess;
+  std::string last_text = "no error";
+  std::vector<std::vector<char>> pinned;
+  std::deque<CUevent_st> events;
+};
+
+Machine& machine() {
+  static auto* const instance = new Machine;
+  return *instance;
+}
+
+CUstream_st& current_gpu() { return machine().gpus[machine().current]; }
+
+cudaError_t fail(cudaError_t status, const std::string& text) {
+  machine().last_text = text;
+  return machine().last_error = status;
+}
+
+// Runs the work that was queued before the count reached `until`. Unlike a GPU, it survives a fault.
+cudaError_t run(CUstream_st& gpu, uint64_t until = UINT64_MAX) {
+  if (gpu.work.empty()) return cudaSuccess;
+  cudaError_t status = cudaSuccess;
+  gpu.arena.open();
+  for (; !gpu.work.empty() && gpu.queued - gpu.work.size() < until; gpu.work.pop_front()) {
+    try {
+      gpu.work.front()();
+    } catch (const KernelFault& fault) {
+      status = fail(cudaErrorLaunchFailure, fault.what());
+    }
+  }
+  gpu.arena.close();
+  return status;
+}
+
+bool is_pinned(const void* pointer) {
+  const char* byte = static_cast<const char*>(pointer);
+  return std::ranges::any_of(machine().pinned, [&](const auto& block) {
+    return byte >= block.data() && byte < block.data() + block.size();
+  });
+}
+
+}  // namespace
+
+bool is_current(cudaStream_t stream) { return stream == &current_gpu(); }
+bool is_device_memory(const void* first, size_t size_bytes) {
+  return current_gpu().arena.holds(first, size_bytes);
+}
+
+void queue(cudaStream_t stream, std::function<void()> work) {
+  stream->work.push_back(std::move(work));
+  ++stream->queued;
+}
+
+void queue_kernel(dim3 blocks, int threads, cudaStream_t stream, std::initializer_list<const void*> pointers,
+                  std::function<void()> thread) {
+  const auto is_foreign = [](const void* pointer) {
+    return pointer && !is_device_memory(pointer, 1) && !is_pinned(pointer);
+  };
+  if (blocks.x < 1 || blocks.y < 1 || blocks.y > 65535 || threads < 1 || threads > 1024) {
+    fail(cudaErrorInvalidConfiguration, "invalid configuration argument");
+  } else if (!is_current(stream)) {
+    fail(cudaErrorInvalidResourceHandle, "the stream is another GPU's");
+  } else if (std::ranges::any_of(pointers, is_foreign)) {
+    fail(cudaErrorInvalidDevicePointer, "an argument points outside this GPU's memory");
+  } else {
+    queue(stream, [=, thread = std::move(thread)] { run_grid(blocks, threads, thread); });
+  }
+}
+
+}  // namespace tenon::cuda::emulator
+
+using namespace tenon::cuda::emulator;
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the header's names are not in this style
+cudaError_t cudaGetLastError() { return std::exchange(machine().last_error, cudaSuccess); }
+const char* cudaGetErrorString(cudaError_t /*status*/) { return machine().last_text.c_str(); }
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = static_cast<int>(machine().gpus.size());
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* index) {
+  *index = machine().current;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int index) {
+  if (index < 0 || index >= std::ssize(machine().gpus))
+    return fail(cudaErrorInvalidDevice, "invalid device ordinal");
+  machine().current = index;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  *stream = &current_gpu();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return run(*stream); }
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = &machine().events.emplace_back();
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  *event = {stream, stream->queued};
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return event->stream ? run(*event->stream, event->after) : cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** block, size_t size_bytes) {
+  *block = current_gpu().arena.allocate(size_bytes);
+  if (*block) return cudaSuccess;
+  // Blocks may be waiting in the queue to be freed.
+  if (const cudaError_t status = run(current_gpu()); status != cudaSuccess) return status;
+  *block = current_gpu().arena.allocate(size_bytes);
+  return *block ? cudaSuccess : fail(cudaErrorMemoryAllocation, "out of memory");
+}
+
+// The real one waits for the GPU. Queueing is as safe, and does not hide a wait that is missing elsewhere.
+cudaError_t cudaFree(void* block) {
+  for (CUstream_st& gpu : machine().gpus) {
+    if (!gpu.arena.holds(block, 1)) continue;
+    queue(&gpu, [&gpu, block] { gpu.arena.release(block); });
+    return cudaSuccess;
+  }
+  return fail(cudaErrorInvalidValue, "a pointer was freed that is no block");
+}
+
+cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  *total_bytes = Arena::kCapacity;
+  *free_bytes = Arena::kCapacity - current_gpu().arena.used_bytes();
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostAlloc(void** block, size_t size_bytes, unsigned /*flags*/) {
+  *block = machine().pinned.emplace_back(size_bytes, '\xFF').data();
+  return cudaSuccess;
+}
+
+// It always reads and writes the host's memory late, which CUDA does only if that is pinned.
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size_bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  if (!stream->arena.holds(kind == cudaMemcpyHostToDevice ? to : from, size_bytes))
+    return fail(cudaErrorInvalidValue, "a copy reaches outside its block");
+  queue(stream, [=] { std::memcpy(to, from, size_bytes); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyPeer(void* to, int to_index, const void* from, int from_index, size_t size_bytes) {
+  std::vector<char> bytes(size_bytes);
+  cudaStream_t source = &machine().gpus.at(from_index);
+  cudaStream_t destination = &machine().gpus.at(to_index);
+  cudaError_t status = cudaMemcpyAsync(bytes.data(), from, size_bytes, cudaMemcpyDeviceToHost, source);
+  if (status == cudaSuccess) status = run(*source);
+  if (status == cudaSuccess)
+    status = cudaMemcpyAsync(to, bytes.data(), size_bytes, cudaMemcpyHostToDevice, destination);
+  return status == cudaSuccess ? run(*destination) : status;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

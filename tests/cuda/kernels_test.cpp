@@ -1,0 +1,192 @@
+// CUDA against the CPU: every operator on its samples, then each kernel on ragged shapes of several blocks.
+
+#include <cmath>
+
+#include "../ops/samples.h"
+#include "checks.h"
+
+namespace tenon::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensor(const Tensors&)>;
+
+// With the same strides and offset, and so the same alignment.
+Tensor on_gpu(const Tensor& tensor) {
+  const int64_t capacity = tensor.impl().storage->size_bytes() / tensor.element_size();
+  return tensor.detach()
+      .as_strided({capacity}, {1}, 0)
+      .cuda()
+      .as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset())
+      .requires_grad_(tensor.requires_grad());
+}
+
+// The result, then the gradients of the inputs that require one.
+Tensors results_of(const Function& f, const Tensors& inputs) {
+  Tensors results = {f(inputs)};
+  if (!results[0].requires_grad()) return results;
+  results[0].backward((arange(results[0].numel()) % 7 - 2).view_as(results[0]).to(results[0]));
+  for (const Tensor& input : inputs) {
+    if (input.requires_grad()) results.push_back(std::exchange(input.mutable_grad(), {}));
+  }
+  return results;
+}
+
+void check_same_on_gpu(const Function& f, const Tensors& inputs, double tolerance = 0) {
+  Tensors there;
+  for (const Tensor& input : inputs) there.push_back(on_gpu(input));
+  const Tensors expected = results_of(f, inputs);
+  const Tensors actual = results_of(f, there);
+  REQUIRE(actual.size() == expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    INFO("result ", i, " for a first input of shape ", to_string(inputs[0].sizes()), " and strides ",
+         to_string(inputs[0].strides()));
+    CHECK(actual[i].is_cuda());
+    CHECK(actual[i].dtype() == expected[i].dtype());
+    CHECK_CLOSE(actual[i], expected[i], tolerance);
+  }
+}
+
+Tensor whole_numbers(IntArrayRef sizes) { return randint(-9, 10, sizes, kFloat32); }
+Tensor leaf(IntArrayRef sizes) { return randn(sizes).requires_grad_(); }
+
+}  // namespace
+
+TEST_SUITE_BEGIN("cuda_kernels");
+
+TEST_CASE("every operator gives the CPU's results and gradients, in every floating-point dtype") {
+  for (const auto& [name, entry] : builtin_samples()) {
+    const CheckOpResult result =
+        check_op(find_operator(name), entry.samples, {.device = kCUDA, .only = OpCheck::OtherDevice});
+    report(result ? "" : to_string(result), __FILE__, __LINE__);
+  }
+}
+
+TEST_CASE("pointwise kernels take any alignment, broadcast, order and pair of dtypes") {
+  manual_seed(1);
+  const Function fused = [](const Tensors& t) { return where(t[0] > 0, t[0] * t[1] + 2, t[1]); };
+  for (const int64_t length : {1, 4, 1028, 4099}) {
+    for (const int64_t skipped : {0, 1}) {
+      for (const Dtype dtype : {kFloat32, kBFloat16, kInt16, kFloat64}) {
+        check_same_on_gpu(fused, {whole_numbers({length + skipped}).to(dtype).slice(0, skipped),
+                                  whole_numbers({length}).to(dtype)});
+      }
+    }
+  }
+  const Tensor a = whole_numbers({3, 29, 12});
+  for (const Tensor& b : {whole_numbers({12}), whole_numbers({29, 1}),
+                          whole_numbers({29, 13}).slice(1, 0, 12), with_gaps(a), in_reverse_order(a)}) {
+    check_same_on_gpu(fused, {a, b});
+    check_same_on_gpu([](const Tensors& t) { return t[1].expand_as(t[0]).clone().mT().mul_(t[0].mT()); },
+                      {a, b});
+  }
+  for (int from = 0; from < detail::kDtypeCount; ++from) {
+    for (int to = 0; to < detail::kDtypeCount; ++to) {
+      check_same_on_gpu([=](const Tensors& t) { return t[0].to(static_cast<Dtype>(to)); },
+                        {(rand({8}) * 100).to(static_cast<Dtype>(from))});
+    }
+  }
+  CHECK((full({3}, INT64_MAX - 1, kCUDA) + 1).eq(INT64_MAX).all().item<bool>());
+}
+
+TEST_CASE("reductions cover long, short, strided and split dimensions, with ties and NaN") {
+  manual_seed(2);
+  for (const std::vector<int64_t>& sizes :
+       {std::vector<int64_t>{1, 20011, 1}, {3, 700, 5}, {300, 3, 2}, {2, 9, 301}}) {
+    const Tensor x = whole_numbers(sizes);
+    const Tensor with_nan = x.masked_fill(rand(sizes) < 0.002, NAN);
+    for (const int64_t dim : {0, 1, 2}) {
+      check_same_on_gpu([=](const Tensors& t) { return t[0].sum(dim); }, {x});
+      check_same_on_gpu([=](const Tensors& t) { return t[0].sum({dim, (dim + 1) % 3}); }, {with_gaps(x)});
+      check_same_on_gpu([=](const Tensors& t) { return t[0].argmax(dim); }, {with_nan});
+      check_same_on_gpu([=](const Tensors& t) { return t[0].argmin(dim); }, {in_reverse_order(x)});
+      check_same_on_gpu([=](const Tensors& t) { return t[0].amin(dim); }, {with_nan});
+    }
+    check_same_on_gpu([](const Tensors& t) { return t[0].prod(1); }, {where(x < 0, -1, 1)});
+    check_same_on_gpu([](const Tensors& t) { return t[0].cumsum(1); }, {x});
+  }
+  // The sum of 16-bit floats is rounded once, though it takes two passes.
+  CHECK_VALUES(full({30000}, 1, dtype(kBFloat16).device(kCUDA)).sum(), 29952);
+}
+
+TEST_CASE("sorting is stable within a block and across blocks") {
+  manual_seed(3);
+  for (const auto& [rows, length] :
+       {std::pair(700, 3), std::pair(3, 1024), std::pair(2, 1025), std::pair(1, 5000)}) {
+    const Tensor x = whole_numbers({rows, length}).masked_fill(rand({rows, length}) < 0.01, NAN);
+    check_same_on_gpu([](const Tensors& t) { return t[0].argsort(1); }, {x});
+    check_same_on_gpu([](const Tensors& t) { return std::get<1>(t[0].t().topk(2, 0)); }, {x});
+  }
+  check_same_on_gpu([](const Tensors& t) { return t[0].argsort(); },
+                    {tensor({INT64_MAX, INT64_MIN, INT64_MAX})});
+}
+
+TEST_CASE("scatters add and overwrite in the CPU's order, bit for bit") {
+  manual_seed(4);
+  const Tensors rows = {randn({17, 9}), randint(17, {1100}), randn({1100, 9})};
+  check_same_on_gpu([](const Tensors& t) { return t[0].index_add(0, t[1], t[2]); }, rows);
+  check_same_on_gpu([](const Tensors& t) { return t[0].clone().index_put_({t[1]}, t[2]); }, rows);
+  const Tensors lines = {randn({5, 7}), randint(7, {5, 130}), randn({5, 130})};
+  check_same_on_gpu([](const Tensors& t) { return t[0].scatter_add(1, t[1], t[2]); }, lines);
+  check_same_on_gpu([](const Tensors& t) { return t[0].scatter_reduce(1, t[1], t[2], "amin", false); },
+                    lines);
+  check_same_on_gpu([](const Tensors& t) { return embedding(t[0], t[1]); },
+                    {leaf({17, 9}), randint(17, {30, 11})});
+}
+
+TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of several") {
+  manual_seed(5);
+  for (const auto& [rows, length] : {std::pair(600, 5), std::pair(7, 333), std::pair(2, 2500)}) {
+    const Tensors affine = {(randn({rows, length}) + 3).requires_grad_(), leaf({length}), leaf({length})};
+    check_same_on_gpu([](const Tensors& t) { return (t[0] * 30).softmax(1); }, {affine[0]}, 2e-5);
+    check_same_on_gpu([](const Tensors& t) { return t[0].log_softmax(0); }, {affine[0]}, 2e-5);
+    check_same_on_gpu([](const Tensors& t) { return layer_norm(t[0], t[1].sizes(), t[1], t[2]); }, affine,
+                      2e-5);
+    check_same_on_gpu([](const Tensors& t) { return rms_norm(t[0], t[1].sizes(), t[1]); },
+                      {affine[0], affine[1]}, 2e-5);
+    check_same_on_gpu([](const Tensors& t) { return cross_entropy(t[0], t[1], {.ignore_index = 2}); },
+                      {affine[0], randint(5, {rows})}, 2e-5);
+  }
+  for (const MemoryFormat format : {MemoryFormat::Contiguous, MemoryFormat::ChannelsLast}) {
+    const Tensors images = {(randn({5, 35, 11, 13}) + 3).contiguous(format).requires_grad_(), leaf({35}),
+                            leaf({35})};
+    check_same_on_gpu([](const Tensors& t) { return batch_norm(t[0], {}, {}, {t[1], t[2], true}); }, images,
+                      2e-5);
+    check_same_on_gpu([](const Tensors& t) { return group_norm(t[0], 7, t[1], t[2]); }, images, 2e-5);
+  }
+}
+
+TEST_CASE("products take every orientation, and round to TF32 only on request") {
+  manual_seed(6);
+  const auto layouts = [](const Tensor& x) {
+    return Tensors{x, x.mT().contiguous().mT(), with_gaps(x), x.narrow(0, 0, 1).expand_as(x)};
+  };
+  for (const auto& [m, k, n] : {std::array<int64_t, 3>{5, 7, 3}, {1, 7, 3}, {5, 1, 3}, {5, 7, 1}}) {
+    for (const Tensor& a : layouts(whole_numbers({2, m, k}))) {
+      for (const Tensor& b : layouts(whole_numbers({2, k, n})))
+        check_same_on_gpu([](const Tensors& t) { return bmm(t[0], t[1]); }, {a, b});
+    }
+  }
+  const Tensor a = randn({128, 128});
+  const auto error = [&] { return (mm(a.cuda(), a.cuda()).cpu() - mm(a, a)).abs().max().item<double>(); };
+  CHECK(error() < 1e-4);
+  cuda::set_allow_tf32(true);
+  const double rounded = error();
+  cuda::set_allow_tf32(false);
+  CHECK(rounded > 1e-3);
+  CHECK(rounded < 0.1);
+}
+
+TEST_CASE("random numbers are the CPU's, element for element") {
+  for (const Dtype dtype : {kFloat32, kFloat64}) {
+    check_same_on_gpu(
+        [](const Tensors& t) { return cat({rand_like(t[0], Generator(1)), randn_like(t[0], Generator(2))}); },
+        {empty({3, 1111}, dtype).t()}, 1e-6);
+  }
+  CHECK_SAME(randint(-5, 1000, {777}, Generator(3), kCUDA), randint(-5, 1000, {777}, Generator(3)));
+  CHECK_SAME(randperm(99, Generator(4), kCUDA), randperm(99, Generator(4)));
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test
