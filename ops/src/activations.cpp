@@ -18,7 +18,7 @@ Tensor prelu_reference(const Tensor& self, const Tensor& weight) {
               self.sizes(), weight.sizes());
   DimVector along(self.dim(), 1);
   if (self.dim() > 1) along[1] = weight.numel();
-  return where(self > 0, self, self * weight.reshape(along));
+  return self * where(self > 0, 1, weight.reshape(along));
 }
 
 const op::Unary& gelu_of(std::string_view approximate) {
@@ -33,7 +33,10 @@ std::pair<Scalar, Scalar> hardtanh_bounds(const Tensor& self, const Scalar& min,
     TENON_CHECK(self.dtype() != kBool, "it is not defined for bools");
     TENON_CHECK(!(min.toDouble() > max.toDouble()), "the minimum {} is above the maximum {}", min, max);
     TENON_CHECK(self.dtype() != kUInt8 || min.toLong() >= 0, "uint8 cannot have the negative bound {}", min);
-    return std::pair(number_in(self.dtype(), min), number_in(self.dtype(), max));
+    const auto held = [&](const Scalar& bound) {
+      return number_in(self.dtype(), self.is_floating_point() ? bound : bound.toLong());
+    };
+    return std::pair(held(min), held(max));
   });
 }
 

@@ -88,6 +88,7 @@ void declare_factors() {
 Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
   const Tensor base = self.to(result_type(self, exponent));
   const double power = exponent.toDouble();
+  if (power == 0) return ones_like(base);
   if (power == 1) return base.clone();
   if (power == 2) return base * base;
   if (power == 3) return (widen(base) * base * base).to(base.dtype());
@@ -112,7 +113,7 @@ void declare_powers() {
             return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
               const Tensor& grad = pass.grad();
               // Copies, so that a C++ number stops ranking lowest in promotion.
-              const Tensor base = pass[a].to(detail::widened(grad.dtype()), false, true);
+              const Tensor base = pass[a].to(detail::widened(result_type(pass[a], pass[b])), false, true);
               const Tensor power = pass[b].to(base.dtype(), false, true);
               // The masks give the limits where the formulas meet 0 times infinity.
               if (pass.needs(0)) pass.set(0, where(power == 0, 0, grad * (power * base.pow(power - 1))));
@@ -132,7 +133,7 @@ void declare_powers() {
             const Dtype dtype = result_type(self, exponent);
             TENON_CHECK(is_floating_point(dtype) || exponent.toDouble() >= 0,
                         "integers cannot be raised to a negative integer power, got {}", exponent);
-            if (!is_floating_point(dtype)) exponent.check_fits(dtype);
+            if (dtype != kFloat32) exponent.check_fits(dtype);
             return pointwise_spec(&self, dtype);
           },
       .reference = pow_scalar_reference,
@@ -170,14 +171,17 @@ void declare_arithmetic() {
 TENON_DEFINE_SUM(add)
 TENON_DEFINE_SUM(sub)
 
-#define TENON_DEFINE_BINARY(name, Formula)                                                        \
-  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }               \
-  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); }             \
-  Tensor& Tensor::name##_(const Tensor& other) const { return in_place(op::name, *this, other); } \
+#define TENON_DEFINE_METHODS(name, written)                                           \
+  Tensor Tensor::name(const Tensor& other) const { return op::name(*this, other); }   \
+  Tensor Tensor::name(const Scalar& other) const { return name(wrap_number(other)); } \
+  Tensor& Tensor::name##_(const Tensor& other) const { return written; }              \
   Tensor& Tensor::name##_(const Scalar& other) const { return name##_(wrap_number(other)); }
+#define TENON_DEFINE_BINARY(name, Formula) TENON_DEFINE_METHODS(name, in_place(op::name, *this, other))
+#define TENON_DEFINE_COMPARISON(name, Formula) \
+  TENON_DEFINE_METHODS(name, with_zero_slope(in_place(op::name, *this, other), other))
 TENON_DEFINE_BINARY(mul, )
 TENON_DEFINE_BINARY(div, )
-TENON_FOR_EACH_COMPARISON(TENON_DEFINE_BINARY)
+TENON_FOR_EACH_COMPARISON(TENON_DEFINE_COMPARISON)
 TENON_FOR_EACH_EXACT_OP(TENON_DEFINE_BINARY)
 
 #define TENON_DEFINE_NUMBER_FIRST(symbol, name) \

@@ -24,11 +24,13 @@ op::TensorPair batch_statistics(const Tensor& input) {
 // The statistics are computed again from the input, since second derivatives flow through them.
 op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, const Tensor& /*mean*/,
                                     const Tensor& /*variance*/, const Optional& weight, double eps) {
-  const auto [mean, variance] = batch_statistics(input);
   const DimVector dims = all_but_channels(input);
+  // Centring twice removes the rounding of the first mean, which would swamp a small spread.
+  const Tensor centred = widen(input) - widen(input.detach()).mean(dims, true);
+  const auto [mean, variance] = batch_statistics(centred);
   const Tensor dy = widen(grad);
   const Tensor inverse_deviation = along_channels((variance + eps).rsqrt(), input);
-  const Tensor normalised = (widen(input) - along_channels(mean, input)) * inverse_deviation;
+  const Tensor normalised = (centred - along_channels(mean, input)) * inverse_deviation;
   const Tensor projected = dy * normalised;
   Tensor dx = (dy - dy.mean(dims, true) - normalised * projected.mean(dims, true)) * inverse_deviation;
   if (weight.defined()) dx = dx * along_channels(weight, input);
@@ -40,6 +42,7 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
   check_per_channel(
       input,
       {{"running_mean", running_mean}, {"running_var", running_var}, {"weight", weight}, {"bias", bias}});
+  check_same_dtype("weight", weight, "bias", bias);
   TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
   TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
               "the running statistics take no gradient, so they must not require one");
@@ -108,6 +111,9 @@ void declare_batch_norm() {
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const BatchNormFuncOptions& options) try {
   check_arguments(input, running_mean, running_var, options.weight, options.bias);
+  check_same_dtype("weight", options.weight, "running_mean", running_mean);
+  check_same_dtype("bias", options.bias, "running_mean", running_mean);
+  check_same_dtype("running_mean", running_mean, "running_var", running_var);
   TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}",
               options.eps);
   if (!options.training) {
@@ -115,7 +121,7 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const
     return op::batch_norm_inference(input, running_mean, running_var, options.weight, options.bias,
                                     options.eps);
   }
-  TENON_CHECK(input.numel() != input.size(1) || input.numel() == 0,
+  TENON_CHECK(input.size(0) != 1 || detail::checked_numel(input.sizes().slice(2)) != 1,
               "training needs more than one value for each channel, got an input of shape {}", input.sizes());
   const auto [y, mean, variance] = op::batch_norm_training(input, options.weight, options.bias, options.eps);
   if (input.numel() > 0) {
@@ -130,10 +136,15 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const
 
 Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options) try {
   const auto& [running_mean, running_var, weight, bias, use_input_stats, momentum, eps] = options;
-  check_arguments(input, running_mean, running_var, weight, bias);
+  // Unlike batch norm's, these statistics may have any floating-point dtype.
+  const auto as_used = [&](const Tensor& t) {
+    return t.defined() && t.is_floating_point() ? t.to(detail::widened(input.dtype())) : t;
+  };
+  check_arguments(input, as_used(running_mean), as_used(running_var), weight, bias);
   if (!use_input_stats) {
     TENON_CHECK(running_mean.defined(), "without use_input_stats it needs running_mean and running_var");
-    return op::batch_norm_inference(input, running_mean, running_var, weight, bias, eps).contiguous();
+    return op::batch_norm_inference(input, as_used(running_mean), as_used(running_var), weight, bias, eps)
+        .contiguous();
   }
   const IntArrayRef planes = input.sizes().slice(0, 2);
   const int64_t count = detail::checked_numel(input.sizes().slice(2));

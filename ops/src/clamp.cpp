@@ -50,12 +50,13 @@ Backward between_gradient(Recorder& recorder, const Tensor& self, const Optional
                           const OptionalTensor& max) {
   return
       [value = recorder.save(self), min = recorder.save(min.defined() ? Tensor(min) : wrap_number(-HUGE_VAL)),
-       max = recorder.save(max.defined() ? Tensor(max) : wrap_number(HUGE_VAL))](BackwardPass& pass) {
+       max = recorder.save(max.defined() ? Tensor(max) : wrap_number(HUGE_VAL)),
+       has_max = max.defined()](BackwardPass& pass) {
         const Tensor x = pass[value];
         const Tensor low = pass[min];
         const Tensor high = pass[max];
         if (pass.needs(0)) pass.set(0, where((x >= low) & (x <= high), pass.grad(), 0));
-        if (pass.needs(1)) pass.set(1, where((x < low) & (low < high), pass.grad(), 0));
+        if (pass.needs(1)) pass.set(1, where(has_max ? (x < low) & (low < high) : x < low, pass.grad(), 0));
         if (pass.needs(2)) pass.set(2, where((x > high) | (high < low), pass.grad(), 0));
       };
 }

@@ -75,7 +75,9 @@ void declare_lerp() {
           [](Recorder& recorder, const Tensor& start, const Tensor& end, const Tensor& weight) {
             return [start = recorder.save_for(2, start), end = recorder.save_for(2, end),
                     weight = recorder.save(weight)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, pass.grad() * (1.0 - pass[weight]));
+              if (pass.needs(0))
+                pass.set(0, pass.grad() *
+                                (1 - pass[weight].to(detail::widened(pass.grad().dtype()), false, true)));
               if (pass.needs(1)) pass.set(1, pass.grad() * pass[weight]);
               if (pass.needs(2)) pass.set(2, pass.grad() * (pass[end] - pass[start]));
             };
@@ -96,7 +98,9 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
             TENON_CHECK(dtype != kBool, "it is not defined for bools");
             TENON_CHECK(!kDivides || b.is_floating_point() || c.is_floating_point(),
                         "it does not divide two integer tensors; use div");
-            Scalar(value).check_fits(is_floating_point(dtype) ? detail::widened(dtype) : dtype);
+            // A negative whole number wraps around in uint8.
+            Scalar(dtype == kUInt8 && value == std::trunc(value) ? std::abs(value) : value)
+                .check_fits(is_floating_point(dtype) ? detail::widened(dtype) : dtype);
             return pointwise_spec({&a, &b, &c}, dtype);
           },
       .reference =

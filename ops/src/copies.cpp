@@ -74,8 +74,8 @@ TensorSpec pad_shape(const Tensor& self, IntArrayRef pad, const Scalar& /*value*
 }
 
 Tensor pad_reference(const Tensor& self, IntArrayRef pad, const Scalar& value) {
-  Tensor padded =
-      empty(pad_shape(self, pad, value).sizes, self.options(), self.suggest_memory_format()).fill_(value);
+  Tensor padded = empty(pad_shape(self, pad, value).sizes, self.options(), self.suggest_memory_format());
+  if (std::ranges::any_of(pad, [](int64_t amount) { return amount > 0; })) padded.fill_(value);
   const auto inner = [&](Tensor tensor, int64_t sign) {
     for (int64_t i = 0; i < std::ssize(pad); i += 2) {
       const int64_t dim = -1 - i / 2;
@@ -136,6 +136,7 @@ Tensor pad_sequence(TensorList sequences, bool batch_first, double padding_value
     TENON_CHECK(!sequences.empty(), "needs at least one sequence");
     TENON_CHECK(padding_side == "right" || padding_side == "left",
                 R"(the side must be "right" or "left", got "{}")", padding_side);
+    Scalar(padding_value).check_fits(sequences[0].dtype());
     int64_t longest = 0;
     for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
     std::vector<Tensor> padded;

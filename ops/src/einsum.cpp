@@ -110,7 +110,7 @@ Tensor contracted(Tensor a, Tensor b, const DimVector& summed) {
     }
     inner.push_back(d);
     Tensor& owner = a.size(d) != 1 ? a : b;
-    if (!in_both && owner.size(d) != 1) owner = owner.sum(d, true, owner.dtype());
+    if (!in_both && owner.size(d) != 1) owner = owner.sum(d, true);
   }
   if (std::ranges::all_of(inner, [&](int64_t d) { return a.size(d) == 1; })) return a * b;
 

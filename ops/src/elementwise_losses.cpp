@@ -16,6 +16,10 @@ Dtype floating_dtype(const Tensor& input, const Tensor& target) {
   return dtype;
 }
 
+void check_subtractable(const Tensor& input, const Tensor& target) {
+  TENON_CHECK(input.dtype() != kBool && target.dtype() != kBool, "it is not defined for bools");
+}
+
 Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {
   const Dtype wide = is_floating_point(dtype) ? detail::widened(dtype) : dtype;
   return input.to(wide) - target.to(wide);
@@ -33,7 +37,7 @@ Tensor reduce_weighted(const Tensor& terms, const Tensor& weight, Dtype dtype, R
 
 // Unlike a choice between two branches, this has a finite gradient for an infinite error.
 Tensor huber_terms(const Tensor& errors, double delta) {
-  const Tensor slope = errors.clamp(-delta, delta);
+  const Tensor slope = hardtanh(errors, -delta, delta);  // at the joints, the curvature counts as 0
   return slope * errors.sub(slope, 0.5);
 }
 
@@ -80,8 +84,10 @@ void declare_elementwise_losses() {
           [](Recorder& recorder, const Tensor& input, const Tensor& target) {
             return [input = recorder.save(input), target = recorder.save_for(0, target)](BackwardPass& pass) {
               const Tensor x = widen(pass[input]);
-              if (pass.needs(0))
-                pass.set(0, pass.grad() * (x - pass[target]) / (x * (1 - x)).clamp_min(1e-12));
+              // PyTorch's floor is a float32, also beside float64.
+              if (pass.needs(0)) {
+                pass.set(0, pass.grad() * (x - pass[target]) / (x * (1 - x)).clamp_min(1e-12F));
+              }
               if (pass.needs(1)) pass.set(1, pass.grad() * ((-x).log1p() - x.log()));
             };
           },
@@ -90,8 +96,10 @@ void declare_elementwise_losses() {
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
   return named("mse_loss", [&] {
-    const Dtype dtype = floating_dtype(input, target);
+    const Dtype dtype = options.weight.defined() ? promote_types(input.dtype(), target.dtype())
+                                                 : floating_dtype(input, target);
     check_sizes("weight", options.weight, input.sizes());
+    if (options.weight.defined()) check_subtractable(input, target);
     return reduce_weighted(errors_in(dtype, input, target).square(), options.weight, dtype, options.reduction,
                            true);
   });
@@ -101,6 +109,7 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& o
   return named("l1_loss", [&] {
     const Dtype dtype = promote_types(input.dtype(), target.dtype());
     check_sizes("weight", options.weight, input.sizes());
+    check_subtractable(input, target);
     return reduce_weighted(errors_in(dtype, input, target).abs(), options.weight, dtype, options.reduction,
                            true);
   });
@@ -145,6 +154,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
     check_sizes("target", target, input.sizes());
     check_constant_factors("weight", options.weight, input);
     check_constant_factors("pos_weight", options.pos_weight, input);
+    if (options.pos_weight.defined()) check_subtractable(options.pos_weight, target);
     const Tensor x = widen(input);
     const Tensor t = widen(target);
     const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight : t;

@@ -66,6 +66,8 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_id
   return named("embedding", [&] {
     TENON_CHECK(!sparse, "Tenon has no sparse gradients");
     const Tensor rows = embedding_op(weight, indices.flatten(), padding_idx, scale_grad_by_freq);
+    TENON_CHECK(padding_idx == -1 || (padding_idx >= -weight.size(0) && padding_idx < weight.size(0)),
+                "padding_idx {} is out of range for {} rows", padding_idx, weight.size(0));
     DimVector sizes = indices.sizes();
     sizes.push_back(rows.size(1));
     return rows.view(sizes);

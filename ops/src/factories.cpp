@@ -172,6 +172,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const 
   const bool real = start.isFloatingPoint() || end.isFloatingPoint() || step.isFloatingPoint();
   const Dtype dtype = options.dtype_opt().value_or(real ? kFloat32 : kInt64);
   return named("arange", [&] {
+    arange_count(start, end, step, dtype);  // the bounds must be in order before they are truncated too
     const auto held = [&](const Scalar& number) {
       return dtype == kInt64 ? number_in(dtype, number) : number;
     };

@@ -31,11 +31,6 @@ template <class... Args>
   apply(formula, out.dtype(), out, {arguments.inputs.data(), arguments.input_count}, arguments.parameters);
 }
 
-template <FormulaId kFormula, class... Args>
-void add_formula(DeviceType type, const Op<Tensor(Args...)>& handle) {
-  handle.add_kernel(type, kAllDtypes, +[](Tensor& out, Args... args) { run(kFormula, out, args...); });
-}
-
 // Both sides are first rounded to the promoted dtype, as in PyTorch: a float16 tensor can equal 0.1.
 void run_rounded(FormulaId formula, const Tensor& out, const Tensor& a, const Tensor& b) {
   const Dtype dtype = result_type(a, b);
@@ -48,9 +43,24 @@ void run_rounded(FormulaId formula, const Tensor& out, const Tensor& a, const Te
   apply(formula, dtype, out, {&left, &right}, {});
 }
 
+template <FormulaId kFormula, class... Args>
+void run_formula(Tensor& out, Args... args) {
+  // A sum of integers wraps around to the same value whether its operands do so first or not. These do not.
+  if constexpr (kFormula == FormulaId::Maximum || kFormula == FormulaId::Minimum ||
+                kFormula == FormulaId::Pow) {
+    if (!out.is_floating_point()) return run_rounded(kFormula, out, args...);
+  }
+  run(kFormula, out, args...);
+}
+
+template <FormulaId kFormula, class... Args>
+void add_formula(DeviceType type, const Op<Tensor(Args...)>& handle) {
+  handle.add_kernel(type, kAllDtypes, run_formula<kFormula, Args...>);
+}
+
 void add_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alpha) {
-  if (alpha.toDouble() == 1 || (out.dtype() == kBool && alpha.toBool()))
-    return run(FormulaId::Add, out, a, b);
+  const bool unscaled = out.dtype() == kBool ? alpha.toBool() : alpha.toDouble() == 1;
+  if (unscaled) return run(FormulaId::Add, out, a, b);
   run(FormulaId::AddScaled, out, a, b, detail::wrap_number(alpha));
 }
 

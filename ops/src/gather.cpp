@@ -224,7 +224,8 @@ Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& sourc
 }
 
 Tensor Tensor::take_along_dim(const Tensor& indices, std::optional<int64_t> dim) const {
-  return dim ? take_along_dim_op(*this, indices, *dim) : take_along_dim_op(flatten(), indices.flatten(), 0);
+  if (dim) return take_along_dim_op(*this, indices, *dim);
+  return named("take_along_dim", [&] { return flatten().gather(0, indices.flatten()); });
 }
 
 Tensor one_hot(const Tensor& self, int64_t num_classes) {

@@ -15,6 +15,11 @@ namespace {
 
 bool is_mask(const Tensor& index) { return index.dtype() == kBool || index.dtype() == kUInt8; }
 
+void check_index_dtype(const Tensor& index) {
+  TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32,
+              "an index tensor must be int64, int32 or bool, got {}", index.dtype());
+}
+
 int64_t dims_taken(const TensorIndex& item) {
   if (item.is_tensor()) return is_mask(item.tensor()) ? item.tensor().dim() : 1;
   return item.is_integer() || item.is_slice() ? 1 : 0;
@@ -48,18 +53,27 @@ class Selection {
     return as_rows().index_select(0, rows_.reshape({-1})).view(picked_sizes()).permute(result_order());
   }
 
+  // Python's assignment also drops the leading sizes of 1 that `values` has too many.
+  void assign(Tensor values) const {
+    while (values.dim() > rank() && values.size(0) == 1) values = values.squeeze(0);
+    write(values, false);
+  }
+
   void write(Tensor values, bool accumulate) const {
-    const int64_t rank = rows_.defined() ? std::ssize(picked_sizes()) : view_.dim();
-    while (values.dim() > rank && values.size(0) == 1) values = values.squeeze(0);
     if (!rows_.defined()) {
       accumulate ? view_.add_(values) : view_.copy_(values);
       return;
+    }
+    // One value under one mask is a masked_fill_, which takes any dtype.
+    if (!accumulate && values.numel() == 1 && masks_ == 1 && !has_integer_tensor_) {
+      if (values.dtype() != view_.dtype() && values.is_cpu()) values.item().check_fits(view_.dtype());
+      values = values.reshape({}).to(view_.dtype());
     }
     check_same_dtype("self", view_, "values", values);
     const DimVector order = result_order();
     DimVector result_sizes = order;
     DimVector inverse = order;
-    for (int64_t d = 0; d < rank; ++d) {
+    for (int64_t d = 0; d < rank(); ++d) {
       result_sizes[d] = picked_sizes()[order[d]];
       inverse[order[d]] = d;
     }
@@ -79,25 +93,30 @@ class Selection {
   bool is_view() const { return !rows_.defined(); }
 
  private:
+  int64_t rank() const { return rows_.defined() ? std::ssize(picked_sizes()) : view_.dim(); }
+
   void apply_mask(const Tensor& mask) {
     if (mask.dim() == 0) {
+      has_integer_tensor_ = true;
       view_ = view_.unsqueeze(dim_);
       return add_index(zeros({mask.item<bool>() ? 1 : 0}, kInt64));
     }
     TENON_CHECK(mask.sizes() == view_.sizes().slice(dim_, mask.dim()),
                 "a mask of shape {} does not match shape {} from dimension {} on", mask.sizes(),
                 view_.sizes(), dim_);
+    ++masks_;
     for (const Tensor& column : mask.nonzero().unbind(1)) add_index(column);
   }
 
   void apply_index(const Tensor& index) {
-    TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32,
-                "an index tensor must be int64, int32 or bool, got {}", index.dtype());
+    // One integer of any dtype counts as a number.
+    if (index.dim() > 0 || index.is_floating_point()) check_index_dtype(index);
     const bool readable = has_values(index);
     if (index.dim() == 0 && readable) {
       view_ = view_.select(dim_, index.item<int64_t>());
       return;
     }
+    has_integer_tensor_ = true;
     // Checked here, since a sum of indices can be in range when one of them is not.
     const int64_t size = view_.size(dim_);
     if (readable && index.numel() > 0) {
@@ -147,6 +166,8 @@ class Selection {
   int64_t dim_ = 0;    // of the view: where the next item applies
   DimVector indexed_;  // the view's dimensions that tensors index
   Tensor rows_;        // their indices, broadcast and combined in row-major order
+  int masks_ = 0;
+  bool has_integer_tensor_ = false;
 };
 
 }  // namespace
@@ -177,8 +198,20 @@ Tensor Tensor::operator[](const Scalar& index) const {
   return select(0, index.toLong());
 }
 
+Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values) const {
+  named("index_put_", [&] { Selection(*this, indices).assign(values); });
+  return self();
+}
+
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values, bool accumulate) const {
-  named("index_put_", [&] { Selection(*this, indices).write(values, accumulate); });
+  named("index_put_", [&] {
+    for (const TensorIndex& item : indices) {
+      if (item.is_tensor() && !is_mask(item.tensor())) check_index_dtype(item.tensor());
+    }
+    const Selection selection(*this, indices);
+    if (selection.is_view()) check_same_dtype("self", *this, "values", values);
+    selection.write(values, accumulate);
+  });
   return self();
 }
 

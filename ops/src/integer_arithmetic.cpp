@@ -19,7 +19,9 @@ TensorSpec bitwise_shape(const Tensor& a, const Tensor& b) {
 template <class Formula>
 Tensor exact_reference(const Tensor& a, const Tensor& b) {
   const Dtype dtype = result_type(a, b);
-  return composed::evaluate<Formula>(dtype, a.to(dtype), b.to(dtype));
+  const bool exact_divisor =
+      std::is_same_v<Formula, formula::FloorDivide> && is_floating_point(dtype) && b.numel() == 1;
+  return composed::evaluate<Formula>(dtype, a.to(dtype), exact_divisor ? b : b.to(dtype));
 }
 
 void declare(op::Binary& handle, const char* name, TensorSpec (*shape)(const Tensor&, const Tensor&),

@@ -99,6 +99,7 @@ void declare_losses() {
             recorder.mark_non_differentiable(1);
             return [target = recorder.save(target), weights = recorder.save_output(1),
                     ignore_index](BackwardPass& pass) {
+              if (pass.input_sizes(0)[1] == 0) return pass.set(0, pass.grad().new_zeros(pass.input_sizes(0)));
               const Tensor ignored = pass[target] == ignore_index;
               const Tensor classes = pass[target].masked_fill(ignored, 0);
               const Tensor terms = (-pass.grad() * pass[weights]).masked_fill(ignored, 0);
@@ -120,14 +121,17 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options) {
   return named("cross_entropy", [&] {
     check_floating("input", input);
-    check_class_weights(input, options.weight);
+    check_sizes("weight", options.weight, input.size(class_dim(input)));
     TENON_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1,
                 "label_smoothing must be from 0 to 1, got {}", options.label_smoothing);
     const Tensor log_probs = widen(input).log_softmax(class_dim(input));
     if (target.sizes() != input.sizes()) {
+      check_same_dtype("input", input, "weight", options.weight);
       return cross_entropy_of_indices(log_probs, target, options).to(input.dtype());
     }
-    return cross_entropy_of_probabilities(log_probs, target, options).to(result_type(input, target));
+    const Dtype dtype =
+        promote_types(result_type(input, target), options.weight.defined() ? options.weight.dtype() : kBool);
+    return cross_entropy_of_probabilities(log_probs, target, options).to(dtype);
   });
 }
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "rules.h"
 
 namespace tenon {
@@ -16,6 +18,14 @@ Tensor by_tiles(const Tensor& points, int64_t elements_per_row,
   for (const Tensor& rows : points.split(height, -2))
     results.push_back(of_tile(std::ssize(results) * height, rows));
   return cat(results, -2);
+}
+
+// Along the last dimension. As in PyTorch's cdist, and unlike in its norm, each tie gets the whole gradient.
+Tensor largest_magnitude(const Tensor& differences) {
+  const Tensor magnitudes = differences.abs();
+  const Tensor largest = magnitudes.detach().amax(-1, true);
+  const Tensor moving = where((magnitudes == largest) & largest.isfinite(), magnitudes - largest, 0);
+  return largest.squeeze(-1) + moving.sum(-1);
 }
 
 Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, bool by_product) {
@@ -38,8 +48,11 @@ Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, bool by_pro
       detail::checked_numel(broadcast_shapes(a.slice(-2, 0, 1).unsqueeze(-2).sizes(), columns.sizes()));
   return by_tiles(a, per_row,
                   [&](int64_t /*first*/, const Tensor& rows) {
+                    const Tensor differences = rows.unsqueeze(-2) - columns;
                     // Rows without elements are 0 apart in any norm.
-                    return (rows.unsqueeze(-2) - columns).norm(a.size(-1) == 0 ? 1 : p, -1);
+                    if (a.size(-1) == 0) return differences.sum(-1);
+                    return std::isinf(p) && differences.requires_grad() ? largest_magnitude(differences)
+                                                                        : differences.norm(p, -1);
                   })
       .to(x1.dtype());
 }

@@ -213,6 +213,9 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   // PyTorch also takes a vector of weights, and any bias that broadcasts to the result.
   return named("linear", [&] {
     check_same_dtype("input", input, "bias", bias);
+    if (input.dim() == 1 && !vector_weight && bias.numel() > 1) {
+      return linear(input.unsqueeze(0), weight, bias).squeeze(0);
+    }
     const Tensor product = vector_weight ? matmul(input, weight) : op::linear(input, weight, {});
     return bias.defined() ? product + bias.expand_as(product) : product;
   });

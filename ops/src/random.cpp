@@ -178,7 +178,8 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
 
 Tensor dropout(const Tensor& input, double p, bool train) {
   TENON_CHECK(p >= 0 && p <= 1, "dropout: the probability must be from 0 to 1, got {}", p);
-  return train && p > 0 ? op::dropout(input, p, reserve_for(input, std::nullopt)) : input;
+  return train && p > 0 && input.numel() > 0 ? op::dropout(input, p, reserve_for(input, std::nullopt))
+                                             : input;
 }
 
 Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
@@ -196,8 +197,9 @@ Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
 
 Tensor& dropout_(const Tensor& input, double p, bool train) {
   TENON_CHECK(p >= 0 && p <= 1, "dropout_: the probability must be from 0 to 1, got {}", p);
-  return train && p > 0 ? in_place(op::dropout, input, p, reserve_for(input, std::nullopt))
-                        : const_cast<Tensor&>(input);
+  return train && p > 0 && input.numel() > 0
+             ? in_place(op::dropout, input, p, reserve_for(input, std::nullopt))
+             : const_cast<Tensor&>(input);
 }
 
 }  // namespace tenon

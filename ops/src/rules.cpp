@@ -83,6 +83,13 @@ Tensor& overwrite(const char* name, const Tensor& self,
   });
 }
 
+Tensor& with_zero_slope(Tensor& self, const Tensor& source) {
+  if (!source.requires_grad() || !self.is_floating_point() || !GradMode::is_enabled()) return self;
+  // Whatever is overwritten gets a gradient of 0.
+  const Tensor values = self.detach().clone();
+  return self.copy_(source).copy_(values);
+}
+
 int64_t length_of(const Tensor& tensor, int64_t dim) {
   dim = wrap_dim(dim, tensor.dim());
   return tensor.dim() == 0 ? 1 : tensor.size(dim);

@@ -68,6 +68,10 @@ Tensor& in_place(const Handle& handle, const Tensor& self, const Rest&... rest) 
 /// The same for any function of the old values. Its result must have the shape of `self`, and no higher kind.
 Tensor& overwrite(const char* name, const Tensor& self, const std::function<Tensor(const Tensor&)>& function);
 
+/// For a `self` whose new values hang on `source` only in steps: gives `source` a gradient of 0, as in
+/// PyTorch.
+Tensor& with_zero_slope(Tensor& self, const Tensor& source);
+
 /// The size of a dimension; 1 for a tensor that has none.
 int64_t length_of(const Tensor& tensor, int64_t dim);
 

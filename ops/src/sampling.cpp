@@ -30,8 +30,8 @@ Tensor& Tensor::bernoulli_(const Tensor& p, const OptionalGenerator& generator) 
     check_floating("p", p);
     TENON_CHECK(holds_everywhere((p >= 0) & (p <= 1)), "a probability must be from 0 to 1");
     const Dtype precision = p.dim() == 0 ? kFloat32 : detail::widened(p.dtype());
-    return copy_(rand(sizes(), generator, options().dtype(precision)) <
-                 p.detach().to(device()).expand(sizes()));
+    const Tensor draws = rand(sizes(), generator, options().dtype(precision));
+    return with_zero_slope(copy_(draws < p.detach().to(device()).expand(sizes())), p);
   });
 }
 

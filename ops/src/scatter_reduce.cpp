@@ -61,11 +61,20 @@ void declare_extreme(decltype(op::scatter_max)& handle, const char* name) {
   });
 }
 
+// The elements of `src` that `index` has a place for.
+Tensor part_read(Tensor src, const Tensor& index) {
+  if (index.numel() == 0) return src.flatten().slice(0, 0, 0).view(index.sizes());
+  for (int64_t d = 0; d < src.dim(); ++d) src = src.narrow(d, 0, length_of(index, d));
+  return src.reshape(index.sizes());
+}
+
 Tensor scatter_reduce_reference(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
                                 const std::string& reduce, bool include_self) {
   scatter_shape(self, dim, index, src);
-  if (reduce == "amax" || reduce == "max") return op::scatter_max(self, dim, index, src, include_self);
-  if (reduce == "amin" || reduce == "min") return op::scatter_min(self, dim, index, src, include_self);
+  if (reduce == "amax" || reduce == "max")
+    return op::scatter_max(self, dim, index, part_read(src, index), include_self);
+  if (reduce == "amin" || reduce == "min")
+    return op::scatter_min(self, dim, index, part_read(src, index), include_self);
   if (reduce == "prod")
     return scatter_combined(widen(self), dim, index, widen(src), include_self, mul).to(self.dtype());
   TENON_CHECK(reduce == "sum" || reduce == "mean",

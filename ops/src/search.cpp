@@ -37,7 +37,7 @@ Tensor searchsorted_reference(const Tensor& sequence, const Tensor& values, bool
 }
 
 Tensor isin_reference(const Tensor& elements, const Tensor& test_elements) {
-  const Dtype dtype = result_type(elements, test_elements);
+  const Dtype dtype = promote_types(elements.dtype(), test_elements.dtype());
   if (test_elements.numel() == 0) return elements.new_zeros(elements.sizes(), kBool);
   const Tensor wanted = elements.to(dtype);
   const Tensor sorted = std::get<0>(test_elements.to(dtype).flatten().sort());
@@ -165,15 +165,18 @@ Tensor isin(const Tensor& elements, const Scalar& test_element, bool /*assume_un
 }
 
 Tensor isin(const Scalar& element, const Tensor& test_elements, bool assume_unique, bool invert) {
-  const Tensor found = isin(test_elements, element, assume_unique).any();
-  return invert ? found.logical_not() : found;
+  return isin(scalar_tensor(element, test_elements.options().dtype(element.type())), test_elements,
+              assume_unique, invert);
 }
 
 Tensor Tensor::bincount() const { return bincount({}); }
 Tensor Tensor::bincount(const OptionalTensor& weights, int64_t minlength) const {
-  TENON_CHECK(!weights.defined() || !weights.requires_grad() || !GradMode::is_enabled(),
-              "bincount: the weights get no gradient; detach() them, or use index_add");
-  return bincount_op(*this, weights, minlength);
+  if (!weights.defined() || !weights.requires_grad()) return bincount_op(*this, weights, minlength);
+  // An operator whose shape depends on the data records no gradient, but the pieces of this one do.
+  return named("bincount", [&] {
+    bincount_shape(*this, weights, minlength);
+    return bincount_reference(*this, weights, minlength);
+  });
 }
 
 Tensor unique(const Tensor& input) { return std::get<0>(unique(input, {})); }

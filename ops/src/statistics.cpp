@@ -81,6 +81,8 @@ Tensor logsumexp_reference(const Tensor& self, IntArrayRef dims, bool keepdim) {
 Tensor norm_reference(const Tensor& self, IntArrayRef dims, double p, bool keepdim) {
   check_floating("self", self);
   const Tensor x = widen(self);
+  TENON_CHECK(p >= 0 || reduced_count(self, dims) > 0,
+              "the order {} needs at least one element, got shape {}", p, self.sizes());
   const auto wide = [&] {
     if (p == 0) return x.masked_fill(x.isnan(), 1).sign().abs().sum(dims, keepdim);
     if (p == 1) return x.abs().sum(dims, keepdim);
@@ -101,7 +103,7 @@ Tensor normalize_reference(const Tensor& input, double p, IntArrayRef dims, doub
 }
 
 Tensor cosine_similarity_reference(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
-  const Dtype dtype = result_type(x1, x2);
+  const Dtype dtype = promote_types(x1.dtype(), x2.dtype());
   TENON_CHECK(is_floating_point(dtype), "needs a floating-point tensor, got {} and {}", x1.dtype(),
               x2.dtype());
   TENON_CHECK(eps >= 0, "eps must not be negative, got {}", eps);
@@ -164,13 +166,20 @@ TENON_DEFINE_SPREAD(std, op::deviation)
 TENON_DEFINE_TRUTH(all)
 TENON_DEFINE_TRUTH(any)
 
-Tensor Tensor::logsumexp(IntArrayRef dim, bool keepdim) const { return logsumexp_op(*this, dim, keepdim); }
+Tensor Tensor::logsumexp(IntArrayRef dim, bool keepdim) const {
+  TENON_CHECK(!dim.empty() || keepdim || this->dim() == 0 || numel() == 0,
+              "logsumexp: needs a dimension to reduce");
+  return logsumexp_op(*this, dim, keepdim);
+}
 Tensor Tensor::norm(const Scalar& p) const { return norm(p, {}); }
 Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim) const {
   return norm_op(*this, dim, p.value_or(2).toDouble(), keepdim);
 }
 
 Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim, Dtype dtype) const {
+  TENON_CHECK(is_floating_point() && promote_types(this->dtype(), dtype) == dtype,
+              "norm: needs floating point, and a dtype that holds all of its values, got {} and {}",
+              this->dtype(), dtype);
   return to(dtype).norm(p, dim, keepdim);
 }
 

@@ -13,7 +13,7 @@ namespace tenon {
 inline std::tuple<Tensor, Tensor> sort(const Tensor& self, int64_t dim = -1, bool descending = false) {
   return self.sort(dim, descending);
 }
-inline std::tuple<Tensor, Tensor> sort(const Tensor& self, std::optional<bool> stable, int64_t dim,
+inline std::tuple<Tensor, Tensor> sort(const Tensor& self, std::optional<bool> stable, int64_t dim = -1,
                                        bool descending = false) {
   return self.sort(stable, dim, descending);
 }

@@ -77,13 +77,13 @@ struct Elu {
   static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 3};
   template <class V>
   TENON_HD static V forward(V x, V alpha, V scale, V input_scale) {
-    return select(x > V(0), x, expm1(x * input_scale) * alpha) * scale;
+    return select(x < V(0), expm1(x * input_scale) * alpha, x) * scale;
   }
   template <class V>
   TENON_HD static V backward(V dy, V x, V alpha, V scale, V input_scale) {
     // An overflow on the side that is not chosen would still spoil the second derivative.
-    const V below = select(x > V(0), V(0), x);
-    return select(x > V(0), dy, dy * (alpha * input_scale) * exp(below * input_scale)) * scale;
+    const V below = select(x < V(0), x, V(0));
+    return select(x <= V(0), dy * alpha * input_scale * exp(below * input_scale), dy) * scale;
   }
 };
 

@@ -327,10 +327,10 @@ struct Sigmoid {
 
 struct Relu {
   static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Output};
-  // Both comparisons are false for NaN, which therefore passes through.
+  // Both comparisons are false for NaN, which therefore passes through. So does -0.
   template <class V>
   TENON_HD static V forward(V x) {
-    return select(x <= V(0), V(0), x);
+    return select(x < V(0), V(0), x);
   }
   template <class V>
   TENON_HD static V backward(V dy, V y) {

@@ -2,7 +2,7 @@
 // The forms that begin with `stable` are templates, so that `sort(true)` is never read as dimension 1.
 
 std::tuple<Tensor, Tensor> sort(int64_t dim = -1, bool descending = false) const;
-std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim, bool descending = false) const;
+std::tuple<Tensor, Tensor> sort(std::optional<bool> stable, int64_t dim = -1, bool descending = false) const;
 template <std::same_as<bool> Bool>
 std::tuple<Tensor, Tensor> sort(Bool /*stable*/, int64_t dim = -1, bool descending = false) const {
   return sort(dim, descending);

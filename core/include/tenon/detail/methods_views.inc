@@ -58,8 +58,8 @@ Tensor operator[](const Tensor& index) const;
 Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
 Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
 /// Writes or adds to the elements that `index` would pick. Of several writes to one element, the last wins.
-Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
-                   bool accumulate = false) const;
+Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values) const;
+Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values, bool accumulate) const;
 Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Scalar& value) const;
 Tensor index_put(ArrayRef<indexing::TensorIndex> indices, const Tensor& values,
                  bool accumulate = false) const;
