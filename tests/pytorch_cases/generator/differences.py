@@ -1,0 +1,292 @@
+"""Where Tenon differs from PyTorch on purpose. docs/operators.md has the same list for users.
+
+Each function gives its reason, and returns the kinds of mismatch that it excuses in one call. It sees the
+call and PyTorch's answer, never Tenon's. Every other check of that call still holds. A refusal is excused
+only if Tenon's message holds the given words.
+"""
+
+import math
+
+import torch
+from calls import INTEGERS, Argument, Input, inputs_of
+from overloads import OVERLOADS, Overload
+from record import REFUSALS, Json, evaluate
+
+Kinds = list[str]
+NUMBERS = ["values", "non-finite"]
+SECOND = ["second values", "second non-finite"]
+GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
+
+CONVOLUTIONS = "conv1d conv2d conv_transpose2d"
+NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
+NORMS = "norm normalize cosine_similarity cdist"
+CLAMPS = "clamp clip clamp_min clamp_max hardtanh"
+RESAMPLING = "interpolate upsample_bilinear2d"
+
+
+class Call:
+    def __init__(self, overload: Overload, arguments: list[Argument], case: Json) -> None:
+        self.overload, self.arguments, self.case = overload, arguments, case
+        self.inputs = list(inputs_of(arguments))
+        self.refusal: str = case.get("refusal", "")
+
+    def is_of(self, *names: str) -> bool:
+        """In place or not."""
+        return self.overload.name.rstrip("_") in " ".join(names).split()
+
+    def __getitem__(self, index: int) -> Argument:
+        return self.arguments[index] if index < len(self.arguments) else None
+
+    def numbers(self) -> list[float]:
+        """All among the arguments."""
+        loose = [each for each in self.arguments if isinstance(each, int | float)]
+        return loose + [value for each in self.inputs for value in each.values]
+
+    def results(self) -> list[float]:
+        return [float(value) for output in self.case.get("outputs", []) for value in output.get("values", [])]
+
+    def is_finite(self) -> bool:
+        return all(map(math.isfinite, self.results() + self.numbers()))
+
+    def is_extreme(self, bound: float) -> bool:
+        return any(
+            abs(each) > bound or 0 < abs(each) < 1 / bound for each in self.numbers() if math.isfinite(each)
+        )
+
+    def is_empty(self) -> bool:
+        shapes = [each.sizes for each in self.inputs] + [
+            each["sizes"] for each in self.case.get("outputs", [])
+        ]
+        return any(0 in shape for shape in shapes)
+
+
+def only_if(condition: object, kinds: Kinds) -> Kinds:
+    return kinds if condition else []
+
+
+def missing_kernels(call: Call) -> Kinds:
+    """PyTorch's CPU kernel lacks a dtype, though the operator makes sense for it."""
+    lacks = call.is_of(CONVOLUTIONS, RESAMPLING, CLAMPS, "cdist cumsum cumprod scatter_reduce round randperm")
+    return only_if(lacks and "not implemented for" in call.refusal, ["accepted"])
+
+
+def failing_backward(call: Call) -> Kinds:
+    """PyTorch takes the call, but its backward pass throws. Tenon gives the gradient."""
+    return only_if(isinstance(call.case.get("gradients"), str), ["gradient accepted"])
+
+
+def internal_errors(call: Call) -> Kinds:
+    """PyTorch trips over a valid call, with a message about its own internals."""
+    messages = ["INTERNAL ASSERT", "Autograd not support dtype"]  # that of an integer result
+    messages += only_if(call.is_of("isin take_along_dim"), ["view size"])
+    messages += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["Unsupported memory format"])
+    messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
+    messages += only_if(call.is_of("index_put"), ["masked_fill_ only"])
+    lone_flag = call.is_of("index_put") and any(
+        is_mask(each) and not each.sizes for each in inputs_of(call[1])
+    )
+    messages += only_if(lone_flag, ["shape mismatch"])
+    without_channels = call.is_empty() and call.is_of(NORMALISATIONS, "nll_loss cross_entropy interpolate")
+    messages += only_if(without_channels, ["select()", "size mismatch (got input", "adaptive_avg_pool3d()"])
+    return only_if(any(words in call.refusal for words in messages), ["accepted"])
+
+
+def is_mask(index: Input) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+def unchecked_arguments(call: Call) -> Kinds:
+    """PyTorch lets pass what its documentation rules out or deprecates. Tenon refuses it."""
+    rules = {
+        "take_along_dim index index_put index_add": "is out of range",  # wrapped around, or never read
+        "cross_entropy": "label_smoothing must be",
+        "where": "must be a bool tensor, got uint8",
+        "dropout dropout2d": "must be floating point",  # if p is 1
+        "dropout2d": "the input must be [N,C",  # likewise
+        "randint": "cannot hold every integer",
+        "tensor index_put linspace full new_full full_like fill": "does not fit in",
+        "linspace": "cannot make bools",  # if there are fewer than two
+        "nll_loss cross_entropy": "'weight' must have shape",  # only the number of elements is checked
+        "batch_norm instance_norm": "channels, but",  # likewise
+        "adaptive_avg_pool2d": "the input must be [N,C,H,W]",  # if the output is one pixel
+        "pad": "can wrap around once",  # after cropping
+        f"linear {CONVOLUTIONS}": "'input' and 'bias' must have one dtype",  # on its slower paths
+    }
+    words = [text for names, text in rules.items() if call.is_of(names) and not call.refusal]
+    if "is out of range" in words and not (reads_nothing(call) or wraps_around(call)):
+        words.remove("is out of range")
+    return [f"refused: {text}" for text in words]
+
+
+def reads_nothing(call: Call) -> bool:
+    if not call.is_of("index index_put"):
+        return call.is_empty()
+    try:
+        return bool(
+            evaluate(OVERLOADS["index.items"], call.arguments[:2], wide=False).outputs[0].numel() == 0
+        )
+    except REFUSALS:
+        return True  # though writing there was accepted
+
+
+def wraps_around(call: Call) -> bool:
+    if not call.is_of("take_along_dim") or call[2] is None:
+        return False
+    size = call[0].sizes[call[2]]
+    return any(not -size <= index < size for index in call[1].values)
+
+
+def expanded_targets(call: Call) -> Kinds:
+    """Writing to elements that share memory is deprecated, and only some of PyTorch's operators refuse it."""
+    lenient = call.overload.in_place and call.is_of("index_put masked_fill tril triu nan_to_num baddbmm")
+    expanded = any(0 in (each.strides or []) for each in call.inputs)
+    if not expanded or not (lenient or call.is_of("batch_norm instance_norm")):
+        return []
+    return ["accepted"] if "more than one element" in call.refusal else ["refused: share memory"]
+
+
+def empty_tensors(call: Call) -> Kinds:
+    """With an empty tensor PyTorch skips many checks, and some results are arbitrary."""
+    if not call.is_empty() or call.refusal:
+        return []
+    rules = ["must have one dtype", "not defined for bools", "must be floating point", "does not fit in"]
+    rules += only_if(call.is_of("bernoulli"), ["a probability must be"])
+    rules += only_if(call.is_of("bincount"), ["must have shape"])
+    rules += only_if(call.is_of("repeat"), ["must not be negative"])
+    rules += only_if(call.is_of("cat roll embedding"), ["is out of range"])
+    rules += only_if(call.is_of("batch_norm instance_norm"), ["running"])
+    rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
+    rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
+    kinds = [f"refused: {words}" for words in rules]
+    kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["shape"])
+    kinds += only_if(call.is_of("contiguous"), ["view"])
+    means = ["non-finite", "gradient non-finite", "second non-finite"]  # of no elements
+    return kinds + only_if(call.is_of(NORMALISATIONS, "cross_entropy var std"), means)
+
+
+def non_finite_terms(call: Call) -> Kinds:
+    """How NaN and infinity spread hangs on the order of the arithmetic, and gradients there are arbitrary."""
+    if call.refusal or call.is_finite():
+        return []
+    if call.is_of(CONVOLUTIONS):  # padding zeros are multiplied too: skipping them would slow the kernels
+        return NUMBERS + GRADIENTS
+    losses = "cross_entropy binary_cross_entropy_with_logits"
+    kinds = only_if(call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm"), ["non-finite"])
+    kinds += only_if(call.is_of("cdist"), NUMBERS)
+    spreads = call.is_of(NORMALISATIONS, NORMS, "prod cumprod scatter_reduce var std amax amin hardtanh elu")
+    kinds += only_if(call.is_of("instance_norm"), ["input non-finite"])
+    return kinds + only_if(spreads, GRADIENTS)
+
+
+def singular_points(call: Call) -> Kinds:
+    """Where no second derivative exists, PyTorch's is NaN or one-sided as its formula happens to give."""
+    at_zero = call.is_of(NORMS, "atan2 prelu") and (0 in call.numbers() or call.is_empty())
+    if call.is_of("std") and any(not abs(each) > 1e-6 for each in call.results()):
+        return GRADIENTS  # of a constant; even the first depends on how its mean was rounded
+    at_threshold = call.is_of("softplus") and call[2] in [
+        call[1] * each for each in call[0].values if call[1]
+    ]
+    return only_if("second" in call.case and (at_zero or at_threshold), SECOND)
+
+
+def open_ties(call: Call) -> Kinds:
+    """Which of two equal values is taken is unspecified, and in PyTorch it changes with the vector width."""
+    if call.is_of("index_put") and not call[3] and not all(map(is_mask, inputs_of(call[1]))):
+        # Of several writes to one element, PyTorch keeps the last in the order of memory.
+        return only_if(any(each.strides for each in call.inputs[1:]), [*NUMBERS, "sign of zero"])
+    if call.is_of("quantile"):
+        return only_if(len(set(call[0].values)) < math.prod(call[0].sizes), GRADIENTS)
+    if call.is_of("unique") and any(map(math.isnan, call[0].values)):  # the order of NaNs
+        return ["values", "sign of zero"] + only_if(call[4] is not None, ["shape", "non-finite"])
+    picks = call.is_of(CLAMPS, "max min amax amin maximum minimum median unique elu max_pool1d max_pool2d")
+    picks |= call.is_of("pad") and call[2] not in (None, "constant")  # its fast path adds each pixel to 0
+    return only_if(picks and any(str(each) == "-0.0" for each in call.numbers()), ["sign of zero"])
+
+
+def accidental_rounding(call: Call) -> Kinds:
+    """PyTorch's rounding is an accident of its kernel, and changes with the layout."""
+    if call.is_of(RESAMPLING) and call[0].dtype == torch.uint8:
+        return ["values"]  # in fixed point, after each axis
+    if call.is_of("linspace") and call[3] and call[3].dtype in INTEGERS and call[2] > 2 and not call.refusal:
+        ends = [
+            int(each.values[each.offset] if isinstance(each, Input) else each) for each in call.arguments[:2]
+        ]
+        span, steps = ends[1] - ends[0], call[2] - 1
+        return only_if(span % steps and math.gcd(span, steps) > 1, ["values"])  # 1.999... for 2, truncated
+    if call.is_of("to type_as copy index_put fill") and call.case.get("outputs"):
+        to_integers = "int" in call.case["outputs"][0]["dtype"]
+        reals = [value for each in call.inputs if each.dtype.is_floating_point for value in each.values]
+        return only_if(
+            to_integers and not all(abs(each) < 2**31 for each in reals), ["values"]
+        )  # undefined in C++
+    one_exponent = call.is_of("pow") and isinstance(call[0], Input) and not getattr(call[1], "sizes", [])
+    if one_exponent and call[0].dtype == torch.float32:
+        # The exponent is a float32 in its vector loop, as in Tenon, but a double in the tail.
+        return only_if(call.is_extreme(1e9), [*NUMBERS, *GRADIENTS, "sign of zero"])
+    return []
+
+
+def wrong_results(call: Call) -> Kinds:
+    """PyTorch's result is a bug."""
+    if call.is_of("fmod remainder"):  # NaN where the quotient overflows
+        return only_if(call.is_extreme(1e18), ["non-finite"])
+    if call.is_of("binary_cross_entropy_with_logits") and call[4] and call[4].dtype == torch.uint8:
+        return NUMBERS + GRADIENTS  # a pos_weight of 0, less 1, is 255
+    if call.is_of("instance_norm") and call[7] == 0:  # 0 / 0 is 0
+        return NUMBERS + GRADIENTS
+    if call.is_of("to"):  # left as it is, though not in the format asked for
+        return only_if(
+            call[4] in (torch.contiguous_format, torch.channels_last) and call[0].strides, ["view"]
+        )
+    if call.is_of("interpolate") and call[6] and not call.refusal:  # the first row for all, if one pixel wide
+        return only_if(call.case["outputs"][0]["sizes"][-1] == 1, NUMBERS + SECOND)
+    return []
+
+
+def wrong_gradients(call: Call) -> Kinds:
+    """PyTorch's gradient, or its second derivative, is a bug."""
+    if "gradients" not in call.case:
+        return []
+    has_integers = any(not each.dtype.is_floating_point for each in call.inputs)
+    first = [
+        call.is_of("logical_and logical_or logical_not"),  # in place, the gradient passes through
+        call.overload.key == "elu_" and any(each <= 0 for each in call.arguments[1:]),  # takes the wrong side
+        call.is_of("var std") and call[1] == [],  # counts one element
+        call.is_of("atan2") and call.is_extreme(1e18),  # overflows
+        call.is_of("atan2 addcdiv addcmul") and has_integers,  # overflows, or divides in float32
+        call.is_of("pow") and call[1] is False,  # NaN at 0
+        call.is_of("scatter_reduce") and call[2].sizes != call[3].sizes,  # reaches unread elements
+        call.is_of("logsumexp") and any(abs(each) > 1e9 for each in call[0].values),  # ties do not share it
+        call.is_of("gelu") and call.is_extreme(1e12),  # overflows
+        call.is_of("pow") and has_integers and call.is_extreme(2e9),  # the exponent less 1 overflows
+        call.is_of("pad") and call[2] == "reflect" and min(call[1]) < 0 and len(call[1]) == 6,  # stray reads
+    ]
+    second = [
+        call.is_of("binary_cross_entropy"),  # adds an epsilon
+        call.is_of("embedding") and call[3],  # forgets the frequencies
+        call.is_of("layer_norm") and call[3] and not call[2],  # forgets a bias without a weight
+        call.is_of("batch_norm instance_norm") and call[4] and not call[3],  # likewise
+    ]
+    return GRADIENTS if any(first) else only_if(any(second), SECOND)
+
+
+DIFFERENCES = [
+    missing_kernels,
+    failing_backward,
+    internal_errors,
+    unchecked_arguments,
+    expanded_targets,
+    empty_tensors,
+    non_finite_terms,
+    singular_points,
+    open_ties,
+    accidental_rounding,
+    wrong_results,
+    wrong_gradients,
+]
+
+
+def excuses_for(overload: Overload, arguments: list[Argument], case: Json) -> dict[str, Kinds]:
+    call = Call(overload, arguments, case)
+    found = {difference.__name__: difference(call) for difference in DIFFERENCES}
+    return {name: kinds for name, kinds in found.items() if kinds}
