@@ -3,6 +3,7 @@ tenon_add_layer(core
   SOURCES
     src/caching_allocator.cpp
     src/convert.cpp
+    src/convert_halves.cpp
     src/cpu_backend.cpp
     src/denormals.cpp
     src/device.cpp
@@ -20,6 +21,7 @@ tenon_add_layer(core
     src/raw_tensor.cpp
     src/registry.cpp
     src/safetensors.cpp
+    src/simd.cpp
     src/state_dict.cpp
     src/strided_copy.cpp
     src/strided_loop.cpp

@@ -57,6 +57,7 @@ tenon_add_layer(ops ON autograd
     cpu/correlate.cpp
     cpu/dilated_select_kernel.cpp
     cpu/embedding_kernels.cpp
+    cpu/float_rows.cpp
     cpu/formula_loops.cpp
     cpu/gather_kernels.cpp
     cpu/generating_kernels.cpp
@@ -72,7 +73,6 @@ tenon_add_layer(ops ON autograd
     cpu/product_kernels.cpp
     cpu/reduction_kernels.cpp
     cpu/scan_kernels.cpp
-    cpu/simd.cpp
     cpu/softmax_kernels.cpp
     cpu/tile.cpp
     cpu/tiled_gemm.cpp

@@ -39,6 +39,8 @@ void convert_run(void* to_bytes, int64_t to_step, const void* from_bytes, int64_
   } else if (kCommon && to_step == 1 && from_step == 1) {
     if constexpr (std::is_same_v<To, From>) {
       std::memmove(to, from, count * sizeof(To));
+    } else if constexpr (requires { convert_contiguous(to, from, count); }) {
+      convert_contiguous(to, from, count);
     } else {
       for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
     }

@@ -27,10 +27,27 @@ void transpose_4x4(float* to, int64_t to_stride, const float* from, int64_t from
   for (int c = 0; c < 4; ++c) std::memcpy(to + c * to_stride, &columns[c], sizeof(Quad));
 }
 
+constexpr int64_t kTile = 64;
+
+// Rows that are a power of two apart fall into the same few sets of the cache, and would evict each other
+// before they are full. So the tile is turned in a buffer, and each line outside is touched once.
+void transpose_tile(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
+                    int64_t columns) {
+  constexpr int64_t kLine = 16;
+  if (to_stride <= kTile || rows < kTile)
+    return transpose_block(to, to_stride, from, from_stride, rows, columns);
+  for (int64_t c = 0; c < kTile; c += kLine) {
+    for (int64_t r = 0; r < kTile && c < columns; ++r) __builtin_prefetch(from + r * from_stride + c, 0, 2);
+  }
+  alignas(64) float turned[kTile * kTile];
+  transpose_block(turned, kTile, from, from_stride, kTile, columns);
+  for (int64_t c = 0; c < columns; ++c)
+    std::memcpy(to + c * to_stride, turned + c * kTile, kTile * sizeof(float));
+}
+
 // The source is contiguous along dimension `source_inner` of the loop, and the destination along the
 // first. Square tiles use every cache line of both in full.
 void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoop loop, size_t source_inner) {
-  constexpr int64_t kTile = 64;
   const StridedLoop::Dim columns = loop.extract(source_inner);
   const StridedLoop::Dim rows = loop.extract(0);
   const int64_t to_stride = columns.strides[0];
@@ -53,9 +70,8 @@ void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoo
         const char* from =
             host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
         if (floats) {
-          transpose_block(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
-                          from_stride, height, width);
-          return;
+          return transpose_tile(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
+                                from_stride, height, width);
         }
         for (int64_t c = 0; c < width; ++c) {
           convert(to + c * to_stride * destination.element_size(), 1, from + c * source.element_size(),

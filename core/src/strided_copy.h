@@ -8,6 +8,12 @@ namespace tenon::detail {
 using ConvertRun = void (*)(void* to, int64_t to_step, const void* from, int64_t from_step, int64_t count);
 ConvertRun converter(Dtype to, Dtype from);
 
+/// The pairs that have SIMD loops.
+void convert_contiguous(float* to, const Half* from, int64_t count);
+void convert_contiguous(Half* to, const float* from, int64_t count);
+void convert_contiguous(float* to, const BFloat16* from, int64_t count);
+void convert_contiguous(BFloat16* to, const float* from, int64_t count);
+
 /// Between non-empty CPU tensors of one shape, with any strides and dtypes.
 void strided_copy(const Tensor& destination, const Tensor& source);
 

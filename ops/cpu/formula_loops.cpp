@@ -80,13 +80,16 @@ HWY_EXPORT(float_loop);
 
 using namespace formula;
 
-template <class Formula, class T>
+// Bools compute as bytes, and a result other than 0 is true.
+template <class Formula, class T, class Result = T>
 void plain_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
+  auto* const results = static_cast<Result*>(out);
   [&]<size_t... kInputs, size_t... kParameters>(std::index_sequence<kInputs...>,
                                                 std::index_sequence<kParameters...>) {
-    for (int64_t i = 0; i < count; ++i) {
-      static_cast<T*>(out)[i] = Formula::forward(static_cast<const T*>(inputs[kInputs])[i]...,
-                                                 static_cast<T>(parameters[kParameters])...);
+    // Copies, since a store of bytes might otherwise change the pointers.
+    const T* const in[] = {static_cast<const T*>(inputs[kInputs])...};
+    for (int64_t i = 0, end = count; i < end; ++i) {
+      results[i] = Formula::forward(in[kInputs][i]..., static_cast<T>(parameters[kParameters])...);
     }
   }(std::make_index_sequence<Formula::kTraits.inputs>(),
     std::make_index_sequence<Formula::kTraits.parameters>());
@@ -95,6 +98,7 @@ void plain_loop(void* out, const void* const* inputs, const FormulaParameters& p
 struct PlainLoops {
   FormulaLoop float64 = nullptr;
   FormulaLoop int64 = nullptr;
+  FormulaLoop bools = nullptr;
 };
 
 template <class Formula>
@@ -102,6 +106,7 @@ constexpr PlainLoops make() {
   PlainLoops loops;
   if constexpr (Formula::kTraits.takes_reals()) loops.float64 = plain_loop<Formula, double>;
   if constexpr (Formula::kTraits.takes_integers()) loops.int64 = plain_loop<Formula, int64_t>;
+  if constexpr (Formula::kTraits.takes_bools()) loops.bools = plain_loop<Formula, int8_t, bool>;
   return loops;
 }
 
@@ -111,6 +116,7 @@ FormulaLoop formula_loop(FormulaId formula, Dtype dtype) {
   if (dtype == kFloat32) return HWY_DYNAMIC_DISPATCH(float_loop)(formula);
   static constexpr PlainLoops kLoops[] = {TENON_MAKE_EACH_FORMULA};
   const PlainLoops& loops = kLoops[static_cast<int>(formula)];
+  if (dtype == kBool) return loops.bools;
   return dtype == kFloat64 ? loops.float64 : loops.int64;
 }
 

@@ -12,7 +12,8 @@ namespace tenon::cpu {
 using FormulaLoop = void (*)(void* out, const void* const* inputs, const FormulaParameters& parameters,
                              int64_t count);
 
-/// The loop for float32 (with SIMD), float64 or int64. No other dtype has loops: the driver converts.
+/// The loop for float32 (with SIMD), float64, int64 or bool; null outside the formula's domain. No other
+/// dtype has loops: the driver converts.
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype);
 
 }  // namespace tenon::cpu

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "kernel_support.h"
+#include "strided_copy.h"
 
 namespace tenon::cpu {
 namespace {
@@ -18,13 +19,40 @@ Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
   for (int64_t d = 0; d < indices.dim(); ++d) sizes[d] = indices.stride(d) == 0 ? 1 : sizes[d];
   const StridedLoop walk(sizes, DimVector(indices.strides()));
   walk.for_each_run(0, walk.numel(), [&](const StridedLoop::Offsets& at, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t value = elements<int64_t>(indices)[at[0] + i * walk.run_stride(0)];
-      TENON_CHECK(value >= 0 && value < limit, "index {} is out of range for dimension {} of shape {}", value,
-                  dim, self.sizes());
+    const int64_t* values = elements<int64_t>(indices) + at[0];
+    const int64_t step = walk.run_stride(0);
+    // A value out of range sets the sign bit of one of the two terms; the loop has no branch, and vectorises.
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; ++i) signs |= values[i * step] | (limit - 1 - values[i * step]);
+    for (int64_t i = 0; signs < 0 && i < count; ++i) {
+      TENON_CHECK(values[i * step] >= 0 && values[i * step] < limit,
+                  "index {} is out of range for dimension {} of shape {}", values[i * step], dim,
+                  self.sizes());
     }
   });
   return indices;
+}
+
+// `count` lines of `length` elements. The steps are passed by value, so that no store can change them.
+template <class T, class Move>
+void move_lines(T* paired, T* picked, const int64_t* index, int64_t count, int64_t length,
+                StridedLoop::Offsets across, StridedLoop::Offsets along, Move move) {
+  // Whichever direction is closer in memory goes innermost.
+  if (along[0] < across[0] || count == 1) {
+    for (int64_t i = 0; i < count; ++i, paired += across[0], picked += across[1], index += across[2]) {
+      for (int64_t j = 0; j < length; ++j) move(paired[j * along[0]], picked[index[j * along[2]] * along[1]]);
+    }
+    return;
+  }
+  for (int64_t j = 0; j < length; ++j, paired += along[0], index += along[2]) {
+    if (across[0] == 1 && across[1] == 1 && across[2] == 0) {
+      T* row = picked + *index * along[1];
+      for (int64_t i = 0; i < count; ++i) move(paired[i], row[i]);
+    } else {
+      for (int64_t i = 0; i < count; ++i)
+        move(paired[i * across[0]], picked[i * across[1] + index[i * across[2]] * along[1]]);
+    }
+  }
 }
 
 // Calls `move(paired, picked)` for each element of `index`: `paired` is the matching element of that tensor,
@@ -43,28 +71,14 @@ void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, con
   const StridedLoop::Offsets across = walk.dims()[0].strides;
   const StridedLoop::Offsets along = {strides[0][dim], strides[1][dim], strides[2][dim]};
 
-  parallel_for(0, walk.numel(), std::max<int64_t>(kTaskElements / length, 16),
-               [&](int64_t begin, int64_t end) {
-                 walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
-                   T* first_paired = elements<T>(paired) + at[0];
-                   T* first_picked = elements<T>(picked) + at[1];
-                   const int64_t* first_index = elements<int64_t>(index) + at[2];
-                   const auto visit = [&](int64_t i, int64_t j) {
-                     move(first_paired[i * across[0] + j * along[0]],
-                          first_picked[i * across[1] + first_index[i * across[2] + j * along[2]] * along[1]]);
-                   };
-                   // Whichever direction is closer in memory goes innermost.
-                   if (along[0] < across[0]) {
-                     for (int64_t i = 0; i < count; ++i) {
-                       for (int64_t j = 0; j < length; ++j) visit(i, j);
-                     }
-                   } else {
-                     for (int64_t j = 0; j < length; ++j) {
-                       for (int64_t i = 0; i < count; ++i) visit(i, j);
-                     }
-                   }
-                 });
-               });
+  // Lines that lie side by side are taken several cache lines wide.
+  const int64_t grain = std::max<int64_t>(kTaskElements / length, along[0] < across[0] ? 1 : 128);
+  parallel_for(0, walk.numel(), grain, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      move_lines(elements<T>(paired) + at[0], elements<T>(picked) + at[1], elements<int64_t>(index) + at[2],
+                 count, length, across, along, move);
+    });
+  });
 }
 
 // Gathering and scattering only move bits, so one kernel serves all dtypes of a size.
@@ -149,6 +163,26 @@ void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Ten
   });
 }
 
+// A strided copy that walks the flipped dimensions backwards.
+void flip_kernel(Tensor& out, const Tensor& self, IntArrayRef dims) {
+  if (out.numel() == 0) return;
+  const int64_t width = self.element_size();
+  const char* last = elements<char>(self);
+  DimVector strides = self.strides();
+  for (const int64_t dim : self.dim() == 0 ? IntArrayRef() : dims) {
+    last += (self.size(dim) - 1) * self.stride(dim) * width;
+    strides[detail::wrap_dim(dim, self.dim())] *= -1;
+  }
+  const StridedLoop walk(out.sizes(), {DimVector(out.strides()), strides});
+  const detail::ConvertRun copy = detail::converter(self.dtype(), self.dtype());
+  parallel_for(0, walk.numel(), kTaskElements, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      copy(elements<char>(out) + at[0] * width, walk.run_stride(0), last + at[1] * width, walk.run_stride(1),
+           count);
+    });
+  });
+}
+
 }  // namespace
 
 void add_gather_kernels() {
@@ -159,6 +193,7 @@ void add_gather_kernels() {
   op::scatter_add.add_kernel(kCPU, kAllDtypes, scatter_add_kernel);
   op::scatter_max.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<1>);
   op::scatter_min.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<-1>);
+  op::flip.add_kernel(kCPU, kAllDtypes, flip_kernel);
   op::index_select.add_kernel(kCPU, kAllDtypes, index_select_kernel);
 }
 

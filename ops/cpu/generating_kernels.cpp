@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "formula_loops.h"
 #include "kernel_support.h"
 #include "philox.h"
 
@@ -63,11 +64,25 @@ void normal_kernel(Tensor& out, const Tensor& /*self*/, double mean, double devi
   generate<T>(out, [=](T* values, int64_t first, int64_t count) {
     T units[kBatch];
     unit_batch(units, stream, first);
-    for (int64_t i = 0; i < count; i += 2) {
-      const T radius = static_cast<T>(deviation) * std::sqrt(-2 * std::log(1 - units[i]));
-      const T angle = 2 * std::numbers::pi_v<T> * units[i + 1];
-      units[i] = radius * std::cos(angle);
-      units[i + 1] = radius * std::sin(angle);
+    const int64_t pairs = (count + 1) / 2;
+    T logs[kBatch / 2];
+    T cosines[kBatch / 2];
+    T sines[kBatch / 2];
+    for (int64_t i = 0; i < pairs; ++i) {
+      logs[i] = 1 - units[2 * i];
+      sines[i] = 2 * std::numbers::pi_v<T> * units[2 * i + 1];
+    }
+    const auto apply = [&](FormulaId formula, T* results, const T* arguments) {
+      const void* inputs[3] = {arguments};
+      formula_loop(formula, dtype_of<T>)(results, inputs, {}, pairs);
+    };
+    apply(FormulaId::Log, logs, logs);
+    apply(FormulaId::Cos, cosines, sines);
+    apply(FormulaId::Sin, sines, sines);
+    for (int64_t i = 0; i < pairs; ++i) {
+      const T radius = static_cast<T>(deviation) * std::sqrt(-2 * logs[i]);
+      units[2 * i] = radius * cosines[i];
+      units[2 * i + 1] = radius * sines[i];
     }
     for (int64_t i = 0; i < count; ++i) values[i] = units[i] + static_cast<T>(mean);
   });

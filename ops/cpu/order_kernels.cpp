@@ -13,9 +13,30 @@ int64_t key_of(int64_t value) { return value; }
 
 template <std::floating_point T>
 int64_t key_of(T value) {
-  if (std::isnan(value)) return INT64_MAX;
+  if (std::isnan(value)) return int64_t{0x7FF8} << 48;  // just above infinity
   const auto magnitude = std::bit_cast<int64_t>(std::abs(double{value}));
   return value < 0 ? -magnitude : magnitude;
+}
+
+using Entries = std::vector<std::pair<int64_t, int64_t>>;
+
+// By the key's bytes from the lowest, each pass stable. A byte that all keys share needs no pass, which
+// spares most of them for floats and small integers.
+void radix_sort(Entries& entries, Entries& spare) {
+  uint64_t differing = 0;
+  for (const auto& entry : entries) differing |= entry.first ^ entries[0].first;
+  spare.resize(entries.size());
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) continue;
+    const auto digit = [shift](const auto& entry) {
+      return (static_cast<uint64_t>(entry.first) ^ uint64_t{1} << 63) >> shift & 0xFF;
+    };
+    std::array<size_t, 256> starts = {};
+    for (const auto& entry : entries) ++starts[digit(entry)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const auto& entry : entries) spare[starts[digit(entry)]++] = entry;
+    entries.swap(spare);
+  }
 }
 
 void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64_t dim, bool descending) {
@@ -25,7 +46,8 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64
     const int64_t kept = result.dim() == 0 ? 1 : result.size(-1);
     parallel_for(0, rows.numel() / length, kTaskElements / 8 / length, [&](int64_t begin, int64_t end) {
       // The index breaks ties, which makes any sort stable.
-      std::vector<std::pair<int64_t, int64_t>> entries(length);
+      Entries entries(length);
+      Entries spare;
       for (int64_t r = begin; r < end; ++r) {
         detail::visit_widened(rows.dtype(), [&]<class T>() {
           const T* row = elements<T>(rows) + r * length;
@@ -33,8 +55,10 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64
             entries[i] = {descending ? ~key_of(row[i]) : key_of(row[i]), i};
           }
         });
-        if (kept < length / 4) {
+        if (kept <= length / (length < 64 ? 4 : 16)) {
           std::partial_sort(entries.begin(), entries.begin() + kept, entries.end());
+        } else if (length >= 64) {
+          radix_sort(entries, spare);
         } else {
           std::sort(entries.begin(), entries.end());
         }

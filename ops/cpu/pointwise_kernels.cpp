@@ -1,6 +1,8 @@
 // The one driver behind every pointwise kernel. It owns strides, broadcasting, dtypes and threads, so that a
 // formula's loop only ever sees contiguous values of one type.
 
+#include <cstring>
+
 #include "formula_kernels.h"
 #include "formula_loops.h"
 #include "kernel_support.h"
@@ -59,7 +61,7 @@ class BlockedRun {
   }
 
   void operator()(int64_t begin, int64_t end) const {
-    alignas(64) char buffers[StridedLoop::kMaxOperands][kBlock * kWidestBytes];
+    alignas(64) char buffers[StridedLoop::kMaxOperands][(kBlock + kLongRun) * kWidestBytes];
     void* pointers[StridedLoop::kMaxOperands] = {};
     for (size_t i = 0; i < operands_.size(); ++i) {
       pointers[i] = buffers[i];
@@ -67,11 +69,22 @@ class BlockedRun {
       if (operand.access == Access::Constant) {
         operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
       }
+      const int64_t run = walk_.run_length();
+      if (operand.access != Access::Repeating) continue;
+      operand.convert(buffers[i], 1, operand.bytes, walk_.run_stride(static_cast<int>(i)), run);
+      const int64_t needed = (std::min(kBlock, end - begin) + run) * width_;
+      for (int64_t done = run * width_; done < needed; done *= 2)
+        std::memcpy(buffers[i] + done, buffers[i], std::min(done, needed - done));
     }
     while (begin < end) {
       int64_t count = std::min(kBlock, end - begin);
       if (single_runs_) count = std::min(count, walk_.run_length() - begin % walk_.run_length());
-      read_block(begin, count, pointers);
+      for (size_t i = 0; i < operands_.size(); ++i) {
+        if (operands_[i].access == Access::Repeating)
+          pointers[i] = buffers[i] + begin % walk_.run_length() * width_;
+      }
+      // Where no input is gathered, the block's first element gives every pointer.
+      read_block(begin, gathers_ ? count : 1, pointers);
       loop_(pointers[0], pointers + 1, count);
       if (operands_[0].access == Access::Buffered) write_block(begin, count, buffers[0]);
       begin += count;
@@ -79,7 +92,8 @@ class BlockedRun {
   }
 
  private:
-  enum class Access : uint8_t { Direct, Buffered, Constant };
+  // A Repeating input is the same short run over and over, like a bias for each channel.
+  enum class Access : uint8_t { Direct, Buffered, Constant, Repeating };
 
   struct Operand {
     char* bytes;
@@ -97,16 +111,20 @@ class BlockedRun {
   void add_operand(const Tensor& tensor, Dtype dtype, detail::ConvertRun convert) {
     const int index = static_cast<int>(operands_.size());
     bool constant = index > 0;
+    bool repeating = index > 0 && !single_runs_;
     bool linear = true;
     int64_t position = 1;
     for (const StridedLoop::Dim& dim : walk_.dims()) {
       constant = constant && dim.strides[index] == 0;
+      repeating = repeating && (position == 1 || dim.strides[index] == 0);
       linear = linear && dim.strides[index] == position;
       position *= dim.size;
     }
     const bool direct = tensor.dtype() == dtype && (linear || (single_runs_ && walk_.run_stride(index) == 1));
     Access access = direct ? Access::Direct : Access::Buffered;
+    if (repeating && !direct) access = Access::Repeating;
     if (constant) access = Access::Constant;
+    gathers_ = gathers_ || (index > 0 && access == Access::Buffered);
     operands_.push_back({detail::host_bytes(tensor), tensor.element_size(), convert, access});
   }
 
@@ -138,6 +156,7 @@ class BlockedRun {
   int64_t width_;
   StridedLoop walk_;
   bool single_runs_;  // no block spans two runs
+  bool gathers_ = false;
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
@@ -145,6 +164,9 @@ void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
            const FormulaParameters& parameters) {
   TENON_CHECK(dtype != kInt64 || !divides(formula) || inputs[1]->all().item<bool>(),
               "an integer was divided by 0");
+  const auto is_bool = [](const Tensor* tensor) { return tensor->dtype() == kBool; };
+  if (out.dtype() == kBool && std::ranges::all_of(inputs, is_bool) && formula_loop(formula, kBool))
+    dtype = kBool;
   const Loop loop{formula_loop(formula, dtype), parameters};
   if (are_plain_arrays(out, inputs, dtype)) return run_on_arrays(loop, out, inputs);
   parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));

@@ -1,9 +1,10 @@
-// Sums, products and extremes. They are bound by memory, so the loops are plain ones that the compiler
-// vectorises. A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the order of
+// Sums, products and extremes. Rows of floats have SIMD code, and the compiler vectorises the other loops.
+// A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the order of
 // additions depends on the shape alone, and the error grows with the logarithm of the length.
 
 #include <cmath>
 
+#include "float_rows.h"
 #include "kernel_support.h"
 #include "rules.h"
 
@@ -11,6 +12,7 @@ namespace tenon::cpu {
 namespace {
 
 struct Plus {
+  static float of_floats(const float* row, int64_t count) { return sum_of_row(row, count); }
   template <class T>
   static T combine(T a, T b) {
     return a + b;
@@ -27,6 +29,7 @@ struct Times {
 // `kSign` is 1 for the maximum and -1 for the minimum. NaN beats every number.
 template <int kSign>
 struct Extreme {
+  static float of_floats(const float* row, int64_t count) { return extreme_of_row(row, count, kSign); }
   template <class T>
   static bool beats(T challenger, T best) {
     return (kSign > 0 ? challenger > best : challenger < best) |
@@ -41,6 +44,9 @@ struct Extreme {
 template <class Reducer, class T>
 T reduce_row(const T* row, int64_t count) {
   constexpr int64_t kWays = 16;
+  if constexpr (requires { Reducer::of_floats(row, count); }) {
+    if (count >= kWays) return Reducer::of_floats(row, count);
+  }
   T result = row[0];
   int64_t done = 1;
   if (count >= 2 * kWays) {
@@ -138,6 +144,12 @@ void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
     parallel_for(0, out.numel(), kTaskElements / length, [&](int64_t begin, int64_t end) {
       for (int64_t r = begin; r < end; ++r) {
         const T* row = elements<T>(rows) + r * length;
+        if constexpr (std::is_same_v<T, float>) {
+          if (length >= 16) {
+            elements<int64_t>(out)[r] = find_in_row(row, length, Reducer::of_floats(row, length));
+            continue;
+          }
+        }
         int64_t best = 0;
         for (int64_t i = 1; i < length && !std::isnan(row[best]); ++i) {
           if (Reducer::beats(row[i], row[best])) best = i;

@@ -36,6 +36,8 @@ target_compile_definitions(tenon_cuda_device PRIVATE TENON_CUDA_LIBRARY_DIR="${C
 # Kernels call the constexpr parts of the standard library. A spill to local memory is a warning.
 target_compile_options(tenon_cuda_device PRIVATE
   "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=-warn-spills;$<$<BOOL:${TENON_WERROR}>:--Werror=all-warnings>>")
+# As on the CPU: a fused multiply-add would make arange(-1, 1, 0.1) miss 0.
+set_source_files_properties(generating.cu PROPERTIES COMPILE_OPTIONS -fmad=false)
 set_target_properties(tenon_cuda_host tenon_cuda_device PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 target_sources(tenon PRIVATE $<TARGET_OBJECTS:tenon_cuda_host> $<TARGET_OBJECTS:tenon_cuda_device>)

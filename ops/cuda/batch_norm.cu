@@ -30,6 +30,7 @@ __global__ void __launch_bounds__(kBlock)
 
   double sum = 0;
   double product_sum = 0;
+  double deviation_sum = 0;
   for (int64_t i = blockIdx.y * piece_length + threadIdx.x / width; i < end; i += blockDim.x / width) {
     const int64_t outer = shape.inner == 1 ? i : i / shape.inner;
     const int64_t offset = (outer * shape.channels + channel) * shape.inner + (i - outer * shape.inner);
@@ -41,21 +42,19 @@ __global__ void __launch_bounds__(kBlock)
     const double g = job.grad.data ? read<Stored>(job.grad, offset) : d;
     sum += g;
     product_sum += g * d;
+    deviation_sum += d;
   }
-  TENON_SHARED(double, shared, 2 * kBlock);
+  double sums[] = {sum, product_sum, deviation_sum};
+  TENON_SHARED(double, shared, 3 * kBlock);
   for (unsigned distance = blockDim.x / 2; distance >= width; distance /= 2) {
-    if (threadIdx.x >= distance && threadIdx.x < 2 * distance) {
-      shared[threadIdx.x] = sum;
-      shared[kBlock + threadIdx.x] = product_sum;
-    }
+    for (int k = 0; k < 3 && threadIdx.x >= distance && threadIdx.x < 2 * distance; ++k)
+      shared[k * kBlock + threadIdx.x] = sums[k];
     __syncthreads();
-    if (threadIdx.x >= distance) continue;
-    sum += shared[threadIdx.x + distance];
-    product_sum += shared[kBlock + threadIdx.x + distance];
+    for (int k = 0; k < 3 && threadIdx.x < distance; ++k)
+      sums[k] += shared[k * kBlock + threadIdx.x + distance];
   }
-  if (!exists || threadIdx.x >= width) return;
-  job.sums[2 * int64_t{blockIdx.y} * shape.channels + channel] = sum;
-  job.sums[(2 * int64_t{blockIdx.y} + 1) * shape.channels + channel] = product_sum;
+  for (int k = 0; k < 3 && exists && threadIdx.x < width; ++k)
+    job.sums[(3 * int64_t{blockIdx.y} + k) * shape.channels + channel] = sums[k];
 }
 
 // The output is factors[0] * (input - mean) + factors[1] + factors[2] * grad.
@@ -63,29 +62,36 @@ __global__ void find_factors(const __grid_constant__ BatchNorm job) {
   const Channels& shape = job.sums.shape;
   const int64_t channel = thread_number();
   if (channel >= shape.channels) return;
-  double sum = 0;
-  double product_sum = 0;
-  for (int64_t piece = 0; piece < job.sums.pieces; ++piece) {
-    sum += job.sums.sums[2 * piece * shape.channels + channel];
-    product_sum += job.sums.sums[(2 * piece + 1) * shape.channels + channel];
-  }
+  const auto total = [&](int k) {
+    double sum = 0;
+    for (int64_t piece = 0; piece < job.sums.pieces; ++piece)
+      sum += job.sums.sums[(3 * piece + k) * shape.channels + channel];
+    return sum;
+  };
   const auto count = static_cast<double>(shape.outer * shape.inner);
+  const double sum = total(0);
+  // What the mean loses in being stored. It matters where the mean dwarfs the spread.
+  double lost = job.kind == BatchNorm::Backward ? total(2) / count : 0;
+  const double product_sum = total(1) - lost * sum;
   if (job.kind == BatchNorm::Training) {
+    const double mean = load<double>(job.sums.input, channel * shape.inner) + sum / count;
     const double variance = product_sum / count - (sum / count) * (sum / count);
-    store(job.mean, channel, load<double>(job.sums.input, channel * shape.inner) + sum / count);
+    store(job.mean, channel, mean);
     store(job.variance, channel, variance < 0 ? 0.0 : variance);
+    lost = mean - load<double>(job.mean, channel);
   }
   const double inverse_deviation = 1 / std::sqrt(load<double>(job.variance, channel) + job.eps);
   const double scale = inverse_deviation * (job.weight.data ? load<double>(job.weight, channel) : 1);
   if (job.kind != BatchNorm::Backward) {
+    const double bias = job.bias.data ? load<double>(job.bias, channel) : 0;
     store(job.factors, channel, scale);
-    return store(job.factors, shape.channels + channel,
-                 job.bias.data ? load<double>(job.bias, channel) : 0.0);
+    return store(job.factors, shape.channels + channel, lost == 0 ? bias : bias - scale * lost);
   }
+  const double slope = -scale * inverse_deviation * inverse_deviation * product_sum / count;
   store(job.weight_grad, channel, product_sum * inverse_deviation);
   store(job.bias_grad, channel, sum);
-  store(job.factors, channel, -scale * inverse_deviation * inverse_deviation * product_sum / count);
-  store(job.factors, shape.channels + channel, -scale * sum / count);
+  store(job.factors, channel, slope);
+  store(job.factors, shape.channels + channel, -scale * sum / count - slope * lost);
   store(job.factors, 2 * shape.channels + channel, scale);
 }
 

@@ -152,6 +152,7 @@ __device__ inline void report(volatile Fault* record, Fault::Kind kind, int64_t 
   if (record->kind != Fault::None) return;
   record->value = value;
   record->limit = limit;
+  __threadfence_system();
   record->kind = kind;
 }
 

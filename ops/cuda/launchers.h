@@ -166,7 +166,7 @@ struct Channels {
   int64_t inner = 0;
 };
 
-/// For each channel and each piece of its elements, the sums of g and of g * d, as [pieces, 2, channels].
+/// For each channel and each piece of its elements, the sums of g, g * d and d, as [pieces, 3, channels].
 /// d is the input less its channel's centre or, given RowNorm's statistics, the normalised input.
 /// g is the gradient if there is one, and else d too. Without a centre, the channel's first element serves.
 struct ChannelSums {

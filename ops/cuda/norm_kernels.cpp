@@ -22,7 +22,7 @@ class Staging {
   Tensor sums_for(ChannelSums& job) const {
     job.pieces = std::clamp<int64_t>(
         std::min(job.shape.outer * job.shape.inner / 256, 16384 / job.shape.channels), 1, 256);
-    Tensor sums = input_.new_empty({job.pieces, 2, job.shape.channels}, kFloat64);
+    Tensor sums = input_.new_empty({job.pieces, 3, job.shape.channels}, kFloat64);
     job.sums = pointer_to<double>(sums);
     return sums;
   }

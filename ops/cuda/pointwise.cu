@@ -72,7 +72,8 @@ __global__ void __launch_bounds__(kBlock)
     operands.parameters[k] = static_cast<T>(job.parameters[k]);
   }
   if (std::is_integral_v<T> && divides(job.formula) && operands.inputs[1].at[0] == 0) {
-    return report(job.fault, Fault::DivisionByZero);
+    report(job.fault, Fault::DivisionByZero);
+    return store_items(job.out, at[0], operands.inputs[0]);
   }
   evaluate(job.formula, operands);
   store_items(job.out, at[0], operands.inputs[0]);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <mutex>
+#include <utility>
 
 #include "tenon/error.h"
 
@@ -14,11 +15,28 @@ struct Context {
   cudaStream_t stream = nullptr;
   Fault* fault = nullptr;
   std::mutex reading_fault;
+  std::atomic<int64_t> faults_found = 0;
+  std::string last_cause;
 };
+
+// One record serves all threads, so whichever finds a fault may not be the one whose result it spoiled.
+// Each thread that has used the GPU therefore hears of it, once. This is one more than the faults that the
+// thread has heard of, or 0 before it first uses that GPU.
+constinit thread_local std::array<int64_t, kMaxDevices> heard = {};
+
+std::string cause_of(const Fault& fault) {
+  if (fault.kind == Fault::DivisionByZero) return "an integer was divided by 0";
+  return detail::message(fault.kind == Fault::IndexOutOfRange
+                             ? "index {} is out of range for a dimension of size {}"
+                             : "target {} is out of range for {} classes",
+                         {fault.value, fault.limit});
+}
 
 Context& context() {
   static auto* const contexts = new std::array<Context, kMaxDevices>;
-  Context& current = contexts->at(current_device());
+  const int index = current_device();
+  Context& current = contexts->at(index);
+  if (heard[index] == 0) heard[index] = current.faults_found + 1;
   std::call_once(current.made, [&] {
     check(cudaStreamCreate(&current.stream), "creating a stream");
     void* record = nullptr;
@@ -43,11 +61,13 @@ int current_device() {
 }
 
 DeviceGuard::DeviceGuard(int index) : index_(index), previous_(current_device()) {
-  if (index_ != previous_) check(cudaSetDevice(index_), "choosing a GPU");
+  // A thread has no context until it chooses a GPU, and cuBLAS needs one.
+  constinit thread_local bool has_chosen = false;
+  if (!std::exchange(has_chosen, true) || index_ != previous_) check(cudaSetDevice(index_), "choosing a GPU");
 }
 
 DeviceGuard::~DeviceGuard() {
-  if (index_ != previous_) cudaSetDevice(previous_);
+  if (index_ != previous_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
 }
 
 cudaStream_t stream() { return context().stream; }
@@ -58,16 +78,15 @@ void wait_for_stream() {
   ++counters.waits;
   check(cudaStreamSynchronize(current.stream), "running earlier work");
   const std::lock_guard lock(current.reading_fault);
-  const Fault fault = *current.fault;
-  if (fault.kind == Fault::None) return;
-  current.fault->kind = Fault::None;
-  const std::string cause = fault.kind == Fault::DivisionByZero
-                                ? "an integer was divided by 0"
-                                : detail::message(fault.kind == Fault::IndexOutOfRange
-                                                      ? "index {} is out of range for a dimension of size {}"
-                                                      : "target {} is out of range for {} classes",
-                                                  {fault.value, fault.limit});
-  TENON_FAIL("in an earlier operator on cuda:{}, {}; its result is incomplete", current_device(), cause);
+  if (current.fault->kind != Fault::None) {
+    current.last_cause = cause_of(*current.fault);
+    current.fault->kind = Fault::None;
+    ++current.faults_found;
+  }
+  const int64_t all = current.faults_found + 1;
+  TENON_CHECK(std::exchange(heard[current_device()], all) == all,
+              "in an earlier operator on cuda:{}, {}; its result is incomplete", current_device(),
+              current.last_cause);
 }
 
 void check_launch() {

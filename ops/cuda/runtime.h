@@ -42,7 +42,7 @@ struct Fault {
 };
 Fault* fault_record();
 
-/// Waits for the stream, and throws if a kernel has failed or reported a Fault since the last wait.
+/// Waits for the stream, and throws if a kernel has failed or reported a Fault since this thread's last wait.
 void wait_for_stream();
 
 /// Throws if the launch just made was refused.

@@ -66,6 +66,7 @@ inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&)> gather, index
 inline constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&)> scatter, scatter_add;
 inline constinit Op<Tensor(const Tensor&, int64_t, int64_t, bool)> sorted_indices;
 inline constinit UnaryWith<int64_t, const Tensor&, const Tensor&, bool> scatter_max, scatter_min;
+inline constinit UnaryWith<IntArrayRef> flip;
 inline constinit Unary nonzero;
 inline constinit BinaryWith<bool> searchsorted;
 inline constinit UnaryWith<int64_t> nearest_neighbours;

@@ -24,6 +24,9 @@ struct FormulaTraits {
   int parameters = 0;
 
   constexpr bool takes_reals() const { return domain != Domain::IntegersAndBools; }
+  constexpr bool takes_bools() const {
+    return domain == Domain::NumbersAndBools || domain == Domain::IntegersAndBools;
+  }
   constexpr bool takes_integers() const { return domain != Domain::Floats && domain != Domain::Reals; }
 };
 

@@ -7,7 +7,7 @@
 namespace tenon {
 namespace {
 
-constinit op::UnaryWith<IntArrayRef> repeat_op, flip_op;
+constinit op::UnaryWith<IntArrayRef> repeat_op;
 constinit op::UnaryWith<IntArrayRef, IntArrayRef> roll_op;
 constinit op::UnaryWith<int64_t> tril_op, triu_op, pixel_shuffle_op, pixel_unshuffle_op;
 constinit op::UnaryWith<int64_t, int64_t> repeat_interleave_op;
@@ -90,9 +90,10 @@ Tensor roll_reference(const Tensor& self, IntArrayRef shifts, IntArrayRef dims) 
 template <bool kLower>
 Tensor triangle_reference(const Tensor& self, int64_t diagonal) {
   TENON_CHECK(self.dim() >= 2, "needs a matrix or a batch of them, got shape {}", self.sizes());
-  const Tensor above =
-      arange(self.size(-1), self.device()) - arange(self.size(-2), self.device()).unsqueeze(1);
-  return self.masked_fill(kLower ? above > diagonal : above < diagonal, 0);
+  const Tensor columns = arange(self.size(-1), self.device());
+  const Tensor limits =
+      arange(self.size(-2), self.device()).unsqueeze(1) + std::clamp(diagonal, -self.size(-2), self.size(-1));
+  return self.masked_fill(kLower ? columns > limits : columns < limits, 0);
 }
 
 // Between [..., C, r, r, H, W] and [..., C, H, r, W, r].
@@ -126,7 +127,7 @@ void declare_rearrangements() {
                    shuffle_reference<true>);
   declare_composed(pixel_unshuffle_op, "tenon::pixel_unshuffle", {"self", "downscale_factor"},
                    shuffle_reference<false>);
-  flip_op.declare({
+  op::flip.declare({
       .name = "tenon::flip",
       .arguments = {"self", "dims"},
       .shape =
@@ -143,7 +144,7 @@ void declare_rearrangements() {
 }
 
 Tensor Tensor::repeat(IntArrayRef repeats) const { return repeat_op(*this, repeats); }
-Tensor Tensor::flip(IntArrayRef dims) const { return flip_op(*this, dims); }
+Tensor Tensor::flip(IntArrayRef dims) const { return op::flip(*this, dims); }
 Tensor Tensor::roll(IntArrayRef shifts, IntArrayRef dims) const { return roll_op(*this, shifts, dims); }
 Tensor Tensor::tril(int64_t diagonal) const { return tril_op(*this, diagonal); }
 Tensor Tensor::triu(int64_t diagonal) const { return triu_op(*this, diagonal); }

@@ -11,13 +11,16 @@ target_link_libraries(tenon_cuda_tests PRIVATE tenon_cuda_cases tenon_test_suppo
 
 # The memory checks see more without the cache, so each suite runs with it and without.
 function(add_cuda_tests label program)
-  add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache)
-  add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator)
+  add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache,cuda_huge)
+  add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator,cuda_huge)
   set_tests_properties(${label}_uncached PROPERTIES ENVIRONMENT TENON_CUDA_NO_CACHE=1)
   set_tests_properties(${label}_cached PROPERTIES ENVIRONMENT TENON_EMULATOR_REVERSED=1)
   set_tests_properties(${label}_uncached ${label}_cached PROPERTIES LABELS ${label} TIMEOUT 1800)
 endfunction()
 add_cuda_tests(gpu tenon_cuda_tests)
+# It takes 7 GiB, which the emulator lacks.
+add_test(NAME gpu_huge COMMAND tenon_cuda_tests --test-suite=cuda_huge)
+set_tests_properties(gpu_huge PROPERTIES LABELS gpu)
 
 add_executable(count_gpus count_gpus.cpp)
 target_link_libraries(count_gpus PRIVATE tenon::tenon)

@@ -62,6 +62,17 @@ TEST_CASE("every operator gives the CPU's results and gradients, in every floati
   }
 }
 
+TEST_CASE("the hot operators have kernels, and do not fall back to their references") {
+  for (const char* name :
+       {"gelu", "silu_backward", "lerp", "dropout", "prod", "cumsum", "softmax", "log_softmax_backward",
+        "layer_norm", "layer_norm_backward", "rms_norm", "rms_norm_backward", "batch_norm_training",
+        "batch_norm_backward", "batch_norm_inference", "nll_terms", "scatter_max", "mm", "linear"}) {
+    CAPTURE(name);
+    for (const Dtype dtype : {kFloat32, kBFloat16, kFloat16})
+      CHECK(find_operator(std::string("tenon::") + name).has_kernel(kCUDA, dtype));
+  }
+}
+
 TEST_CASE("pointwise kernels take any alignment, broadcast, order and pair of dtypes") {
   manual_seed(1);
   const Function fused = [](const Tensors& t) { return where(t[0] > 0, t[0] * t[1] + 2, t[1]); };
@@ -148,7 +159,7 @@ TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of
                       {affine[0], randint(5, {rows})}, 2e-5);
   }
   for (const MemoryFormat format : {MemoryFormat::Contiguous, MemoryFormat::ChannelsLast}) {
-    const Tensors images = {(randn({5, 35, 11, 13}) + 3).contiguous(format).requires_grad_(), leaf({35}),
+    const Tensors images = {(randn({5, 35, 11, 13}) + 1e5).contiguous(format).requires_grad_(), leaf({35}),
                             leaf({35})};
     check_same_on_gpu([](const Tensors& t) { return batch_norm(t[0], {}, {}, {t[1], t[2], true}); }, images,
                       2e-5);
@@ -184,6 +195,7 @@ TEST_CASE("random numbers are the CPU's, element for element") {
         {empty({3, 1111}, dtype).t()}, 1e-6);
   }
   CHECK_SAME(randint(-5, 1000, {777}, Generator(3), kCUDA), randint(-5, 1000, {777}, Generator(3)));
+  CHECK_SAME(arange(-1, 1, 0.1, kCUDA), arange(-1, 1, 0.1));
   CHECK_SAME(randperm(99, Generator(4), kCUDA), randperm(99, Generator(4)));
 }
 

@@ -2,6 +2,8 @@
 
 #include "runtime.h"
 
+#include <thread>
+
 #include "checks.h"
 
 namespace tenon::test {
@@ -86,6 +88,18 @@ TEST_CASE("bad input in a kernel is an error at the next wait, and the GPU carri
   CHECK_VALUES(x.sum(), 15);
 }
 
+TEST_CASE("a new thread can start with a product, and a fault reaches its owner though another waits first") {
+  const Tensor x = ones({2, 2}, kCUDA);
+  const Tensor spoiled = x.index_select(0, tensor({0, 7}, kCUDA));
+  std::thread([&] {
+    const Tensor product = mm(x, x);
+    CHECK_ERROR(product.cpu(), "index 7");
+    CHECK_VALUES(product, {{2, 2}, {2, 2}});
+  }).join();
+  CHECK_ERROR(spoiled.cpu(), "index 7");
+  CHECK_VALUES(x.sum(), 4);
+}
+
 TEST_CASE("an upload has read the host's memory when it returns, even one larger than the ring") {
   const Tensor source = arange(5 << 20);
   const Tensor uploaded = source.cuda();
@@ -127,6 +141,15 @@ TEST_CASE("the allocator reuses blocks, frees its cache before it gives up, and 
   CHECK_ERROR(block(0.5), "out of memory: asked for",
               std::to_string(memory_stats(kCUDA).live_bytes) + " in use", "bytes free");
   CHECK_VALUES(ones({3}, kCUDA).sum(), 3);
+}
+
+TEST_CASE("kernels reach past 2^32 elements" * doctest::test_suite("cuda_huge")) {
+  constexpr int64_t kRows = (int64_t{1} << 31) + 3;
+  const Tensor x = zeros({kRows, 3}, dtype(kUInt8).device(kCUDA));
+  x.slice(1, 0, 2).add_(1);
+  x[-1][2] = 9;
+  CHECK(x.sum().item<int64_t>() == 2 * kRows + 9);
+  CHECK(x.argmax().item<int64_t>() == 3 * kRows - 1);
 }
 
 }  // namespace tenon::test

@@ -1,7 +1,9 @@
 // The fast kernels at the sizes where they break: tails of vectors, tiles, blocks and tasks.
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "builtins.h"
 #include "checks.h"
@@ -137,6 +139,43 @@ TEST_CASE("copies transpose blocks of any shape and dtype") {
       CHECK_SAME(flipped, expected);
     }
   }
+}
+
+TEST_CASE("the 16-bit floats convert in SIMD as they do one by one") {
+  const Tensor every_pattern = arange(1 << 16).to(kInt16);
+  const Tensor floats = randint(INT32_MIN, INT32_MAX, {100003}, kInt32).view(kFloat32);
+  on_each_simd_target([&] {
+    for (const Dtype dtype : {kFloat16, kBFloat16}) {
+      const Tensor exact = every_pattern.view(dtype).to(kFloat32);
+      const Tensor halfway = (exact.slice(0, 1) + exact.slice(0, 0, -1)) / 2;
+      // Gaps make a copy go one by one.
+      CHECK(allclose(exact, with_gaps(every_pattern.view(dtype)).to(kFloat32), 0, 0, true));
+      for (const Tensor& x : {floats, halfway})
+        CHECK(allclose(x.to(dtype), with_gaps(x).to(dtype), 0, 0, true));
+    }
+  });
+}
+
+TEST_CASE("sums, extremes and sorts of rows of any length match plain loops") {
+  manual_seed(3);
+  on_each_simd_target([] {
+    for (const int64_t length : {15, 16, 17, 63, 64, 65, 130, 1000}) {
+      const Tensor x = randint(-20, 20, {length}, kFloat32) * 0.375;
+      const std::vector<double> values = values_of(x);
+      CHECK_VALUES(x.sum(), std::accumulate(values.begin(), values.end(), 0.0));
+      CHECK_VALUES(x.amin(), std::ranges::min(values));
+      CHECK_VALUES(x.argmax(), std::ranges::max_element(values) - values.begin());
+      std::vector<int64_t> order(length);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(-values[i], i); });
+      CHECK_SAME(x.argsort(0, true), tensor(order));
+      CHECK_SAME((x * 8).to(kInt64).argsort(0, true), tensor(order));
+      x[length - 2] = NAN;
+      CHECK(x.amax().isnan().item<bool>());
+      CHECK_VALUES(x.argmin(), length - 2);
+      CHECK_VALUES(x.argsort()[-1], length - 2);
+    }
+  });
 }
 
 TEST_CASE("products match plain loops at every tail, in every orientation") {

@@ -74,6 +74,7 @@ T __shfl_up_sync(unsigned /*every lane*/, T value, unsigned distance) {
   return tenon::cuda::emulator::shuffled(value, lane >= distance ? lane - distance : lane);
 }
 
+inline void __threadfence_system() {}
 inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 

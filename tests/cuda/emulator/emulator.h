@@ -1,5 +1,5 @@
 // The parts of the emulator, which stands in for two GPUs, the CUDA runtime and cuBLAS. It serves one host
-// thread. See docs/cuda.md for what it can and cannot show.
+// thread at a time. See docs/cuda.md for what it can and cannot show.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -31,14 +31,15 @@ struct Stack {
 };
 
 // Goes over to `to`, which runs on `stack`, and returns the context of whoever comes back.
-context::fcontext_t switch_to(context::fcontext_t to, [[maybe_unused]] Stack stack) {
+// `stack` is then theirs.
+context::fcontext_t switch_to(context::fcontext_t to, [[maybe_unused]] Stack& stack) {
 #ifdef __SANITIZE_ADDRESS__
   void* fake_frames = nullptr;
   __sanitizer_start_switch_fiber(&fake_frames, stack.bottom, stack.size_bytes);
 #endif
   context::fcontext_t from = context::jump_fcontext(to, nullptr).fctx;
 #ifdef __SANITIZE_ADDRESS__
-  __sanitizer_finish_switch_fiber(fake_frames, nullptr, nullptr);
+  __sanitizer_finish_switch_fiber(fake_frames, &stack.bottom, &stack.size_bytes);
 #endif
   return from;
 }
@@ -122,7 +123,8 @@ class Scheduler {
       idle_.pop_back();
     }
     threadIdx = {static_cast<unsigned>(index), 0, 0};
-    thread.fiber->resume_at = switch_to(thread.fiber->resume_at, {thread.fiber->stack.get(), kStackBytes});
+    Stack stack{thread.fiber->stack.get(), kStackBytes};
+    thread.fiber->resume_at = switch_to(thread.fiber->resume_at, stack);
     if (thread.state == State::Ended) idle_.push_back(std::move(thread.fiber));
     return thread.state;
   }
