@@ -50,8 +50,11 @@ void update_moving_average(Module& average, const Module& model, double decay,
     for (const auto& [name, tensor] : averages[kind]) {
       const Tensor& source = sources[kind][name];
       if (tensor.is_same(source)) continue;
-      averaged&& tensor.is_floating_point() ? add_to_batch(batches, tensor, source)
-                                            : static_cast<void>(tensor.copy_(source));
+      if (averaged && tensor.is_floating_point()) {
+        add_to_batch(batches, tensor, source);
+      } else {
+        tensor.copy_(source);
+      }
     }
   }
   for (const Batch& batch : batches) op::average_step(batch.averages, batch.sources, 1 - decay);
