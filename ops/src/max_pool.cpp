@@ -1,6 +1,7 @@
 // Max pooling. Beside the maxima it gives the tap that won each window, as int32, for the backward to follow.
 
 #include <cmath>
+#include <limits>
 
 #include "rules.h"
 #include "window.h"
@@ -11,10 +12,17 @@ namespace {
 // The kernels count taps in floats.
 constexpr int64_t kMaxTaps = int64_t{1} << 24;
 
+Scalar lowest_of(Dtype dtype) {
+  return detail::visit_dtype(dtype, []<class T>() -> Scalar {
+    if constexpr (std::is_integral_v<T>) return std::numeric_limits<T>::lowest();
+    return -INFINITY;
+  });
+}
+
 op::TensorPair max_pool_reference(const Tensor& input, const Window& window) {
   const DimVector sizes = window.output_sizes(input.sizes());
   // A dilated window can miss the input altogether; it keeps these values.
-  const Tensor best = input.new_full(sizes, input.is_floating_point() ? -INFINITY : 0);
+  const Tensor best = input.new_full(sizes, lowest_of(input.dtype()));
   const Tensor winner = input.new_full(sizes, -1, kInt32);
   for_each_tap(window, input, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
     const Tensor wins = logical_or(outputs(winner) < 0, logical_or(inputs > outputs(best), inputs.isnan()));

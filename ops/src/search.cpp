@@ -165,6 +165,11 @@ Tensor isin(const Tensor& elements, const Scalar& test_element, bool /*assume_un
 }
 
 Tensor isin(const Scalar& element, const Tensor& test_elements, bool assume_unique, bool invert) {
+  // As in PyTorch, the number takes the dtype of fewer than ten elements, and promotes that of more.
+  if (test_elements.numel() < 10) {
+    const Tensor found = isin(test_elements, element, assume_unique).any();
+    return invert ? found.logical_not() : found;
+  }
   return isin(scalar_tensor(element, test_elements.options().dtype(element.type())), test_elements,
               assume_unique, invert);
 }

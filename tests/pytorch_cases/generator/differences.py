@@ -81,6 +81,7 @@ def internal_errors(call: Call) -> Kinds:
     messages += only_if(call.is_of("isin take_along_dim"), ["view size"])
     messages += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["Unsupported memory format"])
     messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
+    messages += only_if(call.is_of("cross_entropy"), ["output with shape []"])  # smoothing, for one sample
     messages += only_if(call.is_of("index_put"), ["masked_fill_ only"])
     lone_flag = call.is_of("index_put") and any(
         is_mask(each) and not each.sizes for each in inputs_of(call[1])
@@ -219,6 +220,8 @@ def accidental_rounding(call: Call) -> Kinds:
         return only_if(
             to_integers and not all(abs(each) < 2**31 for each in reals), ["values"]
         )  # undefined in C++
+    if call.is_of("add sub") and call[2] not in (None, 1):  # a fused multiply-add does not overflow halfway
+        return only_if(any(abs(each) > 1e38 for each in call.results()), ["values"])
     one_exponent = call.is_of("pow") and isinstance(call[0], Input) and not getattr(call[1], "sizes", [])
     if one_exponent and call[0].dtype == torch.float32:
         # The exponent is a float32 in its vector loop, as in Tenon, but a double in the tail.
@@ -263,6 +266,7 @@ def wrong_gradients(call: Call) -> Kinds:
     ]
     second = [
         call.is_of("binary_cross_entropy"),  # adds an epsilon
+        call.is_of("pow") and getattr(call[1], "dtype", None) == torch.uint8,  # 0 less 1 is 255
         call.is_of("embedding") and call[3],  # forgets the frequencies
         call.is_of("layer_norm") and call[3] and not call[2],  # forgets a bias without a weight
         call.is_of("batch_norm instance_norm") and call[4] and not call[3],  # likewise
