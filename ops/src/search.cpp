@@ -1,5 +1,7 @@
 // Finding and counting values.
 
+#include <cmath>
+
 #include "rules.h"
 #include "tenon/grad_mode.h"
 
