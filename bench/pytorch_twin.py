@@ -158,6 +158,7 @@ def libtorch_twin(folder: str) -> Path:
     flags = [f"-I{path}" for path in cpp_extension.include_paths()]
     for path in (*cpp_extension.library_paths(), Path(sys.prefix, "lib")):
         flags += [f"-L{path}", f"-Wl,-rpath,{path}"]
+    flags.append("-Wl,--disable-new-dtags")  # so that LibTorch finds its own dependencies there too
     libraries = ["-ltorch", "-ltorch_cpu", "-lc10"]
     subprocess.run(
         [os.environ["CXX"], "-std=c++20", "-O2", *sources, *flags, *libraries, "-o", program], check=True

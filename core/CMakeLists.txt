@@ -19,6 +19,7 @@ tenon_add_layer(core
     src/print.cpp
     src/profiler.cpp
     src/raw_tensor.cpp
+    src/ref.cpp
     src/registry.cpp
     src/safetensors.cpp
     src/simd.cpp

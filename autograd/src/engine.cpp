@@ -115,6 +115,8 @@ class Engine {
 
  private:
   struct Task {
+    Task() {}  // NOLINT(modernize-use-equals-default): that would zero the inline buffers too
+
     Node* node = nullptr;
     size_t discovered = 0;
     int64_t waiting = 0;  // edges into the node that have yet to deliver

@@ -23,11 +23,6 @@ inline uint64_t& serial_counter() {
 
 }  // namespace
 
-void RefCounted::release() noexcept {
-  // A sole owner races with nobody, and skips the locked instruction.
-  if (use_count() == 1 || count_.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy();
-}
-
 Storage::Storage(Device device, int64_t size_bytes)
     : device_(resolve_device(device)),
       size_bytes_(size_bytes),

@@ -14,7 +14,9 @@ namespace {
 
 #include "formulas.inc"
 
-using Inputs = std::array<const float*, 3>;
+struct Inputs {
+  const float* at[3];
+};
 
 // The arguments are taken by value, so that the compiler knows that no store changes them.
 template <class Formula, size_t... kInputs, size_t... kParameters>
@@ -22,29 +24,28 @@ HWY_INLINE void whole_packs(float* out, Inputs in, [[maybe_unused]] FormulaParam
                             int64_t count, std::index_sequence<kInputs...> /*inputs*/,
                             std::index_sequence<kParameters...> /*parameters*/) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    store(out + i, Formula::forward(load(in[kInputs] + i)..., Pack(parameters[kParameters])...));
+    store(out + i, Formula::forward(load(in.at[kInputs] + i)..., Pack(parameters[kParameters])...));
   }
 }
 
 template <class Formula>
-[[gnu::flatten]] HWY_NOINLINE void pack_loop(float* out, const Inputs& in,
+[[gnu::flatten]] HWY_NOINLINE void pack_loop(float* out, const float* a, const float* b, const float* c,
                                              const FormulaParameters& parameters, int64_t count) {
-  whole_packs<Formula>(out, in, parameters, count, std::make_index_sequence<Formula::kTraits.inputs>(),
+  whole_packs<Formula>(out, {a, b, c}, parameters, count, std::make_index_sequence<Formula::kTraits.inputs>(),
                        std::make_index_sequence<Formula::kTraits.parameters>());
 }
 
 // The tail goes through the same loop, padded, so each formula is compiled once for each target.
 HWY_NOINLINE void run_padded(decltype(pack_loop<Neg>)* loop, float* out, const void* const* inputs,
                              const FormulaParameters& parameters, int64_t count) {
-  Inputs in;
-  for (int i = 0; i < 3; ++i) in[i] = static_cast<const float*>(inputs[i]);
+  const auto in = [inputs](int i) { return static_cast<const float*>(inputs[i]); };
   const int64_t whole = count / kLanes * kLanes;
-  if (whole > 0) loop(out, in, parameters, whole);
+  if (whole > 0) loop(out, in(0), in(1), in(2), parameters, whole);
   if (whole == count) return;
   const PartialPack tail{whole, count - whole};
   float padded[3][kLanes];
-  for (int i = 0; i < 3 && in[i] != nullptr; ++i) store(padded[i], tail.load(in[i]));
-  loop(padded[0], {padded[0], padded[1], padded[2]}, parameters, kLanes);
+  for (int i = 0; i < 3 && in(i) != nullptr; ++i) store(padded[i], tail.load(in(i)));
+  loop(padded[0], padded[0], padded[1], padded[2], parameters, kLanes);
   tail.store(out, load(padded[0]));
 }
 

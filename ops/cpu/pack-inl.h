@@ -80,13 +80,15 @@ struct PartialPack {
   int64_t index;
   int64_t count;
 
+  // In registers: a vector that is loaded from lanes just stored one by one has to wait for them.
   template <class T>
   HWY_INLINE Pack load(const T* row) const {
-    T lanes[kLanes] = {};
-    for (int64_t i = 0; i < kLanes; ++i) {
-      if (i < count) lanes[i] = row[index + i];
-    }
-    return HWY_NAMESPACE::load(lanes);
+    const Pack lane = hn::Iota(Floats(), 0);
+    Pack values(0);
+    Pack next(0);
+    for (int64_t i = 0; i < count; ++i, next = next + Pack(1))
+      values = select(lane == next, Pack(row[index + i]), values);
+    return values;
   }
   template <class T>
   HWY_INLINE void store(T* row, Pack value) const {

@@ -35,7 +35,7 @@ bool are_plain_arrays(const Tensor& out, Operands inputs, Dtype dtype) {
     const bool both_contiguous = input->is_contiguous() && out.is_contiguous();
     if (!both_contiguous && !detail::same_strides(out.sizes(), out.strides(), input->strides())) return false;
   }
-  return out.dtype() == dtype && detail::is_dense(out);
+  return out.dtype() == dtype && (out.is_contiguous() || detail::is_dense(out));
 }
 
 void run_on_arrays(Loop loop, const Tensor& out, Operands inputs) {
@@ -160,6 +160,11 @@ class BlockedRun {
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
+// Out of line, so that a call on small plain arrays does not pay for its frame.
+[[gnu::noinline]] void run_in_blocks(Loop loop, Dtype dtype, const Tensor& out, Operands inputs) {
+  parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
+}
+
 void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
            const FormulaParameters& parameters) {
   TENON_CHECK(dtype != kInt64 || !divides(formula) || inputs[1]->all().item<bool>(),
@@ -168,8 +173,8 @@ void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
   if (out.dtype() == kBool && std::ranges::all_of(inputs, is_bool) && formula_loop(formula, kBool))
     dtype = kBool;
   const Loop loop{formula_loop(formula, dtype), parameters};
-  if (are_plain_arrays(out, inputs, dtype)) return run_on_arrays(loop, out, inputs);
-  parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
+  are_plain_arrays(out, inputs, dtype) ? run_on_arrays(loop, out, inputs)
+                                       : run_in_blocks(loop, dtype, out, inputs);
 }
 
 }  // namespace

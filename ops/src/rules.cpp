@@ -6,11 +6,14 @@
 namespace tenon {
 
 TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype) {
-  TensorSpec spec{.sizes = operands[0]->sizes(), .dtype = dtype, .compute_dtype = dtype};
+  // Member by member, since braces would first zero the whole struct.
+  TensorSpec spec;
+  spec.sizes.append(operands[0]->sizes());
+  spec.compute_dtype = spec.dtype = dtype;
   bool contiguous = true;
   for (const Tensor* operand : operands) {
     contiguous = contiguous && operand->is_contiguous();
-    if (operand->dim() > 0 && operand->sizes() != spec.sizes) {
+    if (operand != operands[0] && operand->dim() > 0 && operand->sizes() != spec.sizes) {
       spec.sizes = broadcast_shapes(spec.sizes, operand->sizes());
     }
   }

@@ -10,14 +10,18 @@ add_executable(tenon_cuda_tests)
 target_link_libraries(tenon_cuda_tests PRIVATE tenon_cuda_cases tenon_test_support tenon::tenon CUDA::cudart_static)
 
 # The memory checks see more without the cache, so each suite runs with it and without.
-function(add_cuda_tests label program)
+function(add_cuda_tests label program replay)
   add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache,cuda_huge)
   add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator,cuda_huge)
   set_tests_properties(${label}_uncached PROPERTIES ENVIRONMENT TENON_CUDA_NO_CACHE=1)
   set_tests_properties(${label}_cached PROPERTIES ENVIRONMENT TENON_EMULATOR_REVERSED=1)
-  set_tests_properties(${label}_uncached ${label}_cached PROPERTIES LABELS ${label} TIMEOUT 1800)
+  add_test(NAME ${label}_pytorch_cases COMMAND ${replay} "--test-case=every operator*")
+  set_tests_properties(${label}_pytorch_cases PROPERTIES ENVIRONMENT TENON_CASES_DEVICE=cuda)
+  set_tests_properties(${label}_uncached ${label}_cached ${label}_pytorch_cases PROPERTIES
+    LABELS ${label} TIMEOUT 1800 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  add_dependencies(${program} ${replay})
 endfunction()
-add_cuda_tests(gpu tenon_cuda_tests)
+add_cuda_tests(gpu tenon_cuda_tests tenon_pytorch_cases)
 # It takes 7 GiB, which the emulator lacks.
 add_test(NAME gpu_huge COMMAND tenon_cuda_tests --test-suite=cuda_huge)
 set_tests_properties(gpu_huge PROPERTIES LABELS gpu)
@@ -42,6 +46,9 @@ tenon_set_warnings(tenon_emulator)
 
 add_executable(tenon_emulated_tests emulator_test.cpp)
 tenon_set_up_tests(tenon_emulated_tests)
-target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support tenon_emulator tenon_cuda_host
-  tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES})
-add_cuda_tests(emulated tenon_emulated_tests)
+set(emulated_tenon
+  tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES})
+target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support ${emulated_tenon})
+add_executable(tenon_emulated_cases)
+target_link_libraries(tenon_emulated_cases PRIVATE tenon_replay ${emulated_tenon})
+add_cuda_tests(emulated tenon_emulated_tests tenon_emulated_cases)

@@ -2,6 +2,7 @@
 
 #include <tenon/ops.h>
 
+#include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -15,6 +16,11 @@ std::optional<int64_t> bound_from(const Json& bound) {
 }
 
 }  // namespace
+
+Device device_under_test() {
+  const char* name = std::getenv("TENON_CASES_DEVICE");
+  return name != nullptr ? Device(name) : kCPU;
+}
 
 Dtype dtype_from(const Json& name) {
   for (int i = 0; i < detail::kDtypeCount; ++i) {
@@ -56,7 +62,7 @@ Tensor Arguments::build(const Json& spec, bool written) {
     if (!spec.contains("strides")) return storage;
     return storage.as_strided(sizes, spec["strides"].get<std::vector<int64_t>>(), spec.value("offset", 0));
   };
-  Tensor storage = tensor_from(spec.at("values"), dtype_from(spec.at("dtype")));
+  Tensor storage = tensor_from(spec.at("values"), dtype_from(spec.at("dtype"))).to(device_under_test());
   if (!spec.contains("strides")) storage = storage.view(sizes).detach();
   const Tensor leaf = (written ? storage : laid_out(storage)).detach().requires_grad_(spec.contains("grad"));
   if (written) storage = leaf.clone();

@@ -37,6 +37,9 @@ struct Arguments {
   Tensor build(const Json& spec, bool written);
 };
 
+/// Where the tensors among the arguments go: TENON_CASES_DEVICE, or the CPU.
+Device device_under_test();
+
 Dtype dtype_from(const Json& name);
 double real_from(const Json& number);
 /// A vector of the listed values.

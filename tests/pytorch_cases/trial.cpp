@@ -22,7 +22,19 @@ bool has_strides(const Tensor& tensor, const Json& strides) {
 }
 
 Tensor shaped_like(const Tensor& like, const Json& values) {
-  return tensor_from(values, like.dtype()).view(like.sizes()).detach();
+  return tensor_from(values, like.dtype()).view(like.sizes()).to(like.device()).detach();
+}
+
+// A GPU reports a bad index only at the next wait, which must not be the next case's.
+void run_to_the_end(const std::function<void()>& work) {
+  if (!device_under_test().is_cuda()) return work();
+  try {
+    work();
+  } catch (const Error&) {
+    cuda::synchronize();
+    throw;
+  }
+  cuda::synchronize();
 }
 
 class Trial {
@@ -43,7 +55,7 @@ class Trial {
   // Whether both Tenon and PyTorch did `work`. `refusal` is PyTorch's message, if it has one.
   bool both_do(const std::string& stage, const Json& refusal, const std::function<void()>& work) {
     try {
-      work();
+      run_to_the_end(work);
     } catch (const Error& error) {
       if (!refusal.is_string()) faults_.push_back({stage + "refused", error.what()});
       return false;
@@ -53,7 +65,7 @@ class Trial {
   }
 
   void check_tensor(const std::string& stage, size_t index, const Tensor& actual, const Json& expected) {
-    if (const auto fault = compare(actual, expected)) {
+    if (const auto fault = compare(actual.detach().cpu(), expected)) {
       faults_.push_back({stage + fault->kind, fmt::format("{}tensor {}: {}", stage, index, fault->detail)});
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -13,6 +14,10 @@ class RefCounted {
   RefCounted(const RefCounted&) = delete;
   RefCounted& operator=(const RefCounted&) = delete;
   virtual ~RefCounted() = default;
+
+  // Every operator makes and frees a few of these, so each thread keeps freed ones for reuse.
+  static void* operator new(size_t size_bytes);
+  static void operator delete(void* object, size_t size_bytes) noexcept;
 
   int32_t use_count() const { return count_.load(std::memory_order_acquire); }
   void retain() noexcept { count_.fetch_add(1, std::memory_order_relaxed); }
