@@ -11,11 +11,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::detail::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 // Highway's own conversions are exact only where the CPU does them. The compiler vectorises bfloat16's loops.
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 #define TENON_CONVERTS_HALVES 1
+namespace hn = hwy::HWY_NAMESPACE;
 #else
 #define TENON_CONVERTS_HALVES 0
 #endif

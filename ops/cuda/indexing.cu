@@ -44,7 +44,7 @@ __global__ void scatter(const __grid_constant__ Scatter job) {
   if (rank > 0 && place_of(rank - 1) == place) return;
   if (place < 0 || place >= job.limit) return report(job.fault, Fault::IndexOutOfRange, place, job.limit);
   T result = job.kind == Scatter::Overwrite ? 0 : load<T>(job.target, at[1] + place * lines.steps[1]);
-  do {
+  for (; rank < lines.length && place_of(rank) == place; ++rank) {
     const T value = load<T>(job.source, at[0] + element(rank) * lines.steps[0]);
     const bool wins = value != value ||
                       (job.kind == Scatter::Maximum ? value > result
@@ -54,7 +54,7 @@ __global__ void scatter(const __grid_constant__ Scatter job) {
     } else if (job.kind == Scatter::Overwrite || wins) {
       result = value;
     }
-  } while (++rank < lines.length && place_of(rank) == place);
+  }
   store(job.target, at[1] + place * lines.steps[1], result);
 }
 

@@ -35,7 +35,7 @@ cudaStream_t stream();
 /// Where a kernel reports bad input, in host memory. It skips that element and goes on, since a trap would
 /// spoil the GPU for the whole process.
 struct Fault {
-  enum Kind : int32_t { None, IndexOutOfRange, TargetOutOfRange, DivisionByZero };
+  enum Kind : uint8_t { None, IndexOutOfRange, TargetOutOfRange, DivisionByZero };
   Kind kind;
   int64_t value;
   int64_t limit;

@@ -81,7 +81,7 @@ Tensor aligned(Tensor operand, Labels labels, const Labels& all) {
     TENON_CHECK(operand.size(i) == operand.size(j),
                 "a label that is repeated in shape {} has sizes {} and {}", operand.sizes(), operand.size(i),
                 operand.size(j));
-    operand = operand.diagonal(0, i, j);
+    operand = operand.diagonal(0, static_cast<int64_t>(i), static_cast<int64_t>(j));
     labels.push_back(labels[i]);
     labels.erase(j);
     labels.erase(i);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "rules.h"
 
 namespace tenon {

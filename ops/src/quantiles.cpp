@@ -1,5 +1,7 @@
 // Medians and quantiles: values picked from the sorted order.
 
+#include <cmath>
+
 #include "rules.h"
 
 namespace tenon {

@@ -1,5 +1,7 @@
 // Draws from distributions whose parameters are tensors, composed from uniform and normal numbers.
 
+#include <cmath>
+
 #include "rules.h"
 #include "tenon/grad_mode.h"
 
