@@ -60,6 +60,7 @@ tenon_add_layer(ops ON autograd
     cpu/float_rows.cpp
     cpu/formula_loops.cpp
     cpu/gather_kernels.cpp
+    cpu/gemm_block.cpp
     cpu/generating_kernels.cpp
     cpu/images.cpp
     cpu/kernel_support.cpp
@@ -76,6 +77,7 @@ tenon_add_layer(ops ON autograd
     cpu/softmax_kernels.cpp
     cpu/tile.cpp
     cpu/tiled_gemm.cpp
+    cpu/unpacked_gemm.cpp
     cpu/variance_kernels.cpp
     cpu/weight_grad.cpp
 )

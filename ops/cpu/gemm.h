@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+
+#include "tenon/array_ref.h"
 
 namespace tenon::cpu {
 
@@ -17,6 +20,9 @@ struct Matrices {
   }
 };
 
+/// Is told of each run of C's elements once it is final, by the thread that has it in its cache.
+using Epilogue = std::function<void(int64_t first, int64_t count)>;
+
 /// C = A B for each of a batch: A is m x k, B is k x n and C is contiguous. No size is 0.
 template <class T>
 struct Product {
@@ -29,10 +35,15 @@ struct Product {
   T* c;
   /// Added to every row of C, unless null.
   const T* bias;
+  /// Only tiled_gemm takes one.
+  const Epilogue* epilogue = nullptr;
 };
 
-/// By Tenon's own micro-kernel.
+/// By Tenon's own kernels.
 void tiled_gemm(const Product<float>& product);
+
+/// Products of any sizes in one parallel loop. Each gets tasks in proportion to its work.
+void grouped_gemm(ArrayRef<Product<float>> products);
 
 /// Whether OpenBLAS would be at least as fast as tiled_gemm.
 bool prefers_blas(const Product<float>& product);

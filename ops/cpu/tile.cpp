@@ -119,6 +119,24 @@ void copy_rows(float* panel, int64_t width, const float* b, int64_t depth_step, 
   }
 }
 
+// A few whole rows at a time: the reads run along memory, and each panel gets whole lines.
+void copy_to_panels(float* panels, const float* b, int64_t depth_step, int64_t depth, int64_t count) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int64_t kRowsAtOnce = 4;
+  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
+    const int64_t end = std::min(first + kRowsAtOnce, depth);
+    for (int64_t panel = 0; panel < count; ++panel) {
+      for (int64_t k = first; k < end; ++k) {
+        const float* from = b + k * depth_step + panel * kWidth;
+        __builtin_prefetch(from + 2 * kRowsAtOnce * depth_step);
+        HWY_UNROLL(4)
+        for (int64_t j = 0; j < kWidth; j += kLanes)
+          store(panels + (panel * depth + k) * kWidth + j, load(from + j));
+      }
+    }
+  }
+}
+
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -128,6 +146,7 @@ namespace {
 
 HWY_EXPORT(target_kernels);
 HWY_EXPORT(copy_rows);
+HWY_EXPORT(copy_to_panels);
 
 }  // namespace
 
@@ -145,7 +164,9 @@ void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step,
 
 void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step,
                  int64_t column_step, int64_t depth, int64_t columns) {
-  for (int64_t first = 0; first < columns; first += kernels.panel_width) {
+  const int64_t whole = column_step == 1 ? columns / kernels.panel_width : 0;
+  if (whole > 0) HWY_DYNAMIC_DISPATCH(copy_to_panels)(panels, b, depth_step, depth, whole);
+  for (int64_t first = whole * kernels.panel_width; first < columns; first += kernels.panel_width) {
     const int64_t count = std::min(kernels.panel_width, columns - first);
     pack_panel(panels + first * depth, kernels.padded(count), b + first * column_step, depth_step,
                column_step, depth, count);

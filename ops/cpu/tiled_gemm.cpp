@@ -1,154 +1,163 @@
-// Tasks are blocks of C, and k is never split between them, so no result depends on the thread count.
+// Cuts float32 products into tasks, by their shapes alone.
 
-#include "gemm.h"
+#include "gemm_block.h"
 #include "kernel_support.h"
 #include "tile.h"
 
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t kMaxDepth = 256;          // of a block of k: a tile's rows of A stay in L1
-constexpr int64_t kBlockColumns = 256;      // with kMaxDepth, a block of B stays in L2
-constexpr int64_t kBlockRows = 48;          // a multiple of each tile's height
-constexpr int64_t kFewRows = 128;           // up to here, a task takes all rows
-constexpr int64_t kTaskProducts = 100'000;  // multiply-adds worth handing to another thread
+constexpr int64_t kWantedTasks = 32;
+constexpr int64_t kSharedRows = 48;  // of a task that finds B packed; a multiple of most tiles' height
 
-class TiledGemm {
- public:
-  explicit TiledGemm(const Product<float>& product)
-      : p_(product),
-        depth_(ceil_div(p_.k, ceil_div(p_.k, kMaxDepth))),
-        transposed_a_(p_.a.row_step == 1 && p_.a.column_step > kBlockRows) {}
+// In multiply-adds. Reading an element of B costs about as much as eight.
+int64_t work_of(const Product<float>& p, int64_t rows, int64_t columns) {
+  return (rows + 8) * tile_kernels().padded(columns) * p.k;
+}
 
-  // Each task packs its own columns of B just before it uses them, for all the rows.
-  void run_by_columns() const {
-    const int64_t wanted = ceil_div(kTaskProducts, p_.m * p_.k);
-    const int64_t width = std::min(round_up(wanted, kernels_.panel_width), kBlockColumns);
-    const int64_t blocks = ceil_div(p_.n, width);
-    parallel_for(0, p_.batch * blocks, wanted / std::min(width, p_.n), [&](int64_t begin, int64_t end) {
-      float* panels = task_scratch(depth_ * width);
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t column = task % blocks * width;
-        Block block{task / blocks, 0, p_.m, column, std::min(width, p_.n - column), 0, 0};
-        while (next_depth(block)) {
-          pack_b(panels, block);
-          multiply(block, p_.a.at(block.batch, 0, block.k), p_.a.row_step, p_.a.column_step, panels);
-        }
-      }
-    });
-  }
+// Each task packs its own operands, so a short job is better off with a few large ones.
+int64_t task_work_for(int64_t total) {
+  constexpr int64_t kLeast = 100'000;
+  constexpr int64_t kShortJob = 60'000'000;
+  constexpr int64_t kMost = 20'000'000;
+  return std::clamp(total / (total < kShortJob ? 8 : kWantedTasks), kLeast, kMost);
+}
 
-  // All of B is packed first, and then shared by many blocks of rows.
-  void run_by_rows() const {
-    const int64_t padded_n = kernels_.padded(p_.n);
-    const int64_t b_count = p_.b.batch_step == 0 ? 1 : p_.batch;
-    const Tensor packed = detail::allocate({b_count, p_.k, padded_n}, kFloat32);
-    const auto panels_of = [&](const Block& block) {
-      return elements(packed) + (block.batch % b_count * p_.k + block.k) * padded_n +
-             block.column * block.depth;
+// One product's blocks, and its place among the tasks.
+struct Cut {
+  Cut(const Product<float>& p, int64_t task_work, int64_t first_task) : product(&p), first_task(first_task) {
+    const TileKernels& kernels = tile_kernels();
+    const auto piece = [](int64_t size, int64_t pieces, int64_t unit) {
+      return std::min(size, round_up(ceil_div(size, pieces), unit));
     };
-
-    const int64_t width = kernels_.panel_width;
-    const int64_t panels = ceil_div(p_.n, width);
-    const int64_t layers = ceil_div(p_.k, depth_);
-    parallel_for(
-        0, b_count * layers * panels, kTaskElements / (depth_ * width), [&](int64_t begin, int64_t end) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t column = task % panels * width;
-            Block block{task / panels / layers,          0, 0, column, std::min(width, p_.n - column),
-                        task / panels % layers * depth_, 0};
-            next_depth(block);
-            pack_b(panels_of(block), block);
-          }
-        });
-
-    const int64_t row_blocks = ceil_div(p_.m, kBlockRows);
-    const int64_t column_blocks = ceil_div(p_.n, kBlockColumns);
-    const int64_t grain = kTaskProducts / (std::min(p_.m, kBlockRows) * std::min(p_.n, kBlockColumns) * p_.k);
-    parallel_for(0, p_.batch * column_blocks * row_blocks, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        // In C's own order, so that a thread gets the rows that it also gets in the next kernel.
-        const int64_t row = task / column_blocks % row_blocks * kBlockRows;
-        const int64_t column = task % column_blocks * kBlockColumns;
-        Block block{task / row_blocks / column_blocks,
-                    row,
-                    std::min(kBlockRows, p_.m - row),
-                    column,
-                    std::min(kBlockColumns, p_.n - column),
-                    0,
-                    0};
-        while (next_depth(block)) multiply_rows(block, panels_of(block));
+    rows = p.m;
+    columns = piece(p.n, ceil_div(p.n, kMaxBlockColumns), kernels.panel_width);
+    // Halving the rows packs B twice, and halving the columns reads A twice, which is cheaper unless it is
+    // copied.
+    const int64_t cost_of_b = has_transposed_a(p) ? 1 : 8;
+    const int64_t least_columns = p.b.column_step == 1 && has_few_rows(p) ? 64 : kernels.panel_width;
+    while (work_of(p, rows, columns) > task_work + task_work / 8) {
+      if (columns > least_columns && (columns * cost_of_b >= rows || rows <= kernels.wide_rows)) {
+        columns = piece(columns, 2, kernels.panel_width);
+      } else if (rows > kernels.wide_rows) {
+        rows = piece(rows, 2, kernels.wide_rows);
+      } else {
+        break;
       }
-    });
+    }
+    row_blocks = ceil_div(p.m, rows);
+    column_blocks = ceil_div(p.n, columns);
+    blocks_per_task = std::max<int64_t>(task_work / work_of(p, rows, columns), 1);
   }
 
-  bool has_few_rows() const { return p_.m <= kFewRows && !transposed_a_; }
+  int64_t blocks() const { return product->batch * row_blocks * column_blocks; }
+  int64_t end_task() const { return first_task + ceil_div(blocks(), blocks_per_task); }
 
- private:
-  struct Block {
-    int64_t batch;
-    int64_t row;
-    int64_t rows;
-    int64_t column;
-    int64_t columns;
-    int64_t k;
-    int64_t depth;
-  };
-
-  // Moves on along k. False at the end.
-  bool next_depth(Block& block) const {
-    block.k += block.depth;
-    block.depth = std::min(depth_, p_.k - block.k);
-    return block.depth > 0;
-  }
-
-  void pack_b(float* panels, const Block& block) const {
-    pack_panels(kernels_, panels, p_.b.at(block.batch, block.k, block.column), p_.b.row_step,
-                p_.b.column_step, block.depth, block.columns);
-  }
-
-  // Read in place, a transposed A would touch a new page at every k, so its block is copied first.
-  void multiply_rows(const Block& block, const float* panels) const {
-    const float* a = p_.a.at(block.batch, block.row, block.k);
-    if (!transposed_a_) return multiply(block, a, p_.a.row_step, p_.a.column_step, panels);
-    float* copy = task_scratch(depth_ * kBlockRows);
-    pack_panel(copy, kBlockRows, a, p_.a.column_step, 1, block.depth, block.rows);
-    multiply(block, copy, 1, kBlockRows, panels);
-  }
-
-  void multiply(const Block& block, const float* a, int64_t row_step, int64_t depth_step,
-                const float* panels) const {
-    static constexpr int64_t kOneSegment = 0;
-    Tile tile;
-    tile.a_step = depth_step;
-    tile.segments = &kOneSegment;
-    tile.segment_count = 1;
-    tile.segment_length = block.depth;
-    tile.bias = block.k + block.depth == p_.k ? p_.bias : nullptr;
-    tile.accumulate = block.k > 0;
-    float* c = p_.c + (block.batch * p_.m + block.row) * p_.n;
-    const int64_t height = kernels_.rows_for(block.columns);
-    for (int64_t first = 0; first < block.rows; first += height) {
-      const int64_t rows = std::min(height, block.rows - first);
-      for (int64_t r = 0; r < rows; ++r) {
-        tile.a[r] = a + (first + r) * row_step;
-        tile.c[r] = c + (first + r) * p_.n;
-      }
-      kernels_.run(tile, rows, panels, block.depth, block.column, block.column + block.columns);
+  void run(int64_t task) const {
+    const int64_t first = (task - first_task) * blocks_per_task;
+    for (int64_t index = first; index < std::min(first + blocks_per_task, blocks()); ++index) {
+      const int64_t row = index / column_blocks % row_blocks * rows;
+      const int64_t column = index % column_blocks * columns;
+      multiply_block(*product, {index / column_blocks / row_blocks, row, std::min(rows, product->m - row),
+                                column, std::min(columns, product->n - column)});
     }
   }
 
-  const TileKernels& kernels_ = tile_kernels();
-  const Product<float>& p_;
-  int64_t depth_;  // equal blocks of k, so that none is a sliver
-  bool transposed_a_;
+  const Product<float>* product;
+  int64_t first_task;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_blocks;
+  int64_t column_blocks;
+  int64_t blocks_per_task;
 };
+
+// For a tall A: all of B is packed first, and then shared by many blocks of rows.
+void multiply_sharing_b(const Product<float>& p) {
+  const TileKernels& kernels = tile_kernels();
+  const Tensor packed = detail::allocate({p.k, kernels.padded(p.n)}, kFloat32);
+  const int64_t layer = layer_depth(p.k);
+  const int64_t width = round_up(kTaskElements / 2 / layer, kernels.panel_width);
+  const int64_t strips = ceil_div(p.n, width);
+  parallel_tasks(ceil_div(p.k, layer) * strips, [&](int64_t task) {
+    const int64_t k = task / strips * layer;
+    const int64_t depth = std::min(layer, p.k - k);
+    const int64_t column = task % strips * width;
+    pack_panels(kernels, elements(packed) + k * packed.size(1) + column * depth, p.b.at(0, k, column),
+                p.b.row_step, p.b.column_step, depth, std::min(width, p.n - column));
+  });
+
+  const int64_t columns = round_up(ceil_div(p.n, ceil_div(p.n, kMaxBlockColumns)), kernels.panel_width);
+  const int64_t column_blocks = ceil_div(p.n, columns);
+  const int64_t rows = p.m * column_blocks >= kSharedRows * kWantedTasks ? kSharedRows : kSharedRows / 4;
+  const int64_t grain = task_work_for(0) / work_of(p, rows, std::min(columns, p.n));
+  parallel_for(0, ceil_div(p.m, rows) * column_blocks, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      // In C's own order, so that a thread gets the rows that it also gets in the next kernel.
+      const int64_t row = task / column_blocks * rows;
+      const int64_t column = task % column_blocks * columns;
+      multiply_block(p, {0, row, std::min(rows, p.m - row), column, std::min(columns, p.n - column)},
+                     elements(packed));
+    }
+  });
+}
+
+// How many pieces of k to multiply apart. A small C over a long k, as a weight's gradient is, would otherwise
+// make few tasks, or tasks that all pack the same values.
+int64_t pieces_of_k(const Product<float>& p) {
+  constexpr int64_t kLeastDepth = 256;
+  if (p.batch > 1 || p.k < std::max({2 * kLeastDepth, p.m, p.n}) ||
+      (p.m < 128 && p.n >= 64 && p.b.row_step == 1))
+    return 1;
+  const int64_t blocks = ceil_div(p.m, kMaxBlockColumns) * ceil_div(p.n, kMaxBlockColumns);
+  return blocks * 4 > kWantedTasks ? 1 : std::min(p.k / kLeastDepth, kWantedTasks / blocks);
+}
+
+void multiply_in_pieces(const Product<float>& p, int64_t count) {
+  const int64_t size = p.m * p.n;
+  const Tensor partial = detail::allocate({count - 1, size}, kFloat32);
+  std::vector<Product<float>> pieces(count, p);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t k = p.k * i / count;
+    pieces[i].k = p.k * (i + 1) / count - k;
+    pieces[i].a.data = p.a.at(0, 0, k);
+    pieces[i].b.data = p.b.at(0, k, 0);
+    pieces[i].epilogue = nullptr;
+    if (i == 0) continue;
+    pieces[i].c = elements(partial) + (i - 1) * size;
+    pieces[i].bias = nullptr;
+  }
+  grouped_gemm(pieces);
+  parallel_for(0, size, round_up(2 * kTaskElements / count, 16), [&](int64_t begin, int64_t end) {
+    float* __restrict total = p.c;
+    for (int64_t i = 1; i < count; ++i) {
+      const float* __restrict addend = pieces[i].c;
+      for (int64_t j = begin; j < end; ++j) total[j] += addend[j];
+    }
+    if (p.epilogue) (*p.epilogue)(begin, end - begin);
+  });
+}
 
 }  // namespace
 
+void grouped_gemm(ArrayRef<Product<float>> products) {
+  int64_t total = 0;
+  for (const Product<float>& p : products) total += p.batch * work_of(p, p.m, p.n);
+  detail::SmallVector<Cut, 4> cuts;
+  int64_t tasks = 0;
+  for (const Product<float>& p : products) {
+    cuts.push_back(Cut(p, task_work_for(total), tasks));
+    tasks = cuts.back().end_task();
+  }
+  parallel_tasks(tasks, [&](int64_t task) {
+    (std::ranges::upper_bound(cuts, task, {}, &Cut::first_task) - 1)->run(task);
+  });
+}
+
 void tiled_gemm(const Product<float>& product) {
-  const TiledGemm gemm(product);
-  gemm.has_few_rows() ? gemm.run_by_columns() : gemm.run_by_rows();
+  if (const int64_t pieces = pieces_of_k(product); pieces > 1) return multiply_in_pieces(product, pieces);
+  const bool tall = product.batch == 1 && product.m >= 8 * kSharedRows && !has_transposed_a(product);
+  tall ? multiply_sharing_b(product) : grouped_gemm(product);
 }
 
 }  // namespace tenon::cpu

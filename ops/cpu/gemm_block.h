@@ -1,0 +1,34 @@
+// One task's share of a float32 product: a block of C, over the whole of k. An element's value depends on the
+// product's sizes and steps, but not on the block that it falls in.
+#pragma once
+
+#include "gemm.h"
+
+namespace tenon::cpu {
+
+/// With a layer of k, this many columns of B stay in L2.
+inline constexpr int64_t kMaxBlockColumns = 256;
+
+struct Block {
+  int64_t batch;
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+/// k is taken in equal layers, so that a tile's rows of A stay in L1.
+int64_t layer_depth(int64_t k);
+
+/// Read in place, such an A would touch a new page at every k, so it is copied first.
+bool has_transposed_a(const Product<float>& product);
+
+/// `packed_b`, unless null, is all of B, layer by layer, as pack_panels lays out each. Otherwise the block
+/// packs what it needs, and has at most kMaxBlockColumns columns.
+void multiply_block(const Product<float>& product, const Block& block, const float* packed_b = nullptr);
+
+/// Whether A has too few rows to repay the packing of B, and the steps let multiply_unpacked do without.
+bool has_few_rows(const Product<float>& product);
+void multiply_unpacked(const Product<float>& product, const Block& block);
+
+}  // namespace tenon::cpu
