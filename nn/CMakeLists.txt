@@ -15,6 +15,9 @@ tenon_add_layer(nn ON ops
     src/mnist.cpp
     src/module.cpp
     src/module_state.cpp
+    src/moe.cpp
+    src/moe_experts.cpp
+    src/moe_router.cpp
     src/moving_average.cpp
     src/muon_step.cpp
     src/norms.cpp

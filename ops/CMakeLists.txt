@@ -22,6 +22,7 @@ tenon_add_layer(ops ON autograd
     src/gather.cpp
     src/gradcheck.cpp
     src/group_norm.cpp
+    src/grouped_products.cpp
     src/indexing.cpp
     src/integer_arithmetic.cpp
     src/interpolate.cpp
@@ -32,12 +33,15 @@ tenon_add_layer(ops ON autograd
     src/optimizer_steps.cpp
     src/order.cpp
     src/pad.cpp
+    src/permute_tokens.cpp
     src/products.cpp
     src/quantiles.cpp
     src/random.cpp
     src/rearrange.cpp
     src/reductions.cpp
     src/relabel.cpp
+    src/routing.cpp
+    src/routing_layouts.cpp
     src/rules.cpp
     src/sampling.cpp
     src/scans.cpp
@@ -48,6 +52,7 @@ tenon_add_layer(ops ON autograd
     src/staging.cpp
     src/statistics.cpp
     src/step_kernels.cpp
+    src/swiglu.cpp
     src/unary.cpp
     src/views.cpp
     src/window.cpp
@@ -62,6 +67,7 @@ tenon_add_layer(ops ON autograd
     cpu/gather_kernels.cpp
     cpu/gemm_block.cpp
     cpu/generating_kernels.cpp
+    cpu/grouped_product_kernels.cpp
     cpu/images.cpp
     cpu/kernel_support.cpp
     cpu/layer_norm_kernels.cpp
@@ -69,17 +75,21 @@ tenon_add_layer(ops ON autograd
     cpu/nearest_kernel.cpp
     cpu/optimizer_kernels.cpp
     cpu/order_kernels.cpp
+    cpu/permute_kernels.cpp
     cpu/pointwise_kernels.cpp
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp
     cpu/reduction_kernels.cpp
+    cpu/routing_kernel.cpp
     cpu/scan_kernels.cpp
     cpu/softmax_kernels.cpp
+    cpu/swiglu_kernels.cpp
     cpu/tile.cpp
     cpu/tiled_gemm.cpp
     cpu/unpacked_gemm.cpp
     cpu/variance_kernels.cpp
     cpu/weight_grad.cpp
+    cpu/weighted_rows.cpp
 )
 # A file of SIMD kernels includes itself by name, once for each target.
 target_include_directories(tenon_ops PUBLIC cpu)

@@ -125,7 +125,8 @@ void Module::to(const TensorOptions& options) {
     if (field.buffer) {
       auto& [old_handle, new_handle] = replaced[&tensor.impl()];
       if (!old_handle.defined()) {
-        std::tie(old_handle, new_handle) = std::pair(tensor, converted(tensor, options));
+        std::tie(old_handle, new_handle) = std::pair(
+            tensor, converted(tensor, field.buffer->keeps_dtype() ? options.dtype(tensor.dtype()) : options));
       }
       tensor = new_handle;
     } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {

@@ -57,7 +57,12 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-LoadResult Module::load_state_dict(const StateDict& state, LoadOptions options) {
+LoadResult Module::load_state_dict(const StateDict& given, LoadOptions options) {
+  const NoGradGuard no_grad;
+  StateDict state = given;
+  translate_state(state, "");
+  for_each_module(
+      [&](const std::string& name, Module& module) { module.translate_state(state, name + "."); });
   const StateDict targets = saved_tensors(*this);
   LoadResult result = compare_keys(targets, state);
   std::string faults;
@@ -77,7 +82,6 @@ LoadResult Module::load_state_dict(const StateDict& state, LoadOptions options) 
               faults);
 
   // Values in the module's own memory are set aside first, since an earlier copy could overwrite them.
-  const NoGradGuard no_grad;
   std::vector<std::pair<Tensor, Tensor>> copies;
   for (const auto& [name, target] : targets) {
     if (!state.contains(name)) continue;

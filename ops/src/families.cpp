@@ -42,6 +42,10 @@ void detail::declare_builtins() {
   declare_losses();
   declare_elementwise_losses();
   declare_optimizer_steps();
+  declare_routing();
+  declare_permute_tokens();
+  declare_grouped_products();
+  declare_swiglu();
 
   cpu::add_generating_kernels();
   cpu::add_gather_kernels();
@@ -61,6 +65,10 @@ void detail::declare_builtins() {
   cpu::add_embedding_kernels();
   cpu::add_loss_kernels();
   cpu::add_optimizer_kernels();
+  cpu::add_routing_kernel();
+  cpu::add_permute_kernels();
+  cpu::add_grouped_product_kernels();
+  cpu::add_swiglu_kernels();
   add_accelerators();
 }
 

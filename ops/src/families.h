@@ -41,6 +41,10 @@ void declare_embedding();
 void declare_losses();
 void declare_elementwise_losses();
 void declare_optimizer_steps();
+void declare_routing();
+void declare_permute_tokens();
+void declare_grouped_products();
+void declare_swiglu();
 
 /// See GraphOps::as_strided_gradient.
 Tensor as_strided_gradient(const Tensor& gradient, const detail::Layout& input, const detail::Layout& view);
@@ -71,6 +75,10 @@ void add_layer_norm_kernels();
 void add_embedding_kernels();
 void add_loss_kernels();
 void add_optimizer_kernels();
+void add_routing_kernel();
+void add_permute_kernels();
+void add_grouped_product_kernels();
+void add_swiglu_kernels();
 
 }  // namespace cpu
 }  // namespace tenon

@@ -16,6 +16,7 @@
 #include "tenon/nn/init.h"
 #include "tenon/nn/layers.h"
 #include "tenon/nn/module.h"
+#include "tenon/nn/moe.h"
 #include "tenon/nn/moving_average.h"
 #include "tenon/nn/sequential.h"
 #include "tenon/nn/summary.h"

@@ -26,6 +26,10 @@ Tensor silu(const Tensor& self);
 Tensor& silu_(const Tensor& self);
 Tensor log_sigmoid(const Tensor& self);
 
+/// `silu(gate) * up` in one pass, for two tensors of one shape, or for the two halves of a last dimension.
+Tensor swiglu(const Tensor& gate, const Tensor& up);
+Tensor swiglu(const Tensor& gate_and_up);
+
 /// `log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above `threshold`.
 Tensor softplus(const Tensor& self, const Scalar& beta = 1, const Scalar& threshold = 20);
 

@@ -7,6 +7,7 @@
 #include "tenon/indexing.h"
 #include "tenon/layers.h"
 #include "tenon/losses.h"
+#include "tenon/moe.h"
 #include "tenon/neighbours.h"
 #include "tenon/norms.h"
 #include "tenon/order.h"

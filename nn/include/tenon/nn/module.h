@@ -55,7 +55,7 @@ class Module {
   /// Parameters and persistent buffers under all their names. It shares the module's memory.
   StateDict state_dict() const;
   /// Copies the values in, converting them. On failure it lists every fault, and nothing has changed.
-  LoadResult load_state_dict(const StateDict& state, LoadOptions options = {});
+  LoadResult load_state_dict(const StateDict& given, LoadOptions options = {});
 
   void train(bool on = true);
   void eval() { train(false); }
@@ -90,6 +90,10 @@ class Module {
 
   /// The settings that `<<` prints after the class's name.
   virtual std::string extra_repr() const { return {}; }
+
+  /// Lets a module load other layouts than its own: load_state_dict first has it rewrite those entries of
+  /// `state` whose keys start with `prefix`. It must not write to their tensors.
+  virtual void translate_state(StateDict& /*state*/, const std::string& /*prefix*/) const {}
 
  private:
   friend class tenon::detail::FieldRegistration;

@@ -22,6 +22,8 @@ class Parameter : public Tensor {
 struct BufferOptions {
   /// Whether state_dict() holds it.
   bool persistent = true;
+  /// Whether Module::to leaves its dtype alone, as for a value whose small updates 16 bits would lose.
+  bool keeps_dtype = false;
 };
 
 /// A tensor that a module keeps and moves between devices, but does not learn.
@@ -29,8 +31,7 @@ class Buffer : public Tensor {
  public:
   Buffer() = default;
   Buffer(std::nullopt_t /*absent*/) {}
-  Buffer(Tensor values, BufferOptions options = {})
-      : Tensor(std::move(values)), persistent_(options.persistent) {}
+  Buffer(Tensor values, BufferOptions options = {}) : Tensor(std::move(values)), options_(options) {}
 
   /// Keeps the options.
   template <std::derived_from<Tensor> T>
@@ -39,10 +40,11 @@ class Buffer : public Tensor {
     return *this;
   }
 
-  bool persistent() const { return persistent_; }
+  bool persistent() const { return options_.persistent; }
+  bool keeps_dtype() const { return options_.keeps_dtype; }
 
  private:
-  bool persistent_ = true;
+  BufferOptions options_;
 };
 
 }  // namespace tenon::nn

@@ -1,0 +1,75 @@
+// The parts of a Mixture of Experts that transform the tokens.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenon/moe.h"
+#include "tenon/nn/linear.h"
+
+namespace tenon::detail {
+
+/// The results of `expert(e, its rows)` for every expert, one after the other.
+Tensor apply_to_groups(const Tensor& rows, const moe::Routing& routing, size_t experts,
+                       const std::function<Tensor(size_t, const Tensor&)>& expert);
+
+}  // namespace tenon::detail
+
+namespace tenon::nn {
+
+/// `down_proj(silu(gate_proj(x)) * up_proj(x))`, without biases.
+struct SwiGLU : Module {
+  Linear gate_proj;
+  Linear up_proj;
+  Linear down_proj;
+  TENON_FIELDS(gate_proj, up_proj, down_proj)
+
+  SwiGLU(int64_t width, int64_t hidden_width);
+  Tensor operator()(const Tensor& input) const;
+};
+
+/// E of those in two stacked tensors, computed together. It also loads a state that has a matrix for each
+/// expert: `0.w1.weight`, `0.w3.weight` and `0.w2.weight`, or `0.gate_proj.weight` and so on.
+struct SwiGLUExperts : Module {
+  Parameter gate_up_proj;  ///< [E,2F,H], the gate's rows first
+  Parameter down_proj;     ///< [E,H,F]
+  TENON_FIELDS(gate_up_proj, down_proj)
+
+  SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts);
+  /// For rows [N,H] from moe::permute.
+  Tensor operator()(const Tensor& rows, const moe::Routing& routing) const;
+  void reset_parameters();
+  std::string extra_repr() const override;
+  void translate_state(StateDict& state, const std::string& prefix) const override;
+};
+
+/// Any modules from one tensor to one tensor as experts, called in turn. Their keys are their positions. An
+/// idle one is called with no rows, so that its gradients are zeros and not absent.
+template <class Expert>
+class ExpertList : public Module {
+ public:
+  explicit ExpertList(std::vector<Expert> experts) : experts_(std::move(experts)) {}
+
+  Tensor operator()(const Tensor& rows, const moe::Routing& routing) {
+    return tenon::detail::apply_to_groups(
+        rows, routing, experts_.size(), [this](size_t e, const Tensor& group) { return experts_[e](group); });
+  }
+  size_t size() const { return experts_.size(); }
+  Expert& at(size_t index) {
+    TENON_CHECK(index < size(), "ExpertList::at: position {} is out of range for {} experts", index, size());
+    return experts_[index];
+  }
+
+ private:
+  static void list_experts(Module& module, tenon::detail::Fields& fields) {
+    auto& experts = static_cast<ExpertList&>(module).experts_;
+    for (size_t e = 0; e < experts.size(); ++e)
+      fields.push_back({.name = std::to_string(e), .module = &experts[e]});
+  }
+
+  std::vector<Expert> experts_;
+  tenon::detail::FieldRegistration registration_{*this, list_experts};
+};
+
+}  // namespace tenon::nn

@@ -1,0 +1,25 @@
+// The SIMD loops of permute and unpermute, for float or double.
+#pragma once
+
+#include <cstdint>
+
+namespace tenon::cpu {
+
+/// With `streamed`, results bypass the cache where they can. That spares reading the lines that they replace,
+/// and suits a tensor too large to stay there. A task that streams ends with finish_streaming.
+template <class T>
+struct RowLoops {
+  /// `out = weights[0] * rows[0] + weights[1] * rows[1] + ...`, in that order. There is at least one row.
+  void (*weighted_sum)(T* out, const T* const* rows, const T* weights, int64_t count, int64_t width,
+                       bool streamed);
+  /// Sets `out = weight * grad`, and returns the dot product of `grad` and `row`.
+  T (*scale_and_dot)(T* out, const T* grad, const T* row, T weight, int64_t width, bool streamed);
+};
+
+template <class T>
+RowLoops<T> row_loops();
+
+void copy_bytes(void* to, const void* from, int64_t size_bytes, bool streamed);
+void finish_streaming();
+
+}  // namespace tenon::cpu
