@@ -10,7 +10,7 @@
 #include "graph.h"
 #include "graph_ops.h"
 #include "layout.h"
-#include "profile_scope.h"
+#include "profile_log.h"
 #include "raw_tensor.h"
 #include "tenon/autograd.h"
 
@@ -101,7 +101,8 @@ class Engine {
       Task& task = *ready_.top();
       ready_.pop();
       try {
-        const ProfileScope profile(task.node->name, " (backward)");
+        ProfileScope profile;
+        if (active_profile != nullptr) begin_profile(profile, task);
         if (task.node->observers) run_hooks(task);
         hand_over(task);
         if (task.propagates) propagate(task);
@@ -176,6 +177,10 @@ class Engine {
     if (gradient.defined()) {
       add_into(task.grads[output], conform(std::move(gradient), task.node->outputs[output]));
     }
+  }
+
+  [[gnu::cold]] static void begin_profile(ProfileScope& profile, const Task& task) {
+    profile.begin(Activity::Backward, task.node->name, " (backward)", shapes_of(task.grads));
   }
 
   static void run_hooks(Task& task) {

@@ -7,7 +7,7 @@
 #include "graph.h"
 #include "graph_ops.h"
 #include "layout.h"
-#include "profile_scope.h"
+#include "profile_log.h"
 #include "raw_tensor.h"
 #include "tenon/detail/typed_call.h"
 #include "tenon/grad_mode.h"
@@ -105,7 +105,6 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
 
 [[gnu::always_inline]] inline void run(const OperatorRecord& record, const RecordableCall& call,
                                        Outputs& outputs) {
-  const ProfileScope profile(record.label);
   const Dispatch dispatch(record, call);
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
   if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
@@ -137,7 +136,6 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
 }
 
 [[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const RecordableCall& call) {
-  const ProfileScope profile(record.label, "_");
   const Dispatch dispatch(record, call);
   if (!record.shape || record.traits.view) return false;
   dispatch.check_writable_in_place();
@@ -161,10 +159,10 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   return true;
 }
 
-bool is_observed() { return innermost_watcher != nullptr || looking_for_nan; }
+bool is_observed() { return innermost_watcher != nullptr || looking_for_nan || active_profile != nullptr; }
 
 // A call as the thread's watchers and its anomaly mode see it. Without `outputs`, it is in place.
-[[gnu::noinline]] bool run_observed(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
+bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
   const bool checks_nan = looking_for_nan && !op.traits.view;
   std::string source_of_nan;
   Outputs written;
@@ -187,6 +185,21 @@ bool is_observed() { return innermost_watcher != nullptr || looking_for_nan; }
     return false;
   }
   if (checks_nan) check_results(written, source_of_nan);
+  return true;
+}
+
+// The same, and as its profiler sees it.
+[[gnu::noinline]] bool run_observed(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
+  if (active_profile == nullptr) return run_watched(op, call, outputs);
+  SmallVector<const Tensor*, 6> inputs;
+  for (const Call::Input& input : call.inputs) inputs.push_back(input.tensor);
+  ProfileScope profile;
+  profile.begin(Activity::Operator, op.label, outputs != nullptr ? "" : "_", shapes_of(inputs));
+  if (!run_watched(op, call, outputs)) return false;
+  if (op.flops) profile.set_flops(call.apply_flop_count(op.flops));
+  // A device with a queue has only begun the work.
+  for (const Tensor* input : inputs) await_device_of(*input);
+  for (size_t i = 0; outputs != nullptr && i < outputs->size(); ++i) await_device_of((*outputs)[i]);
   return true;
 }
 

@@ -22,6 +22,7 @@
 #include <vector>
 
 #include "denormals.h"
+#include "profile_log.h"
 #include "tenon/error.h"
 #include "usable_cpus.h"
 
@@ -206,6 +207,9 @@ int get_num_threads() {
 }
 
 void detail::run_tasks(int64_t count, Task task, const void* context) {
+  if (active_profile != nullptr) [[unlikely]] {
+    return active_profile->run_loop(count, task, context);
+  }
   const int threads = count > 1 ? get_num_threads() : 1;
   if (threads == 1 || pool_busy.exchange(true, std::memory_order_acquire)) {
     const DenormalScope denormals;

@@ -3,74 +3,96 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
-#include <utility>
+#include <map>
 
-#include "profile_scope.h"
+#include "profile_log.h"
 
 namespace tenon {
-namespace detail {
 namespace {
 
-double now_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+using Cells = std::vector<std::string>;
+
+void add_to(Profiler::Row& sum, const Profiler::Row& row) {
+  sum.calls += row.calls;
+  sum.self_seconds += row.self_seconds;
+  sum.total_seconds += row.total_seconds;
+  sum.longest_seconds = std::max(sum.longest_seconds, row.longest_seconds);
+  sum.flops += row.flops;
+  sum.allocated_bytes += row.allocated_bytes;
+  sum.tasks += row.tasks;
+  if (row.fewest_tasks) sum.fewest_tasks = std::min(*row.fewest_tasks, sum.fewest_tasks.value_or(INT64_MAX));
+}
+
+Cells cells_of(const Profiler::Row& row, double all_seconds) {
+  const auto fixed = [](double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); };
+  return {row.name,
+          std::to_string(row.calls),
+          fixed(1e3 * row.self_seconds, 3),
+          fixed(all_seconds > 0 ? 100 * row.self_seconds / all_seconds : 0, 1),
+          fixed(1e3 * row.total_seconds, 3),
+          fixed(1e3 * row.longest_seconds, 3),
+          row.flops > 0 ? fixed(1e-9 * row.flops / row.total_seconds, 1) : "",
+          row.allocated_bytes > 0 ? fixed(static_cast<double>(row.allocated_bytes) / (1 << 20), 2) : "",
+          row.tasks > 0 ? std::to_string(row.tasks) : "",
+          row.fewest_tasks ? std::to_string(*row.fewest_tasks) : "",
+          row.shapes};
+}
+
+// The first and last columns hold text, and the others numbers.
+std::string aligned(const std::vector<Cells>& lines) {
+  std::vector<size_t> widths(lines[0].size());
+  for (const Cells& cells : lines) {
+    for (size_t i = 0; i < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size());
+  }
+  std::string text;
+  for (const Cells& cells : lines) {
+    text += fmt::format("{:<{}}", cells[0], widths[0]);
+    for (size_t i = 1; i + 1 < cells.size(); ++i) text += fmt::format("  {:>{}}", cells[i], widths[i]);
+    text.append("  ").append(cells.back());
+    text.erase(text.find_last_not_of(' ') + 1).push_back('\n');
+  }
+  return text;
 }
 
 }  // namespace
 
-constinit thread_local Profiler* active_profiler = nullptr;
-
-void ProfileScope::start(std::string_view name, std::string_view suffix) {
-  std::vector<Profiler::Row>& rows = profiler_->rows_;
-  const std::string full_name = std::string(name).append(suffix);
-  row_ = std::ranges::find(rows, full_name, &Profiler::Row::name) - rows.begin();
-  if (row_ == rows.size()) rows.push_back({.name = full_name});
-  parent_ = std::exchange(profiler_->innermost_, this);
-  started_seconds_ = now_seconds();
+Profiler::Profiler(const ProfilerOptions& options) {
+  TENON_CHECK(options.max_trace_events >= 0, "Profiler: max_trace_events must not be negative, got {}",
+              options.max_trace_events);
+  log_ = detail::Ref<detail::ProfileLog>::make(options.max_trace_events);
 }
 
-void ProfileScope::finish() noexcept {
-  const double seconds = now_seconds() - started_seconds_;
-  Profiler::Row& row = profiler_->rows_[row_];
-  ++row.calls;
-  row.total_seconds += seconds;
-  row.self_seconds += seconds;
-  if (parent_) profiler_->rows_[parent_->row_].self_seconds -= seconds;
-  profiler_->innermost_ = parent_;
+Profiler::~Profiler() { stop(); }
+
+void Profiler::stop() noexcept { log_->stop(); }
+
+int64_t Profiler::dropped_trace_events() const { return log_->dropped_events(); }
+
+std::vector<Profiler::Row> Profiler::rows(const ProfileRowOptions& options) const {
+  std::vector<Row> rows;
+  std::map<std::string_view, size_t> positions;
+  for (const Row& row : log_->rows()) {
+    if (row.calls == 0) continue;
+    if (options.by_shapes) {
+      rows.push_back(row);
+      continue;
+    }
+    const auto [entry, is_new] = positions.try_emplace(row.name, rows.size());
+    if (is_new) rows.push_back({.name = row.name});
+    add_to(rows[entry->second], row);
+  }
+  std::ranges::sort(rows, std::greater(), &Row::self_seconds);
+  return rows;
 }
 
-}  // namespace detail
-
-Profiler::Profiler() : previous_(std::exchange(detail::active_profiler, this)) {}
-
-Profiler::~Profiler() {
-  // Profilers need not end in the order in which they began.
-  Profiler** link = &detail::active_profiler;
-  while (*link != nullptr && *link != this) link = &(*link)->previous_;
-  if (*link == this) *link = previous_;
-}
-
-std::vector<Profiler::Row> Profiler::rows() const {
-  std::vector<Row> sorted = rows_;
-  std::ranges::sort(sorted, std::greater(), &Row::self_seconds);
-  return sorted;
-}
-
-std::string Profiler::table() const {
+std::string Profiler::table(const ProfileRowOptions& options) const {
+  const std::vector<Row> sorted = rows(options);
   double all_seconds = 0;
-  size_t width = 8;
-  for (const Row& row : rows_) {
-    all_seconds += row.self_seconds;
-    width = std::max(width, row.name.size());
-  }
-  std::string text = fmt::format("{:<{}} {:>8} {:>10} {:>7} {:>10}\n", "operator", width, "calls", "self ms",
-                                 "self %", "total ms");
-  for (const Row& row : rows()) {
-    text +=
-        fmt::format("{:<{}} {:>8} {:>10.3f} {:>7.1f} {:>10.3f}\n", row.name, width, row.calls,
-                    1e3 * row.self_seconds, 100 * row.self_seconds / all_seconds, 1e3 * row.total_seconds);
-  }
-  return text;
+  for (const Row& row : sorted) all_seconds += row.self_seconds;
+  std::vector<Cells> lines = {{"operator", "calls", "self ms", "self %", "total ms", "longest ms", "GFLOP/s",
+                               "alloc MiB", "tasks", "fewest", options.by_shapes ? "shapes" : ""}};
+  for (const Row& row : sorted) lines.push_back(cells_of(row, all_seconds));
+  return aligned(lines);
 }
 
 }  // namespace tenon

@@ -9,6 +9,9 @@ namespace tenon::detail {
 Tensor allocate(IntArrayRef sizes, Dtype dtype, Device device = kCPU);
 Tensor allocate_strided(IntArrayRef sizes, IntArrayRef strides, Dtype dtype, Device device = kCPU);
 
+/// The sizes of all the storages that this thread has ever made, added up.
+int64_t bytes_allocated_by_thread();
+
 /// Other elements of the same storage. Throws if they lie outside it.
 Tensor alias(const Tensor& tensor, IntArrayRef sizes, IntArrayRef strides, int64_t offset);
 /// The same elements under a new handle.

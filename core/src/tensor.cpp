@@ -10,15 +10,19 @@ namespace tenon {
 namespace detail {
 namespace {
 
-constinit thread_local uint64_t thread_serial = 0;
+// One object, so that an allocation looks up the thread's storage once.
+constinit thread_local struct {
+  uint64_t serial = 0;
+  int64_t allocated_bytes = 0;
+} this_thread;
 
 // Each thread counts in a range of its own, which spares every allocation an atomic instruction.
 inline uint64_t& serial_counter() {
   static constinit std::atomic<uint64_t> threads = 0;
-  if (thread_serial == 0) [[unlikely]] {
-    thread_serial = ++threads << 44;
+  if (this_thread.serial == 0) [[unlikely]] {
+    this_thread.serial = ++threads << 44;
   }
-  return thread_serial;
+  return this_thread.serial;
 }
 
 }  // namespace
@@ -28,6 +32,7 @@ Storage::Storage(Device device, int64_t size_bytes)
       size_bytes_(size_bytes),
       backend_(&backend_of(device.type())),
       serial_(serial_counter()++) {
+  this_thread.allocated_bytes += size_bytes;
   if (size_bytes > 0) handle_ = backend_->allocate(device_, size_bytes);
 }
 
@@ -46,6 +51,8 @@ Storage::~Storage() {
 }
 
 uint64_t Storage::next_serial() { return serial_counter(); }
+
+int64_t bytes_allocated_by_thread() { return this_thread.allocated_bytes; }
 
 void Storage::swap_contents(Storage& other) {
   std::swap(handle_, other.handle_);

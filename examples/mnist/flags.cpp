@@ -45,11 +45,17 @@ Flags parse_flags(int argc, char** argv) {
   app.add_option("--device", flags.device, "Where to train");
   app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
       ->check(check_writable);
+  std::string trace;
+  const CLI::Option* profile =
+      app.add_option("--profile", trace, "Print the time of each operator; a file gets a trace for Perfetto")
+          ->expected(0, 1)
+          ->check([](const std::string& path) { return path.empty() ? "" : check_writable(path); });
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     std::exit(app.exit(help));
   }
+  if (*profile) flags.profile = trace;
   if (flags.data.empty()) {
     throw std::runtime_error("give --data FOLDER or set TENON_DATA; ./run mnist downloads the data");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 struct Flags {
@@ -13,6 +14,7 @@ struct Flags {
   int threads = 0;  // 0 leaves the choice to Tenon
   std::string device = "cpu";
   std::string save;
+  std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
 };
 
 /// Throws on a bad flag. After --help it ends the program.

@@ -9,6 +9,7 @@
 
 #include "flags.h"
 #include "progress_bar.h"
+#include "training_profile.h"
 
 namespace nn = tenon::nn;
 namespace data = tenon::data;
@@ -91,7 +92,9 @@ void run(const Flags& flags) {
              training.labels.size(0), flags.data, device.str(), tenon::get_num_threads());
   std::fflush(stdout);
 
+  TrainingProfile profile(flags.profile);
   train(model, training, flags);
+  profile.report();
   const double share = accuracy(model, test, device);
   if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
   fmt::print("test accuracy {:.2f}%\n", 100 * share);

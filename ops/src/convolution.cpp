@@ -27,6 +27,12 @@ DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Wind
   return sizes;
 }
 
+// Each output is the dot product of a filter and a patch, however the kernel comes by it.
+double convolution_flops(IntArrayRef output, IntArrayRef weight) {
+  return 2 * static_cast<double>(detail::checked_numel(output)) *
+         static_cast<double>(detail::checked_numel(weight.slice(1)));
+}
+
 // The references multiply by the matrix of all patches: [N, groups, channels x taps, output pixels].
 Tensor patches(const Tensor& input, const Window& window, int64_t groups) {
   const DimVector out = window.output_sizes(input.sizes());
@@ -81,6 +87,12 @@ void declare_forward() {
               }
             };
           },
+      .flops =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/, const Window& window,
+             int64_t groups) {
+            return convolution_flops(checked_output_sizes(input.sizes(), weight.sizes(), window, groups),
+                                     weight.sizes());
+          },
   });
 }
 
@@ -116,6 +128,8 @@ void declare_input_grad() {
               if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(pass[dy], pass.grad(), window, groups));
             };
           },
+      .flops = [](const Tensor& grad, const Tensor& weight,
+                  const auto&...) { return convolution_flops(grad.sizes(), weight.sizes()); },
   });
 }
 
@@ -150,6 +164,10 @@ void declare_weight_grad() {
                          op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
               }
             };
+          },
+      .flops =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            return convolution_flops(grad.sizes(), weight_sizes(grad, input, window, groups));
           },
   });
 }

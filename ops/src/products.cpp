@@ -28,6 +28,10 @@ TensorSpec product_shape(const Tensor& a, const Tensor& b) {
   return spec;
 }
 
+double product_flops(const Tensor& a, const Tensor& b) {
+  return 2 * static_cast<double>(a.numel()) * static_cast<double>(b.size(-1));
+}
+
 bool is_transposed(const Tensor& matrix) { return matrix.stride(-2) == 1 && matrix.stride(-1) != 1; }
 
 // A transposed factor gets a transposed gradient, which its base can then adopt without a copy.
@@ -100,6 +104,10 @@ void declare_linear() {
               pass.set(2, pass.grad());
             };
           },
+      .flops =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
+            return 2 * static_cast<double>(input.numel()) * static_cast<double>(weight.size(0));
+          },
   });
 }
 
@@ -150,6 +158,7 @@ void declare_products() {
       .arguments = {"self", "mat2"},
       .shape = product_shape<3>,
       .gradient = product_gradient<op::bmm>,
+      .flops = product_flops,
   });
   op::mm.declare({
       .name = "tenon::mm",
@@ -158,6 +167,7 @@ void declare_products() {
       .reference = [](const Tensor& a,
                       const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
       .gradient = product_gradient<op::mm>,
+      .flops = product_flops,
   });
   declare_composed(matmul_op, "tenon::matmul", {"self", "other"}, matmul_reference);
   declare_composed(addmm_op, "tenon::addmm", {"self", "mat1", "mat2", "beta", "alpha"},

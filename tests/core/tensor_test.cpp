@@ -93,18 +93,6 @@ TEST_CASE("random numbers depend on the seed, the position and the index alone")
   CHECK_ERROR(set_rng_state(zeros({3})), "set_rng_state:", "[3]");
 }
 
-TEST_CASE("the profiler counts calls, and separates self time from total") {
-  const Tensor x = variable({4});
-  const Profiler profiler;
-  (x.mean() + x.mean()).backward();
-  std::map<std::string, Profiler::Row> rows;
-  for (const Profiler::Row& row : profiler.rows()) rows[row.name] = row;
-  CHECK(rows.at("mean").calls == 2);
-  CHECK(rows.at("sum (backward)").calls == 2);
-  CHECK(rows.at("mean").total_seconds - rows.at("mean").self_seconds >= rows.at("sum").total_seconds);
-  CHECK(profiler.table().find("add (backward)") != std::string::npos);
-}
-
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -99,6 +99,21 @@ TEST_CASE("mnist learns, prints a line an epoch, and saves the same file at any 
   }
 }
 
+TEST_CASE("mnist --profile prints a table before the accuracy, and writes a trace if given a file") {
+  const TempFolder folder;
+  write_digit_files(folder.path());
+  for (const std::string file : {"", "trace.json"}) {
+    const Outcome outcome = run_mnist(folder, "--data . --profile " + file + " --epochs 1 --model mlp");
+    INFO(outcome.output, outcome.errors);
+    REQUIRE(outcome.status == 0);
+    CHECK(outcome.output.find("\nlinear (backward) ") != std::string::npos);
+    CHECK(outcome.output.find("\ntest accuracy") == outcome.output.rfind('\n', outcome.output.size() - 2));
+    CHECK(std::filesystem::exists(folder / "trace.json") == !file.empty());
+  }
+  CHECK(read_file(folder / "trace.json").find(R"("name":"linear")") != std::string::npos);
+  CHECK(run_mnist(folder, "--data . --profile absent/trace.json").output.empty());
+}
+
 TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
   const TempFolder folder;
   write_digit_files(folder.path());

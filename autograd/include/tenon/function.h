@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tenon/autograd.h"
+#include "tenon/detail/profile_scope.h"
 #include "tenon/detail/type_name.h"
 #include "tenon/gradient.h"
 #include "tenon/value.h"
@@ -77,6 +78,7 @@ class FunctionCall {
   }
 
   autograd::AutogradContext* context() const { return context_.get(); }
+  TensorList inputs() const { return inputs_; }
   /// Gives forward's results their history.
   autograd::variable_list finish(const autograd::variable_list& results);
 
@@ -112,6 +114,7 @@ struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is nev
       return T::backward(context, grads);
     });
     (call.add_argument(args), ...);
+    const detail::ProfileScope profile(detail::Activity::Operator, *name, call.inputs());
     const auto result = [&] {
       const NoGradGuard no_grad;
       return T::forward(call.context(), std::forward<Args>(args)...);

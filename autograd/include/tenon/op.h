@@ -54,6 +54,8 @@ class Op<Result(Args...)> {
     /// The same result from simpler operators. It runs wherever there is no kernel.
     detail::Callback<Result(Args...)> reference = {};
     Gradient gradient = GradientKind::Undeclared;
+    /// For the profiler: the floating-point operations of a call that has succeeded. A multiply-add is two.
+    detail::Callback<double(Args...)> flops = {};
   };
 
   /// A handle to be declared later.
@@ -69,6 +71,7 @@ class Op<Result(Args...)> {
                                       .reference = declaration.reference.erased(),
                                       .gradient_kind = declaration.gradient.kind,
                                       .gradient = declaration.gradient.rule.erased(),
+                                      .flops = declaration.flops.erased(),
                                       .call_boxed = call_boxed},
                                      sizeof...(Args));
   }

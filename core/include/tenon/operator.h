@@ -69,6 +69,7 @@ struct OperatorRecord {
   ErasedFunction reference = nullptr;
   GradientKind gradient_kind = GradientKind::Undeclared;
   ErasedFunction gradient = nullptr;
+  ErasedFunction flops = nullptr;
   std::vector<Tensor> (*call_boxed)(const Operator&, ArrayRef<Value>, bool reference) = nullptr;
 
   // Filled by the registry.

@@ -120,6 +120,9 @@ class TypedCall final : public RecordableCall {
       append_all(outputs, std::move(result));
     }
   }
+  double apply_flop_count(ErasedFunction count) const override {
+    return apply_(reinterpret_cast<double (*)(Args...)>(count));
+  }
   Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const override {
     return apply_(reinterpret_cast<Backward (*)(Recorder&, Args...)>(rule), recorder);
   }

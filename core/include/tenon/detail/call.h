@@ -25,6 +25,7 @@ class Call {
   virtual void apply_shape_rule(ErasedFunction rule, Specs& specs) const = 0;
   virtual void apply_kernel(ErasedFunction kernel, Outputs& outputs) const = 0;
   virtual void apply_reference(ErasedFunction reference, Outputs& outputs) const = 0;
+  virtual double apply_flop_count(ErasedFunction count) const = 0;
 
   /// Every tensor among the arguments, in order, with lists spread out and absent ones included.
   SmallVector<Input, 6> inputs;

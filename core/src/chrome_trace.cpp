@@ -1,0 +1,75 @@
+// A profile in the Trace Event Format of Chrome and Perfetto: one complete event for each call.
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "file.h"
+#include "profile_log.h"
+
+namespace tenon {
+namespace {
+
+using detail::ProfileLog;
+using Json = nlohmann::json;
+
+// In the order of Activity.
+constexpr const char* kCategories[] = {"operator", "backward", "range"};
+
+// Whole nanoseconds, so that no rounding by the reader lets a call stick out of the one around it.
+double nanoseconds(double seconds) { return std::round(1e9 * seconds); }
+
+Json event_at(const std::string& name, const char* phase, double seconds) {
+  Json event;
+  event["name"] = name;
+  event["ph"] = phase;
+  event["ts"] = nanoseconds(seconds) / 1e3;
+  event["pid"] = 1;
+  event["tid"] = 1;
+  return event;
+}
+
+Json complete_event(const ProfileLog::Event& call, const Profiler::Row& row, double now_seconds) {
+  const double end_seconds = call.ended ? call.start_seconds + call.seconds : now_seconds;
+  Json event = event_at(row.name, "X", call.start_seconds);
+  event["dur"] = (nanoseconds(end_seconds) - nanoseconds(call.start_seconds)) / 1e3;
+  event["cat"] = kCategories[static_cast<int>(call.activity)];
+  if (!row.shapes.empty()) event["args"]["shapes"] = row.shapes;
+  if (call.flops > 0) event["args"]["flops"] = call.flops;
+  if (call.allocated_bytes > 0) event["args"]["allocated_bytes"] = call.allocated_bytes;
+  if (call.tasks > 0) event["args"]["tasks"] = call.tasks;
+  return event;
+}
+
+}  // namespace
+
+// Event by event, since a tree of them all would take many times the memory of the log.
+void Profiler::save_trace(const std::string& path) const try {
+  detail::AtomicOutputFile file(path);
+  const auto write = [&](std::string_view text) { file.write(text.data(), std::ssize(text)); };
+  const auto write_event = [&](std::string_view before, const Json& event) {
+    write(before);
+    // A range's name need not be valid UTF-8.
+    write(event.dump(-1, ' ', false, Json::error_handler_t::replace));
+  };
+
+  Json process = event_at("process_name", "M", 0);
+  process["args"]["name"] = "Tenon";
+  write_event("{\"traceEvents\":[\n", process);
+  const double now_seconds = log_->now_seconds();
+  for (const ProfileLog::Event& call : log_->events()) {
+    write_event(",\n", complete_event(call, log_->rows()[call.row], now_seconds));
+  }
+  if (dropped_trace_events() > 0) {
+    Json notice =
+        event_at("the trace is full", "i", log_->events().empty() ? 0 : log_->events().back().start_seconds);
+    notice["s"] = "g";
+    notice["args"]["dropped_events"] = dropped_trace_events();
+    write_event(",\n", notice);
+  }
+  write("\n]}\n");
+  file.commit();
+} catch (...) {
+  detail::rethrow_in(detail::message("saving the trace to '{}'", {path}));
+}
+
+}  // namespace tenon
