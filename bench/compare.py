@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-WORKLOADS = ("mlp", "cnn", "resnet", "overhead", "layout", "knn")
+WORKLOADS = ("mlp", "cnn", "resnet", "gpt", "moe", "permute", "overhead", "layout", "knn")
 PEERS = ("default", "tuned", "compiled", "libtorch")
 Figures = dict[str, float]
 

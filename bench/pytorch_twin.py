@@ -40,6 +40,20 @@ CONFIGURATIONS = (
 )
 
 
+def training_step(
+    loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer, configuration: Configuration
+) -> Step:
+    if configuration.compiled:
+        loss = torch.compile(loss)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss().backward()
+        optimizer.step()
+
+    return step
+
+
 def classifier_step(
     model: nn.Module,
     input_shape: tuple[int, ...],
@@ -52,18 +66,7 @@ def classifier_step(
         inputs = inputs.to(memory_format=torch.channels_last)
         model.to(memory_format=torch.channels_last)
     optimizer = make_optimizer(model.parameters(), fused=configuration.tuned)
-
-    def eager_loss() -> Tensor:
-        return nn.functional.cross_entropy(model(inputs), labels)
-
-    loss = torch.compile(eager_loss, dynamic=False) if configuration.compiled else eager_loss
-
-    def step() -> None:
-        optimizer.zero_grad()
-        loss().backward()
-        optimizer.step()
-
-    return step
+    return training_step(lambda: nn.functional.cross_entropy(model(inputs), labels), optimizer, configuration)
 
 
 def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
@@ -107,6 +110,82 @@ def resnet(configuration: Configuration) -> Step:
     return classifier_step(model, (64, 3, 32, 32), sgd, configuration)
 
 
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out = nn.Linear(width, width)
+        widen, narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), widen, nn.GELU("tanh"), narrow)
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+        mixed = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        x = x + self.out(mixed.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+def gpt(
+    configuration: Configuration, batch: int = 16, length: int = 128, width: int = 128, heads: int = 4
+) -> Step:
+    token, position = nn.Embedding(65, width), nn.Embedding(length, width)
+    body = nn.Sequential(*(Block(width, heads) for _ in range(4)), nn.LayerNorm(width), nn.Linear(width, 65))
+    ids, labels = torch.randint(65, (batch, length)), torch.randint(65, (batch * length,))
+    parameters = nn.ModuleList([token, position, body]).parameters()
+
+    def loss() -> Tensor:
+        return nn.functional.cross_entropy(body(token(ids) + position.weight).flatten(0, 1), labels)
+
+    return training_step(loss, torch.optim.AdamW(parameters, 1e-3, fused=configuration.tuned), configuration)
+
+
+def to_experts(tokens: Tensor, choices: Tensor) -> tuple[Tensor, Tensor]:
+    slots = choices.view(-1).argsort(stable=True)
+    return tokens.index_select(0, slots // choices.size(1)), slots
+
+
+def from_experts(rows: Tensor, slots: Tensor, probs: Tensor) -> Tensor:
+    sums = rows.new_zeros(probs.size(0), rows.size(1))
+    return sums.index_add_(0, slots // probs.size(1), rows * probs.view(-1)[slots].unsqueeze(1))
+
+
+def moe(
+    configuration: Configuration,
+    tokens: int = 2048,
+    width: int = 256,
+    hidden: int = 128,
+    experts: int = 32,
+    k: int = 4,
+) -> Step:
+    router = nn.Linear(width, experts, bias=False)
+    ups = [nn.Linear(width, 2 * hidden, bias=False) for _ in range(experts)]
+    downs = [nn.Linear(hidden, width, bias=False) for _ in range(experts)]
+    x, target = torch.randn(tokens, width, requires_grad=True), torch.randn(tokens, width)
+    parameters = nn.ModuleList([router, *ups, *downs]).parameters()
+
+    def expert(index: int, rows: Tensor) -> Tensor:
+        gate, up = ups[index](rows).chunk(2, 1)
+        return downs[index](nn.functional.silu(gate) * up)
+
+    def loss() -> Tensor:
+        best, choices = router(x).topk(k)
+        rows, slots = to_experts(x, choices)
+        groups = rows.split(choices.view(-1).bincount(minlength=experts).tolist())
+        results = torch.cat([expert(index, group) for index, group in enumerate(groups)])
+        return nn.functional.mse_loss(from_experts(results, slots, best.softmax(1)), target)
+
+    return training_step(loss, torch.optim.AdamW(parameters, 1e-4, fused=configuration.tuned), configuration)
+
+
+def permute(configuration: Configuration) -> Step:
+    x, probs = torch.randn(4096, 1024, requires_grad=True), torch.rand(4096, 4, requires_grad=True)
+    choices, upstream = torch.rand(4096, 32).topk(4).indices, torch.randn(4096, 1024)
+    # Compiled apart, since experts would run in between.
+    there, back = (torch.compile(f) if configuration.compiled else f for f in (to_experts, from_experts))
+    return lambda: torch.autograd.grad(back(*there(x, choices), probs), (x, probs), upstream)
+
+
 def overhead(_configuration: Configuration) -> Step:
     """It measures the cost of a call, so it is never compiled: that would leave no calls."""
     x = torch.ones(4, requires_grad=True)
@@ -147,7 +226,9 @@ def knn(configuration: Configuration) -> Step:
     return compiled_if_asked(step, configuration)
 
 
-WORKLOADS = {workload.__name__: workload for workload in (mlp, cnn, resnet, overhead, layout, knn)}
+WORKLOADS = {
+    workload.__name__: workload for workload in (mlp, cnn, resnet, gpt, moe, permute, overhead, layout, knn)
+}
 
 
 @functools.cache

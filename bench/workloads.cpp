@@ -71,6 +71,82 @@ Step resnet(const std::string& device) {
                                      device);
 }
 
+struct Block : nn::Module {
+  int64_t heads;
+  nn::LayerNorm norm;
+  nn::Linear qkv;
+  nn::Linear out;
+  nn::Sequential mlp;
+  TENON_FIELDS(norm, qkv, out, mlp)
+
+  Block(int64_t width, int64_t heads)
+      : heads(heads),
+        norm(width),
+        qkv(width, 3 * width),
+        out(width, width),
+        mlp{nn::LayerNorm(width), nn::Linear(width, 4 * width), nn::GELU({.approximate = "tanh"}),
+            nn::Linear(4 * width, width)} {}
+
+  Tensor operator()(Tensor x) const {
+    const auto parts =
+        qkv(norm(x)).view({x.size(0), x.size(1), 3, heads, -1}).permute({2, 0, 3, 1, 4}).unbind(0);
+    const Tensor mixed =
+        tenon::scaled_dot_product_attention(parts[0], parts[1], parts[2], {}, 0, /*is_causal*/ true);
+    x = x + out(mixed.transpose(1, 2).reshape(x.sizes()));
+    return x + mlp(x);
+  }
+};
+
+struct Gpt : nn::Module {
+  nn::Embedding token;
+  nn::Embedding position;
+  nn::Sequential body;
+  TENON_FIELDS(token, position, body)
+
+  Gpt(int64_t symbols, int64_t length, int64_t width, int64_t heads)
+      : token(symbols, width), position(length, width) {
+    for (int layer = 0; layer < 4; ++layer) body.push_back(Block(width, heads));
+    body.push_back(nn::LayerNorm(width));
+    body.push_back(nn::Linear(width, symbols));
+  }
+  Tensor operator()(const Tensor& ids) const { return body(token(ids) + position.weight); }
+};
+
+Step gpt(const std::string& device) {
+  const auto model = std::make_shared<Gpt>(65, 128, 128, 4);
+  model->to(tenon::Device(device));
+  const auto optimizer = std::make_shared<optim::AdamW>(model->parameters(), optim::AdamWOptions{.lr = 1e-3});
+  return
+      [model, optimizer, x = tenon::randint(65, {16, 128}, device), y = tenon::randint(65, {2048}, device)] {
+        optimizer->zero_grad();
+        tenon::cross_entropy((*model)(x).flatten(0, 1), y).backward();
+        optimizer->step();
+      };
+}
+
+Step moe(const std::string& device) {
+  const auto model = std::make_shared<nn::MoE>(256, 128, 32, nn::MoEOptions{.top_k = 4});
+  model->to(tenon::Device(device));
+  const auto optimizer = std::make_shared<optim::AdamW>(model->parameters(), optim::AdamWOptions{.lr = 1e-4});
+  return [model, optimizer, x = tenon::randn({2048, 256}, device).requires_grad_(),
+          y = tenon::randn({2048, 256}, device)] {
+    optimizer->zero_grad();
+    tenon::mse_loss((*model)(x), y).backward();
+    optimizer->step();
+  };
+}
+
+Step permute(const std::string& device) {
+  return [x = tenon::randn({4096, 1024}, device).requires_grad_(),
+          probs = tenon::rand({4096, 4}, device).requires_grad_(),
+          experts = std::get<1>(tenon::rand({4096, 32}, device).topk(4)),
+          upstream = tenon::randn({4096, 1024}, device)] {
+    const auto routing = tenon::moe::Routing::from_indices(experts, 32);
+    tenon::autograd::grad({tenon::moe::unpermute(tenon::moe::permute(x, routing), routing, probs)},
+                          {x, probs}, {upstream});
+  };
+}
+
 namespace library = tenon;
 #include "overhead.inc"
 
@@ -88,6 +164,8 @@ Step knn(const std::string& device) {
 
 // Both tensors are read and written once.
 constexpr double kLayoutBytes = 2.0 * 4 * (16 * 512 * 12 * 64 + 2048 * 2048);
+// Each way, the tokens and their four copies are moved once. The backward pass reads the copies again, too.
+constexpr double kPermuteBytes = 4.0 * 4096 * 1024 * (4 * 5 + 4);
 // A row ends after 15 candidates on average, which lie in about three cache lines, and gives five.
 constexpr double kKnnBytes = 64.0 * 12 * 198 * (3 * 64 + 5 * 8);
 
@@ -97,6 +175,9 @@ const std::vector<Workload>& all_workloads() {
   static const std::vector<Workload> workloads = {{"mlp", 0.064, 0, mlp},
                                                   {"cnn", 1.6, 0, cnn},
                                                   {"resnet", 15.6, 0, resnet},
+                                                  {"gpt", 10.6, 0, gpt},
+                                                  {"moe", 4.9, 0, moe},
+                                                  {"permute", 0, kPermuteBytes / 1e9, permute},
                                                   {"overhead", 0, 0, overhead},
                                                   {"layout", 0, kLayoutBytes / 1e9, layout},
                                                   {"knn", 0, kKnnBytes / 1e9, knn}};

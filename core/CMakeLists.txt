@@ -2,6 +2,7 @@ tenon_add_layer(core
   PRECOMPILE <algorithm> <ostream> include/tenon/tensor.h
   SOURCES
     src/caching_allocator.cpp
+    src/chrome_trace.cpp
     src/convert.cpp
     src/convert_halves.cpp
     src/cpu_backend.cpp
@@ -17,6 +18,7 @@ tenon_add_layer(core
     src/meta_backend.cpp
     src/parallel.cpp
     src/print.cpp
+    src/profile_log.cpp
     src/profiler.cpp
     src/raw_tensor.cpp
     src/ref.cpp

@@ -1,11 +1,19 @@
 tenon_require(CLI11 libcli11-dev)
 
-add_executable(mnist mnist/main.cpp mnist/flags.cpp common/progress_bar.cpp)
-target_include_directories(mnist PRIVATE common)
-target_link_libraries(mnist PRIVATE tenon::tenon CLI11::CLI11 fmt::fmt)
-tenon_set_warnings(mnist)
-# Optimising CLI11 takes longer than everything else in the example, and flags are parsed once.
-set_source_files_properties(mnist/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_library(example_support OBJECT common/progress_bar.cpp common/training_profile.cpp)
+target_include_directories(example_support PUBLIC common)
+target_link_libraries(example_support PUBLIC tenon::tenon CLI11::CLI11 fmt::fmt)
+tenon_set_warnings(example_support)
+
+foreach(example mnist moe)
+  add_executable(${example} ${example}/main.cpp ${example}/flags.cpp)
+  target_link_libraries(${example} PRIVATE example_support)
+  tenon_set_warnings(${example})
+  # Optimising CLI11 takes longer than everything else in the example, and flags are parsed once.
+  set_source_files_properties(${example}/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endforeach()
+target_sources(moe PRIVATE moe/text.cpp)
+target_compile_definitions(moe PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Each of these checks its own claims, so the tests run it as it is.
 set(examples conv_filters custom_op dilated_knn)

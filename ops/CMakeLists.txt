@@ -4,6 +4,7 @@ tenon_add_layer(ops ON autograd
     src/activations.cpp
     src/arithmetic.cpp
     src/as_strided.cpp
+    src/attention.cpp
     src/average_pool.cpp
     src/batch_norm.cpp
     src/check_op.cpp
@@ -56,8 +57,12 @@ tenon_add_layer(ops ON autograd
     src/unary.cpp
     src/views.cpp
     src/window.cpp
+    cpu/attention_backward.cpp
+    cpu/attention_forward.cpp
+    cpu/attention_heads.cpp
     cpu/batch_norm_kernels.cpp
     cpu/blas_gemm.cpp
+    cpu/block_product.cpp
     cpu/convolution_kernels.cpp
     cpu/correlate.cpp
     cpu/dilated_select_kernel.cpp

@@ -11,7 +11,8 @@ function(tenon_set_up_tests target)
   tenon_set_warnings(${target})
 endfunction()
 
-add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp ops/samples.cpp ops/layer_samples.cpp)
+add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp ops/samples.cpp ops/layer_samples.cpp
+  ops/moe_samples.cpp ops/attention_samples.cpp)
 tenon_set_up_tests(tenon_test_support)
 target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -20,6 +21,7 @@ add_executable(tenon_tests
   support/digits.cpp
   support/sealed_device.cpp
   core/files_test.cpp
+  core/profiler_test.cpp
   core/runtime_test.cpp
   core/tensor_test.cpp
   autograd/debugging_test.cpp
@@ -27,14 +29,17 @@ add_executable(tenon_tests
   autograd/function_test.cpp
   autograd/in_place_test.cpp
   autograd/recompute_test.cpp
+  ops/attention_test.cpp
   ops/bad_input_test.cpp
   ops/check_op_test.cpp
   ops/declaration_test.cpp
   ops/kernel_test.cpp
   ops/layers_test.cpp
+  ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
   ops/registry_walk_test.cpp
+  ops/routing_test.cpp
   ops/semantics_test.cpp
   ops/tensor_ops_test.cpp
   nn/data_test.cpp
@@ -42,6 +47,7 @@ add_executable(tenon_tests
   nn/init_test.cpp
   nn/layers_test.cpp
   nn/module_test.cpp
+  nn/moe_test.cpp
   nn/optimizer_test.cpp
   nn/pytorch_optim_test.cpp
   nn/pytorch_test.cpp
@@ -50,13 +56,14 @@ add_executable(tenon_tests
 )
 tenon_set_up_tests(tenon_tests)
 target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
-target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::fmt ZLIB::ZLIB)
+target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 set(suites core autograd ops kernels registry_walk nn)
 if(TENON_BUILD_EXAMPLES)
-  target_sources(tenon_tests PRIVATE examples/mnist_test.cpp)
-  target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>")
-  add_dependencies(tenon_tests mnist)
+  target_sources(tenon_tests PRIVATE examples/mnist_test.cpp examples/moe_test.cpp)
+  target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>"
+    TENON_MOE_PROGRAM="$<TARGET_FILE:moe>")
+  add_dependencies(tenon_tests mnist moe)
   list(APPEND suites examples)
   foreach(example IN LISTS TENON_SELF_CHECKING_EXAMPLES)
     add_test(NAME ${example} COMMAND ${example})

@@ -26,9 +26,10 @@ std::string minutes_and_seconds(double seconds) {
 
 }  // namespace
 
-ProgressBar::ProgressBar(int64_t epochs, int64_t epoch_size, std::string unit)
-    : epochs_(epochs),
-      epoch_size_(epoch_size),
+ProgressBar::ProgressBar(const char* period, int64_t periods, int64_t period_size, std::string unit)
+    : period_(period),
+      periods_(periods),
+      period_size_(period_size),
       unit_(std::move(unit)),
       on_terminal_(isatty(STDOUT_FILENO) != 0) {}
 
@@ -36,38 +37,44 @@ ProgressBar::~ProgressBar() { show(""); }
 
 void ProgressBar::advance(int64_t count, double loss) {
   done_ += count;
+  done_since_report_ += count;
   loss_sum_ += loss * static_cast<double>(count);
   if (!on_terminal_ || Clock::now() - last_drawn_ < kRedrawInterval) return;
   last_drawn_ = Clock::now();
   draw_bar();
 }
 
-void ProgressBar::finish_epoch() {
-  show(fmt::format("epoch {}/{}  {}  {:.1f} s\n", epoch_, epochs_, figures(), epoch_seconds()));
-  ++epoch_;
-  done_ = 0;
+void ProgressBar::report() {
+  show(fmt::format("{}  {}  {:.1f} s\n", position(), figures(), seconds_since_report()));
+  done_since_report_ = 0;
   loss_sum_ = 0;
-  epoch_start_ = Clock::now();
+  last_report_ = Clock::now();
 }
 
-double ProgressBar::epoch_seconds() const {
-  return std::chrono::duration<double>(Clock::now() - epoch_start_).count();
+double ProgressBar::seconds_since_report() const {
+  return std::chrono::duration<double>(Clock::now() - last_report_).count();
+}
+
+std::string ProgressBar::position() const {
+  return fmt::format("{} {}/{}", period_, (done_ + period_size_ - 1) / period_size_, periods_);
 }
 
 std::string ProgressBar::figures() const {
-  const auto done = static_cast<double>(done_);
-  return fmt::format("loss {:.4f}  {:.0f} {}/s", loss_sum_ / done, done / epoch_seconds(), unit_);
+  const auto done = static_cast<double>(done_since_report_);
+  return fmt::format("loss {:.4f}  {:.0f} {}/s", loss_sum_ / done, done / seconds_since_report(), unit_);
 }
 
 void ProgressBar::draw_bar() const {
-  const int64_t remaining = (epochs_ - epoch_ + 1) * epoch_size_ - done_;
-  const double seconds_left = epoch_seconds() * static_cast<double>(remaining) / static_cast<double>(done_);
-  const std::string before = fmt::format("epoch {}/{}  [", epoch_, epochs_);
+  const auto done = static_cast<double>(done_);
+  const double total = static_cast<double>(periods_) * static_cast<double>(period_size_);
+  const double seconds_left =
+      seconds_since_report() * (total - done) / static_cast<double>(done_since_report_);
+  const std::string before = position() + "  [";
   const std::string after = fmt::format("]  {}  {} left", figures(), minutes_and_seconds(seconds_left));
   // A line that wrapped could not be drawn over.
   const int64_t columns = terminal_columns() - 1;
   const int64_t width = std::clamp<int64_t>(columns - std::ssize(before) - std::ssize(after), 0, kWidestBar);
-  const int64_t filled = width * done_ / epoch_size_;
+  const auto filled = static_cast<int64_t>(static_cast<double>(width) * done / total);
   show((before + std::string(filled, '#') + std::string(width - filled, '.') + after).substr(0, columns));
 }
 

@@ -48,7 +48,7 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
   const tenon::Device device(flags.device);
 
   model.train();
-  ProgressBar progress(flags.epochs, set.labels.size(0), "images");
+  auto progress = ProgressBar::of_epochs(flags.epochs, set.labels.size(0), "images");
   for (int epoch = 0; epoch < flags.epochs; ++epoch) {
     for (const auto& batch : loader) {
       optimizer.zero_grad();
@@ -61,7 +61,7 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
       TENON_CHECK(std::isfinite(value), "the loss became {} in epoch {}; try a lower --lr", value, epoch + 1);
       progress.advance(batch[1].size(0), value);
     }
-    progress.finish_epoch();
+    progress.report();
   }
 }
 

@@ -42,6 +42,7 @@ void detail::declare_builtins() {
   declare_losses();
   declare_elementwise_losses();
   declare_optimizer_steps();
+  declare_attention();
   declare_routing();
   declare_permute_tokens();
   declare_grouped_products();
@@ -65,6 +66,7 @@ void detail::declare_builtins() {
   cpu::add_embedding_kernels();
   cpu::add_loss_kernels();
   cpu::add_optimizer_kernels();
+  cpu::add_attention_kernels();
   cpu::add_routing_kernel();
   cpu::add_permute_kernels();
   cpu::add_grouped_product_kernels();

@@ -72,6 +72,10 @@ void declare_grouped_products() {
       .shape = linear_shape,
       .reference = linear_reference,
       .gradient = linear_gradient,
+      .flops =
+          [](const Tensor& rows, const Tensor& weights, const auto&...) {
+            return 2 * static_cast<double>(rows.numel()) * static_cast<double>(weights.size(1));
+          },
   });
   op::grouped_outer.declare({
       .name = "tenon::grouped_outer",
@@ -92,6 +96,10 @@ void declare_grouped_products() {
               if (pass.needs(0)) pass.set(0, op::grouped_linear(pass[right], pass.grad(), offsets, {}));
               if (pass.needs(1)) pass.set(1, op::grouped_linear(pass[left], pass.grad().mT(), offsets, {}));
             };
+          },
+      .flops =
+          [](const Tensor& left, const Tensor& right, IntArrayRef /*offsets*/) {
+            return 2 * static_cast<double>(left.numel()) * static_cast<double>(right.size(1));
           },
   });
 }

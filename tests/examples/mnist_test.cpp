@@ -2,30 +2,17 @@
 
 #include <arpa/inet.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
 
-#include "checks.h"
 #include "digits.h"
+#include "programs.h"
 
 namespace tenon::test {
 namespace {
-
-struct Outcome {
-  int status;
-  std::string output;
-  std::string errors;
-};
-
-Outcome run(const TempFolder& folder, const std::string& command) {
-  const int status = std::system(("cd '" + folder.path() + "' && " + command + " >stdout 2>stderr").c_str());
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "stdout"),
-          read_file(folder / "stderr")};
-}
 
 Outcome run_mnist(const TempFolder& folder, const std::string& flags) {
   return run(folder, "TENON_DATA= '" TENON_MNIST_PROGRAM "' " + flags);

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "checks.h"
 
 namespace tenon::test {

@@ -1,5 +1,7 @@
 // permute, unpermute and grouped_linear.
 
+#include <cmath>
+
 #include "checks.h"
 
 namespace tenon::test {

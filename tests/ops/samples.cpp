@@ -398,6 +398,7 @@ const std::map<std::string, OpSamples>& builtin_samples() {
       add_family(table);
     }
     add_layer_samples(table);
+    add_attention_samples(table);
     add_moe_samples(table);
     return table;
   }();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenon/activations.h"
+#include "tenon/attention.h"
 #include "tenon/copies.h"
 #include "tenon/factories.h"
 #include "tenon/indexing.h"

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+/// The flags that every training example takes.
+struct RunFlags {
+  int64_t seed = 0;
+  int threads = 0;  // 0 leaves the choice to Tenon
+  std::string device = "cpu";
+  std::string save;
+  std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
+};
