@@ -20,12 +20,13 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-// Writes `factor` times a block over `to`, or adds it.
-void write_block(Rows to, Rows from, int64_t rows, int64_t width, float factor, bool overwrite) {
-  for (int64_t r = 0; r < rows; ++r) {
-    float* row = to[r];
+// Writes `factor` times a block over those rows of `to`, or adds it.
+void write_block(Rows to, Rows from, Span rows, int64_t width, float factor, bool overwrite) {
+  for (int64_t r = 0; r < rows.count; ++r) {
+    float* row = to[rows.first + r];
     const float* values = from[r];
     for_each_pack(width, [=](auto at) HWY_ATTR {
+      fetch_ahead(row + at.index, to.pitch);
       at.store(row, fma(load(values + at.index), Pack(factor), overwrite ? Pack(0) : at.load(row)));
     });
   }
@@ -38,97 +39,104 @@ HWY_INLINE float mean_weight_gradient(const float* output, const float* grad, in
   return sum_of_lanes(sum);
 }
 
-// The gradients that flow through one cell of one head. A block of queries meets a tile of keys at a time.
-class Cell {
+void clear(Rows rows, Span which, int64_t width) {
+  for (int64_t r = which.first; r < which.end(); ++r) std::fill_n(rows[r], width, 0.0F);
+}
+
+// Up to kQueryBand queries of one head, held in working memory while the tiles of keys pass by.
+class Band {
  public:
-  Cell(const Head& head, const HeadGradients& gradients) : head_(head), gradients_(gradients) {
+  Band(const Head& head, const HeadGradients& gradients, Span span)
+      : head_(head), gradients_(gradients), span_(span) {
+    const int64_t padded = round_up(span.count, kPanel);
     const int64_t pitch = pitch_for(head.width);
     const int64_t value_pitch = pitch_for(head.value_width);
-    std::tie(keys_, d_keys_, values_, d_values_, queries_, d_queries_, grads_, outputs_, panel_, weights_,
-             d_scores_) = std::tuple_cat(scratch_blocks({{kKeyTile, pitch},
-                                                         {kKeyTile, pitch},
-                                                         {kKeyTile, value_pitch},
-                                                         {kKeyTile, value_pitch},
-                                                         {kQueryBlock, pitch},
-                                                         {kPanel, pitch},
-                                                         {kQueryBlock, value_pitch},
-                                                         {kPanel, value_pitch},
-                                                         {std::max(head.width, head.value_width), kPanel},
-                                                         {kKeyTile, pitch_for(kQueryBlock)},
-                                                         {kKeyTile, pitch_for(kQueryBlock)}}));
+    std::tie(queries_, d_queries_, grads_, query_panels_, grad_panels_, softmax_, keys_, d_keys_, values_,
+             d_values_, weights_, d_scores_) =
+        std::tuple_cat(scratch_blocks({{padded, pitch},
+                                       {padded, pitch},
+                                       {padded, value_pitch},
+                                       {padded / kPanel * head.width, kPanel},
+                                       {padded / kPanel * head.value_width, kPanel},
+                                       {3, padded},
+                                       {kKeyTile, pitch},
+                                       {kKeyTile, pitch},
+                                       {kKeyTile, value_pitch},
+                                       {kKeyTile, value_pitch},
+                                       {kKeyTile, pitch_for(kQueryBlock)},
+                                       {kKeyTile, pitch_for(kQueryBlock)}}));
+    std::fill_n(softmax_.data, 3 * padded, 0.0F);
+    for (int64_t at = 0; at < span.count; at += kPanel) read_panel(at);
   }
 
-  // `first` says that the gradients of these queries and keys hold nothing yet.
-  void run(Span queries, Span keys, bool first) const {
-    const Span seen = head_.visible(keys, queries);
-    if (first) {
-      // The first tile writes over the gradient of each query that sees it.
-      const int64_t blind = seen.count == 0 ? queries.count : head_.causal ? keys.first - queries.first : 0;
-      clear(gradients_.query, {queries.first, blind}, head_.width);
-      clear(gradients_.key, keys.part(seen.count, keys.count), head_.width);
-      clear(gradients_.value, keys.part(seen.count, keys.count), head_.value_width);
-    }
-    for (int64_t j = 0; j < seen.count; j += kKeyTile) {
-      const Span tile = seen.part(j, kKeyTile);
+  // Adds to the gradients, or writes over those of the queries or the keys if they are `blank` so far.
+  void meet(Span keys, bool blank_queries, bool blank_keys) const {
+    std::fill_n(d_queries_.data, span_.count * d_queries_.pitch, 0.0F);
+    for (int64_t j = 0; j < keys.count; j += kKeyTile) {
+      const Span tile = keys.part(j, kKeyTile);
       read_block(keys_, head_.key, tile, {0, head_.width});
       read_block(values_, head_.value, tile, {0, head_.value_width});
       int64_t begun = 0;  // the keys whose sums have been started
-      for (int64_t i = 0; i < queries.count; i += kQueryBlock) {
-        const Span block = queries.part(i, kQueryBlock);
+      for (int64_t at = 0; at < span_.count; at += kQueryBlock) {
+        const Span block = span_.part(at, kQueryBlock);
         const Span visible = head_.visible(tile, block);
         if (visible.count == 0) continue;
-        read_block(queries_, head_.query, block, {0, head_.width}, head_.scale);
-        read_block(grads_, gradients_.grad, block, {0, head_.value_width});
-        for (int64_t at = 0; at < block.count; at += kPanel) {
-          differentiate_panel(at, block.part(at, kPanel), tile, first && j == 0);
-        }
+        for (int64_t i = 0; i < block.count; i += kPanel) differentiate_panel(at + i, tile);
         add_to_keys(block, visible, std::exchange(begun, visible.count));
       }
-      write_block(gradients_.key.from(tile.first), d_keys_, tile.count, head_.width, 1, first);
-      write_block(gradients_.value.from(tile.first), d_values_, tile.count, head_.value_width, 1, first);
+      write_block(gradients_.key, d_keys_, tile, head_.width, 1, blank_keys);
+      write_block(gradients_.value, d_values_, tile, head_.value_width, 1, blank_keys);
     }
+    write_block(gradients_.query, d_queries_, span_, head_.width, head_.scale, blank_queries);
   }
 
  private:
-  static void clear(Rows rows, Span which, int64_t width) {
-    for (int64_t r = which.first; r < which.end(); ++r) std::fill_n(rows[r], width, 0.0F);
+  // The rows of `softmax_`. A query's weights are exp(score - shift) * share.
+  static constexpr int kShift = 0;
+  static constexpr int kShare = 1;
+  static constexpr int kMeanGradient = 2;
+
+  Rows query_panel(int64_t at) const { return query_panels_.from(at / kPanel * head_.width); }
+  Rows grad_panel(int64_t at) const { return grad_panels_.from(at / kPanel * head_.value_width); }
+
+  void read_panel(int64_t at) const {
+    const Span queries = span_.part(at, kPanel);
+    const Rows outputs = values_;  // which no tile has filled yet
+    read_block(queries_.from(at), head_.query, queries, {0, head_.width}, head_.scale);
+    read_block(grads_.from(at), gradients_.grad, queries, {0, head_.value_width});
+    read_block(outputs, gradients_.output, queries, {0, head_.value_width});
+    turn_panel(query_panel(at), queries_.from(at), queries.count, head_.width);
+    turn_panel(grad_panel(at), grads_.from(at), queries.count, head_.value_width);
+    for (int64_t i = 0; i < queries.count; ++i) {
+      const float* statistics = gradients_.statistics[queries.first + i];
+      softmax_[kShift][at + i] = statistics[0];
+      softmax_[kShare][at + i] = statistics[1] == 0 ? 0 : 1 / statistics[1];
+      softmax_[kMeanGradient][at + i] = mean_weight_gradient(outputs[i], grads_[at + i], head_.value_width);
+    }
   }
 
   // Fills a panel's columns of `weights_` and `d_scores_`, and adds to its queries' gradient.
-  void differentiate_panel(int64_t at, Span queries, Span tile, bool first) const {
+  void differentiate_panel(int64_t at, Span tile) const {
+    const Span queries = span_.part(at, kPanel);
     const Span keys = head_.visible(tile, queries);
-    const Rows weights = weights_.from(0, at);
-    const Rows d_scores = d_scores_.from(0, at);
-    turn_panel(panel_, queries_.from(at), queries.count, head_.width);
-    score_panel(weights, head_, keys_, keys, panel_, queries);
-    turn_panel(panel_, grads_.from(at), queries.count, head_.value_width);
-    multiply({d_scores, values_, panel_, keys.count, queries.count, head_.value_width});
-    differentiate_softmax(weights, d_scores, grads_.from(at), queries, keys);
+    const Rows weights = weights_.from(0, at % kQueryBlock);
+    const Rows d_scores = d_scores_.from(0, at % kQueryBlock);
+    score_panel(weights, head_, keys_, keys, query_panel(at), queries);
+    multiply({d_scores, values_, grad_panel(at), keys.count, queries.count, head_.value_width});
+    differentiate_softmax(weights, d_scores, softmax_.from(0, at), queries, keys);
     if (gradients_.mask.data != nullptr) add_to_mask(d_scores, queries, keys);
-    multiply({d_queries_, d_scores, keys_, queries.count, head_.width, keys.count, true});
-    write_block(gradients_.query.from(queries.first), d_queries_, queries.count, head_.width, head_.scale,
-                first);
+    multiply({d_queries_.from(at), d_scores, keys_, queries.count, head_.width, keys.count, true, true});
   }
 
   // From the scores and the kept weights' gradients, to the kept weights and the scores' gradients.
-  void differentiate_softmax(Rows weights, Rows d_scores, Rows grads, Span queries, Span keys) const {
-    float shifts[kPanel] = {};
-    float shares[kPanel] = {};
-    float means[kPanel] = {};
-    read_block(outputs_, gradients_.output, queries, {0, head_.value_width});
-    for (int64_t i = 0; i < queries.count; ++i) {
-      const float* statistics = gradients_.statistics[queries.first + i];
-      shifts[i] = statistics[0];
-      shares[i] = statistics[1] == 0 ? 0 : 1 / statistics[1];
-      means[i] = mean_weight_gradient(outputs_[i], grads[i], head_.value_width);
-    }
+  void differentiate_softmax(Rows weights, Rows d_scores, Rows softmax, Span queries, Span keys) const {
     HWY_ALIGN float factors[kKeyTile * kPanel];
     const bool drops = head_.dropout_p > 0;
     if (drops) draw_dropout(factors, head_, keys, queries.first);
     for (int64_t lane = 0; lane < queries.count; lane += kLanes) {
-      const Pack shift = load(shifts + lane);
-      const Pack share = load(shares + lane);
-      const Pack mean = load(means + lane);
+      const Pack shift = load(softmax[kShift] + lane);
+      const Pack share = load(softmax[kShare] + lane);
+      const Pack mean = load(softmax[kMeanGradient] + lane);
       for (int64_t j = 0; j < keys.count; ++j) {
         const Pack weight = softmax_weight(load(weights[j] + lane) - shift) * share;
         const Pack d_kept = load(d_scores[j] + lane);
@@ -148,6 +156,7 @@ class Cell {
 
   // Adds a block's share to the sums of the keys and the values, of which the first `begun` hold something.
   void add_to_keys(Span block, Span keys, int64_t begun) const {
+    const int64_t at = block.first - span_.first;
     // Under a causal mask, each panel's worth of keys on the diagonal skips one more panel of queries.
     const int64_t diagonal = head_.causal ? block.first - keys.first : keys.count;
     for (int64_t j = 0, rows = 0; j < keys.count; j += rows) {
@@ -155,25 +164,41 @@ class Cell {
       rows = std::min(end, keys.count) - j;
       const int64_t skipped = std::max<int64_t>(j - diagonal, 0);
       const int64_t depth = block.count - skipped;
-      multiply({d_values_.from(j), weights_.from(j, skipped), grads_.from(skipped), rows, head_.value_width,
+      multiply({d_values_.from(j), weights_.from(j, skipped), grads_.from(at + skipped), rows,
+                head_.value_width, depth, false, j < begun});
+      multiply({d_keys_.from(j), d_scores_.from(j, skipped), queries_.from(at + skipped), rows, head_.width,
                 depth, false, j < begun});
-      multiply({d_keys_.from(j), d_scores_.from(j, skipped), queries_.from(skipped), rows, head_.width, depth,
-                false, j < begun});
     }
   }
 
   const Head& head_;
   const HeadGradients& gradients_;
-  Rows keys_, d_keys_, values_, d_values_;     // of the tile
-  Rows queries_, grads_, weights_, d_scores_;  // of the block
-  Rows d_queries_, outputs_, panel_;           // of the panel
+  Span span_;
+  Rows queries_, d_queries_, grads_, query_panels_, grad_panels_, softmax_;
+  Rows keys_, d_keys_, values_, d_values_;  // of a tile
+  Rows weights_, d_scores_;                 // of that tile and one block of the queries
 };
 
 }  // namespace
 
+// `blank` says that the gradients of the cell's queries and keys hold nothing yet.
 void differentiate_cell(const Head& head, const HeadGradients& gradients, Span queries, Span keys,
-                        bool first) {
-  Cell(head, gradients).run(queries, keys, first);
+                        bool blank) {
+  if (blank) {
+    const Span unseen = keys.part(head.visible(keys, queries).count, keys.count);
+    clear(gradients.key, unseen, head.width);
+    clear(gradients.value, unseen, head.value_width);
+  }
+  // The last band goes first, since it sees every key that the others do.
+  const int64_t last = (queries.count - 1) / kQueryBand * kQueryBand;
+  for (int64_t at = last; at >= 0; at -= kQueryBand) {
+    const Span band = queries.part(at, kQueryBand);
+    if (const Span seen = head.visible(keys, band); seen.count > 0) {
+      Band(head, gradients, band).meet(seen, blank, blank && at == last);
+    } else if (blank) {
+      clear(gradients.query, band, head.width);
+    }
+  }
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE

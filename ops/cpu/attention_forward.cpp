@@ -78,9 +78,6 @@ void attend_panel(const Head& head, Rows panel, Span queries, Rows key_rows, Row
             true});
 }
 
-// A long cache of keys and values comes from memory, in rows that may lie a page apart.
-HWY_INLINE void fetch_ahead(const float* row, int64_t pitch) { __builtin_prefetch(row + 8 * pitch); }
-
 template <int kKeys>
 HWY_INLINE void add_dots(float* scores, const float* query, Rows keys, int64_t width) {
   Pack sums[kKeys];
@@ -246,34 +243,33 @@ void forward_kernel(op::TensorPair& out, const Tensor& query, const Tensor& key,
   const int64_t heads = call.head_count();
   const int64_t queries = query.size(-2);
   const int64_t keys = call.seen_keys();
-  // Four blocks of queries repay copying the keys. The keys are cut only where the queries give too few
-  // tasks.
+  // The keys are cut only where the queries give too few tasks.
   const int64_t blocks = ceil_div(queries, kQueryBlock);
-  const int64_t query_pieces = std::clamp(ceil_div(kWantedTasks, heads), ceil_div(blocks, 4), blocks);
+  const int64_t query_pieces =
+      std::clamp(ceil_div(kWantedTasks, heads), ceil_div(queries, kQueryBand), blocks);
   const int64_t key_pieces =
       std::min(ceil_div(kWantedTasks, heads * query_pieces), std::max<int64_t>(keys / (2 * kKeyTile), 1));
 
   const Tensor outputs = float_copies(output, key_pieces);
   const Tensor states = float_copies(statistics, key_pieces);
   const int64_t tasks = heads * query_pieces * key_pieces;
-  parallel_for(
-      0, tasks, call.grain(queries / query_pieces, keys / key_pieces), [&](int64_t task, int64_t end) {
-        for (; task < end; ++task) {
-          const int64_t head = task / (query_pieces * key_pieces);
-          const int64_t key_piece = task % key_pieces;
-          // Under a causal mask the last queries take longest, so they start first.
-          const int64_t query_piece = query_pieces - 1 - task / key_pieces % query_pieces;
-          const int64_t matrix = key_piece * heads + head;
-          HWY_DYNAMIC_DISPATCH(attend)(call.head(head), piece_of(queries, query_pieces, query_piece),
-                                       piece_of(keys, key_pieces, key_piece),
-                                       matrix_of(outputs, matrix).rows(), matrix_of(states, matrix).rows());
-        }
-      });
-  if (key_pieces > 1) {
-    merge_pieces(outputs, states, key_pieces);
-    detail::copy_elements(statistics, states[0]);
-  }
-  if (!outputs.is_same(output)) detail::copy_elements(output, outputs[0]);
+  const int64_t grain = call.grain(queries / query_pieces, keys / key_pieces);
+  parallel_for(0, tasks, grain, [&](int64_t task, int64_t end) {
+    for (; task < end; ++task) {
+      const int64_t head = task / (query_pieces * key_pieces);
+      const int64_t key_piece = task % key_pieces;
+      // Under a causal mask the last queries take longest, so they start first.
+      const int64_t query_piece = query_pieces - 1 - task / key_pieces % query_pieces;
+      const int64_t matrix = key_piece * heads + head;
+      HWY_DYNAMIC_DISPATCH(attend)(call.head(head), piece_of(queries, query_pieces, query_piece),
+                                   piece_of(keys, key_pieces, key_piece), matrix_of(outputs, matrix).rows(),
+                                   matrix_of(states, matrix).rows());
+    }
+  });
+  if (key_pieces == 1) return;
+  merge_pieces(outputs, states, key_pieces);
+  detail::copy_elements(output, outputs[0]);
+  detail::copy_elements(statistics, states[0]);
 }
 
 }  // namespace

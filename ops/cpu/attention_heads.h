@@ -13,6 +13,8 @@ namespace tenon::cpu {
 inline constexpr int64_t kKeyTile = 128;
 /// Tasks begin at multiples of this many queries and keys.
 inline constexpr int64_t kQueryBlock = 64;
+/// The queries that share one copy of a tile of keys.
+inline constexpr int64_t kQueryBand = 256;
 /// A call with fewer heads than this cuts each into pieces.
 inline constexpr int64_t kWantedTasks = 32;
 

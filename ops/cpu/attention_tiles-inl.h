@@ -18,6 +18,9 @@ namespace tenon::cpu::HWY_NAMESPACE {
 /// The queries that are scored together. A causal mask is skipped in steps of this size.
 inline constexpr int64_t kPanel = kLanes > 8 ? 2 * kLanes : 16;
 
+/// A head's rows may lie a page apart, where the CPU does not fetch ahead by itself.
+HWY_INLINE void fetch_ahead(const float* row, int64_t pitch) { __builtin_prefetch(row + 8 * pitch); }
+
 /// Copies a block as floats times `factor`, and fills each row's last pack with zeros.
 HWY_NOINLINE inline void read_block(Rows to, const StridedMatrix& from, Span rows, Span columns,
                                     float factor = 1) {
@@ -26,12 +29,15 @@ HWY_NOINLINE inline void read_block(Rows to, const StridedMatrix& from, Span row
   const detail::ConvertRun convert = direct ? nullptr : detail::converter(kFloat32, from.dtype);
   const char* source = from.at(rows.first, columns.first);
   const int64_t step = from.row_step * element_size(from.dtype);
+  const int64_t pitch = direct ? from.row_step : 0;
   for (int64_t r = 0; r < rows.count; ++r, source += step) {
     float* row = to[r];
     if (!direct) convert(row, 1, source, from.column_step, columns.count);
     const float* floats = direct ? reinterpret_cast<const float*>(source) : row;
-    for_each_pack(columns.count,
-                  [=](auto at) HWY_ATTR { store(row + at.index, at.load(floats) * Pack(factor)); });
+    for_each_pack(columns.count, [=](auto at) HWY_ATTR {
+      fetch_ahead(floats + at.index, pitch);
+      store(row + at.index, at.load(floats) * Pack(factor));
+    });
   }
 }
 

@@ -55,8 +55,9 @@ std::array<TensorSpec, 2> forward_shape(const Tensor& query, const Tensor& key, 
                 "shapes {} and {} must have the same leading sizes", query.sizes(), other->sizes());
   }
   if (mask.defined()) check_mask_fits(mask, matrices(batch, query.size(-2), key.size(-2)));
-  return {op::rows_like(query, value.size(-1)),
-          TensorSpec{.sizes = matrices(batch, query.size(-2), 2), .dtype = detail::widened(query.dtype())}};
+  TensorSpec output = op::rows_like(query, value.size(-1));
+  output.dtype = detail::widened(query.dtype());
+  return {output, TensorSpec{.sizes = matrices(batch, query.size(-2), 2), .dtype = output.dtype}};
 }
 
 std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& query, const Tensor& key,
@@ -64,13 +65,13 @@ std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& query, 
                                        const Tensor& statistics, double dropout_p, bool is_causal,
                                        double scale, RandomStream stream, bool for_mask) {
   const auto forward = forward_shape(query, key, value, mask, dropout_p, is_causal, scale, stream);
-  check_same_dtype("grad", grad, "query", query);
-  check_same_dtype("output", output, "query", query);
+  check_floating("grad", grad);
   check_sizes("grad", grad, forward[0].sizes);
   check_sizes("output", output, forward[0].sizes);
   check_sizes("statistics", statistics, forward[1].sizes);
   std::vector<TensorSpec> specs;
   for (const Tensor* input : {&query, &key, &value}) specs.push_back(op::rows_like(*input, input->size(-1)));
+  specs[0].compute_dtype = query.dtype();
   if (for_mask) {
     TENON_CHECK(mask.defined() && mask.is_floating_point(), "only a floating-point mask has a gradient");
     specs.push_back({.sizes = mask.sizes(), .dtype = mask.dtype()});
@@ -109,7 +110,7 @@ op::TensorPair forward_reference(const Tensor& query, const Tensor& key, const T
                                  const Optional& mask, double dropout_p, bool is_causal, double scale,
                                  RandomStream stream) {
   const auto [weights, statistics] = attention_weights(query, key, mask, is_causal, scale);
-  return {dropped(weights, query, key, dropout_p, stream).matmul(widen(value)).to(query.dtype()), statistics};
+  return {dropped(weights, query, key, dropout_p, stream).matmul(widen(value)), statistics};
 }
 
 // It starts again from the inputs, so that second derivatives reach them.
@@ -117,9 +118,14 @@ std::vector<Tensor> backward_reference(const Tensor& grad, const Tensor& query, 
                                        const Tensor& value, const Optional& mask, const Tensor& /*output*/,
                                        const Tensor& /*statistics*/, double dropout_p, bool is_causal,
                                        double scale, RandomStream stream, bool for_mask) {
+  if (grad.numel() == 0) {  // nothing hangs on the weights, even if they are NaN
+    std::vector<Tensor> gradients = {zeros_like(query), zeros_like(key), zeros_like(value)};
+    if (for_mask) gradients.push_back(zeros_like(mask));
+    return gradients;
+  }
   const Tensor weights = std::get<0>(attention_weights(query, key, mask, is_causal, scale));
   const Tensor kept = dropped(weights, query, key, dropout_p, stream);
-  const Tensor dy = widen(grad);
+  const Tensor dy = grad.to(weights.dtype());
   const Tensor shares = kept * dy.matmul(widen(value).mT());
   const Tensor d_scores = shares - weights * shares.sum(-1, true);
   std::vector<Tensor> gradients = {(d_scores.matmul(widen(key)) * scale).to(query.dtype()),
@@ -202,7 +208,8 @@ Tensor attend(const Operands& given, double dropout_p, bool is_causal, double sc
       draws ? default_generator().reserve(detail::checked_numel(draw_sizes(query, given.key)))
             : RandomStream();
   return std::get<0>(op::attention(query, with_batch(given.key, batch), with_batch(given.value, batch),
-                                   with_batch(given.mask, batch), dropout_p, is_causal, scale, stream));
+                                   with_batch(given.mask, batch), dropout_p, is_causal, scale, stream))
+      .to(query.dtype());
 }
 
 }  // namespace

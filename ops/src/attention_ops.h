@@ -8,6 +8,8 @@ namespace tenon::op {
 /// From a query, a key, a value and a mask that all have the same leading sizes, to the output and the
 /// statistics [..., L, 2]: each query's largest score, and the sum of exp(score - largest). Both are 0 for a
 /// query that sees nothing. One log-sum-exp would not do, since a mask of -1e38 rounds the logarithm away.
+/// For 16-bit inputs the results are float32: the backward subtracts a product with the output from terms of
+/// nearly the same size.
 ///
 /// Dropout draws one uniform float32 for each element of [..., S, L rounded up to kDrawsPerBlock].
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&, double,

@@ -61,6 +61,7 @@ std::vector<Problem> problems() {
   const Tensor late_start = arange(600) >= tensor({{0}, {290}, {600}});
   return {
       {{2, 16}, 70, 70, 8, 8, true},
+      {{32}, 270, 290, 2, 3, true},
       {{32}, 5, 140, 3, 5},
       {{}, 300, 300, 17, 9, true},
       {{2}, 131, 270, 16, 24, true},
@@ -169,6 +170,11 @@ TEST_CASE("heads that are views of one projection go through attention and back 
   for (const Tensor& gradient : autograd::grad({output}, heads, {randn_like(output)})) {
     CHECK(gradient.transpose(1, 2).is_contiguous());
   }
+  const Tensor projection = randn({2, 70, 3, 4, 8}, requires_grad());
+  const Tensors views = projection.permute({2, 0, 3, 1, 4}).unbind(0);
+  const Tensor loss = scaled_dot_product_attention(views[0], views[1], views[2]).sum();
+  CHECK(autograd::grad({loss}, {projection})[0].is_contiguous());
+
   const Tensor shared = heads[1].narrow(1, 0, 2);
   const Tensor grouped = scaled_dot_product_attention(heads[0], shared, shared, {}, 0, true, {}, true);
   CHECK(grouped.transpose(1, 2).is_contiguous());
