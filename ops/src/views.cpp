@@ -134,6 +134,24 @@ DimVector identity_order(int64_t rank) {
   return order;
 }
 
+// The pieces' gradients are joined in the input's order in memory. So if that was a permuted view, as the
+// heads of attention are, the way back through `permute` and `view` needs no second copy.
+Backward split_gradient(Recorder& /*recorder*/, const Tensor& self, IntArrayRef sizes, int64_t dim) {
+  DimVector order;  // outermost first, or empty if there is nothing to reorder
+  dim = existing_dim(self, dim);
+  if (!self.is_contiguous()) {
+    order = detail::memory_order(self.sizes(), DimVector(self.strides()));
+    std::ranges::reverse(order);
+    dim = std::ranges::find(order, dim) - order.begin();
+  }
+  return [count = sizes.size(), dim, order](BackwardPass& pass) {
+    std::vector<Tensor> pieces(count);
+    for (size_t i = 0; i < count; ++i) pieces[i] = order.empty() ? pass.grad(i) : pass.grad(i).permute(order);
+    const Tensor joined = cat(pieces, dim);
+    pass.set(0, order.empty() ? joined : joined.movedim(identity_order(joined.dim()), order));
+  };
+}
+
 // `sizes` with `count` dimensions from `first` on replaced.
 DimVector splice(IntArrayRef sizes, int64_t first, int64_t count, IntArrayRef replacement) {
   DimVector result(sizes.slice(0, first));
@@ -201,14 +219,7 @@ void declare_views() {
       .arguments = {"self", "split_sizes", "dim"},
       .traits = traits,
       .shape = split_shape,
-      .gradient =
-          [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef sizes, int64_t dim) {
-            return [count = sizes.size(), dim](BackwardPass& pass) {
-              std::vector<Tensor> pieces(count);
-              for (size_t i = 0; i < count; ++i) pieces[i] = pass.grad(i);
-              pass.set(0, cat(pieces, dim));
-            };
-          },
+      .gradient = split_gradient,
   });
 }
 
