@@ -1,5 +1,6 @@
 // The losses over classes.
 
+#include "cross_entropy_ops.h"
 #include "loss_reduction.h"
 #include "rules.h"
 
@@ -16,39 +17,34 @@ void check_class_weights(const Tensor& input, const Tensor& weight) {
   check_sizes("weight", weight, input.size(class_dim(input)));
 }
 
-// Each target's loss and class weight, in the shape of `target`. Both are 0 where it is ignored.
-op::TensorPair class_terms(const Tensor& log_probs, const Tensor& target, const Tensor& weight,
-                           int64_t ignore_index) {
-  const int64_t dim = class_dim(log_probs);
-  const DimVector expected = reduced_sizes(log_probs.sizes(), dim, false);
+void check_rows(const Tensor& input, const Tensor& target, const Tensor& weight) {
+  check_floating("input", input);
+  TENON_CHECK(input.dim() == 2 && target.dtype() == kInt64,
+              "needs an input [N,C] and int64 targets, got {} and {}", input.sizes(), target.dtype());
+  check_sizes("target", target, input.size(0));
+  check_class_weights(input, weight);
+}
+
+// Calls `loss_of(rows [N,C], int64 targets [N])`, and gives an unreduced loss the shape of the targets.
+template <class Loss>
+Tensor by_rows(const Tensor& input, const Tensor& target, Reduction reduction, const Loss& loss_of) {
+  const int64_t dim = class_dim(input);
+  const DimVector expected = reduced_sizes(input.sizes(), dim, false);
   TENON_CHECK(target.sizes() == expected || (dim == 0 && target.sizes() == IntArrayRef{1}),
-              "an input of shape {} takes class indices of shape {}, got {}", log_probs.sizes(), expected,
+              "an input of shape {} takes class indices of shape {}, got {}", input.sizes(), expected,
               target.sizes());
   TENON_CHECK(target.dtype() == kInt64 || target.dtype() == kUInt8, "class indices must be int64, got {}",
               target.dtype());
-  if (log_probs.dim() == 2) return op::nll_terms(log_probs, target.to(kInt64), widen(weight), ignore_index);
-  const Tensor rows = log_probs.movedim(dim, -1).reshape({target.numel(), log_probs.size(dim)});
-  const auto [losses, weights] =
-      op::nll_terms(rows, target.flatten().to(kInt64), widen(weight), ignore_index);
-  return {losses.view(expected), weights.view(expected)};
+  if (input.dim() == 2) return loss_of(input, target.to(kInt64));
+  const Tensor loss =
+      loss_of(input.movedim(dim, -1).reshape({target.numel(), input.size(dim)}), target.flatten().to(kInt64));
+  return reduction == Reduction::None ? loss.view(expected) : loss;
 }
 
 // `values`, which are in the shape of the input, times each class's weight, summed over the classes.
 Tensor weighted_class_sum(const Tensor& values, const Tensor& weight) {
   const Tensor classes_last = values.movedim(class_dim(values), -1);
   return (weight.defined() ? classes_last * weight : classes_last).sum(-1);
-}
-
-Tensor cross_entropy_of_indices(const Tensor& log_probs, const Tensor& target,
-                                const CrossEntropyOptions& options) {
-  auto [losses, weights] = class_terms(log_probs, target, options.weight, options.ignore_index);
-  if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    const Tensor ignored = (target.to(kInt64) == options.ignore_index).view_as(losses);
-    const Tensor spread = weighted_class_sum(log_probs, options.weight).masked_fill(ignored, 0);
-    losses = losses * (1 - smoothing) -
-             spread * (smoothing / static_cast<double>(log_probs.size(class_dim(log_probs))));
-  }
-  return reduce_terms(losses, options.reduction, weights);
 }
 
 Tensor cross_entropy_of_probabilities(const Tensor& log_probs, Tensor target,
@@ -73,21 +69,109 @@ op::TensorPair nll_terms_reference(const Tensor& log_probs, const Tensor& target
   return {losses.masked_fill(ignored, 0), weights.masked_fill(ignored, 0)};
 }
 
+std::array<TensorSpec, 3> cross_entropy_shape(const Tensor& input, const Tensor& target,
+                                              const OptionalTensor& weight, int64_t /*ignore_index*/,
+                                              Reduction reduction, double /*smoothing*/) {
+  check_rows(input, target, weight);
+  TENON_CHECK(reduction != Reduction::BatchMean, "the reduction must be None, Mean or Sum");
+  const Dtype dtype = detail::widened(input.dtype());
+  return {TensorSpec{.sizes = reduction == Reduction::None ? target.sizes() : IntArrayRef(), .dtype = dtype},
+          TensorSpec{.sizes = {input.size(0), 2}, .dtype = dtype}, TensorSpec{.dtype = dtype}};
+}
+
+op::TensorTriple cross_entropy_reference(const Tensor& input, const Tensor& target,
+                                         const OptionalTensor& weight, int64_t ignore_index,
+                                         Reduction reduction, double smoothing) {
+  const Tensor logits = widen(input);
+  const Tensor log_probs = logits.log_softmax(1);
+  auto [losses, weights] = op::nll_terms(log_probs, target, widen(weight), ignore_index);
+  if (smoothing > 0) {
+    const Tensor spread = weighted_class_sum(log_probs, weight).masked_fill(target == ignore_index, 0);
+    losses = losses * (1 - smoothing) - spread * (smoothing / static_cast<double>(input.size(1)));
+  }
+  const Tensor statistics = input.size(1) == 0 ? logits.new_zeros({input.size(0), 2})
+                                               : stack({logits.amax(1), -log_probs.amax(1)}, 1).detach();
+  return {reduce_terms(losses, reduction, weights), statistics, weights.sum()};
+}
+
+// It finds the softmax again from the logits, so that second derivatives reach them.
+Tensor cross_entropy_backward_reference(const Tensor& grad, const Tensor& input, const Tensor& target,
+                                        const OptionalTensor& weight, const Tensor& /*statistics*/,
+                                        const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
+                                        double smoothing) {
+  if (input.numel() == 0) return zeros_like(input);
+  const Tensor ignored = (target == ignore_index).unsqueeze(1);
+  const Tensor classes = target.unsqueeze(1).masked_fill(ignored, 0);
+  const Tensor logits = widen(input);
+  const Tensor class_weights = weight.defined() ? widen(weight) : logits.new_ones(input.size(1));
+  Tensor factors = widen(grad).reshape({-1, 1}).expand_as(ignored);
+  if (reduction == Reduction::Mean)
+    factors = factors / total_weight.expand_as(ignored).masked_fill(ignored, 1);
+  factors = factors.masked_fill(ignored, 0);
+  // The loss is minus the sum of these two kinds of share, each times its class's log-probability.
+  const Tensor own = factors * (1 - smoothing) * class_weights.expand_as(input).gather(1, classes);
+  Tensor gradient;
+  if (smoothing > 0) {
+    const Tensor spread = factors * (smoothing / static_cast<double>(input.size(1))) * class_weights;
+    gradient = logits.softmax(1) * (own + spread.sum(1, true)) - spread;
+  } else {
+    gradient = logits.softmax(1) * own;
+  }
+  return gradient.scatter_add_(1, classes, -own).to(input.dtype());
+}
+
+void declare_cross_entropy() {
+  op::cross_entropy.declare({
+      .name = "tenon::cross_entropy",
+      .arguments = {"input", "target", "weight", "ignore_index", "reduction", "label_smoothing"},
+      .shape = cross_entropy_shape,
+      .reference = cross_entropy_reference,
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& target, const OptionalTensor& weight,
+             int64_t ignore_index, Reduction reduction, double smoothing) {
+            TENON_CHECK(!recorder.needs(2), "'weight' takes no gradient, so it must not require one");
+            recorder.mark_non_differentiable(1);
+            recorder.mark_non_differentiable(2);
+            return [=, x = recorder.save(input), classes = recorder.save(target), w = recorder.save(weight),
+                    statistics = recorder.save_output(1),
+                    total_weight = recorder.save_output(2)](BackwardPass& pass) {
+              pass.set(0, op::cross_entropy_backward(pass.grad(), pass[x], pass[classes], pass[w],
+                                                     pass[statistics], pass[total_weight], ignore_index,
+                                                     reduction, smoothing));
+            };
+          },
+  });
+  op::cross_entropy_backward.declare({
+      .name = "tenon::cross_entropy_backward",
+      .arguments = {"grad", "input", "target", "weight", "statistics", "total_weight", "ignore_index",
+                    "reduction", "label_smoothing"},
+      .shape =
+          [](const Tensor& grad, const Tensor& input, const Tensor& target, const OptionalTensor& weight,
+             const Tensor& statistics, const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
+             double smoothing) {
+            const auto forward =
+                cross_entropy_shape(input, target, weight, ignore_index, reduction, smoothing);
+            check_sizes("grad", grad, forward[0].sizes);
+            check_sizes("statistics", statistics, forward[1].sizes);
+            check_sizes("total_weight", total_weight, forward[2].sizes);
+            return TensorSpec{.sizes = input.sizes(), .dtype = input.dtype()};
+          },
+      .reference = cross_entropy_backward_reference,
+      .gradient = kThroughReference,
+  });
+}
+
 }  // namespace
 
 void declare_losses() {
+  declare_cross_entropy();
   op::nll_terms.declare({
       .name = "tenon::nll_terms",
       .arguments = {"input", "target", "weight", "ignore_index"},
       .shape =
           [](const Tensor& input, const Tensor& target, const OptionalTensor& weight,
              int64_t /*ignore_index*/) {
-            check_floating("input", input);
-            TENON_CHECK(input.dim() == 2 && target.dtype() == kInt64,
-                        "needs an input [N,C] and int64 targets, got {} and {}", input.sizes(),
-                        target.dtype());
-            check_sizes("target", target, input.size(0));
-            check_class_weights(input, weight);
+            check_rows(input, target, weight);
             const TensorSpec terms{.sizes = target.sizes(), .dtype = input.dtype()};
             return std::array{terms, terms};
           },
@@ -113,8 +197,11 @@ void declare_losses() {
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
   return named("nll_loss", [&] {
     check_class_weights(input, options.weight);
-    const auto [losses, weights] = class_terms(widen(input), target, options.weight, options.ignore_index);
-    return reduce_terms(losses, options.reduction, weights).to(input.dtype());
+    return by_rows(input, target, options.reduction, [&](const Tensor& rows, const Tensor& classes) {
+      const auto [losses, weights] =
+          op::nll_terms(widen(rows), classes, widen(options.weight), options.ignore_index);
+      return reduce_terms(losses, options.reduction, weights).to(input.dtype());
+    });
   });
 }
 
@@ -124,11 +211,14 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntro
     check_sizes("weight", options.weight, input.size(class_dim(input)));
     TENON_CHECK(options.label_smoothing >= 0 && options.label_smoothing <= 1,
                 "label_smoothing must be from 0 to 1, got {}", options.label_smoothing);
-    const Tensor log_probs = widen(input).log_softmax(class_dim(input));
     if (target.sizes() != input.sizes()) {
-      check_same_dtype("input", input, "weight", options.weight);
-      return cross_entropy_of_indices(log_probs, target, options).to(input.dtype());
+      return by_rows(input, target, options.reduction, [&](const Tensor& rows, const Tensor& classes) {
+        return std::get<0>(op::cross_entropy(rows, classes, options.weight, options.ignore_index,
+                                             options.reduction, options.label_smoothing))
+            .to(input.dtype());
+      });
     }
+    const Tensor log_probs = widen(input).log_softmax(class_dim(input));
     const Dtype dtype =
         promote_types(result_type(input, target), options.weight.defined() ? options.weight.dtype() : kBool);
     return cross_entropy_of_probabilities(log_probs, target, options).to(dtype);
