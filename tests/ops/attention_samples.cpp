@@ -2,6 +2,7 @@
 
 #include "attention_ops.h"
 #include "checks.h"
+#include "cross_entropy_ops.h"
 #include "samples.h"
 
 namespace tenon::test {
@@ -27,6 +28,15 @@ void add_attention(Table& table, const Tensor& query, const Tensor& key, const T
        mask.defined() && mask.requires_grad()});
 }
 
+void add_cross_entropy(Table& table, const Tensor& logits, const Tensor& target, const Tensor& weight,
+                       Reduction reduction, double smoothing) {
+  const NoGradGuard no_grad;
+  const auto [loss, statistics, total] = op::cross_entropy(logits, target, weight, 1, reduction, smoothing);
+  add(table, "cross_entropy", {logits, target, weight, 1, reduction, smoothing});
+  add(table, "cross_entropy_backward",
+      {modest(loss.sizes()), logits, target, weight, statistics, total, 1, reduction, smoothing});
+}
+
 }  // namespace
 
 void add_attention_samples(Table& table) {
@@ -39,6 +49,19 @@ void add_attention_samples(Table& table) {
   add_attention(table, modest({2, 0}), modest({3, 0}), modest({3, 2}), {}, 0, false);
   add_attention(table, modest({2, 2}), modest({0, 2}), modest({0, 2}), {}, 0, false);
   add_attention(table, modest({0, 2, 2}), modest({0, 3, 2}), modest({0, 3, 2}), {}, 0.5, true);
+
+  add(table, "rotary_embedding", {variable({2, 3, 4}), 10000, 0, false, false});
+  add(table, "rotary_embedding", {variable({3, 10}), 50, 62, true, false});
+  add(table, "rotary_embedding", {variable({2, 1, 2, 6}), 0.5, -1, false, true});
+  add(table, "rotary_embedding", {variable({0, 4}), 10000, 0, false, false});
+  add(table, "rotary_embedding", {variable({2, 0}), 10000, 0, true, false});
+
+  const Tensor weight = tensor({0.5, 2.0, 1.25}, kFloat64);
+  add_cross_entropy(table, modest({3, 11}), tensor({10, 1, 4}), {}, Reduction::Mean, 0);
+  add_cross_entropy(table, modest({4, 3}), tensor({0, 2, 1, 2}), weight, Reduction::Mean, 0.2);
+  add_cross_entropy(table, modest({3, 3}), tensor({1, 2, 0}), weight, Reduction::None, 0);
+  add_cross_entropy(table, modest({2, 3}), tensor({0, 2}), {}, Reduction::Sum, 0.1);
+  add_cross_entropy(table, modest({0, 3}), randint(3, {0}), {}, Reduction::Sum, 0);
 }
 
 }  // namespace tenon::test
