@@ -23,6 +23,7 @@ void add_products(Table& table) {
   THREE_FORMS(addmm, "", T, T, T, Default<S>, Default<S>);
   THREE_FORMS(baddbmm, "", T, T, T, Default<S>, Default<S>);
   FUNCTION(linear, "", T, T, Weight);
+  FUNCTION(scaled_dot_product_attention, "", T, T, T, Weight, Real, Flag, Scale, Flag);
   FUNCTION(einsum, "", Text, TensorList, Default<OptionalIntArrayRef>);
 }
 

@@ -22,6 +22,7 @@ NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
 NORMS = "norm normalize cosine_similarity cdist"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh"
 RESAMPLING = "interpolate upsample_bilinear2d"
+ATTENTION = "scaled_dot_product_attention"
 
 
 class Call:
@@ -65,8 +66,10 @@ def only_if(condition: object, kinds: Kinds) -> Kinds:
 
 
 def missing_kernels(call: Call) -> Kinds:
-    """PyTorch's CPU kernel lacks a dtype, though the operator makes sense for it."""
+    """PyTorch's CPU kernel lacks a dtype or a layout, though the operator makes sense for it."""
     lacks = call.is_of(CONVOLUTIONS, RESAMPLING, CLAMPS, "cdist cumsum cumprod scatter_reduce round randperm")
+    if call.is_of(ATTENTION) and "Explicit attn_mask" in call.refusal:  # its fused kernel lacks the strides
+        return only_if(any(each.strides and each.strides[-1] != 1 for each in call.inputs), ["accepted"])
     return only_if(lacks and "not implemented for" in call.refusal, ["accepted"])
 
 
@@ -83,6 +86,7 @@ def internal_errors(call: Call) -> Kinds:
     messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
     messages += only_if(call.is_of("cross_entropy"), ["output with shape []"])  # smoothing, for one sample
     messages += only_if(call.is_of("index_put"), ["masked_fill_ only"])
+    messages += only_if(call.is_of(ATTENTION) and call[3] and len(call[3].sizes) < 2, ["Dimension "])
     lone_flag = call.is_of("index_put") and any(
         is_mask(each) and not each.sizes for each in inputs_of(call[1])
     )
@@ -101,6 +105,7 @@ def unchecked_arguments(call: Call) -> Kinds:
     rules = {
         "take_along_dim index index_put index_add": "is out of range",  # wrapped around, or never read
         "cross_entropy": "label_smoothing must be",
+        ATTENTION: "dropout_p must be",  # if it is negative
         "where": "must be a bool tensor, got uint8",
         "dropout dropout2d": "must be floating point",  # if p is 1
         "dropout2d": "the input must be [N,C",  # likewise
@@ -158,7 +163,9 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of("batch_norm instance_norm"), ["running"])
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
+    rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
     kinds = [f"refused: {words}" for words in rules]
+    kinds += only_if(call.is_of(ATTENTION), ["shape", "non-finite"])  # the query's, and its sum times 0
     kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["shape"])
     kinds += only_if(call.is_of("contiguous"), ["view"])
     means = ["non-finite", "gradient non-finite", "second non-finite"]  # of no elements
@@ -171,6 +178,11 @@ def non_finite_terms(call: Call) -> Kinds:
         return []
     if call.is_of(CONVOLUTIONS):  # padding zeros are multiplied too: skipping them would slow the kernels
         return NUMBERS + GRADIENTS
+    if call.is_of(ATTENTION):  # the keys that a causal mask hides are skipped, not multiplied by 0
+        operands = [value for each in call.arguments[:3] for value in each.values]
+        if all(map(math.isfinite, operands + call.results())):
+            return []  # a mask's -inf is no excuse
+        return only_if(call[5], ["non-finite"]) + ["gradient non-finite"]
     losses = "cross_entropy binary_cross_entropy_with_logits"
     kinds = only_if(call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm"), ["non-finite"])
     kinds += only_if(call.is_of("cdist"), NUMBERS)
