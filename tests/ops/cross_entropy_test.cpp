@@ -22,9 +22,9 @@ Tensor composed(const Tensor& logits, const Tensor& target, const CrossEntropyOp
   const Tensor weight =
       options.weight.defined() ? options.weight.to(kFloat64) : ones(logits.size(1), kFloat64);
   const Tensor counts = target != options.ignore_index;
-  const Tensor losses = (1 - options.label_smoothing) *
-                            nll_loss(log_probs, target, {weight, options.ignore_index, Reduction::None}) -
-                        options.label_smoothing * (log_probs * weight).mean(1) * counts;
+  Tensor losses = (1 - options.label_smoothing) *
+                      nll_loss(log_probs, target, {weight, options.ignore_index, Reduction::None}) -
+                  options.label_smoothing * (log_probs * weight).mean(1) * counts;
   if (options.reduction == Reduction::None) return losses;
   if (options.reduction == Reduction::Sum) return losses.sum();
   return losses.sum() / weight.index({target.masked_select(counts)}).sum();
