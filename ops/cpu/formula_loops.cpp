@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "formula_loops.cpp"
 #include <hwy/foreach_target.h>
 
-#include "pack_math-inl.h"
+#include "pack_extra_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {

@@ -26,48 +26,100 @@ HWY_INLINE Pack polynomial(Pack x, double first, Rest... rest) {
   }
 }
 
-HWY_INLINE Pack power_of_two(hn::Vec<Integers> exponent) {
-  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
+/// The same, in pairs of terms. That takes one product more, and half as long from start to end.
+template <class... Rest>
+HWY_INLINE Pack paired_polynomial(Pack x, double first, Rest... rest) {
+  if constexpr (sizeof...(rest) < 2) {
+    return polynomial(x, first, rest...);
+  } else {
+    return [x, first](double second, auto... others) HWY_ATTR {
+      return fma(paired_polynomial(x, others...), x * x, polynomial(x, first, second));
+    }(rest...);
+  }
 }
 
-// exp(x) = 2^n * exp(r) with |r| <= ln(2) / 2, where eight terms of the series suffice.
+// Adding this to a small number rounds it to an integer n, and leaves the exponent field of 2^n in the low
+// bits of the sum.
+inline constexpr double kExponentRounder = 0x1.8p23 + 127;
+
+HWY_INLINE Pack power_of_two(Pack n_plus_rounder) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), n_plus_rounder.raw)));
+}
+
+// exp(x) = 2^n * (1 + excess). What n leaves of x is within ln(2) / 2 of 0, where a minimax fit takes over.
+struct ExpParts {
+  Pack n_plus_rounder;
+  Pack excess;
+};
+
+HWY_INLINE ExpParts exp_parts(Pack x) {
+  const Pack rounded = fma(x, Pack(std::numbers::log2e), Pack(kExponentRounder));
+  const Pack n = rounded - Pack(kExponentRounder);
+  const Pack r = fma(n, Pack(-kLn2Low), fma(n, Pack(-kLn2High), x));
+  return {rounded,
+          fma(r * r,
+              paired_polynomial(r, 0.49999994, 0.166665211, 0.0416682772, 0.00836868677, 0.00138198247), r)};
+}
+
+/// For |x| up to 87, or NaN.
+HWY_INLINE Pack moderate_exp(Pack x) {
+  const ExpParts parts = exp_parts(x);
+  const Pack scale = power_of_two(parts.n_plus_rounder);
+  return fma(scale, parts.excess, scale);
+}
+
+// Both ways give a moderate lane the same bits, so no result depends on its neighbours.
 HWY_INLINE Pack exp(Pack x) {
+  if (hn::AllFalse(Floats(), abs(x) > Pack(87))) [[likely]] {
+    return moderate_exp(x);
+  }
   // Lanes that vanish compute on 0, since an underflow is slow on many CPUs.
   const Mask vanishes = x < Pack(-104);
-  x = select(vanishes, Pack(0), select(x > Pack(89), Pack(89), x));
-  const auto exponent = hn::NearestInt((x * Pack(1.4426950408889634)).raw);
-  const Pack n = hn::ConvertTo(Floats(), exponent);
-  const Pack r = fma(n, Pack(-kLn2Low), fma(n, Pack(-kLn2High), x));
-  const Pack series = polynomial(r, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040);
+  const ExpParts parts = exp_parts(select(vanishes, Pack(0), select(x > Pack(89), Pack(89), x)));
   // Two steps reach the subnormals and infinity, which one exponent field could not.
-  const auto half = hn::ShiftRight<1>(exponent);
-  return select(vanishes, Pack(0), series * power_of_two(half) * power_of_two(hn::Sub(exponent, half)));
+  const Mask is_small = x < Pack(0);
+  const Pack scale = power_of_two(parts.n_plus_rounder + select(is_small, Pack(64), Pack(-64)));
+  return select(vanishes, Pack(0),
+                fma(scale, parts.excess, scale) * select(is_small, Pack(0x1p-64), Pack(0x1p64)));
 }
 
-// x = 2^n * (1 + f) with 1 + f within sqrt(2) of 1, and log(1 + f) = 2 atanh(s) for s = f / (2 + f).
-HWY_INLINE Pack log(Pack x) {
+// A positive, finite x is 2^n * (1 + f), with 1 + f within sqrt(2) of 1.
+struct LogParts {
+  Pack n;
+  Pack f;
+};
+
+HWY_INLINE LogParts log_parts(Pack x) {
   const Mask subnormal = x < Pack(0x1p-126);
   const auto bits = hn::BitCast(Integers(), select(subnormal, x * Pack(0x1p23), x).raw);
   const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::Set(Integers(), 0x3F3504F3)));
-  const Pack f = Pack(hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)))) - Pack(1);
-  const Pack n = Pack(hn::ConvertTo(Floats(), exponent)) - select(subnormal, Pack(23), Pack(0));
-  const Pack s = f / (Pack(2) + f);
-  const Pack beyond_linear = s * s * polynomial(s * s, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
-  // 2s = f - sf, which keeps the exact f as the leading term.
-  const Pack result = fma(n, Pack(kLn2High), f + fma(n, Pack(kLn2Low), s * (beyond_linear - f)));
+  return {Pack(hn::ConvertTo(Floats(), exponent)) - select(subnormal, Pack(23), Pack(0)),
+          Pack(hn::BitCast(Floats(), hn::Sub(bits, hn::ShiftLeft<23>(exponent)))) - Pack(1)};
+}
+
+/// `result` where x is positive and finite, and elsewhere what any logarithm gives.
+HWY_INLINE Pack with_log_limits(Pack x, Pack result) {
   const Pack special = select(x == Pack(0), Pack(-INFINITY), Pack(NAN));
   return select(x > Pack(0), select(x == Pack(INFINITY), x, result), special);
 }
 
+// log(1 + f) = 2 atanh(s) for s = f / (2 + f).
+HWY_INLINE Pack log(Pack x) {
+  const auto [n, f] = log_parts(x);
+  const Pack s = f / (Pack(2) + f);
+  const Pack beyond_linear = s * s * polynomial(s * s, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
+  // 2s = f - sf, which keeps the exact f as the leading term.
+  return with_log_limits(x, fma(n, Pack(kLn2High), f + fma(n, Pack(kLn2Low), s * (beyond_linear - f))));
+}
+
 HWY_INLINE Pack tanh(Pack x) {
   const Pack a = abs(x);
-  const Pack near_zero = fma(a * (a * a),
-                             polynomial(a * a, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835, -1382.0 / 155925,
-                                        21844.0 / 6081075, -929569.0 / 638512875),
-                             a);
-  // This form cancels near 0, and gives exactly 1 once exp overflows.
-  const Pack elsewhere = Pack(1) - Pack(2) / (exp(a + a) + Pack(1));
-  return hn::CopySignToAbs(select(a < Pack(0.5), near_zero, elsewhere).raw, x.raw);
+  const Pack near_zero =
+      fma(a * (a * a),
+          polynomial(a * a, -0.333332837, 0.133314848, -0.0537429973, 0.0206490625, -0.00571544282), a);
+  // This form cancels near 0, and has rounded to 1 by 10. The comparison sends a NaN the other way.
+  const Pack elsewhere = Pack(1) - Pack(2) / (moderate_exp(hn::Min((a + a).raw, Pack(20).raw)) + Pack(1));
+  return hn::CopySignToAbs(select(a > Pack(0.625), elsewhere, near_zero).raw, x.raw);
 }
 
 HWY_INLINE Pack expm1(Pack x) {
@@ -83,23 +135,29 @@ HWY_INLINE Pack log1p(Pack x) {
   return select(sum == Pack(1), x, log(sum) + select(is_nan(correction), Pack(0), correction));
 }
 
-/// 1 - erf(a) for a >= 0, within 1e-7. The polynomial is a minimax fit of log(erfc(a)) / a up to 4, where
-/// erf has rounded to 1.
-HWY_INLINE Pack erfc_of_magnitude(Pack a) {
-  const Pack slope = polynomial(a, -1.12838155, -0.636577511, -0.103016916, 0.0197829138, -0.000718566674,
-                                -0.000979633543, 0.000331437699, -4.85921415e-05, 2.83168323e-06);
-  return exp(select(a > Pack(4), Pack(-INFINITY), a * slope));
-}
-
+// Up to 4, where erf has rounded to 1, `slope` is a minimax fit of log(1 - erf(a)) / a.
 HWY_INLINE Pack erf(Pack x) {
   const Pack a = abs(x);
   const Pack near_zero = a * polynomial(a * a, 1.12837917, -0.376126188, 0.112833765, -0.0268346227,
                                         0.00511434132, -0.000674947986);
-  return hn::CopySignToAbs(select(a < Pack(0.75), near_zero, Pack(1) - erfc_of_magnitude(a)).raw, x.raw);
+  const Pack slope = polynomial(a, -1.12838155, -0.636577511, -0.103016916, 0.0197829138, -0.000718566674,
+                                -0.000979633543, 0.000331437699, -4.85921415e-05, 2.83168323e-06);
+  const Pack elsewhere = Pack(1) - moderate_exp(select(a > Pack(4), Pack(-20), a * slope));
+  return hn::CopySignToAbs(select(a < Pack(0.75), near_zero, elsewhere).raw, x.raw);
 }
 
+/// Within 1e-7. The tail beyond a is 2^(a * slope - 1), fitted up to where 1 minus the tail has rounded to 1.
 HWY_INLINE Pack normal_cdf(Pack x) {
-  const Pack tail = Pack(0.5) * erfc_of_magnitude(abs(x) * Pack(1 / std::numbers::sqrt2));
+  const Pack a = abs(x);
+  const Pack slope =
+      paired_polynomial(a, -1.15110636, -0.459195912, -0.0525362715, 0.007117562, -0.000166858619,
+                        -0.000184738834, 4.43679637e-05, -4.65464746e-06, 1.94440076e-07);
+  const Pack rounded = fma(a, slope, Pack(kExponentRounder - 1));
+  const Pack r = fma(a, slope, Pack(kExponentRounder - 1) - rounded);
+  const Pack excess = r * paired_polynomial(r, 0.693147182, 0.240226477, 0.0555035993, 0.00961850584,
+                                            0.00133908063, 0.000153264613);
+  const Pack scale = power_of_two(rounded);
+  const Pack tail = hn::IfThenZeroElse(a > Pack(5.66), fma(scale, excess, scale).raw);
   return select(x < Pack(0), tail, Pack(1) - tail);
 }
 
@@ -136,20 +194,6 @@ HWY_INLINE Pack shifted_sine(Pack x, double phase, float (*for_huge)(float)) {
 
 HWY_INLINE Pack sin(Pack x) { return shifted_sine(x, 0, ::sinf); }
 HWY_INLINE Pack cos(Pack x) { return shifted_sine(x, 0.5, ::cosf); }
-
-/// For the functions that have no vector form here.
-template <class Function, class... Packs>
-HWY_INLINE Pack each_lane(Function function, Packs... packs) {
-  float results[kLanes];
-  for (int64_t i = 0; i < kLanes; ++i) results[i] = function(hn::ExtractLane(packs.raw, i)...);
-  return load(results);
-}
-
-HWY_INLINE Pack binary_log(Pack x) { return each_lane(::log2f, x); }
-HWY_INLINE Pack decimal_log(Pack x) { return each_lane(::log10f, x); }
-HWY_INLINE Pack pow(Pack x, Pack y) { return each_lane(::powf, x, y); }
-HWY_INLINE Pack atan2(Pack y, Pack x) { return each_lane(::atan2f, y, x); }
-HWY_INLINE Pack fmod(Pack a, Pack b) { return each_lane(::fmodf, a, b); }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -52,16 +52,18 @@ void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&
   });
 }
 
+double ulp_error(float got, double wanted) {
+  const auto rounded = static_cast<float>(wanted);
+  if (std::isnan(got) != std::isnan(rounded)) return INFINITY;
+  if (got == rounded || std::isnan(got)) return 0;
+  if (std::isinf(wanted)) return INFINITY;
+  return std::abs(got - wanted) / std::ldexp(1.0, std::max(std::ilogb(wanted), -126) - 23);
+}
+
 double worst_ulp(const Tensor& x, const Tensor& y, double (*exact)(double)) {
   double worst = 0;
   for (int64_t i = 0; i < x.numel(); ++i) {
-    const double wanted = exact(x.data_ptr<float>()[i]);
-    const auto rounded = static_cast<float>(wanted);
-    const float got = y.data_ptr<float>()[i];
-    if (std::isnan(got) != std::isnan(rounded)) return INFINITY;
-    if (got == rounded || std::isnan(got)) continue;
-    const double spacing = std::ldexp(1.0, std::max(std::ilogb(wanted), -126) - 23);
-    worst = std::max(worst, std::abs(got - wanted) / spacing);
+    worst = std::max(worst, ulp_error(y.data_ptr<float>()[i], exact(x.data_ptr<float>()[i])));
   }
   return worst;
 }
@@ -92,11 +94,54 @@ TEST_CASE("vector maths is within a few units in the last place over all of floa
     CHECK(worst_ulp(x, x.acos(), std::acos) < 3);
     CHECK(worst_ulp(x, x.atanh(), std::atanh) < 3);
     CHECK(worst_ulp(x, x.log2(), std::log2) < 1);
+    CHECK(worst_ulp(x, x.log10(), std::log10) < 1);
+    CHECK(worst_ulp(x, x.atan(), std::atan) < 2);
     CHECK(worst_ulp(x, x.floor(), std::floor) == 0);
     CHECK(worst_ulp(x, x.ceil(), std::ceil) == 0);
     CHECK(worst_ulp(x, x.trunc(), std::trunc) == 0);
     CHECK(worst_ulp(x, x.round(), std::nearbyint) == 0);
   });
+}
+
+TEST_CASE("pow, atan2 and fmod are right to the last places, and at every pair of special values") {
+  manual_seed(2);
+  const Tensor special = tensor({0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 1e-45, -1e-45, 3e38,
+                                 -3e38, 16777215.0, HUGE_VAL, -HUGE_VAL, std::nan("")});
+  const auto wide = [] { return randn({20000}) * (randn({20000}) * 15).exp(); };
+  const Tensor a = cat({special.repeat_interleave(special.numel()), randn({40000}) * 30, wide(), wide()});
+  const Tensor b = cat({special.repeat(special.numel()), randn({20000}) * 9,
+                        randint(-20, 20, {20000}, kFloat32), randn({20000}), wide()});
+  const auto worst = [&](const Tensor& results, double (*exact)(double, double)) {
+    double most = 0;
+    for (int64_t i = 0; i < a.numel(); ++i) {
+      const double wanted = exact(a.data_ptr<float>()[i], b.data_ptr<float>()[i]);
+      const float got = results.data_ptr<float>()[i];
+      const bool same_sign = std::isnan(wanted) || std::signbit(got) == std::signbit(wanted);
+      most = std::max(most, same_sign ? ulp_error(got, wanted) : INFINITY);
+    }
+    return most;
+  };
+  on_each_simd_target([&] {
+    CHECK(worst(a.pow(b), std::pow) < 0.6);
+    CHECK(worst(a.atan2(b), std::atan2) < 2);
+    CHECK(worst(a.fmod(b), std::fmod) == 0);
+  });
+}
+
+TEST_CASE("exact GELU keeps its digits far into the negative tail") {
+  const Tensor x = linspace(-5, 8, 20001);
+  const Tensor exact = gelu(x.to(kFloat64));
+  on_each_simd_target([&] {
+    const Tensor error = (gelu(x) - exact).abs();
+    CHECK((error / exact.abs().clamp_min(1)).max().item<double>() < 2e-7);
+    CHECK((error / exact.abs().clamp_min(1e-30)).max().item<double>() < 3e-5);
+  });
+}
+
+TEST_CASE("exp gives an element the same bits whatever its neighbours are") {
+  const Tensor x = linspace(-87, 87, 4001);
+  const Tensor beside_extremes = stack({x, full_like(x, -200)}, 1);
+  on_each_simd_target([&] { CHECK_SAME(beside_extremes.exp().select(1, 0), x.exp()); });
 }
 
 TEST_CASE("pointwise kernels write every length and alignment exactly, and nothing beside") {
