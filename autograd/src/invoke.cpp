@@ -166,6 +166,9 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   const bool checks_nan = looking_for_nan && !op.traits.view;
   std::string source_of_nan;
   Outputs written;
+  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
+    watcher->before_call(op, call);
+  }
   for (const Call::Input& input : call.inputs) {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined()) continue;
@@ -178,14 +181,18 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
     if (checks_nan && has_nan(tensor)) source_of_nan = message("'{}'", {op.arguments[input.argument]});
   }
   const InsideOperator inside;
+  bool ran = true;
   if (outputs != nullptr) {
     run(op, call, *outputs);
     written.append(*outputs);
-  } else if (!run_in_place(op, call)) {
-    return false;
+  } else {
+    ran = run_in_place(op, call);
   }
-  if (checks_nan) check_results(written, source_of_nan);
-  return true;
+  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
+    watcher->after_call(call, written);
+  }
+  if (ran && checks_nan) check_results(written, source_of_nan);
+  return ran;
 }
 
 // The same, and as its profiler sees it.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph.h"
+#include "tenon/detail/call.h"
 
 namespace tenon::detail {
 
@@ -20,6 +21,8 @@ class Watcher {
   Watcher* outer() const { return outer_; }
 
   // Every watcher hears of these.
+  virtual void before_call(const OperatorRecord& /*op*/, const Call& /*call*/) {}
+  virtual void after_call(const Call& /*call*/, TensorList /*results*/) {}
   virtual void before_read(const Tensor& /*tensor*/) {}
   virtual void before_write(const Tensor& /*tensor*/) {}
   virtual void before_recorded_write(const Tensor& /*tensor*/) {}

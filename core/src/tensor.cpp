@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "item_hook.h"
 #include "layout.h"
 #include "raw_tensor.h"
 #include "tenon/detail/backend.h"
@@ -52,6 +53,8 @@ Storage::~Storage() {
 
 uint64_t Storage::next_serial() { return serial_counter(); }
 
+constinit thread_local ItemHook before_item = nullptr;
+
 int64_t bytes_allocated_by_thread() { return this_thread.allocated_bytes; }
 
 void Storage::swap_contents(Storage& other) {
@@ -101,6 +104,7 @@ MemoryFormat Tensor::suggest_memory_format() const {
 
 Scalar Tensor::item() const try {
   TENON_CHECK(numel() == 1, "needs a tensor of one element, got shape {}", sizes());
+  if (detail::before_item != nullptr) detail::before_item(*this);
   if (is_floating_point()) return *detail::contiguous_on_host(*this, kFloat64).data_ptr<double>();
   const int64_t value = *detail::contiguous_on_host(*this, kInt64).data_ptr<int64_t>();
   return dtype() == kBool ? Scalar(value != 0) : Scalar(value);

@@ -1,0 +1,167 @@
+// A call of a fused function: finding its plan, and running that as an operator with a gradient.
+
+#include "tenon/fuse.h"
+
+#include <algorithm>
+
+#include "fused_program.h"
+#include "plan.h"
+#include "rules.h"
+#include "tenon/autograd.h"
+#include "tracing_device.h"
+
+namespace tenon {
+namespace {
+
+using fusion::Plan;
+using fusion::Program;
+using PlanRef = detail::Ref<Plan>;
+
+std::vector<TensorSpec> output_specs(TensorList arguments, Plan* plan) {
+  const Program& program = plan->forward();
+  std::vector<TensorSpec> specs(program.results.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const fusion::Product& product = program.products[i];
+    specs[i].sizes.append(product.sizes);
+    specs[i].dtype = product.dtype;
+    const DimVector order = fusion::walking_order(program.passes[product.pass], arguments);
+    if (!order.empty()) specs[i].strides = fusion::product_strides(product, order);
+  }
+  return specs;
+}
+
+void forward_kernel(std::vector<Tensor>& outputs, TensorList arguments, Plan* plan) {
+  const Program& program = plan->forward();
+  outputs.resize(program.products.size());
+  cpu::run_fused(program, arguments, outputs.data());
+  outputs.resize(program.results.size());
+}
+
+// Runs the function again with its operators recorded, so that the gradients have a graph of their own.
+void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& pass) {
+  autograd::variable_list arguments = saved.vec();
+  autograd::variable_list wanted;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    // A node for each argument, since one may be the same as another, or computed from it.
+    if (arguments[i].requires_grad()) arguments[i] = arguments[i].expand(arguments[i].sizes());
+    if (pass.needs(i)) wanted.push_back(arguments[i]);
+  }
+  const std::vector<Tensor> results = plan.call_unfused(arguments);
+  autograd::variable_list outputs;
+  autograd::variable_list output_grads;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!pass.has_grad(i)) continue;
+    outputs.push_back(results[i]);
+    output_grads.push_back(pass.grad(i));
+  }
+  const autograd::variable_list grads = autograd::grad(outputs, wanted, output_grads, /*retain_graph=*/true,
+                                                       /*create_graph=*/true, /*allow_unused=*/true);
+  for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
+    if (pass.needs(i)) pass.set(i, grads[next++]);
+  }
+}
+
+// The program computes the forward values again, which is cheaper than keeping them in memory.
+void fused_backward(Plan& plan, detail::SmallVector<Tensor, 8>& inputs, BackwardPass& pass) {
+  const size_t argument_count = inputs.size();
+  detail::SmallVector<bool, 8> flows;
+  for (size_t i = 0; i < argument_count; ++i) flows.push_back(pass.needs(i));
+  for (size_t i = 0; i < plan.forward().results.size(); ++i) {
+    flows.push_back(pass.has_grad(i));
+    inputs.push_back(pass.has_grad(i) ? pass.grad(i) : Tensor());
+  }
+  const Program& program = plan.backward(flows);
+  detail::SmallVector<Tensor, 8> products(program.products.size());
+  cpu::run_fused(program, inputs, products.data());
+  for (size_t i = 0; i < argument_count; ++i) {
+    const int32_t slot = program.results[i];
+    if (slot == fusion::kNone) {
+      pass.set(i, {});
+    } else {
+      pass.set(i, slot < program.input_count ? inputs[slot] : products[slot - program.input_count]);
+    }
+  }
+}
+
+Backward gradient_rule(Recorder& recorder, TensorList arguments, Plan* plan) {
+  detail::SmallVector<Saved, 6> tickets;
+  for (const Tensor& argument : arguments) tickets.push_back(recorder.save(argument));
+  for (size_t i = 0; i < plan->forward().results.size(); ++i) {
+    if (!plan->is_differentiable(i)) recorder.mark_non_differentiable(i);
+  }
+  return [plan = PlanRef::share(plan), tickets](BackwardPass& pass) {
+    detail::SmallVector<Tensor, 8> saved;
+    for (const Saved ticket : tickets) saved.push_back(pass[ticket]);
+    GradMode::is_enabled() ? differentiable_backward(*plan, saved, pass) : fused_backward(*plan, saved, pass);
+  };
+}
+
+// Declared on first use, so that a program which fuses nothing links none of this.
+const auto& fused_call() {
+  static const auto op = [] {
+    const Op<std::vector<Tensor>(TensorList, Plan*)> declared({.name = "fuse::call",
+                                                               .arguments = {"arguments", "plan"},
+                                                               .shape = output_specs,
+                                                               .gradient = gradient_rule});
+    declared.add_kernel(kCPU, kAllDtypes, forward_kernel);
+    return declared;
+  }();
+  return op;
+}
+
+}  // namespace
+
+/// The most recently used plans of a function, the latest first.
+class detail::FusedFunction::Plans {
+ public:
+  PlanRef find(const Caller& caller, TensorList arguments) {
+    const std::lock_guard lock(mutex_);
+    const auto found =
+        std::ranges::find_if(plans_, [&](const PlanRef& plan) { return plan->serves(caller, arguments); });
+    if (found == plans_.end()) return {};
+    std::rotate(plans_.begin(), found, found + 1);
+    return plans_.front();
+  }
+
+  void add(PlanRef plan) {
+    const std::lock_guard lock(mutex_);
+    if (plans_.size() == kCapacity) plans_.pop_back();
+    plans_.insert(plans_.begin(), std::move(plan));
+  }
+
+ private:
+  static constexpr size_t kCapacity = 64;
+
+  std::mutex mutex_;
+  std::vector<PlanRef> plans_;
+};
+
+detail::FusedFunction::FusedFunction(std::shared_ptr<const void> function)
+    : function_(std::move(function)), plans_(std::make_shared<Plans>()) {}
+
+Tensor detail::FusedFunction::argument(const Scalar& number) { return wrap_number(number); }
+
+std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, TensorList arguments) const {
+  PlanRef plan;
+  try {
+    TENON_CHECK(plans_, "the function has been moved from");
+    bool runs_fused = true;
+    for (const Tensor& argument : arguments) {
+      TENON_CHECK(argument.defined(), "argument {} is an undefined tensor", &argument - arguments.data());
+      runs_fused = runs_fused && argument.is_cpu() && argument.numel() > 0;
+    }
+    // Inside another fused function, this one becomes a part of it.
+    if (fusion::RecordTerms::is_active()) return fusion::call_unfused(function_.get(), caller, arguments);
+    plan = plans_->find(caller, arguments);
+    if (!plan) {
+      plan = PlanRef::make(function_, caller, arguments);
+      plans_->add(plan);
+    }
+    if (!runs_fused) return plan->call_unfused(arguments);
+  } catch (...) {
+    rethrow_in("fuse");
+  }
+  return fused_call()(arguments, plan.get());
+}
+
+}  // namespace tenon

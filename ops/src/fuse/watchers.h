@@ -1,0 +1,53 @@
+// What holds for the operators that a fused function calls.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "anomaly.h"
+#include "profile_log.h"
+#include "watcher.h"
+
+namespace tenon::fusion {
+
+/// For a scope, arithmetic among C++ numbers gives a number again, in double precision. Without this,
+/// `x * (1 - beta)` would round its factor to float32 even for a float64 `x`.
+class NumberArithmetic final : detail::Watcher {
+ private:
+  void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
+  void after_call(const detail::Call& call, TensorList results) override;
+  void recorded(const detail::Ref<detail::Node>& node) override;
+
+  const detail::Call* among_numbers_ = nullptr;
+};
+
+/// The storages that a trace has made, as ranges of their serial numbers.
+using OwnStorages = std::vector<std::pair<uint64_t, uint64_t>>;
+
+/// For a scope, refuses each call that a program could not repeat, and keeps the calls from the thread's
+/// profiler, anomaly mode and other watchers.
+class FusionRules final : detail::HideWatchers, detail::Watcher {
+ public:
+  enum class Direction : uint8_t { Forward, Backward };
+
+  /// Adds to `own` the storages that the scope makes. `inputs` must not be written to.
+  FusionRules(Direction direction, OwnStorages& own, const std::vector<Tensor>& inputs);
+  ~FusionRules() override;
+
+  /// Throws if `tensor` comes from outside the function.
+  void check_not_captured(const Tensor& tensor) const;
+
+ private:
+  void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
+  void before_read(const Tensor& tensor) override { check_not_captured(tensor); }
+  void before_write(const Tensor& tensor) override;
+  void recorded(const detail::Ref<detail::Node>& /*node*/) override {}
+
+  Direction direction_;
+  OwnStorages& own_;
+  const std::vector<Tensor>& inputs_;
+  detail::PauseProfile unprofiled_;
+  detail::InsideOperator unchecked_;
+};
+
+}  // namespace tenon::fusion
