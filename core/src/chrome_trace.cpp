@@ -61,7 +61,7 @@ void Profiler::save_trace(const std::string& path) const try {
   }
   if (dropped_trace_events() > 0) {
     Json notice =
-        event_at("the trace is full", "i", log_->events().empty() ? 0 : log_->events().back().start_seconds);
+        event_at("the trace is full", "I", log_->events().empty() ? 0 : log_->events().back().start_seconds);
     notice["s"] = "g";
     notice["args"]["dropped_events"] = dropped_trace_events();
     write_event(",\n", notice);

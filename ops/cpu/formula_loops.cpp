@@ -18,13 +18,24 @@ struct Inputs {
   const float* at[3];
 };
 
+// On values in cache, as in a fused function, these take less time than a turn of their loop.
+template <class Formula>
+constexpr bool kIsBrief = std::is_same_v<Formula, Add> || std::is_same_v<Formula, Sub> ||
+                          std::is_same_v<Formula, Mul> || std::is_same_v<Formula, AddProduct>;
+
 // The arguments are taken by value, so that the compiler knows that no store changes them.
 template <class Formula, size_t... kInputs, size_t... kParameters>
 HWY_INLINE void whole_packs(float* out, Inputs in, [[maybe_unused]] FormulaParameters parameters,
                             int64_t count, std::index_sequence<kInputs...> /*inputs*/,
                             std::index_sequence<kParameters...> /*parameters*/) {
-  for (int64_t i = 0; i < count; i += kLanes) {
+  const auto apply_at = [&](int64_t i) HWY_ATTR {
     store(out + i, Formula::forward(load(in.at[kInputs] + i)..., Pack(parameters[kParameters])...));
+  };
+  if constexpr (kIsBrief<Formula>) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i += kLanes) apply_at(i);
+  } else {
+    for (int64_t i = 0; i < count; i += kLanes) apply_at(i);
   }
 }
 
@@ -51,7 +62,10 @@ HWY_NOINLINE void run_padded(decltype(pack_loop<Neg>)* loop, float* out, const v
 
 template <class Formula>
 void simd_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
-  run_padded(pack_loop<Formula>, static_cast<float*>(out), inputs, parameters, count);
+  auto* const results = static_cast<float*>(out);
+  if (count % kLanes != 0) return run_padded(pack_loop<Formula>, results, inputs, parameters, count);
+  const auto in = [inputs](int i) { return static_cast<const float*>(inputs[i]); };
+  pack_loop<Formula>(results, in(0), in(1), in(2), parameters, count);
 }
 
 template <class Formula>

@@ -55,11 +55,12 @@ class PassRun {
   }
 
  private:
-  // A tensor whose elements lie in the order of the walk and need no conversion: it is used where it is.
+  // A tensor whose elements lie in the order of the walk. Unless it needs converting, it is used where it is.
   struct Array {
     int32_t instruction;
     char* bytes;
     int64_t width;
+    detail::ConvertRun convert;
   };
   // The same few values over and over, like a constant or a bias for each channel: laid out once a task.
   struct Cycle {
@@ -126,22 +127,23 @@ class PassRun {
     if (instruction.slot != kNone) add_array(position, made(instruction.slot));
   }
 
-  void add_array(int32_t position, const Tensor& tensor) {
-    arrays_.push_back({position, detail::host_bytes(tensor), tensor.element_size()});
+  void add_array(int32_t position, const Tensor& tensor, detail::ConvertRun convert = nullptr) {
+    arrays_.push_back({position, detail::host_bytes(tensor), tensor.element_size(), convert});
   }
 
   void add_load(int32_t position, Dtype dtype, const Tensor& tensor) {
-    const bool converts = tensor.dtype() != dtype;
-    if (!converts && order_.empty() && tensor.numel() == numel_ && tensor.is_contiguous()) {
-      return add_array(position, tensor);
-    }
+    const auto as_array = [&] {
+      add_array(position, tensor,
+                tensor.dtype() == dtype ? nullptr : detail::converter(dtype, tensor.dtype()));
+    };
+    if (order_.empty() && tensor.numel() == numel_ && tensor.is_contiguous()) return as_array();
     const detail::ConvertRun convert = detail::converter(dtype, tensor.dtype());
     if (tensor.numel() == 1) return cycles_.push_back({position, detail::host_bytes(tensor), convert});
     StridedLoop walk = walk_over(tensor);
     const size_t rank = walk.dims().size();
     const int64_t stride = walk.run_stride(1);
-    if (rank == 1 && stride == 1 && !converts) {
-      add_array(position, tensor);
+    if (rank == 1 && stride == 1) {
+      as_array();
     } else if (rank == 1 && stride == 0) {
       cycles_.push_back({position, detail::host_bytes(tensor), convert});
     } else if (rank == 2 && walk.dims()[1].strides[1] == 0 && walk.run_length() <= kBlock) {
@@ -209,7 +211,14 @@ class PassRun {
   }
 
   void locate(int64_t begin, int64_t count, char* scratch, char** values) const {
-    for (const Array& array : arrays_) values[array.instruction] = array.bytes + begin * array.width;
+    for (const Array& array : arrays_) {
+      char* const first = array.bytes + begin * array.width;
+      if (array.convert == nullptr) {
+        values[array.instruction] = first;
+      } else {
+        array.convert(values[array.instruction], 1, first, 1, count);
+      }
+    }
     for (const Cycle& cycle : cycles_) {
       if (cycle.period == 1) continue;
       const Instruction& load = pass_.instructions[cycle.instruction];

@@ -117,8 +117,15 @@ HWY_INLINE Pack tanh(Pack x) {
   const Pack near_zero =
       fma(a * (a * a),
           polynomial(a * a, -0.333332837, 0.133314848, -0.0537429973, 0.0206490625, -0.00571544282), a);
-  // This form cancels near 0, and has rounded to 1 by 10. The comparison sends a NaN the other way.
-  const Pack elsewhere = Pack(1) - Pack(2) / (moderate_exp(hn::Min((a + a).raw, Pack(20).raw)) + Pack(1));
+  // The other form, 1 - 2 / (exp(2a) + 1), cancels near 0 and has rounded to 1 by 10. It damps the error of
+  // exp, so a short fit of 2^r serves. The comparison sends a NaN the first way.
+  const Pack bounded = hn::Min(a.raw, Pack(10).raw);
+  const Pack rounded = fma(bounded, Pack(2 * std::numbers::log2e), Pack(kExponentRounder));
+  const Pack r = fma(bounded, Pack(2 * std::numbers::log2e), Pack(kExponentRounder) - rounded);
+  const Pack elsewhere = Pack(1) - Pack(2) / fma(power_of_two(rounded),
+                                                 polynomial(r, 1.0, 0.693147004, 0.240222469, 0.0555071123,
+                                                            0.00967129413, 0.0013269406),
+                                                 Pack(1));
   return hn::CopySignToAbs(select(a > Pack(0.625), elsewhere, near_zero).raw, x.raw);
 }
 

@@ -62,7 +62,8 @@ void declare_where() {
             check_condition("condition", condition);
             const Dtype dtype = result_type(a, b);
             for (const Tensor* side : {&a, &b}) {
-              if (side->impl().is_wrapped_number && !is_floating_point(dtype)) side->item().check_fits(dtype);
+              const bool narrows = !is_floating_point(dtype) && dtype != side->dtype();
+              if (side->impl().is_wrapped_number && narrows) side->item().check_fits(dtype);
             }
             return pointwise_spec({&condition, &a, &b}, dtype);
           },

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <random>
 #include <thread>
 
 #include "checks.h"
@@ -209,6 +210,42 @@ TEST_CASE("gradients are summed over broadcasts, to the same bits at any thread 
   }
 }
 
+TEST_CASE("seeded functions of seeded shapes and layouts match their operators") {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 300; ++trial) {
+    CAPTURE(trial);
+    manual_seed(trial);
+    DimVector full(random() % 5);
+    for (int64_t& size : full) size = std::array{1, 1, 2, 3, 7, 20}[random() % 6];
+    if (!full.empty()) full[random() % full.size()] = std::array{1, 5, 40, 300}[random() % 4];
+    Tensors inputs;
+    for (int i = 0; i < 4; ++i) {
+      DimVector sizes = IntArrayRef(full).slice(random() % 3 == 0 ? random() % (full.size() + 1) : 0);
+      for (int64_t& size : sizes) size = random() % 4 == 0 ? 1 : size;
+      const Tensor values = randn(sizes, kFloat64);
+      const Tensor laid_out =
+          std::array{values, values, in_reverse_order(values), with_gaps(values)}[random() % 4];
+      inputs.push_back(laid_out.detach().requires_grad_(random() % 4 != 0));
+    }
+    const Function function = [seed = random()](Tensors values) {
+      std::mt19937 choose(seed);
+      for (int step = 0; step < 8; ++step) {
+        const Tensor a = values[choose() % values.size()];
+        const Tensor b = values[choose() % values.size()];
+        values.push_back(std::array{a + b, a - b, a * b, a.tanh(), where(a > 0, b, a * 0.5)}[choose() % 5]);
+      }
+      return Tensors{values.back(), values[choose() % values.size()] * 1, values[4 + choose() % 8]};
+    };
+    const Tensors expected = results_of(function, inputs);
+    const Tensors actual = results_of(fused_list(function), inputs);
+    REQUIRE(actual.size() == expected.size());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      REQUIRE(actual[i].defined() == expected[i].defined());
+      if (actual[i].defined()) CHECK_CLOSE(actual[i], expected[i], i < 3 ? 0 : 1e-11);
+    }
+  }
+}
+
 TEST_CASE("a broadcast gradient needs no temporary of full size") {
   const auto f = fuse(gated);
   const Tensor x = randn({16, 256, 256});
@@ -238,6 +275,8 @@ TEST_CASE("numbers are arguments, not constants of the trace") {
   CHECK(traces == 3);
   CHECK(f(arange(3), arange(3), 2).dtype() == kInt64);
   CHECK(f(arange(3), arange(3), 0.5F).dtype() == kFloat32);
+
+  CHECK_VALUES(fuse([](auto x, auto a, auto b) { return where(x > 0, a, b); })(arange(2), 7, 9), {9, 7});
 
   const auto leaky = fuse([](const Tensor& x, double slope) { return leaky_relu(x, slope); });
   for (const double slope : {0.5, 0.25, 0.5})
@@ -312,6 +351,14 @@ TEST_CASE("a fused function follows grad mode, and notices a saved input that ch
   CHECK_ERROR(z.sum().backward(), "changed in place");
   const autograd::DetectAnomalyGuard anomaly;
   CHECK_ERROR(fuse([](auto a) { return a.log(); })(-ones({2})), "fuse", "NaN");
+}
+
+TEST_CASE("a fused function may be recomputed") {
+  const Function fused = fused_list(gated_list);
+  const auto twice = [](const Function& f, const Tensor& x) { return f({f({x, x.sin()})[0], x})[0]; };
+  const Tensor x = leaf({300});
+  const Tensor y = autograd::recompute([&](const Tensor& t) { return twice(fused, t); }, x);
+  CHECK_CLOSE(autograd::grad({y.sum()}, {x})[0], autograd::grad({twice(gated_list, x).sum()}, {x})[0], 1e-6);
 }
 
 TEST_CASE("a fused function runs on kMeta and on other devices") {

@@ -17,24 +17,21 @@ using fusion::Plan;
 using fusion::Program;
 using PlanRef = detail::Ref<Plan>;
 
-std::vector<TensorSpec> output_specs(TensorList arguments, Plan* plan) {
-  const Program& program = plan->forward();
-  std::vector<TensorSpec> specs(program.results.size());
-  for (size_t i = 0; i < specs.size(); ++i) {
-    const fusion::Product& product = program.products[i];
-    specs[i].sizes.append(product.sizes);
-    specs[i].dtype = product.dtype;
-    const DimVector order = fusion::walking_order(program.passes[product.pass], arguments);
-    if (!order.empty()) specs[i].strides = fusion::product_strides(product, order);
-  }
-  return specs;
+TensorSpec output_spec(TensorList arguments, const Program& program, size_t output) {
+  const fusion::Product& product = program.products[output];
+  // Member by member, since braces would first zero the whole struct.
+  TensorSpec spec;
+  spec.sizes.append(product.sizes);
+  spec.dtype = product.dtype;
+  const DimVector order = fusion::walking_order(program.passes[product.pass], arguments);
+  if (!order.empty()) spec.strides = fusion::product_strides(product, order);
+  return spec;
 }
 
-void forward_kernel(std::vector<Tensor>& outputs, TensorList arguments, Plan* plan) {
-  const Program& program = plan->forward();
-  outputs.resize(program.products.size());
-  cpu::run_fused(program, arguments, outputs.data());
-  outputs.resize(program.results.size());
+void run_forward(TensorList outputs, TensorList arguments, const Program& program) {
+  detail::SmallVector<Tensor, 4> products = outputs;
+  products.resize(program.products.size());
+  cpu::run_fused(program, arguments, products.data());
 }
 
 // Runs the function again with its operators recorded, so that the gradients have a graph of their own.
@@ -96,17 +93,34 @@ Backward gradient_rule(Recorder& recorder, TensorList arguments, Plan* plan) {
   };
 }
 
-// Declared on first use, so that a program which fuses nothing links none of this.
-const auto& fused_call() {
-  static const auto op = [] {
-    const Op<std::vector<Tensor>(TensorList, Plan*)> declared({.name = "fuse::call",
-                                                               .arguments = {"arguments", "plan"},
-                                                               .shape = output_specs,
-                                                               .gradient = gradient_rule});
-    declared.add_kernel(kCPU, kAllDtypes, forward_kernel);
-    return declared;
-  }();
-  return op;
+template <class Result>
+using FusedOp = Op<Result(TensorList, Plan*)>;
+
+template <class Result>
+FusedOp<Result> declare(const char* name, decltype(FusedOp<Result>::Declaration::shape) shape) {
+  const FusedOp<Result> op(
+      {.name = name, .arguments = {"arguments", "plan"}, .shape = shape, .gradient = gradient_rule});
+  return op.add_kernel(kCPU, kAllDtypes, [](Result& outputs, TensorList arguments, Plan* plan) {
+    run_forward(outputs, arguments, plan->forward());
+  });
+}
+
+// The operators are declared on first use, so that a program which fuses nothing links none of this. One
+// result has an operator of its own, since the lists are a good part of the cost of a small call.
+std::vector<Tensor> call_fused(TensorList arguments, Plan* plan) {
+  static const auto one = declare<Tensor>("fuse::call", [](TensorList inputs, Plan* called) {
+    return output_spec(inputs, called->forward(), 0);
+  });
+  static const auto several =
+      declare<std::vector<Tensor>>("fuse::call_several", [](TensorList inputs, Plan* called) {
+        std::vector<TensorSpec> specs(called->forward().results.size());
+        for (size_t i = 0; i < specs.size(); ++i) specs[i] = output_spec(inputs, called->forward(), i);
+        return specs;
+      });
+  if (plan->forward().results.size() > 1) return several(arguments, plan);
+  std::vector<Tensor> results(1);
+  results[0] = one(arguments, plan);
+  return results;
 }
 
 }  // namespace
@@ -161,7 +175,7 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
   } catch (...) {
     rethrow_in("fuse");
   }
-  return fused_call()(arguments, plan.get());
+  return call_fused(arguments, plan.get());
 }
 
 }  // namespace tenon

@@ -59,6 +59,19 @@ TermId Terms::formula(FormulaId formula, Dtype dtype, IntArrayRef sizes, ArrayRe
   for (size_t i = 0; i < operands.size(); ++i) {
     term.operands[i] = convert(operands[i], dtype, terms_[operands[i]].sizes);
   }
+  // A sum takes in a product, which saves a step. AddProduct rounds that product too, so the bits stay.
+  const auto is_product = [&](int side) {
+    const Term& operand = terms_[term.operands[side]];
+    return operand.formula == FormulaId::Mul && is_floating_point(dtype) &&
+           without_leading_ones(sizes) == operand.sizes;
+  };
+  if (formula == FormulaId::Add && is_product(0)) std::swap(term.operands[0], term.operands[1]);
+  if ((formula == FormulaId::Add || formula == FormulaId::Sub) && is_product(1)) {
+    const Term& product = terms_[term.operands[1]];
+    term.formula = FormulaId::AddProduct;
+    term.operands = {term.operands[0], product.operands[0], product.operands[1]};
+    term.parameters = {formula == FormulaId::Add ? 1.0 : -1.0};
+  }
   return intern(std::move(term), sizes);
 }
 
