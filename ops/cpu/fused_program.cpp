@@ -174,7 +174,8 @@ class PassRun {
   }
 
   void run_task(int64_t task, const Tiling::Tile& tile, int64_t columns) const {
-    char* const scratch = reinterpret_cast<char*>(task_scratch(pass_.working_bytes * kBlock / sizeof(float)));
+    char* const scratch =
+        reinterpret_cast<char*>(task_scratch(pass_.working_bytes * kBlock / element_size(kFloat32)));
     // Where each instruction's values are for the block at hand. An absent operand finds the null in front.
     SmallVector<char*, 64> table = {nullptr};
     for (const Instruction& instruction : pass_.instructions) {

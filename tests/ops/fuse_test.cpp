@@ -9,6 +9,7 @@
 #include "samples.h"
 #include "sealed_device.h"
 
+// NOLINTBEGIN(performance-unnecessary-value-param): users write `auto x`, so the tests do
 namespace tenon::test {
 namespace {
 
@@ -450,3 +451,4 @@ TEST_CASE("what cannot be fused is an error that names the operator") {
 TEST_SUITE_END();
 
 }  // namespace tenon::test
+// NOLINTEND(performance-unnecessary-value-param)

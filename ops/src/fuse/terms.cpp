@@ -15,9 +15,11 @@ void append_bytes(std::string& key, const T& value) {
 
 // Whether every element is 0 or 1.
 bool is_comparison(const Term& term) {
-#define TENON_IS_FORMULA(name, Formula) || term.formula == FormulaId::Formula
-  return term.kind == TermKind::Formula && (false TENON_FOR_EACH_COMPARISON(TENON_IS_FORMULA));
-#undef TENON_IS_FORMULA
+#define TENON_RETURN_IF(name, Formula) \
+  if (term.formula == FormulaId::Formula) return true;
+  TENON_FOR_EACH_COMPARISON(TENON_RETURN_IF)
+#undef TENON_RETURN_IF
+  return false;
 }
 
 }  // namespace
