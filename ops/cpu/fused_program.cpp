@@ -23,7 +23,7 @@ using Kind = Instruction::Kind;
 // Longer blocks would save calls, but leave memory idle for longer while they are computed.
 constexpr int64_t kBlock = 256;
 constexpr int64_t kBlocksAhead = 2;
-constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLineElements = 16;  // the floats in a cache line
 constexpr int64_t kWantedTasks = 128;
 
 class PassRun {
@@ -244,14 +244,15 @@ class PassRun {
   }
 
   void compute(int64_t begin, int64_t count, char* const* values) const {
-    // One array is fetched ahead before each step, so that memory works while the steps do.
-    const int64_t ahead = begin + kBlocksAhead * kBlock;
-    const Array* unfetched = ahead + kBlock <= numel_ ? arrays_.begin() : arrays_.end();
+    // Each step first fetches a share of a later block, so that memory works while the steps do.
+    const int64_t share =
+        ceil_div(kBlock / kLineElements, std::max<int64_t>(std::ssize(steps_), 1)) * kLineElements;
+    int64_t fetched = begin + kBlocksAhead * kBlock;
+    const int64_t fetch_end = std::min(fetched + kBlock, numel_);
     for (const Step& step : steps_) {
-      if (unfetched != arrays_.end()) {
-        const char* const first = unfetched->bytes + ahead * unfetched->width;
-        for (int64_t at = 0; at < kBlock * unfetched->width; at += kCacheLine) __builtin_prefetch(first + at);
-        ++unfetched;
+      for (const int64_t until = std::min(fetched + share, fetch_end); fetched < until;
+           fetched += kLineElements) {
+        for (const Array& array : arrays_) __builtin_prefetch(array.bytes + fetched * array.width);
       }
       const std::array<int32_t, 3>& operands = step.instruction->operands;
       const void* const inputs[] = {values[operands[0]], values[operands[1]], values[operands[2]]};
