@@ -16,7 +16,7 @@ target_sources(moe PRIVATE moe/text.cpp)
 target_compile_definitions(moe PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # Each of these checks its own claims, so the tests run it as it is.
-set(examples conv_filters custom_op dilated_knn)
+set(examples attention conv_filters custom_op dilated_knn)
 foreach(example IN LISTS examples)
   add_executable(${example} ${example}/main.cpp)
   target_link_libraries(${example} PRIVATE tenon::tenon)

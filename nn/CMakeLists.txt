@@ -2,6 +2,7 @@ tenon_add_layer(nn ON ops
   PRECOMPILE <algorithm> <cmath> <set> <tenon/ops.h> include/tenon/nn/module.h
   SOURCES
     src/activations.cpp
+    src/attention.cpp
     src/clip_grad.cpp
     src/convolution.cpp
     src/distributions.cpp
@@ -14,6 +15,7 @@ tenon_add_layer(nn ON ops
     src/losses.cpp
     src/mnist.cpp
     src/module.cpp
+    src/module_fusion.cpp
     src/module_state.cpp
     src/moe.cpp
     src/moe_experts.cpp

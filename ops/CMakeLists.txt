@@ -20,6 +20,8 @@ tenon_add_layer(ops ON autograd
     src/factories.cpp
     src/families.cpp
     src/formula_kernels.cpp
+    src/fused_activations.cpp
+    src/fused_batch_norm.cpp
     src/gather.cpp
     src/gradcheck.cpp
     src/group_norm.cpp
@@ -41,6 +43,7 @@ tenon_add_layer(ops ON autograd
     src/rearrange.cpp
     src/reductions.cpp
     src/relabel.cpp
+    src/rotary_embedding.cpp
     src/routing.cpp
     src/routing_layouts.cpp
     src/rules.cpp
@@ -57,18 +60,30 @@ tenon_add_layer(ops ON autograd
     src/unary.cpp
     src/views.cpp
     src/window.cpp
+    src/fuse/fuse.cpp
+    src/fuse/plan.cpp
+    src/fuse/program.cpp
+    src/fuse/terms.cpp
+    src/fuse/tracing_device.cpp
+    src/fuse/watchers.cpp
     cpu/attention_backward.cpp
     cpu/attention_forward.cpp
     cpu/attention_heads.cpp
     cpu/batch_norm_kernels.cpp
     cpu/blas_gemm.cpp
     cpu/block_product.cpp
+    cpu/broadcast_sum.cpp
+    cpu/channel_loops.cpp
+    cpu/channel_moments.cpp
     cpu/convolution_kernels.cpp
     cpu/correlate.cpp
+    cpu/cross_entropy_kernels.cpp
+    cpu/depthwise.cpp
     cpu/dilated_select_kernel.cpp
     cpu/embedding_kernels.cpp
     cpu/float_rows.cpp
     cpu/formula_loops.cpp
+    cpu/fused_program.cpp
     cpu/gather_kernels.cpp
     cpu/gemm_block.cpp
     cpu/generating_kernels.cpp
@@ -85,6 +100,7 @@ tenon_add_layer(ops ON autograd
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp
     cpu/reduction_kernels.cpp
+    cpu/rotary_kernel.cpp
     cpu/routing_kernel.cpp
     cpu/scan_kernels.cpp
     cpu/softmax_kernels.cpp
@@ -95,6 +111,9 @@ tenon_add_layer(ops ON autograd
     cpu/variance_kernels.cpp
     cpu/weight_grad.cpp
     cpu/weighted_rows.cpp
+    cpu/winograd.cpp
+    cpu/winograd_transforms.cpp
+    cpu/winograd_weight_grad.cpp
 )
 # A file of SIMD kernels includes itself by name, once for each target.
 target_include_directories(tenon_ops PUBLIC cpu)

@@ -12,7 +12,7 @@ function(tenon_set_up_tests target)
 endfunction()
 
 add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp ops/samples.cpp ops/layer_samples.cpp
-  ops/moe_samples.cpp ops/attention_samples.cpp)
+  ops/fused_samples.cpp ops/moe_samples.cpp ops/attention_samples.cpp)
 tenon_set_up_tests(tenon_test_support)
 target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -32,18 +32,24 @@ add_executable(tenon_tests
   ops/attention_test.cpp
   ops/bad_input_test.cpp
   ops/check_op_test.cpp
+  ops/convolution_test.cpp
+  ops/cross_entropy_test.cpp
   ops/declaration_test.cpp
+  ops/fuse_test.cpp
   ops/kernel_test.cpp
   ops/layers_test.cpp
   ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
   ops/registry_walk_test.cpp
+  ops/rotary_test.cpp
   ops/routing_test.cpp
   ops/semantics_test.cpp
   ops/tensor_ops_test.cpp
+  nn/attention_test.cpp
   nn/data_test.cpp
   nn/distributions_test.cpp
+  nn/fusion_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp
   nn/module_test.cpp
@@ -58,7 +64,7 @@ tenon_set_up_tests(tenon_tests)
 target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
 target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-set(suites core autograd ops kernels registry_walk nn)
+set(suites core autograd ops kernels fuse registry_walk nn)
 if(TENON_BUILD_EXAMPLES)
   target_sources(tenon_tests PRIVATE examples/mnist_test.cpp examples/moe_test.cpp)
   target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layer_support.h"
+#include "module_fusion.h"
 
 namespace tenon::nn {
 namespace {
@@ -61,19 +62,25 @@ std::string NormBase::extra_repr() const {
                   text(track_running_stats)});
 }
 
-Tensor BatchNormBase::normalise(const Tensor& input) const {
-  BatchNormFuncOptions options{
-      .weight = weight, .bias = bias, .training = is_training() || !running_mean.defined(), .eps = eps};
-  if (!options.training) return batch_norm(input, running_mean, running_var, options);
-  if (!track_running_stats || !running_mean.defined()) return batch_norm(input, {}, {}, options);
-  if (momentum) {
-    options.momentum = *momentum;
-  } else if (!num_batches_tracked.is_meta()) {
-    options.momentum = 1 / (num_batches_tracked.item<double>() + 1);
+Tensor with_batch_norm_of(const BatchNormBase& norm, const BatchNormFunction& function) {
+  BatchNormFuncOptions options{.weight = norm.weight,
+                               .bias = norm.bias,
+                               .training = norm.is_training() || !norm.running_mean.defined(),
+                               .eps = norm.eps};
+  if (!options.training) return function(norm.running_mean, norm.running_var, options);
+  if (!norm.track_running_stats || !norm.running_mean.defined()) return function({}, {}, options);
+  if (norm.momentum) {
+    options.momentum = *norm.momentum;
+  } else if (!norm.num_batches_tracked.is_meta()) {
+    options.momentum = 1 / (norm.num_batches_tracked.item<double>() + 1);
   }
-  Tensor output = batch_norm(input, running_mean, running_var, options);
-  num_batches_tracked.add_(1);
+  Tensor output = function(norm.running_mean, norm.running_var, options);
+  norm.num_batches_tracked.add_(1);
   return output;
+}
+
+Tensor BatchNormBase::normalise(const Tensor& input) const {
+  return with_batch_norm_of(*this, [&](const auto&... arguments) { return batch_norm(input, arguments...); });
 }
 
 Tensor BatchNorm1d::operator()(const Tensor& input) const {

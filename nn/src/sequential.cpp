@@ -1,14 +1,19 @@
 #include "tenon/nn/sequential.h"
 
+#include "module_fusion.h"
 #include "module_tree.h"
 
 namespace tenon::nn {
 
 Tensor Sequential::operator()(const Tensor& input) const {
   Tensor x = input;
-  for (size_t i = 0; i < stages_.size(); ++i) {
+  const auto stage = [&](size_t i) { return i < size() ? stages_[i].module.get() : nullptr; };
+  for (size_t i = 0; i < size();) {
     try {
-      x = stages_[i].module->reported(stages_[i].call(*stages_[i].module, x));
+      const size_t fused = apply_fused({stage(i), stage(i + 1), stage(i + 2)}, x);
+      if (fused == 0) x = stages_[i].call(*stage(i), x);
+      // The modules of a fused run have outputs of one shape.
+      for (const size_t end = i + std::max<size_t>(fused, 1); i < end; ++i) stage(i)->reported(x);
     } catch (...) {
       detail::rethrow_in(detail::message("Sequential[{}] ({})", {i, class_name(*stages_[i].module)}));
     }

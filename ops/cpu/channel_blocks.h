@@ -4,18 +4,21 @@
 
 namespace tenon::cpu {
 
-/// A contiguous part of an [N,C,...] tensor: `rows` rows of `width` values.
+/// A part of an [N,C,...] tensor: `rows` rows of `width` values, `pitch` apart.
 struct ChannelBlock {
   int64_t offset;
   int64_t rows;
   int64_t width;
-  /// Whether a row runs across all channels. If not, there is one row, within channel `channel`.
+  int64_t pitch;
+  /// Whether a row runs across the channels from `channel` on. If not, there is one row, within that channel.
   bool across_channels;
   int64_t channel;
   /// Which of each channel's pieces this is.
   int64_t piece;
   /// Where its slab's values start in an array with one for each slab and channel.
   int64_t first_value = 0;
+
+  int64_t values_per_channel() const { return across_channels ? rows : width; }
 };
 
 /// Cuts a contiguous or channels-last [N,C,...] tensor into blocks, by its shape alone. No block crosses from
@@ -64,11 +67,11 @@ class ChannelBlocks {
 
  private:
   ChannelBlock block_at(int64_t index) const {
-    if (inner_ == 1) return {index * length_ * channels_, count(index), channels_, true, 0, index};
+    if (inner_ == 1) return {index * length_ * channels_, count(index), channels_, channels_, true, 0, index};
     const int64_t segments = ceil_div(inner_, length_);
     const int64_t plane = index / segments;
     const int64_t piece = plane / channels_ * segments + index % segments;
-    return {plane * inner_ + index % segments * length_, 1, count(piece), false, plane % channels_, piece};
+    return {plane * inner_ + index % segments * length_, 1, count(piece), 0, false, plane % channels_, piece};
   }
 
   int64_t slabs_;

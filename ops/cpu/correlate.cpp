@@ -1,7 +1,7 @@
 // The forward convolution and the input's gradient. Both are correlations: a tile's rows are consecutive
 // output pixels, its columns output channels, and k runs over taps and input channels.
 
-#include "implicit_gemm.h"
+#include "convolution.h"
 #include "tile.h"
 
 namespace tenon::cpu {
@@ -10,44 +10,6 @@ namespace {
 constexpr int64_t kTaskProducts = 1 << 20;  // multiply-adds in a task, where there are enough
 constexpr int64_t kMinTaskPixels = 96;      // so that a ragged last tile costs little
 constexpr int64_t kPanelBudget = 48 << 10;  // floats of packed filters in a task: they stay in L2
-
-// Along one axis: output `first + i * step`, for i below `count`, reads source `i * stride + offset` through
-// each tap. The offsets rise evenly.
-struct Axis {
-  struct Tap {
-    int64_t index;  // in the filter
-    int64_t offset;
-  };
-  std::vector<Tap> taps = {};
-  int64_t stride = 1;
-  int64_t first = 0;
-  int64_t step = 1;
-  int64_t count = 0;
-
-  AxisReads reads_of(Span outputs) const {
-    // A phase without taps still has zeros to write. It is given one position, which it never reads.
-    if (taps.empty()) return {0, 1, 0, 1, 1};
-    const int64_t spacing = taps.size() > 1 ? taps[1].offset - taps[0].offset : 1;
-    return {outputs.begin * stride + taps[0].offset, outputs.size(), stride, std::ssize(taps), spacing};
-  }
-};
-
-Axis forward_axis(const WindowAxis& window, int64_t output_size) {
-  Axis axis{.stride = window.stride, .count = output_size};
-  for (int64_t t = 0; t < window.taps; ++t) axis.taps.push_back({t, window.input_of(0, t)});
-  return axis;
-}
-
-// With a stride, the inputs fall into phases, each reached by its own taps. Taking the phases one by one
-// spends no work on the zeros that an upsampled gradient would hold.
-Axis backward_axis(const WindowAxis& window, int64_t input_size, int64_t phase) {
-  Axis axis{.first = phase, .step = window.stride, .count = ceil_div(input_size - phase, window.stride)};
-  for (int64_t t = window.taps; t-- > 0;) {
-    const int64_t distance = phase - window.input_of(0, t);
-    if (distance % window.stride == 0) axis.taps.push_back({t, distance / window.stride});
-  }
-  return axis;
-}
 
 // How to step through the filters: to the next group, source channel and output channel.
 struct FilterSteps {
@@ -89,7 +51,7 @@ class Correlation {
     });
   }
 
-  void run(const float* bias) const {
+  void run(const float* bias, const RowsDone& done) const {
     const int64_t depth = std::max<int64_t>(depth_, 16);  // a shallow tile still has to be stored
     const int64_t width =
         std::max<int64_t>(kPanelBudget / depth / kernels_.panel_width, 1) * kernels_.panel_width;
@@ -98,15 +60,20 @@ class Correlation {
     const int64_t bands = ceil_div(rows_.count, band);
     const int64_t blocks = ceil_div(out_channels_, width);
     const int64_t strips = output_.count * bands;
-    parallel_for(
-        0, groups_ * blocks * strips, pixels / (band * columns_.count), [&](int64_t begin, int64_t end) {
-          for (int64_t task = begin; task < end; ++task) {
-            const int64_t row = task % bands * band;
-            const int64_t channel = task / strips % blocks * width;
-            run_band(task % strips / bands, {row, std::min(row + band, rows_.count)}, task / strips / blocks,
-                     {channel, std::min(channel + width, out_channels_)}, bias);
-          }
-        });
+    parallel_for(0, groups_ * blocks * strips, pixels / (band * columns_.count),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t task = begin; task < end; ++task) {
+                     const int64_t row = task % bands * band;
+                     const int64_t channel = task / strips % blocks * width;
+                     const int64_t image = task % strips / bands;
+                     const int64_t group = task / strips / blocks;
+                     const Span rows{row, std::min(row + band, rows_.count)};
+                     const Span channels{channel, std::min(channel + width, out_channels_)};
+                     run_band(image, rows, group, channels, bias);
+                     if (done)
+                       done(rows.shifted(image * rows_.count), channels.shifted(group * out_channels_));
+                   }
+                 });
   }
 
  private:
@@ -171,27 +138,22 @@ class Correlation {
 
 }  // namespace
 
-void convolve(const Images& output, const Images& input, const Images& filters, const float* bias,
-              const Window& window, int64_t groups) {
+void implicit_gemm::forward(const Convolution& convolution, const float* bias, const RowsDone& done) {
+  const auto& [output, input, filters, window, groups] = convolution;
   const Correlation correlation(output, input, forward_axis(window.rows, output.height),
                                 forward_axis(window.columns, output.width), groups);
   const int64_t filter_size = filters.offset(1, 0, 0);
   correlation.pack(filters, {filters.count / groups * filter_size, 1, filter_size});
-  correlation.run(bias);
+  correlation.run(bias, done);
 }
 
-void convolve_input_grad(const Images& input_grad, const Images& output_grad, const Images& filters,
-                         const Window& window, int64_t groups) {
-  const int64_t filter_size = filters.offset(1, 0, 0);
-  for (int64_t row = 0; row < std::min(window.rows.stride, input_grad.height); ++row) {
-    for (int64_t column = 0; column < std::min(window.columns.stride, input_grad.width); ++column) {
-      const Correlation correlation(input_grad, output_grad,
-                                    backward_axis(window.rows, input_grad.height, row),
-                                    backward_axis(window.columns, input_grad.width, column), groups);
-      correlation.pack(filters, {filters.count / groups * filter_size, filter_size, 1});
-      correlation.run(nullptr);
-    }
-  }
+void implicit_gemm::input_grad(const Convolution& c) {
+  const int64_t filter_size = c.filters.offset(1, 0, 0);
+  for_each_phase(c.window, c.input, [&](const Axis& rows, const Axis& columns) {
+    const Correlation correlation(c.input, c.output, rows, columns, c.groups);
+    correlation.pack(c.filters, {c.filters.count / c.groups * filter_size, filter_size, 1});
+    correlation.run(nullptr, {});
+  });
 }
 
 }  // namespace tenon::cpu

@@ -16,4 +16,10 @@ using FormulaLoop = void (*)(void* out, const void* const* inputs, const Formula
 /// dtype has loops: the driver converts.
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype);
 
+/// A float32 formula of one input and no constants.
+inline void apply_formula(FormulaId formula, float* out, const float* in, int64_t count) {
+  const void* const inputs[] = {in, nullptr, nullptr};
+  formula_loop(formula, kFloat32)(out, inputs, {}, count);
+}
+
 }  // namespace tenon::cpu

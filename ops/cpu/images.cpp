@@ -36,7 +36,31 @@ void copy_row(float* to, const float* row, const Images& images, const AxisReads
   }
 }
 
+Axis backward_axis(const WindowAxis& window, int64_t input_size, int64_t phase) {
+  Axis axis{.first = phase, .step = window.stride, .count = ceil_div(input_size - phase, window.stride)};
+  for (int64_t t = window.taps; t-- > 0;) {
+    const int64_t distance = phase - window.input_of(0, t);
+    if (distance % window.stride == 0) axis.taps.push_back({t, distance / window.stride});
+  }
+  return axis;
+}
+
 }  // namespace
+
+Axis forward_axis(const WindowAxis& window, int64_t output_size) {
+  Axis axis{.stride = window.stride, .count = output_size};
+  for (int64_t t = 0; t < window.taps; ++t) axis.taps.push_back({t, window.input_of(0, t)});
+  return axis;
+}
+
+void for_each_phase(const Window& window, const Images& input,
+                    const std::function<void(const Axis& rows, const Axis& columns)>& body) {
+  for (int64_t row = 0; row < std::min(window.rows.stride, input.height); ++row) {
+    for (int64_t column = 0; column < std::min(window.columns.stride, input.width); ++column) {
+      body(backward_axis(window.rows, input.height, row), backward_axis(window.columns, input.width, column));
+    }
+  }
+}
 
 RegionView view_region(const Images& images, const Region& region, float* buffer) {
   const auto& [image, rows, columns, channels] = region;

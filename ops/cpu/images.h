@@ -45,6 +45,34 @@ struct AxisReads {
   }
 };
 
+/// Along one axis: output `first + i * step`, for i below `count`, reads source `i * stride + offset` through
+/// each tap. The offsets rise evenly.
+struct Axis {
+  struct Tap {
+    int64_t index;  // in the filter
+    int64_t offset;
+  };
+  std::vector<Tap> taps = {};
+  int64_t stride = 1;
+  int64_t first = 0;
+  int64_t step = 1;
+  int64_t count = 0;
+
+  AxisReads reads_of(Span outputs) const {
+    // A phase without taps still has zeros to write. It is given one position, which it never reads.
+    if (taps.empty()) return {0, 1, 0, 1, 1};
+    const int64_t spacing = taps.size() > 1 ? taps[1].offset - taps[0].offset : 1;
+    return {outputs.begin * stride + taps[0].offset, outputs.size(), stride, std::ssize(taps), spacing};
+  }
+};
+
+Axis forward_axis(const WindowAxis& window, int64_t output_size);
+
+/// For the gradient of `input`. With a stride, the inputs fall into phases, each reached by its own taps.
+/// Taking the phases one by one spends no work on the zeros that an upsampled gradient would hold.
+void for_each_phase(const Window& window, const Images& input,
+                    const std::function<void(const Axis& rows, const Axis& columns)>& body);
+
 /// What a band of outputs reads of one image. It may reach past the edges.
 struct Region {
   int64_t image;

@@ -29,4 +29,7 @@ T* elements(const Tensor& tensor) {
 /// Working memory for the task that this thread is running. It is valid until the thread asks again.
 float* task_scratch(int64_t floats);
 
+/// Sets `total` to the sum of the rows of a contiguous float32 matrix, added in order.
+void add_rows(float* total, const Tensor& rows);
+
 }  // namespace tenon::cpu

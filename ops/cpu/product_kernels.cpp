@@ -1,5 +1,7 @@
 // Chooses how each matrix product is computed.
 
+#include "formula_loops.h"
+#include "fused_ops.h"
 #include "gemm.h"
 #include "kernel_support.h"
 
@@ -63,11 +65,39 @@ void product_kernel(const Tensor& out, const Tensor& a, const Tensor& b, const T
 
 void plain_kernel(Tensor& out, const Tensor& a, const Tensor& b) { product_kernel(out, a, b, {}); }
 
+Tensor as_matrix(const Tensor& input) {
+  return input.dim() == 2 ? input
+                          : input.reshape({detail::checked_numel(input.sizes().slice(0, input.dim() - 1)),
+                                           input.size(-1)});
+}
+
 void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-  if (out.numel() == 0) return;
-  const Tensor rows =
-      input.dim() == 2 ? input : input.reshape({out.numel() / weight.size(0), weight.size(1)});
-  product_kernel(out, rows, weight.t(), bias);
+  product_kernel(out, as_matrix(input), weight.t(), bias);
+}
+
+void linear_activation_kernel(op::TensorPair& out, const Tensor& input, const Tensor& weight,
+                              const OptionalTensor& bias, Activation activation, bool keep_input) {
+  const Tensor& result = std::get<0>(out);
+  Tensor linear = keep_input ? std::get<1>(out) : result;
+  const Epilogue activate = [&, formula = ops_of(activation).formula](int64_t first, int64_t count) {
+    apply_formula(formula, elements(result) + first, elements(linear) + first, count);
+  };
+  if (result.numel() == 0) return;
+  const Tensor rows = as_matrix(input);
+  const Tensor shift = contiguous(bias);
+  const Product<float> product{1,
+                               rows.size(0),
+                               weight.size(0),
+                               rows.size(1),
+                               matrices_of<float>(rows),
+                               {elements(weight), 0, weight.stride(1), weight.stride(0)},
+                               elements(linear),
+                               elements(shift),
+                               &activate};
+  if (product.k > 0 && !prefers_blas(product)) return tiled_gemm(product);
+  linear_kernel(linear, input, weight, bias);
+  parallel_for(0, result.numel(), kTaskElements,
+               [&](int64_t begin, int64_t end) { activate(begin, end - begin); });
 }
 
 }  // namespace
@@ -77,6 +107,7 @@ void add_product_kernels() {
   op::mm.add_kernel(kCPU, kNumbers, plain_kernel);
   op::bmm.add_kernel(kCPU, kNumbers, plain_kernel);
   op::linear.add_kernel(kCPU, kNumbers, linear_kernel);
+  op::linear_activation.add_kernel(kCPU, kFloat32, linear_activation_kernel);
 }
 
 }  // namespace tenon::cpu

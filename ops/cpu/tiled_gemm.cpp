@@ -115,27 +115,22 @@ int64_t pieces_of_k(const Product<float>& p) {
 
 void multiply_in_pieces(const Product<float>& p, int64_t count) {
   const int64_t size = p.m * p.n;
-  const Tensor partial = detail::allocate({count - 1, size}, kFloat32);
+  const Tensor partial = detail::allocate({count, size}, kFloat32);
   std::vector<Product<float>> pieces(count, p);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t k = p.k * i / count;
     pieces[i].k = p.k * (i + 1) / count - k;
     pieces[i].a.data = p.a.at(0, 0, k);
     pieces[i].b.data = p.b.at(0, k, 0);
+    pieces[i].c = elements(partial) + i * size;
+    pieces[i].bias = i == 0 ? p.bias : nullptr;
     pieces[i].epilogue = nullptr;
-    if (i == 0) continue;
-    pieces[i].c = elements(partial) + (i - 1) * size;
-    pieces[i].bias = nullptr;
   }
   grouped_gemm(pieces);
-  parallel_for(0, size, round_up(2 * kTaskElements / count, 16), [&](int64_t begin, int64_t end) {
-    float* __restrict total = p.c;
-    for (int64_t i = 1; i < count; ++i) {
-      const float* __restrict addend = pieces[i].c;
-      for (int64_t j = begin; j < end; ++j) total[j] += addend[j];
-    }
-    if (p.epilogue) (*p.epilogue)(begin, end - begin);
-  });
+  add_rows(p.c, partial);
+  if (p.epilogue)
+    parallel_for(0, size, kTaskElements,
+                 [&](int64_t begin, int64_t end) { (*p.epilogue)(begin, end - begin); });
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 // The gradient is small and the sum long. So it is cut by filters first, and then the pixels into just enough
 // chunks, by the shape alone, for many threads; the chunks' partial sums are added in order.
 
-#include "implicit_gemm.h"
+#include "convolution.h"
 #include "strided_copy.h"
 #include "tile.h"
 
@@ -155,9 +155,8 @@ class WeightGradient {
 
 }  // namespace
 
-void convolve_weight_grad(const Images& filter_grad, const Images& output_grad, const Images& input,
-                          const Window& window, int64_t groups) {
-  WeightGradient(filter_grad, output_grad, input, window, groups).run();
+void implicit_gemm::weight_grad(const Convolution& c) {
+  WeightGradient(c.filters, c.output, c.input, c.window, c.groups).run();
 }
 
 }  // namespace tenon::cpu

@@ -1,6 +1,7 @@
 // Batch and instance normalisation. The operators write no buffer; the public functions move the running
 // statistics.
 
+#include "layer_rules.h"
 #include "per_channel.h"
 #include "tenon/grad_mode.h"
 
@@ -108,27 +109,37 @@ void declare_batch_norm() {
   });
 }
 
-Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
-                  const BatchNormFuncOptions& options) try {
+void check_batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,
+                      const BatchNormFuncOptions& options) {
   check_arguments(input, running_mean, running_var, options.weight, options.bias);
   check_same_dtype("weight", options.weight, "running_mean", running_mean);
   check_same_dtype("bias", options.bias, "running_mean", running_mean);
   check_same_dtype("running_mean", running_mean, "running_var", running_var);
   TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}",
               options.eps);
+  TENON_CHECK(options.training || running_mean.defined(),
+              "outside training it needs running_mean and running_var");
+  TENON_CHECK(!options.training || input.size(0) != 1 || detail::checked_numel(input.sizes().slice(2)) != 1,
+              "training needs more than one value for each channel, got an input of shape {}", input.sizes());
+}
+
+void move_running_statistics(const Tensor& running_mean, const Tensor& running_var, const Tensor& input,
+                             const Tensor& mean, const Tensor& variance, double momentum) {
+  if (input.numel() == 0) return;
+  const double count = static_cast<double>(input.numel()) / static_cast<double>(input.size(1));
+  move_toward(running_mean, mean, momentum, 1);
+  move_toward(running_var, variance, momentum, count / (count - 1));
+}
+
+Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                  const BatchNormFuncOptions& options) try {
+  check_batch_norm(input, running_mean, running_var, options);
   if (!options.training) {
-    TENON_CHECK(running_mean.defined(), "outside training it needs running_mean and running_var");
     return op::batch_norm_inference(input, running_mean, running_var, options.weight, options.bias,
                                     options.eps);
   }
-  TENON_CHECK(input.size(0) != 1 || detail::checked_numel(input.sizes().slice(2)) != 1,
-              "training needs more than one value for each channel, got an input of shape {}", input.sizes());
   const auto [y, mean, variance] = op::batch_norm_training(input, options.weight, options.bias, options.eps);
-  if (input.numel() > 0) {
-    const double count = static_cast<double>(input.numel()) / static_cast<double>(input.size(1));
-    move_toward(running_mean, mean, options.momentum, 1);
-    move_toward(running_var, variance, options.momentum, count / (count - 1));
-  }
+  move_running_statistics(running_mean, running_var, input, mean, variance, options.momentum);
   return y;
 } catch (...) {
   detail::rethrow_in("batch_norm");

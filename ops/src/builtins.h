@@ -52,7 +52,7 @@ TENON_FOR_EACH_COMPARISON(TENON_BINARY_HANDLE)
 TENON_FOR_EACH_EXACT_OP(TENON_BINARY_HANDLE)
 #undef TENON_BINARY_HANDLE
 inline constinit BinaryWith<const Scalar&> add, sub;
-inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum;
+inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu;
 inline constinit BinaryWith<const Tensor&> where, lerp;
 inline constinit BinaryWith<const Tensor&, double> addcmul, addcdiv;
 

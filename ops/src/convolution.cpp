@@ -1,11 +1,14 @@
 // Convolution and its two gradients. The three are linear in each tensor, and each one's gradients are the
 // other two, so derivatives of any order run on the fast kernels.
 
-#include "rules.h"
-#include "window.h"
+#include <atomic>
+
+#include "layer_rules.h"
 
 namespace tenon {
 namespace {
+
+std::atomic<bool> use_winograd = true;
 
 MemoryFormat format_of(const Tensor& a, const Tensor& b) {
   return a.suggest_memory_format() == MemoryFormat::ChannelsLast ? MemoryFormat::ChannelsLast
@@ -57,15 +60,7 @@ void declare_forward() {
   op::conv2d.declare({
       .name = "tenon::conv2d",
       .arguments = {"input", "weight", "bias", "window", "groups"},
-      .shape =
-          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
-             int64_t groups) {
-            const DimVector sizes = checked_output_sizes(input.sizes(), weight.sizes(), window, groups);
-            check_same_dtype("input", input, "weight", weight);
-            check_same_dtype("input", input, "bias", bias);
-            check_sizes("bias", bias, weight.size(0));
-            return spec_in_format(sizes, input.dtype(), format_of(input, weight));
-          },
+      .shape = conv2d_shape,
       .reference =
           [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
              int64_t groups) {
@@ -77,22 +72,12 @@ void declare_forward() {
       .gradient =
           [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
              const Window& window, int64_t groups) {
-            return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight),
-                    format = format_of(input, weight), window, groups](BackwardPass& pass) {
-              const Tensor grad = pass.grad().contiguous(format);
-              if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
-              if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[x], window, groups));
-              if (pass.needs(0)) {
-                pass.set(0, op::conv2d_input_grad(grad, pass[w], pass.input_sizes(0), window, groups));
-              }
-            };
+            return [convolution = ConvolutionGradient(recorder, input, weight, window, groups)](
+                       BackwardPass& pass) { convolution.set(pass, pass.grad()); };
           },
-      .flops =
-          [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/, const Window& window,
-             int64_t groups) {
-            return convolution_flops(checked_output_sizes(input.sizes(), weight.sizes(), window, groups),
-                                     weight.sizes());
-          },
+      .flops = [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+                  const Window& window,
+                  int64_t groups) { return conv2d_flops(input, weight, window, groups); },
   });
 }
 
@@ -172,11 +157,6 @@ void declare_weight_grad() {
   });
 }
 
-Window window_of(const Tensor& weight, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
-  TENON_CHECK(weight.dim() == 4, "the weight must be [K,C,R,S], got shape {}", weight.sizes());
-  return Window::from(weight.sizes().slice(2), stride, padding, dilation);
-}
-
 template <class Padding>
 Tensor convolve_rows(const Tensor& images, const Tensor& weight, const OptionalTensor& bias,
                      IntArrayRef stride, const Padding& padding, IntArrayRef dilation, int64_t groups) {
@@ -197,6 +177,44 @@ int64_t transposed_size(const WindowAxis& axis, int64_t input_size, int64_t outp
 }
 
 }  // namespace
+
+Window window_of(const Tensor& weight, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
+  TENON_CHECK(weight.dim() == 4, "the weight must be [K,C,R,S], got shape {}", weight.sizes());
+  return Window::from(weight.sizes().slice(2), stride, padding, dilation);
+}
+
+TensorSpec conv2d_shape(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                        const Window& window, int64_t groups) {
+  const DimVector sizes = checked_output_sizes(input.sizes(), weight.sizes(), window, groups);
+  check_same_dtype("input", input, "weight", weight);
+  check_same_dtype("input", input, "bias", bias);
+  check_sizes("bias", bias, weight.size(0));
+  return spec_in_format(sizes, input.dtype(), format_of(input, weight));
+}
+
+double conv2d_flops(const Tensor& input, const Tensor& weight, const Window& window, int64_t groups) {
+  return convolution_flops(checked_output_sizes(input.sizes(), weight.sizes(), window, groups),
+                           weight.sizes());
+}
+
+ConvolutionGradient::ConvolutionGradient(Recorder& recorder, const Tensor& input, const Tensor& weight,
+                                         const Window& window, int64_t groups)
+    : input_(recorder.save_for(1, input)),
+      weight_(recorder.save_for(0, weight)),
+      format_(format_of(input, weight)),
+      window_(window),
+      groups_(groups) {}
+
+void ConvolutionGradient::set(BackwardPass& pass, const Tensor& upstream) const {
+  const Tensor grad = upstream.contiguous(format_);
+  if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
+  if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[input_], window_, groups_));
+  if (pass.needs(0))
+    pass.set(0, op::conv2d_input_grad(grad, pass[weight_], pass.input_sizes(0), window_, groups_));
+}
+
+void set_winograd_enabled(bool enabled) { use_winograd = enabled; }
+bool winograd_enabled() { return use_winograd; }
 
 void declare_convolution() {
   declare_forward();

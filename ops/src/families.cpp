@@ -42,6 +42,9 @@ void detail::declare_builtins() {
   declare_losses();
   declare_elementwise_losses();
   declare_optimizer_steps();
+  declare_rotary_embedding();
+  declare_fused_activations();
+  declare_fused_batch_norm();
   declare_attention();
   declare_routing();
   declare_permute_tokens();
@@ -66,6 +69,8 @@ void detail::declare_builtins() {
   cpu::add_embedding_kernels();
   cpu::add_loss_kernels();
   cpu::add_optimizer_kernels();
+  cpu::add_rotary_kernel();
+  cpu::add_cross_entropy_kernels();
   cpu::add_attention_kernels();
   cpu::add_routing_kernel();
   cpu::add_permute_kernels();

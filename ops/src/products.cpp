@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "rules.h"
+#include "layer_rules.h"
 
 namespace tenon {
 namespace {
@@ -79,18 +79,7 @@ void declare_linear() {
   op::linear.declare({
       .name = "tenon::linear",
       .arguments = {"input", "weight", "bias"},
-      .shape =
-          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-            TENON_CHECK(weight.dim() == 2, "the weight must be [out, in], got shape {}", weight.sizes());
-            TENON_CHECK(input.dim() > 0 && input.size(-1) == weight.size(1),
-                        "a weight of shape {} takes {} features, but the input has shape {}", weight.sizes(),
-                        weight.size(1), input.sizes());
-            check_same_dtype("input", input, "weight", weight);
-            check_same_dtype("input", input, "bias", bias);
-            check_sizes("bias", bias, weight.size(0));
-            return TensorSpec{.sizes = joined(without_last(input, 1), weight.size(0)),
-                              .dtype = input.dtype()};
-          },
+      .shape = linear_shape,
       .reference =
           [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
             const Tensor product = matmul(widen(input), widen(weight).t());
@@ -98,16 +87,12 @@ void declare_linear() {
           },
       .gradient =
           [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
-            return [x = recorder.save_for(1, input), w = recorder.save_for(0, weight)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, matmul(pass.grad(), pass[w]));
-              if (pass.needs(1)) pass.set(1, mm(as_rows(pass.grad()).t(), as_rows(pass[x])));
-              pass.set(2, pass.grad());
+            return [linear = LinearGradient(recorder, input, weight)](BackwardPass& pass) {
+              linear.set(pass, pass.grad());
             };
           },
-      .flops =
-          [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/) {
-            return 2 * static_cast<double>(input.numel()) * static_cast<double>(weight.size(0));
-          },
+      .flops = [](const Tensor& input, const Tensor& weight,
+                  const OptionalTensor& /*bias*/) { return linear_flops(input, weight); },
   });
 }
 
@@ -151,6 +136,27 @@ Tensor in_output_dtype(const char* name, const Tensor& factor, const Tensor& oth
 }
 
 }  // namespace
+
+TensorSpec linear_shape(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+  TENON_CHECK(weight.dim() == 2, "the weight must be [out, in], got shape {}", weight.sizes());
+  TENON_CHECK(input.dim() > 0 && input.size(-1) == weight.size(1),
+              "a weight of shape {} takes {} features, but the input has shape {}", weight.sizes(),
+              weight.size(1), input.sizes());
+  check_same_dtype("input", input, "weight", weight);
+  check_same_dtype("input", input, "bias", bias);
+  check_sizes("bias", bias, weight.size(0));
+  return TensorSpec{.sizes = joined(without_last(input, 1), weight.size(0)), .dtype = input.dtype()};
+}
+
+double linear_flops(const Tensor& input, const Tensor& weight) {
+  return 2 * static_cast<double>(input.numel()) * static_cast<double>(weight.size(0));
+}
+
+void LinearGradient::set(BackwardPass& pass, const Tensor& grad) const {
+  if (pass.needs(0)) pass.set(0, matmul(grad, pass[weight_]));
+  if (pass.needs(1)) pass.set(1, mm(as_rows(grad).t(), as_rows(pass[input_])));
+  pass.set(2, grad);
+}
 
 void declare_products() {
   op::bmm.declare({

@@ -13,6 +13,7 @@ struct Span {
   int64_t end = 0;
 
   int64_t size() const { return end - begin; }
+  Span shifted(int64_t by) const { return {begin + by, end + by}; }
 };
 
 /// A window along one axis. Tap t of output o reads input `o * stride - padding + t * dilation`.

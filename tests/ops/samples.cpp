@@ -400,6 +400,7 @@ const std::map<std::string, OpSamples>& builtin_samples() {
     add_layer_samples(table);
     add_attention_samples(table);
     add_moe_samples(table);
+    add_fused_samples(table);
     return table;
   }();
   return samples;

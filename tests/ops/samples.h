@@ -20,6 +20,7 @@ struct OpSamples {
 
 void add_layer_samples(std::map<std::string, OpSamples>& table);
 void add_attention_samples(std::map<std::string, OpSamples>& table);
+void add_fused_samples(std::map<std::string, OpSamples>& table);
 void add_moe_samples(std::map<std::string, OpSamples>& table);
 
 /// By qualified name.

@@ -10,6 +10,7 @@
 #include "tenon/debugging.h"
 #include "tenon/distributions.h"
 #include "tenon/function.h"
+#include "tenon/fuse.h"
 #include "tenon/gradcheck.h"
 #include "tenon/memory.h"
 #include "tenon/nn/clip_grad.h"

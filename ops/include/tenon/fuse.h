@@ -82,8 +82,9 @@ class Fused {
 
   template <class... Parameters>
   static std::vector<Tensor> call_erased(const void* function, TensorList arguments) {
-    const Tensor* next = arguments.data();
-    std::tuple<Parameters...> parameters{unpack<Parameters>(*next++)...};
+    auto parameters = [&]<size_t... kPositions>(std::index_sequence<kPositions...>) {
+      return std::tuple<Parameters...>{unpack<Parameters>(arguments[kPositions])...};
+    }(std::index_sequence_for<Parameters...>());
     std::vector<Tensor> results;
     detail::append_all(results, std::apply(*static_cast<const Function*>(function), parameters));
     return results;

@@ -5,6 +5,7 @@
 #include "tenon/attention.h"
 #include "tenon/copies.h"
 #include "tenon/factories.h"
+#include "tenon/fused_layers.h"
 #include "tenon/indexing.h"
 #include "tenon/layers.h"
 #include "tenon/losses.h"

@@ -66,6 +66,7 @@ TENON_BINARY(LessEqual, NumbersAndBools, select(a <= b, V(1), V(0)))
 TENON_BINARY(Greater, NumbersAndBools, select(a > b, V(1), V(0)))
 TENON_BINARY(GreaterEqual, NumbersAndBools, select(a >= b, V(1), V(0)))
 TENON_TERNARY(AddScaled, NumbersAndBools, a + c * b)
+TENON_BINARY(AddRelu, Floats, Relu::forward(a + b))
 TENON_TERNARY(Where, NumbersAndBools, select(a == V(0), c, b))
 // Each half starts from its own end, so that both ends are exact.
 TENON_TERNARY(Lerp, Floats, select(Abs::forward(c) < V(0.5), a + c * (b - a), b + (c - V(1)) * (b - a)))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenon/nn/activations.h"
+#include "tenon/nn/attention.h"
 #include "tenon/nn/convolution.h"
 #include "tenon/nn/dropout.h"
 #include "tenon/nn/linear.h"

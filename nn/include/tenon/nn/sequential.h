@@ -15,6 +15,11 @@ template <class T>
 concept TensorToTensorModule =
     std::derived_from<T, Module> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
 
+/// Whether a Sequential, on any thread, runs built-in modules that line up as one operator of
+/// tenon/fused_layers.h. On by default; results differ only by rounding.
+void set_fusion_enabled(bool enabled);
+bool fusion_enabled();
+
 /// Applies its modules in order. Their keys are their positions.
 class Sequential : public Module {
  public:

@@ -1,0 +1,79 @@
+// Anything unusual runs module by module, so that its result and its errors are the modules' own.
+
+#include "module_fusion.h"
+
+#include <atomic>
+#include <typeinfo>
+
+#include "tenon/nn/activations.h"
+#include "tenon/nn/convolution.h"
+#include "tenon/nn/linear.h"
+#include "tenon/nn/sequential.h"
+
+namespace tenon::nn {
+namespace {
+
+std::atomic<bool> fuses = true;
+
+// Not a class derived from T, which may compute something else.
+template <class T>
+const T* exactly(const Module* module) {
+  return module != nullptr && typeid(*module) == typeid(T) ? static_cast<const T*>(module) : nullptr;
+}
+
+std::optional<Activation> activation_of(const Module* module) {
+  if (exactly<ReLU>(module)) return Activation::ReLU;
+  if (const auto* gelu = exactly<GELU>(module)) {
+    if (gelu->approximate == "none") return Activation::GELU;
+    if (gelu->approximate == "tanh") return Activation::GELUTanh;
+  }
+  if (exactly<SiLU>(module)) return Activation::SiLU;
+  if (exactly<Sigmoid>(module)) return Activation::Sigmoid;
+  if (exactly<Tanh>(module)) return Activation::Tanh;
+  return std::nullopt;
+}
+
+size_t fuse_linear(const Linear& linear, const Module* next, Tensor& x) {
+  const std::optional<Activation> activation = activation_of(next);
+  if (!activation || linear.weight.dim() != 2 || x.dim() == 0 || x.size(-1) != linear.weight.size(1))
+    return 0;
+  if (linear.bias.defined() && linear.bias.sizes() != IntArrayRef(linear.weight.size(0))) return 0;
+  x = linear_activation(x, linear.weight, linear.bias, *activation);
+  return 2;
+}
+
+size_t fuse_convolution(const Conv2d& conv, const Module* second, const Module* third, Tensor& x) {
+  if (x.dim() != 4 || x.size(1) != conv.in_channels || conv.padding_mode != "zeros") return 0;
+  std::array<int64_t, 2> padding = {conv.padding[0], conv.padding[1]};
+  for (size_t axis = 0; conv.padding.same && axis < 2; ++axis) {
+    const int64_t total = conv.dilation[axis] * (conv.kernel_size[axis] - 1);
+    if (total % 2 != 0 || conv.stride[axis] != 1) return 0;
+    padding[axis] = total / 2;
+  }
+  if (exactly<ReLU>(second)) {
+    x = conv2d_relu(x, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
+    return 2;
+  }
+  const auto* norm = exactly<BatchNorm2d>(second);
+  if (norm == nullptr || norm->num_features != conv.out_channels) return 0;
+  const bool relu = exactly<ReLU>(third) != nullptr;
+  x = with_batch_norm_of(*norm, [&](const auto&... arguments) {
+    return (relu ? conv2d_batch_norm_relu : conv2d_batch_norm)(
+        x, conv.weight, conv.bias, arguments..., conv.stride, padding, conv.dilation, conv.groups);
+  });
+  return relu ? 3 : 2;
+}
+
+}  // namespace
+
+void set_fusion_enabled(bool enabled) { fuses = enabled; }
+bool fusion_enabled() { return fuses; }
+
+size_t apply_fused(const std::array<const Module*, 3>& run, Tensor& x) {
+  if (run[1] == nullptr || !fuses || !x.defined() || !x.is_floating_point()) return 0;
+  if (const auto* linear = exactly<Linear>(run[0])) return fuse_linear(*linear, run[1], x);
+  if (const auto* conv = exactly<Conv2d>(run[0])) return fuse_convolution(*conv, run[1], run[2], x);
+  return 0;
+}
+
+}  // namespace tenon::nn

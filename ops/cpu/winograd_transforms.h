@@ -1,0 +1,71 @@
+// Winograd's F(4,3) computes 4x4 outputs of a 3x3 filter from 6x6 inputs with 36 multiplications, not 144.
+// Inputs and filters are transformed to 36 planes each, every plane is a matrix product over the channels,
+// and the products are transformed back. Vectors run over channels, of which there must be a vector's worth.
+#pragma once
+
+#include "block_product.h"
+#include "images.h"
+
+namespace tenon::cpu {
+
+inline constexpr int64_t kPlanes = 36;
+
+/// The 4x4 tiles that cover a batch of outputs, numbered by image, row and column. A strip is a row of them.
+struct TileGrid {
+  explicit TileGrid(const Images& outputs)
+      : per_strip(ceil_div(outputs.width, 4)),
+        strips_per_image(ceil_div(outputs.height, 4)),
+        strips(outputs.count * strips_per_image) {}
+
+  int64_t tiles() const { return strips * per_strip; }
+
+  int64_t per_strip;
+  int64_t strips_per_image;
+  int64_t strips;
+};
+
+/// 36 matrices of one size.
+struct Planes {
+  /// Sizes that are powers of two would crowd a few sets of the cache, so planes and long rows get a gap.
+  Planes(int64_t rows, int64_t columns)
+      : pitch(round_up(columns, 16) + (columns > 64 ? 16 : 0)), step((rows * pitch) | 16) {}
+
+  int64_t floats() const { return kPlanes * step; }
+  Planes at(float* memory) const {
+    Planes placed = *this;
+    placed.data = memory;
+    return placed;
+  }
+  Planes from_row(int64_t row) const { return at(data + row * pitch); }
+  Rows operator[](int64_t plane) const { return {data + plane * step, pitch}; }
+
+  float* data = nullptr;
+  int64_t pitch;
+  int64_t step;
+};
+
+/// Images as tiles read them: output (0,0) has its window at (-top, -left), and outside lie zeros.
+struct TileSource {
+  TileSource(const Images& images, int64_t top, int64_t left)
+      : images(images), top(top), left(left), zero_row(zeros({images.width * images.channels})) {}
+
+  const Images& images;
+  int64_t top;
+  int64_t left;
+  Tensor zero_row;
+};
+
+// Each of these three has a row of the planes for each tile.
+void transform_inputs(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles);
+void transform_output_grads(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles);
+/// False if an output is not finite. `bias` may be null.
+bool finish_outputs(const Images& outputs, Span channels, const float* bias, const Planes& planes,
+                    const TileGrid& grid, Span tiles);
+
+/// From 9 arrays of `count` floats, one after the other, to 36 that are `step` apart. `count` is whole
+/// vectors.
+void transform_filters(float* planes, int64_t step, const float* taps, int64_t count);
+/// From rows [filter, channel] of the planes to KRSC. False if a result is not finite.
+bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels);
+
+}  // namespace tenon::cpu

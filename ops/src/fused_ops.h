@@ -1,0 +1,39 @@
+// The operators behind tenon/fused_layers.h. Where a backward needs the value between two fused layers, that
+// is an output too, and a differentiable one: second derivatives flow through it.
+#pragma once
+
+#include "builtins.h"
+#include "formula_ids.h"
+
+namespace tenon {
+
+struct ActivationOps {
+  const op::Unary& forward;
+  const op::Binary& backward;
+  FormulaId formula;
+  /// Whether the backward reads the activation's input, not its output.
+  bool saves_input;
+};
+const ActivationOps& ops_of(Activation activation);
+
+namespace op {
+
+/// Gives the result and, if `keep_input`, the activation's input.
+inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, Activation, bool)>
+    linear_activation;
+
+inline constinit BinaryWith<const OptionalTensor&, const Window&, int64_t> conv2d_relu;
+
+/// Gives the result, the convolution's output, and its mean and biased variance.
+using TensorQuad = std::tuple<Tensor, Tensor, Tensor, Tensor>;
+inline constinit Op<TensorQuad(const Tensor&, const Tensor&, const OptionalTensor&, const OptionalTensor&,
+                               const OptionalTensor&, const Window&, int64_t, double, bool)>
+    conv2d_batch_norm;
+
+/// batch_norm_backward for the gradient of a ReLU that follows the norm. It also takes the bias.
+inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                                 const OptionalTensor&, const OptionalTensor&, double)>
+    batch_norm_relu_backward;
+
+}  // namespace op
+}  // namespace tenon
