@@ -13,7 +13,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-WORKLOADS = ("mlp", "cnn", "resnet", "gpt", "moe", "permute", "overhead", "layout", "knn")
+GROUPS = {
+    "main": ("mlp", "cnn", "resnet", "gpt", "moe", "permute", "fusion", "overhead", "layout", "knn"),
+    "sizes": ("mlp_odd", "cnn_odd", "cnn_5x5", "resnet_odd", "gpt_odd", "gpt_long", "moe_few"),
+    "inference": ("mlp_infer", "cnn_infer"),
+}
+WORKLOADS = [name for group in GROUPS.values() for name in group]
 PEERS = ("default", "tuned", "compiled", "libtorch")
 Figures = dict[str, float]
 
@@ -39,18 +44,23 @@ def medians(rounds: list[Figures]) -> Figures:
 def report(name: str, tenon_rounds: list[Figures], pytorch_rounds: list[Figures]) -> str:
     tenon = medians(tenon_rounds)
     share = f"{tenon['floor_ms'] / tenon['ms']:.0%}" if tenon["floor_ms"] else "-"
-    line = f"{name:<9}{tenon['ms']:>9.3f}{share:>10}"
+    line = f"{name:<11}{tenon['ms']:>9.4g}{share:>10}{tenon['peak_mib']:>10.0f}"
     if not pytorch_rounds:
         return line
     pytorch = medians(pytorch_rounds)
     ratio = min(pytorch.values()) / tenon["ms"]
-    columns = (f"{pytorch[peer]:>10.3f}" if peer in pytorch else f"{'-':>10}" for peer in PEERS)
+    columns = (f"{pytorch[peer]:>10.4g}" if peer in pytorch else f"{'-':>10}" for peer in PEERS)
     return line + "".join(columns) + f"{ratio:>8.2f}"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"of {', '.join(WORKLOADS)}; or a group of those: {', '.join(GROUPS)}",
+    )
     parser.add_argument("--program", type=Path, required=True, help="the built tenon_bench")
     parser.add_argument("--rounds", type=int, default=5, help="at least 3")
     parser.add_argument("--seconds", type=float, default=2, help="for each contender in each round")
@@ -58,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
     arguments = parser.parse_args()
-    for name in set(arguments.names) - set(WORKLOADS):
+    for name in set(arguments.names) - {*WORKLOADS, *GROUPS}:
         parser.error(f"there is no workload '{name}'")
     if arguments.rounds < 3:
         parser.error("a median needs at least 3 rounds")
@@ -67,7 +77,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    names = arguments.names or (WORKLOADS if arguments.device == "cpu" else WORKLOADS[:3])
+    asked = arguments.names or (["main"] if arguments.device == "cpu" else WORKLOADS[:7])
+    names = [name for entry in asked for name in GROUPS.get(entry, (entry,))]
     settings = [
         f"--seconds={arguments.seconds}",
         f"--threads={arguments.threads}",
@@ -77,7 +88,7 @@ def main() -> None:
         sys.exit(subprocess.run([arguments.program, *names, *settings, "--profile"], check=False).returncode)
 
     with contextlib.ExitStack() as cleanup:
-        header = f"{'':<9}{'Tenon ms':>9}{'of limit':>10}"
+        header = f"{'':<11}{'Tenon ms':>9}{'of limit':>10}{'peak MiB':>10}"
         twin = None
         if importlib.util.find_spec("torch") is None:
             print(f"{sys.executable} has no PyTorch; set PYTHON to one that has, to compare.")

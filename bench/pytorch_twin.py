@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from pytorch_models import Gpt, MoE, from_experts, make_cnn, make_mlp, make_resnet, to_experts
 from torch import Tensor, nn
 from torch.utils import cpp_extension
 
@@ -54,128 +55,70 @@ def training_step(
     return step
 
 
+def inputs_for(model: nn.Module, shape: tuple[int, ...], configuration: Configuration) -> Tensor:
+    """When tuned, images and the model become channels-last."""
+    if not configuration.tuned or len(shape) != 4:
+        return torch.randn(shape)
+    model.to(memory_format=torch.channels_last)
+    return torch.randn(shape).to(memory_format=torch.channels_last)
+
+
 def classifier_step(
     model: nn.Module,
     input_shape: tuple[int, ...],
     make_optimizer: Callable[..., torch.optim.Optimizer],
     configuration: Configuration,
 ) -> Step:
-    inputs = torch.randn(input_shape)
+    inputs = inputs_for(model, input_shape, configuration)
     labels = torch.randint(10, (input_shape[0],))
-    if configuration.tuned and inputs.dim() == 4:
-        inputs = inputs.to(memory_format=torch.channels_last)
-        model.to(memory_format=torch.channels_last)
     optimizer = make_optimizer(model.parameters(), fused=configuration.tuned)
     return training_step(lambda: nn.functional.cross_entropy(model(inputs), labels), optimizer, configuration)
 
 
-def conv_norm(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs)]
+def with_adam(model: nn.Module, input_shape: tuple[int, ...], configuration: Configuration) -> Step:
+    return classifier_step(model, input_shape, functools.partial(torch.optim.Adam, lr=1e-3), configuration)
 
 
-def mlp(configuration: Configuration) -> Step:
-    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 10))
-    return classifier_step(model, (64, 784), functools.partial(torch.optim.Adam, lr=1e-3), configuration)
-
-
-def cnn(configuration: Configuration) -> Step:
-    model = nn.Sequential()
-    for inputs, outputs in ((1, 32), (32, 64)):
-        model.extend([*conv_norm(inputs, outputs, 3), nn.ReLU(), nn.MaxPool2d(2)])
-    model.extend([nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Dropout(0.25), nn.Linear(128, 10)])
-    adam = functools.partial(torch.optim.Adam, lr=1e-3)
-    return classifier_step(model, (64, 1, 28, 28), adam, configuration)
-
-
-class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        first, second = conv_norm(inputs, outputs, 3, stride), conv_norm(outputs, outputs, 3)
-        self.body = nn.Sequential(*first, nn.ReLU(), *second)
-        self.skip = nn.Sequential(*(conv_norm(inputs, outputs, 1, stride) if inputs != outputs else []))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.relu(self.body(x) + self.skip(x))
-
-
-def resnet(configuration: Configuration) -> Step:
-    model = nn.Sequential(*conv_norm(3, 16, 3), nn.ReLU())
-    channels = 16
-    for width in (16, 16, 16, 32, 32, 32, 64, 64, 64):
-        model.append(Residual(channels, width))
-        channels = width
-    model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)])
+def resnet(batch: int, side: int, channels: int, configuration: Configuration) -> Step:
     sgd = functools.partial(torch.optim.SGD, lr=0.01, momentum=0.9, weight_decay=1e-4)
-    return classifier_step(model, (64, 3, 32, 32), sgd, configuration)
+    return classifier_step(make_resnet(channels), (batch, 3, side, side), sgd, configuration)
 
 
-class Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
-        super().__init__()
-        self.heads = heads
-        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.out = nn.Linear(width, width)
-        widen, narrow = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), widen, nn.GELU("tanh"), narrow)
-
-    def forward(self, x: Tensor) -> Tensor:
-        parts = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
-        mixed = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
-        x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        return x + self.mlp(x)
-
-
-def gpt(
-    configuration: Configuration, batch: int = 16, length: int = 128, width: int = 128, heads: int = 4
-) -> Step:
-    token, position = nn.Embedding(65, width), nn.Embedding(length, width)
-    body = nn.Sequential(*(Block(width, heads) for _ in range(4)), nn.LayerNorm(width), nn.Linear(width, 65))
+def gpt(batch: int, length: int, width: int, heads: int, configuration: Configuration) -> Step:
+    model = Gpt(65, length, width, heads)
     ids, labels = torch.randint(65, (batch, length)), torch.randint(65, (batch * length,))
-    parameters = nn.ModuleList([token, position, body]).parameters()
-
-    def loss() -> Tensor:
-        return nn.functional.cross_entropy(body(token(ids) + position.weight).flatten(0, 1), labels)
-
-    return training_step(loss, torch.optim.AdamW(parameters, 1e-3, fused=configuration.tuned), configuration)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=configuration.tuned)
+    return training_step(
+        lambda: nn.functional.cross_entropy(model(ids).flatten(0, 1), labels), optimizer, configuration
+    )
 
 
-def to_experts(tokens: Tensor, choices: Tensor) -> tuple[Tensor, Tensor]:
-    slots = choices.view(-1).argsort(stable=True)
-    return tokens.index_select(0, slots // choices.size(1)), slots
-
-
-def from_experts(rows: Tensor, slots: Tensor, probs: Tensor) -> Tensor:
-    sums = rows.new_zeros(probs.size(0), rows.size(1))
-    return sums.index_add_(0, slots // probs.size(1), rows * probs.view(-1)[slots].unsqueeze(1))
-
-
-def moe(
-    configuration: Configuration,
-    tokens: int = 2048,
-    width: int = 256,
-    hidden: int = 128,
-    experts: int = 32,
-    k: int = 4,
-) -> Step:
-    router = nn.Linear(width, experts, bias=False)
-    ups = [nn.Linear(width, 2 * hidden, bias=False) for _ in range(experts)]
-    downs = [nn.Linear(hidden, width, bias=False) for _ in range(experts)]
+def moe(tokens: int, width: int, hidden: int, experts: int, k: int, configuration: Configuration) -> Step:
+    model = MoE(width, hidden, experts, k)
     x, target = torch.randn(tokens, width, requires_grad=True), torch.randn(tokens, width)
-    parameters = nn.ModuleList([router, *ups, *downs]).parameters()
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=configuration.tuned)
+    return training_step(lambda: nn.functional.mse_loss(model(x), target), optimizer, configuration)
 
-    def expert(index: int, rows: Tensor) -> Tensor:
-        gate, up = ups[index](rows).chunk(2, 1)
-        return downs[index](nn.functional.silu(gate) * up)
 
-    def loss() -> Tensor:
-        best, choices = router(x).topk(k)
-        rows, slots = to_experts(x, choices)
-        groups = rows.split(choices.view(-1).bincount(minlength=experts).tolist())
-        results = torch.cat([expert(index, group) for index, group in enumerate(groups)])
-        return nn.functional.mse_loss(from_experts(results, slots, best.softmax(1)), target)
+def inference(model: nn.Module, input_shape: tuple[int, ...], configuration: Configuration) -> Step:
+    inputs = inputs_for(model.eval(), input_shape, configuration)
+    forward = torch.compile(model) if configuration.compiled else model
 
-    return training_step(loss, torch.optim.AdamW(parameters, 1e-4, fused=configuration.tuned), configuration)
+    def step() -> object:
+        with torch.inference_mode():
+            return forward(inputs)
+
+    return step
+
+
+def fusion(configuration: Configuration) -> Step:
+    def eager(x: Tensor, y: Tensor) -> Tensor:
+        return x * torch.sigmoid(y) - y * torch.tanh(x)
+
+    function = torch.compile(eager) if configuration.compiled else eager
+    variables = [torch.randn(2048, 2048, requires_grad=True) for _ in range(2)]
+    upstream = torch.randn(2048, 2048)
+    return lambda: torch.autograd.grad(function(*variables), variables, upstream)
 
 
 def permute(configuration: Configuration) -> Step:
@@ -226,8 +169,22 @@ def knn(configuration: Configuration) -> Step:
     return compiled_if_asked(step, configuration)
 
 
-WORKLOADS = {
-    workload.__name__: workload for workload in (mlp, cnn, resnet, gpt, moe, permute, overhead, layout, knn)
+WORKLOADS: dict[str, Callable[[Configuration], Step]] = {
+    "mlp": lambda c: with_adam(make_mlp(784, 256, 128), (64, 784), c),
+    "cnn": lambda c: with_adam(make_cnn(32, 3), (64, 1, 28, 28), c),
+    "resnet": lambda c: resnet(64, 32, 16, c),
+    "gpt": lambda c: gpt(16, 128, 128, 4, c),
+    "moe": lambda c: moe(2048, 256, 128, 32, 4, c),
+    **{workload.__name__: workload for workload in (permute, fusion, overhead, layout, knn)},
+    "mlp_odd": lambda c: with_adam(make_mlp(501, 333, 77), (37, 501), c),
+    "cnn_odd": lambda c: with_adam(make_cnn(21, 3), (37, 1, 28, 28), c),
+    "cnn_5x5": lambda c: with_adam(make_cnn(32, 5), (64, 1, 28, 28), c),
+    "resnet_odd": lambda c: resnet(23, 35, 20, c),
+    "gpt_odd": lambda c: gpt(7, 99, 150, 5, c),
+    "gpt_long": lambda c: gpt(2, 1024, 128, 4, c),
+    "moe_few": lambda c: moe(1000, 256, 768, 4, 2, c),
+    "mlp_infer": lambda c: inference(make_mlp(784, 256, 128), (1, 784), c),
+    "cnn_infer": lambda c: inference(make_cnn(32, 3), (1, 1, 28, 28), c),
 }
 
 
@@ -247,9 +204,11 @@ def libtorch_twin(folder: str) -> Path:
     return program
 
 
-@functools.cache
+@functools.lru_cache(maxsize=len(CONFIGURATIONS))
 def prepared_step(name: str, configuration: Configuration, device: str) -> Step:
     torch.manual_seed(0)
+    if configuration.compiled:
+        torch.compiler.reset()  # or a model met at a second size is compiled for any size, which is slower
     with torch.device(device):
         step = WORKLOADS[name](configuration)
     return step if device == "cpu" else lambda: (step(), torch.cuda.synchronize())
