@@ -77,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    asked = arguments.names or (["main"] if arguments.device == "cpu" else WORKLOADS[:7])
+    asked = arguments.names or (["main"] if arguments.device == "cpu" else WORKLOADS[:3])
     names = [name for entry in asked for name in GROUPS.get(entry, (entry,))]
     settings = [
         f"--seconds={arguments.seconds}",

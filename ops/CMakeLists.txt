@@ -75,6 +75,7 @@ tenon_add_layer(ops ON autograd
     cpu/broadcast_sum.cpp
     cpu/channel_loops.cpp
     cpu/channel_moments.cpp
+    cpu/convolution_by_products.cpp
     cpu/convolution_kernels.cpp
     cpu/correlate.cpp
     cpu/cross_entropy_kernels.cpp
@@ -97,6 +98,7 @@ tenon_add_layer(ops ON autograd
     cpu/order_kernels.cpp
     cpu/permute_kernels.cpp
     cpu/pointwise_kernels.cpp
+    cpu/pooled_norm.cpp
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp
     cpu/reduction_kernels.cpp

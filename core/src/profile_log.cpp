@@ -11,8 +11,12 @@ namespace {
 
 constexpr double kLongCallSeconds = 1e-3;
 
+// An optimizer's step has hundreds of inputs, so a long list is cut short.
 void append_shape(std::string& text, const Tensor& tensor) {
-  if (tensor.defined()) text.append(text.empty() ? "" : " ").append(tenon::to_string(tensor.sizes()));
+  constexpr size_t kLongList = 120;
+  if (!tensor.defined() || text.ends_with("...")) return;
+  text.append(text.empty() ? "" : " ")
+      .append(text.size() > kLongList ? "..." : tenon::to_string(tensor.sizes()));
 }
 
 }  // namespace

@@ -5,9 +5,11 @@
 #include <atomic>
 #include <typeinfo>
 
+#include "module_tree.h"
 #include "tenon/nn/activations.h"
 #include "tenon/nn/convolution.h"
 #include "tenon/nn/linear.h"
+#include "tenon/nn/pooling.h"
 #include "tenon/nn/sequential.h"
 
 namespace tenon::nn {
@@ -42,7 +44,19 @@ size_t fuse_linear(const Linear& linear, const Module* next, Tensor& x) {
   return 2;
 }
 
-size_t fuse_convolution(const Conv2d& conv, const Module* second, const Module* third, Tensor& x) {
+// The side of a pooling whose square windows do not overlap, or else 0.
+int64_t plain_pool_size(const MaxPool2d* pool) {
+  if (pool == nullptr || pool->ceil_mode) return 0;
+  const int64_t size = pool->kernel_size[0];
+  for (size_t axis = 0; axis < 2; ++axis) {
+    if (pool->kernel_size[axis] != size || pool->stride[axis] != size || pool->padding[axis] != 0 ||
+        pool->dilation[axis] != 1)
+      return 0;
+  }
+  return size;
+}
+
+size_t fuse_convolution(const Conv2d& conv, const ModuleRun& run, Tensor& x) {
   if (x.dim() != 4 || x.size(1) != conv.in_channels || conv.padding_mode != "zeros") return 0;
   std::array<int64_t, 2> padding = {conv.padding[0], conv.padding[1]};
   for (size_t axis = 0; conv.padding.same && axis < 2; ++axis) {
@@ -50,17 +64,23 @@ size_t fuse_convolution(const Conv2d& conv, const Module* second, const Module* 
     if (total % 2 != 0 || conv.stride[axis] != 1) return 0;
     padding[axis] = total / 2;
   }
-  if (exactly<ReLU>(second)) {
+  if (exactly<ReLU>(run[1])) {
     x = conv2d_relu(x, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
     return 2;
   }
-  const auto* norm = exactly<BatchNorm2d>(second);
+  const auto* norm = exactly<BatchNorm2d>(run[1]);
   if (norm == nullptr || norm->num_features != conv.out_channels) return 0;
-  const bool relu = exactly<ReLU>(third) != nullptr;
+  const bool relu = exactly<ReLU>(run[2]) != nullptr;
+  const int64_t pool = relu ? plain_pool_size(exactly<MaxPool2d>(run[3])) : 0;
   x = with_batch_norm_of(*norm, [&](const auto&... arguments) {
-    return (relu ? conv2d_batch_norm_relu : conv2d_batch_norm)(
-        x, conv.weight, conv.bias, arguments..., conv.stride, padding, conv.dilation, conv.groups);
+    const auto call = [&](auto function, auto... last) {
+      return function(x, conv.weight, conv.bias, arguments..., conv.stride, padding, conv.dilation,
+                      conv.groups, last...);
+    };
+    return pool > 1 ? call(conv2d_batch_norm_relu_pool, pool)
+                    : call(relu ? conv2d_batch_norm_relu : conv2d_batch_norm);
   });
+  if (pool > 1) return 4;
   return relu ? 3 : 2;
 }
 
@@ -69,10 +89,10 @@ size_t fuse_convolution(const Conv2d& conv, const Module* second, const Module* 
 void set_fusion_enabled(bool enabled) { fuses = enabled; }
 bool fusion_enabled() { return fuses; }
 
-size_t apply_fused(const std::array<const Module*, 3>& run, Tensor& x) {
-  if (run[1] == nullptr || !fuses || !x.defined() || !x.is_floating_point()) return 0;
+size_t apply_fused(const ModuleRun& run, Tensor& x) {
+  if (run[1] == nullptr || !fuses || is_summarising() || !x.defined() || !x.is_floating_point()) return 0;
   if (const auto* linear = exactly<Linear>(run[0])) return fuse_linear(*linear, run[1], x);
-  if (const auto* conv = exactly<Conv2d>(run[0])) return fuse_convolution(*conv, run[1], run[2], x);
+  if (const auto* conv = exactly<Conv2d>(run[0])) return fuse_convolution(*conv, run, x);
   return 0;
 }
 

@@ -7,9 +7,11 @@
 
 namespace tenon::nn {
 
+using ModuleRun = std::array<const Module*, 4>;
+
 /// If the first few of `run`, which ends in nulls, are built-in modules that one operator computes, replaces
 /// `x` by their output and returns how many they are. Otherwise returns 0.
-size_t apply_fused(const std::array<const Module*, 3>& run, Tensor& x);
+size_t apply_fused(const ModuleRun& run, Tensor& x);
 
 /// Calls `function` with the module's running statistics and options, and counts the batch.
 using BatchNormFunction =

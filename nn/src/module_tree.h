@@ -18,6 +18,9 @@ inline Tensor& tensor_of(const detail::Field& field) {
 /// The module's class, without namespaces.
 std::string class_name(const Module& module);
 
+/// Whether this thread is making an nn::summary, which wants every module's own output.
+bool is_summarising();
+
 /// Drops or zeroes the gradients.
 void zero_gradients(TensorList parameters, bool set_to_none);
 

@@ -10,10 +10,9 @@ Tensor Sequential::operator()(const Tensor& input) const {
   const auto stage = [&](size_t i) { return i < size() ? stages_[i].module.get() : nullptr; };
   for (size_t i = 0; i < size();) {
     try {
-      const size_t fused = apply_fused({stage(i), stage(i + 1), stage(i + 2)}, x);
-      if (fused == 0) x = stages_[i].call(*stage(i), x);
-      // The modules of a fused run have outputs of one shape.
-      for (const size_t end = i + std::max<size_t>(fused, 1); i < end; ++i) stage(i)->reported(x);
+      const size_t fused = apply_fused({stage(i), stage(i + 1), stage(i + 2), stage(i + 3)}, x);
+      if (fused == 0) x = stage(i)->reported(stages_[i].call(*stage(i), x));
+      i += std::max<size_t>(fused, 1);
     } catch (...) {
       detail::rethrow_in(detail::message("Sequential[{}] ({})", {i, class_name(*stages_[i].module)}));
     }

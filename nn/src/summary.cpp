@@ -88,6 +88,8 @@ std::array<std::string, 3> cells_of(const LayerSummary& layer) {
 
 }  // namespace
 
+bool is_summarising() { return reported_shapes != nullptr; }
+
 Tensor Module::reported(Tensor output) const {
   if (reported_shapes != nullptr && output.defined()) [[unlikely]] {
     Shapes& shapes = (*reported_shapes)[this];

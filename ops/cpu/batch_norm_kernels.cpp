@@ -7,6 +7,7 @@
 #include "channel_moments.h"
 #include "convolution.h"
 #include "fused_ops.h"
+#include "pooled_norm.h"
 
 namespace tenon::cpu {
 namespace {
@@ -129,10 +130,19 @@ void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalT
   normalise_all(y, x, mean, variance, weight, bias, eps, exact);
 }
 
+void pooling_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                    const OptionalTensor& weight, const OptionalTensor& bias, double eps, int64_t pool) {
+  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
+    const Tensor x = channels_last(input);
+    const Norm norm(ChannelBlocks(x, MemoryFormat::ChannelsLast), mean, variance, weight, bias, eps, true);
+    PooledNorm(Images(x), Images(y), pool, norm.of({})).forward();
+  });
+}
+
 void convolution_kernel(op::TensorQuad& out, const Tensor& input, const Tensor& weight,
                         const OptionalTensor& bias, const OptionalTensor& norm_weight,
                         const OptionalTensor& norm_bias, const Window& window, int64_t groups, double eps,
-                        bool relu) {
+                        bool relu, int64_t pool) {
   const auto& [y, convolved, mean, variance] = out;
   std::vector<Moments> statistics;
   write_staged(convolved, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& result) {
@@ -147,7 +157,8 @@ void convolution_kernel(op::TensorQuad& out, const Tensor& input, const Tensor& 
     statistics = moments.of_channels({0, images.count * images.height});
   });
   write_statistics(mean, variance, statistics);
-  normalise_all(y, convolved, mean, variance, norm_weight, norm_bias, eps, {}, relu);
+  pool == 1 ? normalise_all(y, convolved, mean, variance, norm_weight, norm_bias, eps, {}, relu)
+            : pooling_kernel(std::get<0>(out), convolved, mean, variance, norm_weight, norm_bias, eps, pool);
 }
 
 void group_kernel(op::TensorTriple& out, const Tensor& input, int64_t /*groups*/,
@@ -155,17 +166,21 @@ void group_kernel(op::TensorTriple& out, const Tensor& input, int64_t /*groups*/
   training_kernel(out, input, weight, bias, eps);
 }
 
+Partials sums_of_blocks(const ChannelBlocks& blocks, const float* x, const float* dy, const Norm& norm) {
+  Partials partials(blocks.slabs() * blocks.pieces(), 2, blocks.channels());
+  blocks.for_each([&](const ChannelBlock& block) {
+    sum_gradients(block, partials.row(block.piece, 0), partials.row(block.piece, 1), x, dy, norm.of(block));
+  });
+  return partials;
+}
+
 // For each channel of each slab, the sums of dy and of dy * (x - mean).
 struct GradientSums {
-  GradientSums(const ChannelBlocks& blocks, const float* x, const float* dy, const Norm& norm)
-      : plain(norm.means.size()), products(norm.means.size()) {
-    const Partials partials(blocks.slabs() * blocks.pieces(), 2, blocks.channels());
-    blocks.for_each([&](const ChannelBlock& block) {
-      sum_gradients(block, partials.row(block.piece, 0), partials.row(block.piece, 1), x, dy, norm.of(block));
-    });
+  GradientSums(const ChannelBlocks& blocks, const Partials& partials)
+      : plain(blocks.slabs() * blocks.channels()), products(plain.size()) {
     const int64_t channels = blocks.channels();
-    for (int64_t piece = 0; piece < blocks.slabs() * blocks.pieces(); ++piece) {
-      const int64_t start = piece / blocks.pieces() * channels;
+    for (int64_t piece = 0; piece < partials.pieces(); ++piece) {
+      const int64_t start = piece / (partials.pieces() / blocks.slabs()) * channels;
       const float* first = partials.row(piece, 0);
       const float* second = partials.row(piece, 1);
       for (int64_t c = 0; c < channels; ++c) {
@@ -181,20 +196,23 @@ struct GradientSums {
 
 void find_gradients(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
                     const Tensor& variance, const Tensor& weight, const Tensor& bias, double eps,
-                    bool rectified) {
+                    bool rectified, int64_t pool) {
   const auto& [input_grad, weight_grad, bias_grad] = out;
   if (input.numel() == 0) {
     for (const Tensor& sum : {weight_grad, bias_grad}) detail::fill_elements(sum, 0);
     return;
   }
-  const MemoryFormat format = input_grad.suggest_memory_format();
+  const MemoryFormat format = pool > 1 ? MemoryFormat::ChannelsLast : input_grad.suggest_memory_format();
   const Tensor x = staged(input, format, kFloat32);
   const Tensor dy = staged(grad, format, kFloat32);
   const ChannelBlocks blocks(x, format, slabs_of(mean));
   const Norm norm(blocks, mean, variance, weight, bias, eps, rectified);
   const PerChannel& means = norm.means;
   const PerChannel inverse_deviation = scale_of(variance, {}, blocks, eps);
-  GradientSums sums(blocks, elements(x), elements(dy), norm);
+  std::optional<PooledNorm> pooled;
+  if (pool > 1) pooled.emplace(Images(x), Images(dy), pool, norm.of({}));
+  GradientSums sums(
+      blocks, pooled ? pooled->gradient_sums() : sums_of_blocks(blocks, elements(x), elements(dy), norm));
   // Finding the exact means again costs a pass, so it is done only where their rounding would show.
   bool far_from_zero = false;
   for (size_t c = 0; c < means.size(); ++c) far_from_zero |= std::abs(means[c]) * inverse_deviation[c] > 32;
@@ -231,6 +249,7 @@ void find_gradients(op::TensorTriple& out, const Tensor& grad, const Tensor& inp
                 static_cast<float>((far_from_zero ? plain - lost[first] * products : plain) / count));
   }
   write_staged(input_grad, format, kFloat32, [&](const Tensor& dx) {
+    if (pooled) return pooled->input_gradient(elements(dx), slope.data(), shift.data());
     blocks.for_each([&](const ChannelBlock& block) {
       const int64_t first = block.first_value;
       input_gradient(block, elements(dx), elements(dy), elements(x), norm.of(block), &slope[first],
@@ -241,13 +260,13 @@ void find_gradients(op::TensorTriple& out, const Tensor& grad, const Tensor& inp
 
 void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
                      const Tensor& variance, const OptionalTensor& weight, double eps) {
-  find_gradients(out, grad, input, mean, variance, weight, {}, eps, false);
+  find_gradients(out, grad, input, mean, variance, weight, {}, eps, false, 1);
 }
 
 void relu_backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
                           const Tensor& variance, const OptionalTensor& weight, const OptionalTensor& bias,
-                          double eps) {
-  find_gradients(out, grad, input, mean, variance, weight, bias, eps, true);
+                          double eps, int64_t pool) {
+  find_gradients(out, grad, input, mean, variance, weight, bias, eps, true, pool);
 }
 
 }  // namespace
@@ -258,6 +277,7 @@ void add_batch_norm_kernels() {
   op::batch_norm_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel);
   // The 16-bit types round between the layers, which their references do too.
   op::conv2d_batch_norm.add_kernel(kCPU, kFloat32, convolution_kernel);
+  op::batch_norm_relu_pool.add_kernel(kCPU, kFloat32, pooling_kernel);
   op::batch_norm_relu_backward.add_kernel(kCPU, kFloat32, relu_backward_kernel);
   op::group_norm.add_kernel(kCPU, kComputedInFloat32, group_kernel);
   op::group_norm_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel);

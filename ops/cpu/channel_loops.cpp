@@ -98,6 +98,44 @@ HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const
   }
 }
 
+// Calls `body(size, window, at, normaliser)` for each vector of each window. The usual size is a constant.
+template <class Body>
+HWY_INLINE void for_each_window(PoolingRow row, Normalisation norm, const Body& body) {
+  const auto with_size = [&](auto size) HWY_ATTR {
+    for (int64_t window = 0, count = row.width / size; window < count; ++window) {
+      for_each_pack(row.channels, [&](auto at) HWY_ATTR {
+        body(size, window, at,
+             Normaliser<false>(norm, [at](const float* values) HWY_ATTR { return at.load(values); }));
+      });
+    }
+  };
+  row.size == 2 ? with_size(std::integral_constant<int64_t, 2>()) : with_size(row.size);
+}
+
+// Calls `visit(offset)` for each pixel of a window, in row-major order.
+template <class Size, class Visit>
+HWY_INLINE void for_each_in_window(PoolingRow row, Size size, int64_t window, const Visit& visit) {
+  for (int64_t r = 0; r < size; ++r) {
+    for (int64_t c = 0; c < size; ++c) visit((r * row.width + window * size + c) * row.channels);
+  }
+}
+
+// ReLU keeps the order of the values above 0, and the others pass no gradient. So they are compared before
+// it.
+template <class Size, class At>
+HWY_INLINE Pack winner_of(PoolingRow row, Size size, int64_t window, At at, const float* x,
+                          const Normaliser<false>& apply) {
+  Pack winner = at.load(x + window * size * row.channels);
+  Pack best = apply(winner);
+  for_each_in_window(row, size, window, [&](int64_t offset) HWY_ATTR {
+    const Pack value = at.load(x + offset);
+    const Mask wins = either(apply(value) > best, is_nan(apply(value)));
+    best = select(wins, apply(value), best);
+    winner = select(wins, value, winner);
+  });
+  return winner;
+}
+
 template <class Body>
 HWY_INLINE void with_rectified(const Normalisation& norm, const Body& body) {
   norm.rectified ? body(std::true_type()) : body(std::false_type());
@@ -151,6 +189,30 @@ HWY_INLINE void with_rectified(const Normalisation& norm, const Body& body) {
   });
 }
 
+[[gnu::flatten]] void row_winners(PoolingRow row, float* winners, const float* x, Normalisation norm) {
+  for_each_window(row, norm,
+                  [=](auto size, int64_t window, auto at, const Normaliser<false>& apply) HWY_ATTR {
+                    at.store(winners + window * row.channels, winner_of(row, size, window, at, x, apply));
+                  });
+}
+
+[[gnu::flatten]] void row_gradient(PoolingRow row, float* dx, const float* dy, const float* x,
+                                   Normalisation norm, const float* slopes, const float* offsets) {
+  for_each_window(
+      row, norm, [=](auto size, int64_t window, auto at, const Normaliser<false>& apply) HWY_ATTR {
+        const Pack slope = at.load(slopes);
+        const Pack shift = at.load(offsets);
+        const Pack winner = winner_of(row, size, window, at, x, apply);
+        Pack unclaimed = select(apply(winner) <= Pack(0), Pack(0), at.load(dy + window * row.channels));
+        for_each_in_window(row, size, window, [&](int64_t offset) HWY_ATTR {
+          const Pack value = at.load(x + offset);
+          const Pack claimed = hn::IfThenElseZero(value == winner, unclaimed.raw);
+          unclaimed = hn::IfThenZeroElse(value == winner, unclaimed.raw);
+          at.store(dx + offset, fma(claimed, apply.scale, -fma(value - apply.mean, slope, shift)));
+        });
+      });
+}
+
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -161,6 +223,8 @@ HWY_EXPORT(normalise_block);
 HWY_EXPORT(deviation_sums);
 HWY_EXPORT(gradient_sums);
 HWY_EXPORT(block_gradient);
+HWY_EXPORT(row_winners);
+HWY_EXPORT(row_gradient);
 
 void normalise(const ChannelBlock& block, float* y, const float* x, const Normalisation& norm) {
   HWY_DYNAMIC_DISPATCH(normalise_block)(block, y, x, norm);
@@ -179,6 +243,15 @@ void sum_gradients(const ChannelBlock& block, float* first, float* second, const
 void input_gradient(const ChannelBlock& block, float* dx, const float* dy, const float* x,
                     const Normalisation& norm, const float* slope, const float* offset) {
   HWY_DYNAMIC_DISPATCH(block_gradient)(block, dx, dy, x, norm, slope, offset);
+}
+
+void pick_winners(const PoolingRow& row, float* winners, const float* x, const Normalisation& norm) {
+  HWY_DYNAMIC_DISPATCH(row_winners)(row, winners, x, norm);
+}
+
+void pooled_input_gradient(const PoolingRow& row, float* dx, const float* dy, const float* x,
+                           const Normalisation& norm, const float* slope, const float* offset) {
+  HWY_DYNAMIC_DISPATCH(row_gradient)(row, dx, dy, x, norm, slope, offset);
 }
 
 }  // namespace tenon::cpu

@@ -28,4 +28,19 @@ void sum_gradients(const ChannelBlock& block, float* first, float* second, const
 void input_gradient(const ChannelBlock& block, float* dx, const float* dy, const float* x,
                     const Normalisation& norm, const float* slope, const float* offset);
 
+/// `size` rows of a channels-last image, which make one row of max pooling's square windows. Columns beyond
+/// the last whole window belong to none.
+struct PoolingRow {
+  int64_t size;
+  int64_t width;
+  int64_t channels;
+};
+
+/// Of each window of `x`, the first value whose normalisation is the largest, or the last for which it is
+/// NaN.
+void pick_winners(const PoolingRow& row, float* winners, const float* x, const Normalisation& norm);
+/// input_gradient within the windows, where `dy` has one value a window, for its winner.
+void pooled_input_gradient(const PoolingRow& row, float* dx, const float* dy, const float* x,
+                           const Normalisation& norm, const float* slope, const float* offset);
+
 }  // namespace tenon::cpu

@@ -12,6 +12,7 @@ class Partials {
  public:
   Partials(int64_t pieces, int64_t rows, int64_t channels)
       : values_(detail::allocate({pieces, rows, round_up(channels, 16)}, kFloat32)) {}
+  int64_t pieces() const { return values_.size(0); }
   float* row(int64_t piece, int64_t row) const {
     return elements(values_) + piece * values_.strides()[0] + row * values_.strides()[1];
   }

@@ -37,7 +37,7 @@ void input_grad(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace implicit_gemm
 
-/// For 3x3 filters; see winograd_transforms.h.
+/// For 3x3 and 5x5 filters; see winograd_transforms.h.
 namespace winograd {
 /// Whether it applies, and would be faster.
 bool suits(const Convolution& convolution);
@@ -53,6 +53,18 @@ void forward(const Convolution& convolution, const float* bias, const RowsDone& 
 void input_grad(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace depthwise
+
+/// For 1x1 filters that skip no pixel, whose gradient is a plain matrix product.
+namespace pointwise {
+bool suits(const Convolution& convolution);
+void weight_grad(const Convolution& convolution);
+}  // namespace pointwise
+
+/// For an input whose channels would leave most of a vector empty.
+namespace few_channels {
+bool suits(const Convolution& convolution);
+void input_grad(const Convolution& convolution);
+}  // namespace few_channels
 
 /// Fills `output`, which is float32 and channels-last, by the best algorithm.
 void convolve(const Tensor& output, const Tensor& input, const Tensor& weight, const Tensor& bias,

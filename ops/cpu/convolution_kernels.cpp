@@ -11,7 +11,9 @@ ConvolutionAlgorithm algorithm_for(const Convolution& convolution) {
   if (depthwise::suits(convolution))
     return {depthwise::forward, depthwise::input_grad, depthwise::weight_grad};
   if (winograd::suits(convolution)) return {winograd::forward, winograd::input_grad, winograd::weight_grad};
-  return {implicit_gemm::forward, implicit_gemm::input_grad, implicit_gemm::weight_grad};
+  return {implicit_gemm::forward,
+          few_channels::suits(convolution) ? few_channels::input_grad : implicit_gemm::input_grad,
+          pointwise::suits(convolution) ? pointwise::weight_grad : implicit_gemm::weight_grad};
 }
 
 void forward_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias,

@@ -8,7 +8,7 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kTaskProducts = 1 << 20;  // multiply-adds in a task, where there are enough
-constexpr int64_t kMinTaskPixels = 96;      // so that a ragged last tile costs little
+constexpr int64_t kMinTaskPixels = 48;      // so that a ragged last tile costs little
 constexpr int64_t kPanelBudget = 48 << 10;  // floats of packed filters in a task: they stay in L2
 
 // How to step through the filters: to the next group, source channel and output channel.
@@ -34,28 +34,35 @@ class Correlation {
   void pack(const Images& filters, FilterSteps steps) const {
     const int64_t width = kernels_.panel_width;
     const int64_t panels = ceil_div(out_channels_, width);
-    parallel_for(0, groups_ * panels, kTaskElements / (depth_ * width + 1), [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t channel = task % panels * width;
-        const int64_t count = std::min(width, out_channels_ - channel);
-        const int64_t first = task / panels * steps.group + channel * steps.output_channel;
-        float* panel = panels_of(task / panels, channel);
-        for (const Axis::Tap& row : rows_.taps) {
-          for (const Axis::Tap& column : columns_.taps) {
-            pack_panel(panel, kernels_.padded(count), filters.pixel(0, row.index, column.index) + first,
-                       steps.source_channel, steps.output_channel, in_channels_, count);
-            panel += in_channels_ * kernels_.padded(count);
+    parallel_for(
+        0, groups_ * panels, kTaskElements / 2 / (depth_ * width + 1), [&](int64_t begin, int64_t end) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t channel = task % panels * width;
+            const int64_t count = std::min(width, out_channels_ - channel);
+            const int64_t first = task / panels * steps.group + channel * steps.output_channel;
+            float* panel = panels_of(task / panels, channel);
+            for (const Axis::Tap& row : rows_.taps) {
+              for (const Axis::Tap& column : columns_.taps) {
+                pack_panel(panel, kernels_.padded(count), filters.pixel(0, row.index, column.index) + first,
+                           steps.source_channel, steps.output_channel, in_channels_, count);
+                panel += in_channels_ * kernels_.padded(count);
+              }
+            }
           }
-        }
-      }
-    });
+        });
   }
 
   void run(const float* bias, const RowsDone& done) const {
     const int64_t depth = std::max<int64_t>(depth_, 16);  // a shallow tile still has to be stored
-    const int64_t width =
-        std::max<int64_t>(kPanelBudget / depth / kernels_.panel_width, 1) * kernels_.panel_width;
-    const int64_t pixels = std::max(kTaskProducts / (depth * std::min(width, out_channels_)), kMinTaskPixels);
+    const int64_t total = output_.count * rows_.count * columns_.count * output_.channels * depth;
+    // Few pixels are cut by panels too. That makes more tasks, and a thread mostly reads the panels it
+    // packed.
+    const bool few_pixels =
+        output_.count * rows_.count * columns_.count < 32 * kMinTaskPixels && depth >= 128;
+    const int64_t width = std::max<int64_t>(few_pixels ? 1 : kPanelBudget / depth / kernels_.panel_width, 1) *
+                          kernels_.panel_width;
+    const int64_t products = std::clamp(total / 64, kTaskProducts / 8, kTaskProducts);
+    const int64_t pixels = std::max(products / (depth * std::min(width, out_channels_)), kMinTaskPixels);
     const int64_t band = ceil_div(rows_.count, std::max<int64_t>(rows_.count * columns_.count / pixels, 1));
     const int64_t bands = ceil_div(rows_.count, band);
     const int64_t blocks = ceil_div(out_channels_, width);

@@ -39,6 +39,18 @@ void radix_sort(Entries& entries, Entries& spare) {
   }
 }
 
+// Moves the `count` least entries to the front, in order. A few are found sooner this way than through a
+// heap.
+void select_by_insertion(Entries& entries, int64_t count) {
+  for (int64_t i = 1; i < std::ssize(entries); ++i) {
+    const auto entry = entries[i];
+    if (i >= count && entry.first >= entries[count - 1].first) continue;
+    int64_t place = std::min(i, count - 1);
+    for (; place > 0 && entry.first < entries[place - 1].first; --place) entries[place] = entries[place - 1];
+    entries[place] = entry;
+  }
+}
+
 void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64_t dim, bool descending) {
   write_staged(out.movedim(dim, -1), MemoryFormat::Contiguous, kInt64, [&](const Tensor& result) {
     const Tensor rows = contiguous(self.movedim(dim, -1), detail::widened(self.dtype()));
@@ -55,7 +67,9 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64
             entries[i] = {descending ? ~key_of(row[i]) : key_of(row[i]), i};
           }
         });
-        if (kept <= length / (length < 64 ? 4 : 16)) {
+        if (kept <= 8) {
+          select_by_insertion(entries, kept);
+        } else if (kept <= length / (length < 64 ? 4 : 16)) {
           std::partial_sort(entries.begin(), entries.begin() + kept, entries.end());
         } else if (length >= 64) {
           radix_sort(entries, spare);

@@ -88,29 +88,47 @@ void weighted_sums(const Images& y, const Images& x, const AxisMap& rows, const 
   gather_pixels(y, x, rows, columns, std::multiplies(), pixel);
 }
 
-// In the two functions below, the maps' weights add up to the number of the tap.
-
-void maxima(const Images& y, int32_t* winners, const Images& x, const AxisMap& rows, const AxisMap& columns) {
-  const auto pixel = [in = x.data, out = y.data, winners](auto at, int64_t to, int64_t from,
-                                                          ArrayRef<Source> sources) HWY_ATTR {
-    Pack best(-INFINITY);
-    Pack winner(-1);
-    if (!sources.empty()) {
-      best = at.load(in + from + sources[0].offset);
-      winner = Pack(sources[0].value);
-    }
-    for (size_t i = 1; i < sources.size(); ++i) {
-      const Pack value = at.load(in + from + sources[i].offset);
-      const Mask wins = either(value > best, is_nan(value));
-      best = select(wins, value, best);
-      winner = select(wins, Pack(sources[i].value), winner);
-    }
-    at.store(out + to, best);
-    at.store(winners + to, winner);
-  };
-  gather_pixels(y, x, rows, columns, std::plus(), pixel);
+// Straight from the windows, since making the lists would take a small call longer than the pooling.
+void maxima(Images y, int32_t* winners, Images x, const Window& window) {
+  detail::SmallVector<Span, 64> column_taps;
+  for (int64_t column = 0; column < y.width; ++column)
+    column_taps.push_back(window.columns.taps_inside(column, x.width));
+  const int64_t row_floats = y.offset(0, window.taps(), 0) + 1;
+  parallel_for(
+      0, y.count * y.height, 2 * kTaskElements / row_floats, [&](int64_t begin, int64_t end) HWY_ATTR {
+        const WindowAxis rows = window.rows;
+        const WindowAxis columns = window.columns;
+        const Images in = x;
+        const Images out = y;
+        for (int64_t line = begin; line < end; ++line) {
+          const int64_t row = line % out.height;
+          const Span row_taps = rows.taps_inside(row, in.height);
+          const float* image = in.pixel(line / out.height, 0, 0);
+          for (int64_t column = 0; column < out.width; ++column) {
+            const Span taps = column_taps[column];
+            const bool misses = row_taps.size() <= 0 || taps.size() <= 0;  // as a dilated window can
+            for_each_pack(out.channels, [&](auto at) HWY_ATTR {
+              Pack best(-INFINITY);
+              Pack winner(misses ? -1 : static_cast<int>(row_taps.begin * columns.taps + taps.begin));
+              for (int64_t r = row_taps.begin; r < row_taps.end; ++r) {
+                const float* from = image + in.offset(0, rows.input_of(row, r), 0);
+                Pack tap(static_cast<int>(r * columns.taps + taps.begin));
+                for (int64_t s = taps.begin; s < taps.end; ++s, tap = tap + Pack(1)) {
+                  const Pack value = at.load(from + columns.input_of(column, s) * in.channels);
+                  const Mask wins = either(value > best, is_nan(value));
+                  best = select(wins, value, best);
+                  winner = select(wins, tap, winner);
+                }
+              }
+              at.store(out.pixel(0, line, column), best);
+              at.store(winners + out.offset(0, line, column), winner);
+            });
+          }
+        }
+      });
 }
 
+// The maps' weights add up to the number of the tap.
 void route_to_winners(const Images& dx, const Images& dy, const int32_t* winners, const AxisMap& rows,
                       const AxisMap& columns) {
   const auto pixel = [in = dy.data, out = dx.data, winners](auto at, int64_t to, int64_t from,
@@ -156,9 +174,8 @@ std::pair<AxisMap, AxisMap> tap_maps(const Window& window, const Tensor& input, 
 
 void max_pool_kernel(op::TensorPair& out, const Tensor& input, const Window& window) {
   write_staged(std::get<0>(out), MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
-    const auto [rows, columns] = tap_maps(window, input, y);
     HWY_DYNAMIC_DISPATCH(maxima)(Images(y), elements<int32_t>(std::get<1>(out)), Images(channels_last(input)),
-                                 rows, columns);
+                                 window);
   });
 }
 

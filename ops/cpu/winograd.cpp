@@ -28,12 +28,12 @@ class Correlation {
     const int64_t channels = result_.channels;
     block_ =
         depth_ * channels > 128 * 128 ? 48 : std::clamp<int64_t>(1536 / (depth_ + channels) / 6 * 6, 12, 48);
-    strips_ = std::max<int64_t>(block_ / grid_.per_strip, 1);
+    strips_ = ceil_div(block_, grid_.per_strip);
     const auto is_short_of_tasks = [&] { return ceil_div(grid_.strips, strips_) * parts_ < kWantedTasks; };
     // Each part of the channels transforms the inputs again, so none is narrow.
     parts_ = std::max<int64_t>(channels / 256, 1);
     while (is_short_of_tasks() && channels / (parts_ + 1) >= 64) ++parts_;
-    while (is_short_of_tasks() && strips_ > 1 && (strips_ - 1) * grid_.per_strip >= 8) --strips_;
+    while (is_short_of_tasks() && strips_ > 1 && (strips_ - 1) * grid_.per_strip >= 6) --strips_;
   }
 
   void run(const float* bias, const RowsDone& done) const {
@@ -61,7 +61,9 @@ class Correlation {
   }
 
  private:
-  int64_t reach_before(const WindowAxis& axis) const { return backward_ ? 2 - axis.padding : axis.padding; }
+  int64_t reach_before(const WindowAxis& axis) const {
+    return backward_ ? axis.taps - 1 - axis.padding : axis.padding;
+  }
 
   Span strips_of(int64_t band) const {
     return {band * strips_, std::min((band + 1) * strips_, grid_.strips)};
@@ -69,7 +71,7 @@ class Correlation {
 
   Span rows_of(int64_t band) const {
     const auto first_row = [&](int64_t strip) {
-      return strip / grid_.strips_per_image * result_.height + strip % grid_.strips_per_image * 4;
+      return strip / grid_.strips_per_image * result_.height + strip % grid_.strips_per_image * grid_.side;
     };
     return {first_row(strips_of(band).begin), first_row(strips_of(band).end)};
   }
@@ -88,28 +90,29 @@ class Correlation {
     const int64_t filter_size = filters.offset(1, 0, 0);
     const int64_t source_step = backward_ ? filter_size : 1;
     const int64_t result_step = backward_ ? 1 : filter_size;
+    const int64_t tap_count = convolution_.window.taps();
     const int64_t layers = ceil_div(depth_, kDepthAtOnce);
     parallel_tasks(ceil_div(result_.channels, panel_) * layers, [&](int64_t task) {
       const int64_t channel = task / layers * panel_;
       const int64_t first = task % layers * kDepthAtOnce;
       const int64_t depth = std::min(kDepthAtOnce, depth_ - first);
-      float* taps = task_scratch(9 * depth * panel_);
-      for (int64_t tap = 0; tap < 9; ++tap) {
-        const float* corner = filters.data + (backward_ ? 8 - tap : tap) * filters.channels;
+      float* taps = task_scratch(tap_count * depth * panel_);
+      for (int64_t tap = 0; tap < tap_count; ++tap) {
+        const float* corner = filters.data + (backward_ ? tap_count - 1 - tap : tap) * filters.channels;
         const int64_t columns = std::min(panel_, result_.channels - channel);
         if (columns < panel_) std::fill_n(taps + tap * depth * panel_, depth * panel_, 0.0F);
         pack_panel(taps + tap * depth * panel_, panel_, corner + first * source_step + channel * result_step,
                    source_step, result_step, depth, columns);
       }
       transform_filters(elements(filters_) + channel * depth_ + first * panel_, plane_step_, taps,
-                        depth * panel_);
+                        depth * panel_, filters.width);
     });
   }
 
   // False if a result is not finite.
   bool run_band(Span strips, Span channels, const float* bias) const {
     const int64_t count = strips.size() * grid_.per_strip;
-    const int64_t block = round_up(ceil_div(count, ceil_div(count, block_ + block_ / 4)), 2);
+    const int64_t block = round_up(ceil_div(count, std::max<int64_t>(count / block_, 1)), 2);
     Planes inputs(block, depth_);
     Planes products(block, channels.size());
     inputs.data = task_scratch(inputs.floats() + products.floats());
@@ -119,12 +122,15 @@ class Correlation {
       const int64_t first = strips.begin * grid_.per_strip + done;
       const Span tiles{first, first + std::min(block, count - done)};
       transform_inputs(inputs, source_, grid_, tiles);
+      // The products are quickest on an even number of rows, so an odd block repeats a tile.
+      if (tiles.size() % 2 != 0)
+        transform_inputs(inputs.from_row(tiles.size()), source_, grid_, {first, first + 1});
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         for (int64_t channel = channels.begin; channel < channels.end; channel += panel_) {
           multiply({.c = products[plane].from(0, channel - channels.begin),
                     .a = inputs[plane],
                     .b = {elements(filters_) + plane * plane_step_ + channel * depth_, panel_},
-                    .rows = tiles.size(),
+                    .rows = round_up(tiles.size(), 2),
                     .columns = std::min(panel_, channels.end - channel),
                     .depth = depth_});
         }
@@ -146,7 +152,7 @@ class Correlation {
   bool backward_;
   const Images& result_;
   TileSource source_;
-  TileGrid grid_{result_};
+  TileGrid grid_{result_, convolution_.filters.width};
   int64_t panel_ = std::max<int64_t>(2 * tile_kernels().lanes, 16);
   int64_t depth_;
   int64_t plane_step_;
@@ -160,18 +166,19 @@ class Correlation {
 
 bool suits(const Convolution& convolution) {
   const auto& [output, input, filters, window, groups] = convolution;
-  const auto is_plain = [](const WindowAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
+  const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   const int64_t least = std::max<int64_t>(tile_kernels().lanes, 8);
   if (!is_plain(window.rows) || !is_plain(window.columns) || groups != 1) return false;
+  if (filters.height != filters.width || (filters.width != 3 && filters.width != 5)) return false;
   if (!winograd_enabled() || input.channels < least || output.channels < least) return false;
-  // In multiply-adds, as which the transform of one channel of a tile or of a filter costs a few hundred.
+  // In multiply-adds, with the measured costs of transforming one channel of a tile, and of a filter.
   const auto pairs = static_cast<double>(input.channels * output.channels);
   const auto channels = static_cast<double>(input.channels + output.channels);
   const double transformed =
-      static_cast<double>(TileGrid(output).tiles()) * (36 * pairs + 300 * channels) + 500 * pairs;
-  return transformed < 0.9 * 9 * pairs * static_cast<double>(output.count * output.height * output.width);
+      static_cast<double>(TileGrid(output, filters.width).tiles()) * (36 * pairs + 300 * channels) +
+      1200 * pairs;
+  return transformed <
+         0.9 * pairs * static_cast<double>(window.taps() * output.count * output.height * output.width);
 }
 
 void forward(const Convolution& convolution, const float* bias, const RowsDone& done) {

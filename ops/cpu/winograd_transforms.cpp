@@ -17,10 +17,15 @@ constexpr double kA = 0.625;
 constexpr double kB = 1.5;
 constexpr double kA2 = kA * kA;
 constexpr double kB2 = kB * kB;
-// The filters take Lagrange's denominators.
-constexpr double kAtZero = 1 / (kA2 * kB2);
-constexpr double kAtA = 1 / (2 * kA2 * (kA2 - kB2));
-constexpr double kAtB = 1 / (2 * kB2 * (kB2 - kA2));
+
+// What the values at 0, +-a and +-b are multiplied by. The filters take Lagrange's denominators.
+struct Weights {
+  double zero;
+  double a;
+  double b;
+};
+constexpr Weights kOfOutputs = {1, 1, 1};
+constexpr Weights kOfFilters = {1 / (kA2 * kB2), 1 / (2 * kA2 * (kA2 - kB2)), 1 / (2 * kB2 * (kB2 - kA2))};
 
 HWY_INLINE Pack plus_times(Pack sum, double factor, Pack x) { return fma(x, Pack(factor), sum); }
 
@@ -42,65 +47,57 @@ struct OfInput {
   }
 };
 
-struct ToOutput {
-  static constexpr int kFrom = 6;
-  static constexpr int kTo = 4;
-  static HWY_INLINE void apply(Pack* y, const Pack* m) {
-    const Pack even_a = m[1] + m[2];
-    const Pack even_b = m[3] + m[4];
-    const Pack odd_a = (m[1] - m[2]) * Pack(kA);
-    const Pack odd_b = (m[3] - m[4]) * Pack(kB);
-    y[0] = m[0] + even_a + even_b;
-    y[1] = odd_a + odd_b;
-    y[2] = plus_times(even_a * Pack(kA2), kB2, even_b);
-    y[3] = plus_times(plus_times(m[5], kA2, odd_a), kB2, odd_b);
-  }
-};
+HWY_INLINE Pack times(double factor, Pack x) { return factor == 1 ? x : x * Pack(factor); }
 
-struct OfFilter {
-  static constexpr int kFrom = 3;
+// The values of a polynomial with kCount coefficients: of a filter, or of the outputs' gradient.
+template <int kCount, const Weights& kWeights>
+struct Evaluate {
+  static constexpr int kFrom = kCount;
   static constexpr int kTo = 6;
-  static HWY_INLINE void apply(Pack* t, const Pack* g) {
-    const Pack even_a = plus_times(g[0], kA2, g[2]) * Pack(kAtA);
-    const Pack even_b = plus_times(g[0], kB2, g[2]) * Pack(kAtB);
-    t[0] = g[0] * Pack(kAtZero);
-    t[1] = plus_times(even_a, kA * kAtA, g[1]);
-    t[2] = plus_times(even_a, -kA * kAtA, g[1]);
-    t[3] = plus_times(even_b, kB * kAtB, g[1]);
-    t[4] = plus_times(even_b, -kB * kAtB, g[1]);
-    t[5] = g[2];
+  static HWY_INLINE void apply(Pack* t, const Pack* c) {
+    const auto at_both_signs = [&](Pack* pair, double point, double weight) HWY_ATTR {
+      Pack even = c[0];
+      Pack odd = c[1];
+      if constexpr (kCount > 2) even = plus_times(even, point * point, c[2]);
+      if constexpr (kCount > 3) odd = plus_times(odd, point * point, c[3]);
+      if constexpr (kCount > 4) even = plus_times(even, point * point * point * point, c[4]);
+      pair[0] = plus_times(times(weight, even), weight * point, odd);
+      pair[1] = plus_times(times(weight, even), -weight * point, odd);
+    };
+    t[0] = times(kWeights.zero, c[0]);
+    at_both_signs(t + 1, kA, kWeights.a);
+    at_both_signs(t + 3, kB, kWeights.b);
+    t[5] = c[kCount - 1];
   }
 };
 
-// The transposes of the last two.
-struct OfOutputGrad {
-  static constexpr int kFrom = 4;
-  static constexpr int kTo = 6;
-  static HWY_INLINE void apply(Pack* t, const Pack* y) {
-    const Pack even_a = plus_times(y[0], kA2, y[2]);
-    const Pack odd_a = plus_times(y[1], kA2, y[3]);
-    const Pack even_b = plus_times(y[0], kB2, y[2]);
-    const Pack odd_b = plus_times(y[1], kB2, y[3]);
-    t[0] = y[0];
-    t[1] = plus_times(even_a, kA, odd_a);
-    t[2] = plus_times(even_a, -kA, odd_a);
-    t[3] = plus_times(even_b, kB, odd_b);
-    t[4] = plus_times(even_b, -kB, odd_b);
-    t[5] = y[3];
-  }
-};
-
-struct ToFilterGrad {
+// The transpose of that: to the outputs, or to the filter's gradient.
+template <int kCount, const Weights& kWeights>
+struct Collect {
   static constexpr int kFrom = 6;
-  static constexpr int kTo = 3;
-  static HWY_INLINE void apply(Pack* g, const Pack* m) {
-    const Pack even_a = (m[1] + m[2]) * Pack(kAtA);
-    const Pack even_b = (m[3] + m[4]) * Pack(kAtB);
-    g[0] = plus_times(even_a + even_b, kAtZero, m[0]);
-    g[1] = plus_times((m[1] - m[2]) * Pack(kA * kAtA), kB * kAtB, m[3] - m[4]);
-    g[2] = plus_times(plus_times(m[5], kA2, even_a), kB2, even_b);
+  static constexpr int kTo = kCount;
+  static HWY_INLINE void apply(Pack* c, const Pack* m) {
+    const Pack even_a = times(kWeights.a, m[1] + m[2]);
+    const Pack even_b = times(kWeights.b, m[3] + m[4]);
+    const Pack odd_a = times(kWeights.a * kA, m[1] - m[2]);
+    const Pack odd_b = times(kWeights.b * kB, m[3] - m[4]);
+    c[0] = times(kWeights.zero, m[0]) + (even_a + even_b);
+    c[1] = odd_a + odd_b;
+    if constexpr (kCount > 2) c[2] = plus_times(times(kA2, even_a), kB2, even_b);
+    if constexpr (kCount > 3) c[3] = plus_times(times(kA2, odd_a), kB2, odd_b);
+    if constexpr (kCount > 4) c[4] = plus_times(times(kA2 * kA2, even_a), kB2 * kB2, even_b);
+    c[kCount - 1] = c[kCount - 1] + m[5];
   }
 };
+
+template <int kCount>
+HWY_INLINE Pack sum_of_line(const Pack* line) {
+  if constexpr (kCount == 1) {
+    return line[0];
+  } else {
+    return sum_of_line<kCount - 1>(line) + line[kCount - 1];
+  }
+}
 
 // Applies a transform to a square. `read(column, values)` and `write(row, values)` each move a whole line.
 // The outer loops stay loops: unrolled, they would hold more addresses than there are registers.
@@ -149,7 +146,7 @@ HWY_INLINE void for_each_tile(const TileGrid& grid, Span tiles, const Body& body
   int64_t row = tiles.begin / grid.per_strip % grid.strips_per_image;
   int64_t image = tiles.begin / grid.per_strip / grid.strips_per_image;
   for (int64_t index = 0; index < tiles.size(); ++index) {
-    body(index, image, 4 * row, 4 * column);
+    body(index, image, grid.side * row, grid.side * column);
     if (++column < grid.per_strip) continue;
     column = 0;
     if (++row < grid.strips_per_image) continue;
@@ -186,18 +183,9 @@ HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const T
 
 HWY_INLINE bool is_finite(Pack sum) { return hn::AllFalse(Floats(), is_nan(sum - sum)); }
 
-}  // namespace
-
-void inputs_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
-  transform_tiles<OfInput>(planes, source, grid, tiles);
-}
-
-void grads_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
-  transform_tiles<OfOutputGrad>(planes, source, grid, tiles);
-}
-
-bool planes_to_outputs(Images outputs, Span channels, const float* bias, Planes planes, const TileGrid& grid,
-                       Span tiles) {
+template <int kSide>
+bool write_outputs(Images outputs, Span channels, const float* bias, Planes planes, const TileGrid& grid,
+                   Span tiles) {
   Pack total(0);  // an infinity or a NaN in any output stays in it
   for_each_tile(grid, tiles, [&](int64_t index, int64_t image, int64_t row, int64_t column) HWY_ATTR {
     const int64_t rows = outputs.height - row;
@@ -205,43 +193,69 @@ bool planes_to_outputs(Images outputs, Span channels, const float* bias, Planes 
     float* corner = outputs.pixel(image, row, column) + channels.begin;
     for_each_vector(channels.size(), [&](int64_t c) HWY_ATTR {
       const Pack shift = bias ? load(bias + channels.begin + c) : Pack(0);
-      transform_square<ToOutput>([&](int j, Pack* line)
-                                     HWY_ATTR { load_line<6>(line, planes[j][index] + c, 6 * planes.step); },
-                                 [&](int i, const Pack* line) HWY_ATTR {
-                                   if (i >= rows) return;
-                                   total = total + ((line[0] + line[1]) + (line[2] + line[3]));
-                                   float* to = corner + i * outputs.width * outputs.channels + c;
-                                   HWY_UNROLL(4)
-                                   for (int j = 0; j < 4; ++j) {
-                                     if (j < columns) store(to + j * outputs.channels, line[j] + shift);
-                                   }
-                                 });
+      transform_square<Collect<kSide, kOfOutputs>>(
+          [&](int j, Pack* line) HWY_ATTR { load_line<6>(line, planes[j][index] + c, 6 * planes.step); },
+          [&](int i, const Pack* line) HWY_ATTR {
+            if (i >= rows) return;
+            total = total + sum_of_line<kSide>(line);
+            float* to = corner + i * outputs.width * outputs.channels + c;
+            HWY_UNROLL(4)
+            for (int j = 0; j < kSide; ++j) {
+              if (j < columns) store(to + j * outputs.channels, line[j] + shift);
+            }
+          });
     });
   });
   return is_finite(total);
 }
 
-void filters_to_planes(float* planes, int64_t step, const float* taps, int64_t count) {
+template <int kSide>
+void read_filters(float* planes, int64_t step, const float* taps, int64_t count) {
   for (int64_t c = 0; c < count; c += kLanes) {
-    transform_square<OfFilter>(
-        [&](int j, Pack* line) HWY_ATTR { load_line<3>(line, taps + j * count + c, 3 * count); },
+    transform_square<Evaluate<kSide, kOfFilters>>(
+        [&](int j, Pack* line) HWY_ATTR { load_line<kSide>(line, taps + j * count + c, kSide * count); },
         [&](int i, const Pack* line) HWY_ATTR { store_line<6>(planes + 6 * step * i + c, step, line); });
   }
 }
 
-bool planes_to_filters(float* filters, Planes planes, int64_t count, int64_t channels) {
+template <int kSide>
+bool write_filters(float* filters, Planes planes, int64_t count, int64_t channels) {
   Pack total(0);
-  for (int64_t k = 0; k < count; ++k, filters += 9 * channels) {
+  for (int64_t k = 0; k < count; ++k, filters += channels * kSide * kSide) {
     for_each_vector(channels, [&](int64_t c) HWY_ATTR {
-      transform_square<ToFilterGrad>([&](int j, Pack* line)
-                                         HWY_ATTR { load_line<6>(line, planes[j][k] + c, 6 * planes.step); },
-                                     [&](int i, const Pack* line) HWY_ATTR {
-                                       total = total + (line[0] + line[1] + line[2]);
-                                       store_line<3>(filters + 3 * channels * i + c, channels, line);
-                                     });
+      transform_square<Collect<kSide, kOfFilters>>(
+          [&](int j, Pack* line) HWY_ATTR { load_line<6>(line, planes[j][k] + c, 6 * planes.step); },
+          [&](int i, const Pack* line) HWY_ATTR {
+            total = total + sum_of_line<kSide>(line);
+            store_line<kSide>(filters + kSide * channels * i + c, channels, line);
+          });
     });
   }
   return is_finite(total);
+}
+
+}  // namespace
+
+void inputs_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
+  transform_tiles<OfInput>(planes, source, grid, tiles);
+}
+
+void grads_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
+  grid.side == 4 ? transform_tiles<Evaluate<4, kOfOutputs>>(planes, source, grid, tiles)
+                 : transform_tiles<Evaluate<2, kOfOutputs>>(planes, source, grid, tiles);
+}
+
+bool planes_to_outputs(const Images& outputs, Span channels, const float* bias, const Planes& planes,
+                       const TileGrid& grid, Span tiles) {
+  return (grid.side == 4 ? write_outputs<4> : write_outputs<2>)(outputs, channels, bias, planes, grid, tiles);
+}
+
+void filters_to_planes(float* planes, int64_t step, const float* taps, int64_t count, int64_t side) {
+  (side == 3 ? read_filters<3> : read_filters<5>)(planes, step, taps, count);
+}
+
+bool planes_to_filters(float* filters, const Planes& planes, int64_t count, int64_t channels, int64_t side) {
+  return (side == 3 ? write_filters<3> : write_filters<5>)(filters, planes, count, channels);
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -270,12 +284,13 @@ bool finish_outputs(const Images& outputs, Span channels, const float* bias, con
   return HWY_DYNAMIC_DISPATCH(planes_to_outputs)(outputs, channels, bias, planes, grid, tiles);
 }
 
-void transform_filters(float* planes, int64_t step, const float* taps, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(filters_to_planes)(planes, step, taps, count);
+void transform_filters(float* planes, int64_t step, const float* taps, int64_t count, int64_t filter_side) {
+  HWY_DYNAMIC_DISPATCH(filters_to_planes)(planes, step, taps, count, filter_side);
 }
 
-bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels) {
-  return HWY_DYNAMIC_DISPATCH(planes_to_filters)(filters, planes, count, channels);
+bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels,
+                         int64_t filter_side) {
+  return HWY_DYNAMIC_DISPATCH(planes_to_filters)(filters, planes, count, channels, filter_side);
 }
 
 }  // namespace tenon::cpu

@@ -1,6 +1,7 @@
-// Winograd's F(4,3) computes 4x4 outputs of a 3x3 filter from 6x6 inputs with 36 multiplications, not 144.
-// Inputs and filters are transformed to 36 planes each, every plane is a matrix product over the channels,
-// and the products are transformed back. Vectors run over channels, of which there must be a vector's worth.
+// Winograd's F(4,3) computes 4x4 outputs of a 3x3 filter from 6x6 inputs with 36 multiplications, not 144,
+// and F(2,5) 2x2 outputs of a 5x5 filter, instead of 100. Inputs and filters are transformed to 36 planes
+// each, every plane is a matrix product over the channels, and the products are transformed back. Vectors run
+// over channels, of which there must be a vector's worth.
 #pragma once
 
 #include "block_product.h"
@@ -10,15 +11,19 @@ namespace tenon::cpu {
 
 inline constexpr int64_t kPlanes = 36;
 
-/// The 4x4 tiles that cover a batch of outputs, numbered by image, row and column. A strip is a row of them.
+/// The square tiles that cover a batch of outputs, numbered by image, row and column. A strip is a row of
+/// them.
 struct TileGrid {
-  explicit TileGrid(const Images& outputs)
-      : per_strip(ceil_div(outputs.width, 4)),
-        strips_per_image(ceil_div(outputs.height, 4)),
+  /// `taps` is 3 or 5.
+  TileGrid(const Images& outputs, int64_t taps)
+      : side(7 - taps),
+        per_strip(ceil_div(outputs.width, side)),
+        strips_per_image(ceil_div(outputs.height, side)),
         strips(outputs.count * strips_per_image) {}
 
   int64_t tiles() const { return strips * per_strip; }
 
+  int64_t side;
   int64_t per_strip;
   int64_t strips_per_image;
   int64_t strips;
@@ -62,10 +67,11 @@ void transform_output_grads(const Planes& planes, const TileSource& source, cons
 bool finish_outputs(const Images& outputs, Span channels, const float* bias, const Planes& planes,
                     const TileGrid& grid, Span tiles);
 
-/// From 9 arrays of `count` floats, one after the other, to 36 that are `step` apart. `count` is whole
-/// vectors.
-void transform_filters(float* planes, int64_t step, const float* taps, int64_t count);
+/// From an array of `count` floats for each tap, one after the other, to 36 that are `step` apart. `count` is
+/// whole vectors.
+void transform_filters(float* planes, int64_t step, const float* taps, int64_t count, int64_t filter_side);
 /// From rows [filter, channel] of the planes to KRSC. False if a result is not finite.
-bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels);
+bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels,
+                         int64_t filter_side);
 
 }  // namespace tenon::cpu

@@ -17,7 +17,7 @@ class WeightGradient {
       : result_(convolution.filters),
         inputs_(convolution.input, convolution.window.rows.padding, convolution.window.columns.padding),
         grads_(convolution.output, 0, 0),
-        grid_(convolution.output) {}
+        grid_(convolution.output, result_.width) {}
 
   /// False if a result is not finite.
   bool run() {
@@ -80,7 +80,8 @@ class WeightGradient {
           add_products(sums, transformed, plane, {0, result_.count}, tiles.size(), first > all.begin);
         }
       }
-      if (!finish_filter_grads(elements(partial) + chunk * size, sums, result_.count, result_.channels))
+      if (!finish_filter_grads(elements(partial) + chunk * size, sums, result_.count, result_.channels,
+                               result_.width))
         finite_ = false;
     });
     add_rows(result_.data, partial);
@@ -89,7 +90,7 @@ class WeightGradient {
   // Many: a round of tiles is transformed once, and then each task takes a plane, or some of its filters.
   void sum_by_planes() {
     constexpr int64_t kRound = 256;
-    constexpr int64_t kTilesAtOnce = 8;
+    constexpr int64_t kTilesAtOnce = 4;
     constexpr int64_t kFiltersAtOnce = 96;
     const int64_t round = ceil_div(grid_.tiles(), ceil_div(grid_.tiles(), kRound));
     Planes sums(result_.count, result_.channels);
@@ -112,7 +113,7 @@ class WeightGradient {
     parallel_for(0, result_.count, kTaskElements / (kPlanes * result_.channels),
                  [&](int64_t begin, int64_t end) {
                    if (!finish_filter_grads(result_.pixel(begin, 0, 0), sums.from_row(begin), end - begin,
-                                            result_.channels))
+                                            result_.channels, result_.width))
                      finite_ = false;
                  });
   }

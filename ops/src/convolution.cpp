@@ -10,11 +10,6 @@ namespace {
 
 std::atomic<bool> use_winograd = true;
 
-MemoryFormat format_of(const Tensor& a, const Tensor& b) {
-  return a.suggest_memory_format() == MemoryFormat::ChannelsLast ? MemoryFormat::ChannelsLast
-                                                                 : b.suggest_memory_format();
-}
-
 DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Window& window, int64_t groups) {
   DimVector sizes = window.output_sizes(input);
   TENON_CHECK(weight.size() == 4 && weight[2] == window.rows.taps && weight[3] == window.columns.taps &&
@@ -177,6 +172,11 @@ int64_t transposed_size(const WindowAxis& axis, int64_t input_size, int64_t outp
 }
 
 }  // namespace
+
+MemoryFormat format_of(const Tensor& a, const Tensor& b) {
+  return a.suggest_memory_format() == MemoryFormat::ChannelsLast ? MemoryFormat::ChannelsLast
+                                                                 : b.suggest_memory_format();
+}
 
 Window window_of(const Tensor& weight, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation) {
   TENON_CHECK(weight.dim() == 4, "the weight must be [K,C,R,S], got shape {}", weight.sizes());

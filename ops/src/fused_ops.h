@@ -24,16 +24,22 @@ inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTenso
 
 inline constinit BinaryWith<const OptionalTensor&, const Window&, int64_t> conv2d_relu;
 
-/// Gives the result, the convolution's output, and its mean and biased variance.
+/// Gives the result, the convolution's output, and its mean and biased variance. The last argument is the
+/// side of the max pooling after the ReLU, or 1.
 using TensorQuad = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 inline constinit Op<TensorQuad(const Tensor&, const Tensor&, const OptionalTensor&, const OptionalTensor&,
-                               const OptionalTensor&, const Window&, int64_t, double, bool)>
+                               const OptionalTensor&, const Window&, int64_t, double, bool, int64_t)>
     conv2d_batch_norm;
 
-/// batch_norm_backward for the gradient of a ReLU that follows the norm. It also takes the bias.
+/// batch_norm_backward for the gradient of the ReLU and the pooling that follow the norm. It also takes the
+/// bias.
 inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
-                                 const OptionalTensor&, const OptionalTensor&, double)>
+                                 const OptionalTensor&, const OptionalTensor&, double, int64_t)>
     batch_norm_relu_backward;
+
+/// batch_norm_inference, ReLU and max pooling of that side.
+inline constinit BinaryWith<const Tensor&, const OptionalTensor&, const OptionalTensor&, double, int64_t>
+    batch_norm_relu_pool;
 
 }  // namespace op
 }  // namespace tenon

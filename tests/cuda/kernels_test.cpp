@@ -188,6 +188,25 @@ TEST_CASE("products take every orientation, and round to TF32 only on request") 
   CHECK(rounded < 0.1);
 }
 
+TEST_CASE("a Mixture of Experts routes, drops and learns as on the CPU") {
+  const auto results_on = [](Device device) {
+    manual_seed(0);
+    nn::MoE layer(
+        6, 4, 4, {.scoring = nn::Scoring::Sigmoid, .groups = 2, .capacity_factor = 0.8, .shared_experts = 1});
+    const Tensor x = randn({11, 6}).to(device);
+    layer.to(device);
+    const Tensor output = layer(x);
+    (output.square().sum() + layer.aux_loss() + layer.z_loss()).backward();
+    layer.update_bias();
+    std::vector<Tensor> results = {output, layer.counts(), layer.gate.e_score_correction_bias};
+    for (const Tensor& parameter : layer.parameters()) results.push_back(parameter.grad());
+    return results;
+  };
+  const std::vector<Tensor> expected = results_on(kCPU);
+  const std::vector<Tensor> actual = results_on(kCUDA);
+  for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i].cpu(), expected[i], 1e-5);
+}
+
 TEST_CASE("random numbers are the CPU's, element for element") {
   for (const Dtype dtype : {kFloat32, kFloat64}) {
     check_same_on_gpu(

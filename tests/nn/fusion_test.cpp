@@ -1,6 +1,7 @@
 // A Sequential with its modules fused, beside the same one without.
 
 #include <algorithm>
+#include <cmath>
 
 #include "checks.h"
 
@@ -83,6 +84,36 @@ TEST_CASE("fusion changes values, running statistics and both derivatives only b
   }
 }
 
+TEST_CASE(
+    "fused pooling sends the gradient to the first of equal values, for any size and sign of the gain") {
+  for (const int64_t pool : {2, 3}) {
+    const std::vector<Tensor> in = {randint(3, {40, 11, 8, 7}, kFloat32).requires_grad_(),
+                                    randn({11}).requires_grad_()};
+    in[1].data()[0] = 0;
+    const Tensor identity = eye(11).view({11, 11, 1, 1});
+    const BatchNormFuncOptions norm{.weight = in[1], .bias = full({11}, 0.1), .training = true};
+    const Tensor separate = max_pool2d(batch_norm(in[0], {}, {}, norm).relu(), pool);
+    const Tensor upstream = randn_like(separate);
+    const auto expected = autograd::grad({separate}, in, {upstream});
+    on_each_simd_target([&] {
+      const Tensor fused = conv2d_batch_norm_relu_pool(in[0], identity, {}, {}, {}, norm, 1, 0, 1, 1, pool);
+      const auto actual = autograd::grad({fused}, in, {upstream});
+      CHECK_CLOSE(fused, separate, 1e-6);
+      for (size_t i = 0; i < 2; ++i) CHECK_CLOSE(actual[i], expected[i], 5e-6);
+    });
+  }
+}
+
+TEST_CASE("fused pooling passes a NaN on, wherever in the window it lies") {
+  const Tensor x = zeros({4, 1, 2, 2}).masked_fill(eye(4).view({4, 1, 2, 2}) > 0, NAN);
+  on_each_simd_target([&] {
+    CHECK(conv2d_batch_norm_relu_pool(x, ones({1, 1, 1, 1}), {}, zeros({1}), ones({1}))
+              .isnan()
+              .all()
+              .item<bool>());
+  });
+}
+
 TEST_CASE("a Sequential fuses built-in modules alone, and not when switched off") {
   const nn::Sequential network = make_network();
   const auto call = [&] { network(randn({2, 3, 16, 17})); };
@@ -106,6 +137,14 @@ TEST_CASE("weights are folded only when no gradient is needed, and anew in each 
   conv.weight.data_ptr<float>()[0] = 5;
   network.at<nn::BatchNorm2d>(1).running_var.fill_(9);
   CHECK_CLOSE(network(x), network.at<nn::BatchNorm2d>(1)(conv(x)).relu(), 2e-6);
+}
+
+TEST_CASE("folding keeps the output's layout") {
+  nn::Sequential network{nn::Conv2d(1, 3, 3), nn::BatchNorm2d(3)};
+  network.eval();
+  const Tensor unfolded = network(ones({1, 1, 9, 9}));
+  const NoGradGuard no_grad;
+  CHECK(network(ones({1, 1, 9, 9})).strides() == unfolded.strides());
 }
 
 TEST_CASE("a fused call that fails leaves the running statistics alone") {

@@ -1,4 +1,4 @@
-// The convolution algorithms that serve only some shapes: Winograd's, and the depthwise one.
+// The convolution algorithms that serve only some shapes.
 
 #include <cmath>
 
@@ -44,7 +44,8 @@ void check_against_float64(IntArrayRef images, int64_t filters, const Window& wi
 bool takes_winograd(IntArrayRef images, int64_t filters, const Window& window) {
   DimVector outputs = window.output_sizes(images);
   outputs[1] = filters;
-  const Tensor tensors[] = {empty(outputs), empty(images), empty({filters, images[1], 3, 3})};
+  const Tensor tensors[] = {empty(outputs), empty(images),
+                            empty({filters, images[1], window.rows.taps, window.columns.taps})};
   return cpu::winograd::suits(
       {cpu::Images(tensors[0]), cpu::Images(tensors[1]), cpu::Images(tensors[2]), window, 1});
 }
@@ -63,12 +64,14 @@ TEST_SUITE_BEGIN("kernels");
 TEST_CASE("Winograd's convolution is within 1e-5 of the largest value, at ragged sizes and any padding") {
   manual_seed(5);
   const std::tuple<DimVector, int64_t, DimVector> cases[] = {
-      {{2, 16, 16, 16}, 16, {1, 1}},  {{3, 19, 13, 14}, 37, {0, 2}}, {{1, 24, 9, 70}, 17, {3, 1}},
-      {{13, 18, 31, 30}, 21, {1, 1}}, {{5, 130, 8, 7}, 141, {1, 1}}, {{4, 70, 35, 32}, 67, {1, 0}}};
+      {{4, 16, 16, 16}, 16, {1, 1}},  {{5, 19, 13, 14}, 37, {0, 2}}, {{2, 24, 12, 70}, 17, {3, 1}},
+      {{13, 18, 31, 30}, 21, {1, 1}}, {{9, 130, 8, 7}, 141, {1, 1}}, {{4, 70, 35, 32}, 67, {1, 0}}};
   for (const auto& [images, filters, padding] : cases) {
-    const Window window = Window::from(3, 1, padding, 1);
-    CHECK(takes_winograd(images, filters, window));
-    check_against_float64(images, filters, window, 1, 1e-5);
+    for (const int64_t taps : {3, 5}) {
+      const Window window = Window::from(taps, 1, padding, 1);
+      CHECK(takes_winograd(images, filters, window));
+      check_against_float64(images, filters, window, 1, 1e-5);
+    }
   }
 }
 
@@ -109,6 +112,14 @@ TEST_CASE("depthwise convolutions match the reference") {
   check_against_float64({2, 19, 17, 8}, 19, Window::from(5, 2, 2, 1), 19, 5e-6);
   check_against_float64({1, 17, 9, 30}, 17, Window::from({1, 4}, {3, 1}, {0, 3}, {1, 2}), 17, 5e-6);
   check_against_float64({2, 40, 60, 61}, 40, Window::from(3, {1, 2}, 0, 1), 40, 5e-6);
+}
+
+TEST_CASE("convolutions with 1x1 filters or few channels match the reference") {
+  manual_seed(8);
+  check_against_float64({5, 70, 14, 15}, 33, Window::from(1, 1, 0, 1), 1, 5e-6);
+  check_against_float64({2, 1, 28, 29}, 32, Window::from(3, 1, 1, 1), 1, 5e-6);
+  check_against_float64({1, 3, 90, 77}, 20, Window::from(7, 2, 3, 1), 1, 5e-6);
+  check_against_float64({3, 2, 17, 12}, 9, Window::from({2, 4}, {3, 1}, {5, 0}, {2, 3}), 1, 5e-6);
 }
 
 TEST_CASE("products match OpenBLAS's doubles when they are tall, long or a few rows") {

@@ -27,13 +27,27 @@ void add_fused_samples(std::map<std::string, OpSamples>& table) {
     const auto images = [&] { return variable({batch, 2, 3, 2}); };
     add("conv2d_relu", {images(), variable({3, 2, 2, 3}), variable({3}), window, 1});
     add("conv2d_batch_norm",
-        {images(), variable({2, 2, 2, 3}), {}, variable({2}), variable({2}), window, 1, 1e-3, true});
+        {images(), variable({2, 2, 2, 3}), {}, variable({2}), variable({2}), window, 1, 1e-3, true, 1});
     add("conv2d_batch_norm",
-        {images(), variable({2, 1, 2, 3}), variable({2}), {}, {}, window, 2, 1e-3, false});
+        {images(), variable({2, 1, 2, 3}), variable({2}), {}, {}, window, 2, 1e-3, false, 1});
     const Tensor x = images();
-    add("batch_norm_relu_backward",
-        {images(), x, x.detach().mean({0, 2, 3}), x.detach().var({0, 2, 3}, false), variable({2}),
-         randn({2}, kFloat64), 1e-3});
+    add("conv2d_batch_norm", {variable({batch, 1, 4, 3}),
+                              variable({2, 1, 2, 3}),
+                              {},
+                              variable({2}),
+                              {},
+                              window,
+                              1,
+                              1e-3,
+                              true,
+                              2});
+    add("batch_norm_relu_pool",
+        {x, variable({2}), tensor({0.5, 2.0}, kFloat64), variable({2}), variable({2}), 1e-3, 2});
+    for (const int64_t pool : {1, 2}) {
+      add("batch_norm_relu_backward",
+          {variable({batch, 2, 3 / pool, 2 / pool}), x, x.detach().mean({0, 2, 3}),
+           x.detach().var({0, 2, 3}, false), variable({2}), randn({2}, kFloat64), 1e-3, pool});
+    }
   }
 }
 

@@ -32,5 +32,12 @@ Tensor conv2d_batch_norm_relu(const Tensor& input, const Tensor& weight, const O
                               const OptionalTensor& running_mean, const OptionalTensor& running_var,
                               const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,
                               IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
+/// The `max_pool2d` of that, over squares of `pool_size` that do not overlap. Norm, ReLU and pooling share
+/// one pass, so nothing is folded.
+Tensor conv2d_batch_norm_relu_pool(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                                   const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                                   const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,
+                                   IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1,
+                                   int64_t pool_size = 2);
 
 }  // namespace tenon

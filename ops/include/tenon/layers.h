@@ -14,7 +14,7 @@ namespace tenon {
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
               IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
 
-/// Whether the CPU may compute 3x3 convolutions by Winograd's transform, on every thread. It is on by
+/// Whether the CPU may compute 3x3 and 5x5 convolutions by Winograd's transform, on every thread. It is on by
 /// default: about twice as fast, with errors of some 1e-6 of the largest result, and outputs that should tie
 /// may not.
 void set_winograd_enabled(bool enabled);
