@@ -1,6 +1,8 @@
 // The rules of linear, conv2d and batch_norm that their fused forms share.
 #pragma once
 
+#include <algorithm>
+
 #include "rules.h"
 #include "tenon/grad_mode.h"
 #include "window.h"

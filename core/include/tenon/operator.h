@@ -30,6 +30,10 @@ struct TensorSpec {
   static TensorSpec like(const Tensor& tensor);
 };
 
+/// What autocast converts an operator's floating-point arguments to: nothing, its 16-bit dtype, float32, or
+/// the widest dtype among them.
+enum class AutocastClass : uint8_t { Unchanged, Lower, Float32, Widest };
+
 /// What the dispatcher has to know about an operator.
 struct OpTraits {
   /// The arguments that it writes, by name.
@@ -48,6 +52,7 @@ struct OpTraits {
   bool data_dependent_shape = false;
   /// Its tensors may be on different devices. The first one's picks the kernel.
   bool mixes_devices = false;
+  AutocastClass autocast = AutocastClass::Unchanged;
 };
 
 /// Where an operator's gradient comes from.
