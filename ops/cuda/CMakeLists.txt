@@ -1,36 +1,16 @@
 # The host's side is compiled once, and serves both the real kernels and the tests' emulator.
-add_library(tenon_cuda_host OBJECT
-  backend.cpp
-  generating_kernels.cpp
-  indexing_kernels.cpp
-  line_kernels.cpp
-  norm_kernels.cpp
-  operands.cpp
-  pointwise_kernels.cpp
-  product_kernels.cpp
-  reduction_kernels.cpp
-  runtime.cpp
-)
+file(GLOB host CONFIGURE_DEPENDS *.cpp)
+file(GLOB loaders CONFIGURE_DEPENDS load_*.cpp)
+list(REMOVE_ITEM host ${loaders})
+add_library(tenon_cuda_host OBJECT ${host})
 target_include_directories(tenon_cuda_host PUBLIC .)
 target_include_directories(tenon_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(tenon_cuda_host PUBLIC tenon_ops)
 target_precompile_headers(tenon_cuda_host PRIVATE operands.h)
 tenon_set_warnings(tenon_cuda_host)
 
-set(kernels
-  batch_norm.cu
-  generating.cu
-  indexing.cu
-  integer_product.cu
-  optimizer.cu
-  pointwise.cu
-  reduction.cu
-  row_norm.cu
-  scan.cu
-  softmax.cu
-  sort.cu
-)
-add_library(tenon_cuda_device OBJECT ${kernels} load_blas.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
+add_library(tenon_cuda_device OBJECT ${kernels} ${loaders})
 target_link_libraries(tenon_cuda_device PRIVATE tenon_cuda_host)
 target_compile_definitions(tenon_cuda_device PRIVATE TENON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 # Kernels call the constexpr parts of the standard library. A spill to local memory is a warning.

@@ -172,6 +172,10 @@ void add_accelerators() {
   cuda::add_indexing_kernels();
   cuda::add_norm_kernels();
   cuda::add_product_kernels();
+  cuda::add_convolution_kernels();
+  cuda::add_moe_kernels();
+  cuda::add_attention_kernels();
+  cuda::add_fuse_kernels();
   add_step_kernels(kCUDA, [](Device device, const AnyStep& step, ArrayRef<StepRows> rows) {
     const cuda::DeviceGuard guard(device.index());
     cuda::launch_step(step, rows.data(), rows.size());

@@ -15,7 +15,7 @@
 
 #ifdef __CUDACC__
 /// Declares `name`, an array in shared memory.
-#define TENON_SHARED(Type, name, count) __shared__ Type name[count]
+#define TENON_SHARED(Type, name, count) __shared__ __align__(16) Type name[count]
 #else
 #include "emulated_device.h"
 #endif

@@ -50,5 +50,9 @@ void add_line_kernels();
 void add_indexing_kernels();
 void add_norm_kernels();
 void add_product_kernels();
+void add_convolution_kernels();
+void add_moe_kernels();
+void add_attention_kernels();
+void add_fuse_kernels();
 
 }  // namespace tenon::cuda

@@ -1,5 +1,8 @@
 # The same tests, linked once with the real back end and once with its kernels built for the emulator.
-add_library(tenon_cuda_cases OBJECT kernels_test.cpp runtime_test.cpp)
+file(GLOB cases CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER cases EXCLUDE REGEX emulator_test)
+file(GLOB stand_ins CONFIGURE_DEPENDS emulator/*.cpp)
+add_library(tenon_cuda_cases OBJECT ${cases})
 tenon_set_up_tests(tenon_cuda_cases)
 target_precompile_headers(tenon_cuda_cases REUSE_FROM tenon_test_support)
 target_include_directories(tenon_cuda_cases PRIVATE $<TARGET_PROPERTY:tenon_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -38,7 +41,7 @@ tenon_require(Boost libboost-context-dev COMPONENTS context)
 # A source's language is a property of its folder, so here the kernels are C++.
 set_source_files_properties(${TENON_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
 add_library(tenon_emulator OBJECT ${TENON_CUDA_KERNELS}
-  emulator/arena.cpp emulator/blas_api.cpp emulator/runtime_api.cpp emulator/threads.cpp)
+  ${stand_ins})
 target_include_directories(tenon_emulator PUBLIC emulator)
 target_link_libraries(tenon_emulator PUBLIC tenon_cuda_host Boost::context)
 target_compile_options(tenon_emulator PRIVATE -O1 -fwrapv -fno-strict-aliasing)

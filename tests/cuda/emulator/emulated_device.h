@@ -35,20 +35,27 @@ void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_
 /// Every thread of the block must come to the barrier on the same line.
 void barrier(int line);
 
-/// The `bits` that `source_lane` passes to the same call. Every lane of the warp must come.
-uint64_t shuffle(uint64_t bits, unsigned source_lane);
+inline constexpr size_t kMaxExchangeBytes = 48;
+
+/// What each lane passes to the same call, side by side, until the next. Every lane of the warp must come.
+const void* exchange(const void* mine, size_t size_bytes);
+
+template <class T>
+const T* from_each_lane(const T& mine) {
+  static_assert(sizeof(T) <= kMaxExchangeBytes);
+  return static_cast<const T*>(exchange(&mine, sizeof(T)));
+}
 
 /// The block's array for the declaration at `site`. It starts as all ones, which is NaN.
 void* shared_memory(const void* site, size_t size_bytes);
 
-template <class T>
-T shuffled(T value, unsigned source_lane) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, &value, sizeof(T));
-  bits = shuffle(bits, source_lane);
-  std::memcpy(&value, &bits, sizeof(T));
-  return value;
-}
+/// The launch fails unless these are 16 aligned bytes of shared memory.
+void check_shared_line(const void* first);
+
+/// The target is NaN until the thread has waited for the copy's group. A null source gives zeros.
+void start_copy(void* shared, const void* global);
+void close_copy_group();
+void wait_for_copies(int pending_groups);
 
 }  // namespace tenon::cuda::emulator
 
@@ -56,6 +63,7 @@ T shuffled(T value, unsigned source_lane) {
 inline uint3 threadIdx;
 inline uint3 blockIdx;
 inline uint3 blockDim;
+inline uint3 gridDim;
 
 #undef __launch_bounds__
 #define __launch_bounds__(...)
@@ -65,15 +73,21 @@ inline uint3 blockDim;
 
 template <class T>
 T __shfl_xor_sync(unsigned /*every lane*/, T value, unsigned lane_mask) {
-  return tenon::cuda::emulator::shuffled(value, (threadIdx.x % 32) ^ lane_mask);
+  return tenon::cuda::emulator::from_each_lane(value)[(threadIdx.x ^ lane_mask) % 32];
+}
+
+template <class T>
+T __shfl_sync(unsigned /*every lane*/, T value, unsigned source_lane) {
+  return tenon::cuda::emulator::from_each_lane(value)[source_lane % 32];
 }
 
 template <class T>
 T __shfl_up_sync(unsigned /*every lane*/, T value, unsigned distance) {
   const unsigned lane = threadIdx.x % 32;
-  return tenon::cuda::emulator::shuffled(value, lane >= distance ? lane - distance : lane);
+  return tenon::cuda::emulator::from_each_lane(value)[lane >= distance ? lane - distance : lane];
 }
 
+inline void __syncwarp() { tenon::cuda::emulator::from_each_lane(0); }
 inline void __threadfence_system() {}
 inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

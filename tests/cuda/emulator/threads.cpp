@@ -3,6 +3,7 @@
 
 #include <sanitizer/common_interface_defs.h>
 
+#include <algorithm>
 #include <boost/context/detail/fcontext.hpp>
 #include <cstdlib>
 #include <memory>
@@ -22,6 +23,9 @@ namespace context = boost::context::detail;
 constexpr int kLanes = 32;
 constexpr size_t kStackBytes = 1 << 16;
 constexpr size_t kSharedBytes = 48 << 10;
+constexpr size_t kLineBytes = 16;
+
+bool is_line(const void* first) { return reinterpret_cast<uintptr_t>(first) % kLineBytes == 0; }
 
 enum class State : uint8_t { Ready, Shuffling, AtBarrier, Ended };
 
@@ -50,13 +54,20 @@ struct Fiber {
   context::fcontext_t resume_at = nullptr;
 };
 
+struct Copy {
+  void* to;
+  const void* from;
+  int group;
+};
+
 struct Thread {
   State state = State::Ready;
   std::unique_ptr<Fiber> fiber = nullptr;
   int barrier_line = 0;
-  unsigned source_lane = 0;
-  uint64_t offered = 0;
-  uint64_t received = 0;
+  const void* offered = nullptr;
+  size_t offered_bytes = 0;
+  std::vector<Copy> copies = {};
+  int closed_groups = 0;
 };
 
 class Scheduler {
@@ -66,6 +77,7 @@ class Scheduler {
     threads_.clear();
     threads_.resize(count);
     shared_.clear();
+    broken_rule = nullptr;
     const int warps = (count + kLanes - 1) / kLanes;
     while (threads_[0].state != State::Ended) {
       for (Thread& thread : threads_) thread.state = State::Ready;
@@ -79,6 +91,7 @@ class Scheduler {
         }
       }
     }
+    if (broken_rule) throw KernelFault(broken_rule);
     size_t shared_bytes = 0;
     for (const auto& array : shared_) shared_bytes += array.second.size();
     if (shared_bytes > kSharedBytes) throw KernelFault("a block declares more than 48 KiB of shared memory");
@@ -96,6 +109,17 @@ class Scheduler {
     return shared_.try_emplace(site, size_bytes, '\xFF').first->second.data();
   }
 
+  bool is_shared(const void* first, size_t size_bytes) const {
+    const char* byte = static_cast<const char*>(first);
+    return std::ranges::any_of(shared_, [&](const auto& array) {
+      return byte >= array.second.data() && byte + size_bytes <= array.second.data() + array.second.size();
+    });
+  }
+
+  alignas(16) char exchanged[kLanes * kMaxExchangeBytes] = {};
+  // A fiber cannot throw to the scheduler.
+  const char* broken_rule = nullptr;
+
  private:
   static void fiber_main(context::transfer_t start);
 
@@ -106,8 +130,12 @@ class Scheduler {
         shuffling += resume(first + (reversed ? lanes - 1 - i : i)) == State::Shuffling;
       if (shuffling == 0) return;
       if (shuffling != kLanes) throw KernelFault("the lanes of a warp do not all come to a shuffle");
-      for (int i = first; i < first + kLanes; ++i)
-        threads_[i].received = threads_[first + threads_[i].source_lane % kLanes].offered;
+      const size_t size_bytes = threads_[first].offered_bytes;
+      for (int i = 0; i < kLanes; ++i) {
+        if (threads_[first + i].offered_bytes != size_bytes)
+          throw KernelFault("the lanes of a warp come to different shuffles");
+        std::memcpy(exchanged + i * size_bytes, threads_[first + i].offered, size_bytes);
+      }
     }
   }
 
@@ -158,6 +186,7 @@ void Scheduler::fiber_main(context::transfer_t start) {
 
 void run_grid(dim3 blocks, int threads, const std::function<void()>& thread) {
   blockDim = {static_cast<unsigned>(threads), 1, 1};
+  gridDim = blocks;
   const uint64_t count = uint64_t{blocks.x} * blocks.y;
   for (uint64_t i = 0; i < count; ++i) {
     const uint64_t block = reversed ? count - 1 - i : i;
@@ -171,12 +200,37 @@ void barrier(int line) {
   scheduler().pause(State::AtBarrier);
 }
 
-uint64_t shuffle(uint64_t bits, unsigned source_lane) {
+const void* exchange(const void* mine, size_t size_bytes) {
   Thread& thread = scheduler().running();
-  thread.offered = bits;
-  thread.source_lane = source_lane;
+  thread.offered = mine;
+  thread.offered_bytes = size_bytes;
   scheduler().pause(State::Shuffling);
-  return thread.received;
+  return scheduler().exchanged;
+}
+
+void check_shared_line(const void* first) {
+  if (!is_line(first) || !scheduler().is_shared(first, kLineBytes))
+    scheduler().broken_rule = "an address is not that of 16 aligned bytes in shared memory";
+}
+
+void start_copy(void* shared, const void* global) {
+  check_shared_line(shared);
+  if (!is_line(global)) scheduler().broken_rule = "the source of a copy is not aligned to 16 bytes";
+  if (scheduler().broken_rule) return;
+  std::memset(shared, 0xFF, kLineBytes);
+  Thread& thread = scheduler().running();
+  thread.copies.push_back({shared, global, thread.closed_groups});
+}
+
+void close_copy_group() { ++scheduler().running().closed_groups; }
+
+void wait_for_copies(int pending_groups) {
+  Thread& thread = scheduler().running();
+  std::erase_if(thread.copies, [&](const Copy& copy) {
+    if (copy.group >= thread.closed_groups - pending_groups) return false;
+    copy.from ? std::memcpy(copy.to, copy.from, kLineBytes) : std::memset(copy.to, 0, kLineBytes);
+    return true;
+  });
 }
 
 void* shared_memory(const void* site, size_t size_bytes) {

@@ -1,0 +1,7 @@
+#include "operands.h"
+
+namespace tenon::cuda {
+
+void add_attention_kernels() {}
+
+}  // namespace tenon::cuda
