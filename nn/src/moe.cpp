@@ -1,5 +1,7 @@
 #include "tenon/nn/moe.h"
 
+#include <cmath>
+
 #include "layer_support.h"
 #include "tenon/saved_tensors.h"
 

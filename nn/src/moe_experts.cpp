@@ -1,5 +1,7 @@
 #include "tenon/nn/moe_experts.h"
 
+#include <algorithm>
+
 #include "layer_support.h"
 
 namespace tenon {

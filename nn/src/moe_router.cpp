@@ -1,5 +1,7 @@
 #include "tenon/nn/moe_router.h"
 
+#include <cmath>
+
 #include "layer_support.h"
 #include "visit_dtype.h"
 

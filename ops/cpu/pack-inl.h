@@ -80,6 +80,14 @@ struct PartialPack {
   int64_t index;
   int64_t count;
 
+#if HWY_TARGET == HWY_AVX3 && !HWY_MEM_OPS_MIGHT_FAULT
+  HWY_INLINE Pack load(const float* row) const {
+    return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), row + index);
+  }
+  HWY_INLINE void store(float* row, Pack value) const {
+    hn::BlendedStore(value.raw, hn::FirstN(Floats(), count), Floats(), row + index);
+  }
+#endif
   // In registers: a vector that is loaded from lanes just stored one by one has to wait for them.
   template <class T>
   HWY_INLINE Pack load(const T* row) const {

@@ -1,6 +1,8 @@
 // Products of consecutive groups of rows, each with a matrix of its own. The two operators are each other's
 // gradients.
 
+#include <algorithm>
+
 #include "moe_ops.h"
 #include "rules.h"
 
