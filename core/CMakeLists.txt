@@ -25,6 +25,7 @@ tenon_add_layer(core
     src/registry.cpp
     src/safetensors.cpp
     src/simd.cpp
+    src/simd_copies.cpp
     src/state_dict.cpp
     src/strided_copy.cpp
     src/strided_loop.cpp

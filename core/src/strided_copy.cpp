@@ -10,39 +10,21 @@
 namespace tenon::detail {
 namespace {
 
-// Four floats are one register on every CPU that Tenon builds for, so this needs no dispatch.
-using Quad = float __attribute__((vector_size(16)));
-
-void transpose_4x4(float* to, int64_t to_stride, const float* from, int64_t from_stride) {
-  Quad rows[4];
-  for (int r = 0; r < 4; ++r) std::memcpy(&rows[r], from + r * from_stride, sizeof(Quad));
-  const Quad left_top = __builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5);
-  const Quad right_top = __builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7);
-  const Quad left_bottom = __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5);
-  const Quad right_bottom = __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7);
-  const Quad columns[4] = {__builtin_shufflevector(left_top, left_bottom, 0, 1, 4, 5),
-                           __builtin_shufflevector(left_top, left_bottom, 2, 3, 6, 7),
-                           __builtin_shufflevector(right_top, right_bottom, 0, 1, 4, 5),
-                           __builtin_shufflevector(right_top, right_bottom, 2, 3, 6, 7)};
-  for (int c = 0; c < 4; ++c) std::memcpy(to + c * to_stride, &columns[c], sizeof(Quad));
-}
-
 constexpr int64_t kTile = 64;
-
 // Rows that are a power of two apart fall into the same few sets of the cache, and would evict each other
 // before they are full. So the tile is turned in a buffer, and each line outside is touched once.
 void transpose_tile(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
-                    int64_t columns) {
+                    int64_t columns, bool streamed) {
   constexpr int64_t kLine = 16;
   if (to_stride <= kTile || rows < kTile)
     return transpose_block(to, to_stride, from, from_stride, rows, columns);
-  for (int64_t c = 0; c < kTile; c += kLine) {
-    for (int64_t r = 0; r < kTile && c < columns; ++r) __builtin_prefetch(from + r * from_stride + c, 0, 2);
+  for (int64_t c = 0; c < columns; c += kLine) {
+    for (int64_t r = 0; r < kTile; ++r) __builtin_prefetch(from + r * from_stride + c, 0, 2);
   }
   alignas(64) float turned[kTile * kTile];
   transpose_block(turned, kTile, from, from_stride, kTile, columns);
   for (int64_t c = 0; c < columns; ++c)
-    std::memcpy(to + c * to_stride, turned + c * kTile, kTile * sizeof(float));
+    copy_bytes(to + c * to_stride, turned + c * kTile, kTile * sizeof(float), streamed);
 }
 
 // The source is contiguous along dimension `source_inner` of the loop, and the destination along the
@@ -57,6 +39,7 @@ void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoo
   const int64_t tile_elements = std::min(rows.size, kTile) * std::min(columns.size, kTile);
   const ConvertRun convert = converter(destination.dtype(), source.dtype());
   const bool floats = destination.dtype() == kFloat32 && source.dtype() == kFloat32;
+  const bool streamed = outgrows_cache(destination);
 
   parallel_for(0, loop.numel() * tiles, kTaskElements / tile_elements, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
@@ -71,7 +54,7 @@ void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoo
             host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
         if (floats) {
           return transpose_tile(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
-                                from_stride, height, width);
+                                from_stride, height, width, streamed);
         }
         for (int64_t c = 0; c < width; ++c) {
           convert(to + c * to_stride * destination.element_size(), 1, from + c * source.element_size(),
@@ -79,26 +62,31 @@ void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoo
         }
       });
     }
+    if (streamed) finish_streaming();
   });
 }
 
-}  // namespace
-
-void transpose_block(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
-                     int64_t columns) {
-  const int64_t whole_rows = rows & ~int64_t{3};
-  const int64_t whole_columns = columns & ~int64_t{3};
-  for (int64_t r = 0; r < whole_rows; r += 4) {
-    for (int64_t c = 0; c < whole_columns; c += 4) {
-      transpose_4x4(to + c * to_stride + r, to_stride, from + r * from_stride + c, from_stride);
-    }
-  }
-  for (int64_t r = whole_columns == columns ? whole_rows : 0; r < rows; ++r) {
-    for (int64_t c = r < whole_rows ? whole_columns : 0; c < columns; ++c) {
-      to[c * to_stride + r] = from[r * from_stride + c];
-    }
-  }
+// Streamed lines cost the same wherever they go, so this walks in the source's order, which the CPU fetches
+// ahead.
+void stream_runs(const Tensor& destination, const Tensor& source) {
+  const StridedLoop loop(source.sizes(), {DimVector(source.strides()), DimVector(destination.strides())});
+  const int64_t size = source.element_size();
+  parallel_for(0, loop.numel(), 2 * kTaskElements, [&](int64_t begin, int64_t end) {
+    loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      copy_bytes(host_bytes(destination) + at[1] * size, host_bytes(source) + at[0] * size, count * size,
+                 true);
+    });
+    finish_streaming();
+  });
 }
+
+bool suits_streaming(const Tensor& destination, const Tensor& source, const StridedLoop& loop) {
+  return outgrows_cache(destination) && destination.dtype() == source.dtype() && is_dense(destination) &&
+         is_dense(source) && !ranges_intersect(destination, source) && loop.run_stride(1) == 1 &&
+         covers_whole_lines(host_bytes(destination), loop.run_length() * source.element_size());
+}
+
+}  // namespace
 
 void strided_copy(const Tensor& destination, const Tensor& source) {
   const ConvertRun convert = converter(destination.dtype(), source.dtype());
@@ -116,6 +104,7 @@ void strided_copy(const Tensor& destination, const Tensor& source) {
       if (loop.dims()[d].strides[1] == 1) return copy_transposed(destination, source, loop, d);
     }
   }
+  if (suits_streaming(destination, source, loop)) return stream_runs(destination, source);
   const int64_t to_size = destination.element_size();
   const int64_t from_size = source.element_size();
   parallel_for(0, loop.numel(), 2 * kTaskElements, [&](int64_t begin, int64_t end) {

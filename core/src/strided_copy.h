@@ -21,4 +21,17 @@ void strided_copy(const Tensor& destination, const Tensor& source);
 void transpose_block(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
                      int64_t columns);
 
+/// Streamed writes bypass the cache. That spares reading the lines that they replace, and suits a result too
+/// large to stay there. A task that streams ends with finish_streaming.
+inline bool outgrows_cache(const Tensor& tensor) { return tensor.nbytes() >= int64_t{16} << 20; }
+void finish_streaming();
+
+/// Streaming part of a line is slower than not streaming.
+inline bool covers_whole_lines(const void* first, int64_t size_bytes) {
+  constexpr int64_t kLineBytes = 64;
+  return (reinterpret_cast<uintptr_t>(first) | static_cast<uintptr_t>(size_bytes)) % kLineBytes == 0;
+}
+
+void copy_bytes(void* to, const void* from, int64_t size_bytes, bool streamed);
+
 }  // namespace tenon::detail

@@ -20,9 +20,10 @@ HWY_NOINLINE void multiply_tiles(const BlockProduct& product, int64_t row, int64
   const int64_t b_pitch = product.b.pitch;
   const int64_t c_pitch = product.c.pitch;
   for (; row < end; row += kRows) {
+    if (product.ahead) product.ahead->advance(kRows * kWidth * kLanes);
     Pack sums[kRows][kWidth];
     const auto each = [&](const auto& body) HWY_ATTR {
-      HWY_UNROLL(6)
+      HWY_UNROLL(8)
       for (int r = 0; r < kRows; ++r) {
         HWY_UNROLL(2)
         for (int v = 0; v < kWidth; ++v) body(r, v, sums[r][v]);
@@ -44,16 +45,24 @@ HWY_NOINLINE void multiply_tiles(const BlockProduct& product, int64_t row, int64
   }
 }
 
-// Six rows fill the registers, and four still keep the multipliers busy. So an even count of rows is made of
-// those two, and only what is left goes row by row.
+// Six rows fill 16 registers, and four still keep the multipliers busy. So an even count of rows is made of
+// those two, and only what is left goes row by row. With 32 registers, eight rows go first.
 template <int kWidth>
 HWY_INLINE void multiply_columns(const BlockProduct& product, int64_t column) {
-  const int64_t rows = product.rows;
-  const int64_t sixes = rows / 6 * 6 - (rows > 6 && rows % 6 / 2 == 1 ? 6 : 0);
-  const int64_t fours = sixes + (rows - sixes) / 4 * 4;
-  if (sixes > 0) multiply_tiles<6, kWidth>(product, 0, sixes, column);
-  if (fours > sixes) multiply_tiles<4, kWidth>(product, sixes, fours, column);
-  if (rows > fours) multiply_tiles<1, kWidth>(product, fours, rows, column);
+  int64_t row = 0;
+  const auto take = [&]<int kRows>(int64_t count) HWY_ATTR {
+    if (count > 0) multiply_tiles<kRows, kWidth>(product, row, row + count, column);
+    row += count;
+  };
+  // Whole tiles, but one fewer if that would leave two or three rows.
+  const auto whole = [&](int64_t height) {
+    const int64_t left = product.rows - row;
+    return left / height * height - (left > height && left % height / 2 == 1 ? height : 0);
+  };
+  if constexpr (kLanes > 8) take.template operator()<8>(whole(8));
+  take.template operator()<6>(whole(6));
+  take.template operator()<4>((product.rows - row) / 4 * 4);
+  take.template operator()<1>(product.rows - row);
 }
 
 }  // namespace

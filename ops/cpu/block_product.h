@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "lookahead.h"
+
 namespace tenon::cpu {
 
 /// Rows of consecutive floats.
@@ -28,6 +30,8 @@ struct BlockProduct {
   /// `a` holds the transpose of A.
   bool transposed = false;
   bool accumulate = false;
+  /// Unless null, it advances by a step for each element of C.
+  Lookahead* ahead = nullptr;
 };
 
 void multiply(const BlockProduct& product);

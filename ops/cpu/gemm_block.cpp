@@ -37,6 +37,12 @@ TiledRows copy_transposed(float* copy, const float* a, int64_t depth_step, int64
   return {copy, tile_step, 1, kMaxTileRows};
 }
 
+// AVX-512's tile is wide enough to wait for one line of A at each k, unless those lines crowd a few sets of
+// L2.
+bool copies_a(const Product<float>& p) {
+  return has_transposed_a(p) && (tile_kernels().lanes <= 8 || p.a.column_step >= 1024);
+}
+
 void run_epilogue(const Product<float>& p, const Block& block) {
   if (p.epilogue == nullptr) return;
   const int64_t first = (block.batch * p.m + block.row) * p.n + block.column;
@@ -88,7 +94,7 @@ void multiply_block(const Product<float>& p, const Block& block, const float* pa
   const int64_t layer = layer_depth(p.k);
   const int64_t height = kernels.rows_for(block.columns);
   const int64_t b_floats = packed_b ? 0 : layer * kernels.padded(block.columns);
-  const int64_t a_floats = has_transposed_a(p) ? (layer + 2) * kMaxTileRows * kCopiedRows / height : 0;
+  const int64_t a_floats = copies_a(p) ? (layer + 2) * kMaxTileRows * kCopiedRows / height : 0;
   float* scratch = task_scratch(b_floats + a_floats);
   for (int64_t k = 0; k < p.k; k += layer) {
     const int64_t depth = std::min(layer, p.k - k);

@@ -20,7 +20,7 @@ struct Block {
 /// k is taken in equal layers, so that a tile's rows of A stay in L1.
 int64_t layer_depth(int64_t k);
 
-/// Read in place, such an A would touch a new page at every k, so it is copied first.
+/// Such an A has each k in another cache line, so reading it costs about as much as packing B.
 bool has_transposed_a(const Product<float>& product);
 
 /// `packed_b`, unless null, is all of B, layer by layer, as pack_panels lays out each. Otherwise the block

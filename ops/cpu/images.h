@@ -20,6 +20,13 @@ struct Images {
   }
   float* pixel(int64_t image, int64_t row, int64_t column) const { return data + offset(image, row, column); }
 
+  /// Rows counted on from image to image, as far as there are any.
+  ArrayRef<float> rows(Span span) const {
+    const int64_t end = std::min(span.end, count * height);
+    const int64_t begin = std::min(span.begin, end);
+    return {pixel(0, begin, 0), static_cast<size_t>(offset(0, end - begin, 0))};
+  }
+
   float* data;
   int64_t count;
   int64_t channels;

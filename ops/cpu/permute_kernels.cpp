@@ -11,9 +11,9 @@
 namespace tenon::cpu {
 namespace {
 
-bool outgrows_cache(const Tensor& tensor) {
-  return static_cast<int64_t>(tensor.nbytes()) >= int64_t{16} << 20;
-}
+using detail::copy_bytes;
+using detail::finish_streaming;
+using detail::outgrows_cache;
 
 // The two index tensors, checked to be inverses: then every row is written once, and none out of bounds.
 class Plan {

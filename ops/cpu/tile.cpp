@@ -58,6 +58,8 @@ void multiply(const Tile& tile) {
         HWY_UNROLL(4)
         for (int v = 0; v < kWidth; ++v) sums[r][v] = fma(factor, row[v], sums[r][v]);
       }
+      // For an A that is read across its rows. Narrower tiles have no slot to spare.
+      if (kLanes * kWidth > 32) __builtin_prefetch(a[kRows - 1] + 16 * a_step + at);
       at += a_step;
       b += kWidth * kLanes;
     } while (b != end);

@@ -1,5 +1,7 @@
 // Cuts float32 products into tasks, by their shapes alone.
 
+#include <algorithm>
+
 #include "gemm_block.h"
 #include "kernel_support.h"
 #include "tile.h"
@@ -9,6 +11,8 @@ namespace {
 
 constexpr int64_t kWantedTasks = 32;
 constexpr int64_t kSharedRows = 48;  // of a task that finds B packed; a multiple of most tiles' height
+constexpr int64_t kFewRows = 64;
+constexpr int64_t kLongTask = 4'000'000;
 
 // In multiply-adds. Reading an element of B costs about as much as eight.
 int64_t work_of(const Product<float>& p, int64_t rows, int64_t columns) {
@@ -35,11 +39,14 @@ struct Cut {
     // Halving the rows packs B twice, and halving the columns reads A twice, which is cheaper unless it is
     // copied.
     const int64_t cost_of_b = has_transposed_a(p) ? 1 : 8;
-    const int64_t least_columns = p.b.column_step == 1 && has_few_rows(p) ? 64 : kernels.panel_width;
+    const bool streams_b = p.b.column_step == 1 && has_few_rows(p);
     while (work_of(p, rows, columns) > task_work + task_work / 8) {
-      if (columns > least_columns && (columns * cost_of_b >= rows || rows <= kernels.wide_rows)) {
-        columns = piece(columns, 2, kernels.panel_width);
-      } else if (rows > kernels.wide_rows) {
+      // Narrow panels are a little slower, but a few rows gain less from being halved.
+      const bool few = rows <= kFewRows;
+      const int64_t unit = few ? 2 * kernels.lanes : kernels.panel_width;
+      if (columns > (streams_b ? 64 : unit) && (columns * cost_of_b >= rows || few)) {
+        columns = piece(columns, 2, unit);
+      } else if (!few || (rows > kernels.wide_rows && work_of(p, rows, columns) > kLongTask)) {
         rows = piece(rows, 2, kernels.wide_rows);
       } else {
         break;

@@ -1,13 +1,12 @@
 #include "weighted_rows.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "simd.h"
+#include "strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "weighted_rows.cpp"
-#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -17,12 +16,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr int64_t kLineBytes = 64;
-
-// Streaming part of a line is slower than not streaming.
-bool covers_whole_lines(const void* first, int64_t size_bytes) {
-  return (reinterpret_cast<uintptr_t>(first) | static_cast<uintptr_t>(size_bytes)) % kLineBytes == 0;
-}
+using detail::covers_whole_lines;
 
 template <class Tag, class T>
 HWY_INLINE void put(Tag tag, T* to, hn::Vec<Tag> values, bool streamed) {
@@ -81,17 +75,6 @@ T scale_and_dot(T* out, const T* grad, const T* row, T weight, int64_t width, bo
 RowLoops<float> float_loops() { return {weighted_sum<float>, scale_and_dot<float>}; }
 RowLoops<double> double_loops() { return {weighted_sum<double>, scale_and_dot<double>}; }
 
-void copy_row(void* to, const void* from, int64_t size_bytes, bool streamed) {
-  if (!streamed || hn::MaxLanes(hn::ScalableTag<uint32_t>()) == 1 || !covers_whole_lines(to, size_bytes)) {
-    std::memcpy(to, from, size_bytes);
-    return;
-  }
-  const hn::ScalableTag<uint8_t> tag;
-  for (int64_t i = 0; i < size_bytes; i += static_cast<int64_t>(hn::MaxLanes(tag))) {
-    hn::Stream(hn::LoadU(tag, static_cast<const uint8_t*>(from) + i), tag, static_cast<uint8_t*>(to) + i);
-  }
-}
-
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -100,7 +83,6 @@ namespace tenon::cpu {
 
 HWY_EXPORT(float_loops);
 HWY_EXPORT(double_loops);
-HWY_EXPORT(copy_row);
 
 template <>
 RowLoops<float> row_loops() {
@@ -110,12 +92,6 @@ template <>
 RowLoops<double> row_loops() {
   return HWY_DYNAMIC_DISPATCH(double_loops)();
 }
-
-void copy_bytes(void* to, const void* from, int64_t size_bytes, bool streamed) {
-  HWY_DYNAMIC_DISPATCH(copy_row)(to, from, size_bytes, streamed);
-}
-
-void finish_streaming() { hwy::FlushStream(); }
 
 }  // namespace tenon::cpu
 #endif

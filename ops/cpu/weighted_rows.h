@@ -5,8 +5,7 @@
 
 namespace tenon::cpu {
 
-/// With `streamed`, results bypass the cache where they can. That spares reading the lines that they replace,
-/// and suits a tensor too large to stay there. A task that streams ends with finish_streaming.
+/// With `streamed`, results bypass the cache where they can: see outgrows_cache.
 template <class T>
 struct RowLoops {
   /// `out = weights[0] * rows[0] + weights[1] * rows[1] + ...`, in that order. There is at least one row.
@@ -18,8 +17,5 @@ struct RowLoops {
 
 template <class T>
 RowLoops<T> row_loops();
-
-void copy_bytes(void* to, const void* from, int64_t size_bytes, bool streamed);
-void finish_streaming();
 
 }  // namespace tenon::cpu

@@ -29,6 +29,7 @@ class Correlation {
     block_ =
         depth_ * channels > 128 * 128 ? 48 : std::clamp<int64_t>(1536 / (depth_ + channels) / 6 * 6, 12, 48);
     strips_ = ceil_div(block_, grid_.per_strip);
+
     const auto is_short_of_tasks = [&] { return ceil_div(grid_.strips, strips_) * parts_ < kWantedTasks; };
     // Each part of the channels transforms the inputs again, so none is narrow.
     parts_ = std::max<int64_t>(channels / 256, 1);
@@ -125,6 +126,9 @@ class Correlation {
       // The products are quickest on an even number of rows, so an odd block repeats a tile.
       if (tiles.size() % 2 != 0)
         transform_inputs(inputs.from_row(tiles.size()), source_, grid_, {first, first + 1});
+      Lookahead ahead(rows_beside(result_, grid_, tiles),
+                      rows_beside(source_.images, grid_, tiles.shifted(tiles.size())),
+                      kPlanes * tiles.size() * result_.channels);
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
         for (int64_t channel = channels.begin; channel < channels.end; channel += panel_) {
           multiply({.c = products[plane].from(0, channel - channels.begin),
@@ -132,7 +136,8 @@ class Correlation {
                     .b = {elements(filters_) + plane * plane_step_ + channel * depth_, panel_},
                     .rows = round_up(tiles.size(), 2),
                     .columns = std::min(panel_, channels.end - channel),
-                    .depth = depth_});
+                    .depth = depth_,
+                    .ahead = &ahead});
         }
       }
       finite = finish_outputs(result_, channels, bias, products, grid_, tiles) && finite;

@@ -60,6 +60,16 @@ struct TileSource {
   Tensor zero_row;
 };
 
+/// The rows of `images` that lie beside those tiles, which may run past the last.
+inline ArrayRef<float> rows_beside(const Images& images, const TileGrid& grid, Span tiles) {
+  const auto first_row = [&](int64_t tile) {
+    const int64_t strip = std::min(ceil_div(tile, grid.per_strip), grid.strips);
+    return strip / grid.strips_per_image * images.height +
+           std::min(strip % grid.strips_per_image * grid.side, images.height);
+  };
+  return images.rows({first_row(tiles.begin), first_row(tiles.end)});
+}
+
 // Each of these three has a row of the planes for each tile.
 void transform_inputs(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles);
 void transform_output_grads(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles);

@@ -50,7 +50,7 @@ class WeightGradient {
   }
 
   void add_products(const Planes& sums, const Transformed& from, int64_t plane, Span filters, int64_t tiles,
-                    bool accumulate) const {
+                    bool accumulate, Lookahead* ahead = nullptr) const {
     multiply({.c = sums[plane].from(filters.begin),
               .a = from.grads[plane].from(0, filters.begin),
               .b = from.inputs[plane],
@@ -58,7 +58,8 @@ class WeightGradient {
               .columns = result_.channels,
               .depth = tiles,
               .transposed = true,
-              .accumulate = accumulate});
+              .accumulate = accumulate,
+              .ahead = ahead});
   }
 
   // Few channels: each task sums a chunk of the tiles in its own cache, and the chunks are added in order.
@@ -76,8 +77,11 @@ class WeightGradient {
       for (int64_t first = all.begin; first < all.end; first += block) {
         const Span tiles{first, std::min(first + block, all.end)};
         transform(transformed, 0, tiles);
+        const Span next = tiles.shifted(tiles.size());
+        Lookahead ahead(rows_beside(inputs_.images, grid_, next), rows_beside(grads_.images, grid_, next),
+                        kPlanes * result_.count * result_.channels);
         for (int64_t plane = 0; plane < kPlanes; ++plane) {
-          add_products(sums, transformed, plane, {0, result_.count}, tiles.size(), first > all.begin);
+          add_products(sums, transformed, plane, {0, result_.count}, tiles.size(), first > all.begin, &ahead);
         }
       }
       if (!finish_filter_grads(elements(partial) + chunk * size, sums, result_.count, result_.channels,

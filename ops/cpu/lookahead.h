@@ -1,0 +1,45 @@
+// Memory that a kernel's next step needs, fetched a little at a time while this step multiplies. A core of a
+// large server reads the shared cache hardly faster than memory, and by itself fetches ahead only in what it
+// is already reading.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "tenon/array_ref.h"
+
+namespace tenon::cpu {
+
+class Lookahead {
+ public:
+  /// Both arrays are done after that many steps.
+  Lookahead(ArrayRef<float> first, ArrayRef<float> second, int64_t steps)
+      : current_(first.empty() ? second : first),
+        next_(first.empty() ? first : second),
+        step_floats_((std::ssize(first) + std::ssize(second)) / steps + 1) {}
+
+  void advance(int64_t steps = 1) {
+    for (int64_t wanted = steps * step_floats_; wanted > 0 && !current_.empty();) {
+      const int64_t end = std::min(done_ + wanted, std::ssize(current_));
+      for (int64_t i = (done_ + kLineFloats - 1) & -kLineFloats; i < end; i += kLineFloats)
+        __builtin_prefetch(current_.data() + i, 0, 2);
+      wanted -= end - done_;
+      done_ = end;
+      if (end == std::ssize(current_)) {
+        current_ = std::exchange(next_, {});
+        done_ = 0;
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kLineFloats = 16;
+
+  ArrayRef<float> current_;
+  ArrayRef<float> next_;
+  int64_t step_floats_;
+  int64_t done_ = 0;
+};
+
+}  // namespace tenon::cpu
