@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "raw_tensor.h"
-#include "tenon/detail/backend.h"
 #include "tenon/parallel.h"
 
 namespace tenon::detail {
 namespace {
 
 constexpr double kLongCallSeconds = 1e-3;
+// A timer is read after this many kernels, so that a long profile reuses its marks.
+constexpr size_t kKernelsPerReading = 1024;
 
 // An optimizer's step has hundreds of inputs, so a long list is cut short.
 void append_shape(std::string& text, const Tensor& tensor) {
@@ -85,6 +86,8 @@ void ProfileLog::end_innermost() noexcept {
   row.longest_seconds = std::max(row.longest_seconds, seconds);
   row.allocated_bytes += bytes - call.inner_bytes;
   row.tasks += call.tasks;
+  row.kernel_calls += call.ran_kernel;
+  row.reference_calls += call.ran_reference;
   // A call inside another of its name is already part of that one's total.
   if (std::ranges::none_of(open_, [&](const OpenCall& outer) { return rows_[outer.row].name == row.name; })) {
     row.total_seconds += seconds;
@@ -122,6 +125,51 @@ void ProfileLog::run_loop(int64_t count, void (*task)(const void*, int64_t), con
   }
 }
 
+void ProfileLog::count_reference() {
+  if (!open_.empty()) open_.back().ran_reference = true;
+}
+
+StreamTimer* ProfileLog::begin_kernel(Device device) {
+  if (open_.empty()) return nullptr;
+  open_.back().ran_kernel = true;
+  const auto make_timer = stream_timers[static_cast<int>(device.type())];
+  // An operator that a kernel calls is part of that kernel's time.
+  if (make_timer == nullptr || timing_kernel_) return nullptr;
+  const auto found = std::ranges::find(tracks_, device, &Track::device);
+  Track& track = found != tracks_.end() ? *found : tracks_.emplace_back(Track{device, make_timer(device)});
+  if ((track.queued.size() + 1) % kKernelsPerReading == 0) read_timer(track, /*wait=*/false);
+
+  Track::Queued kernel{.call = open_.back().number, .host_seconds = now_seconds(), .rows = {}};
+  for (auto call = open_.rbegin(); call != open_.rend(); ++call) {
+    const auto is_namesake = [&](uint32_t row) { return rows_[row].name == rows_[call->row].name; };
+    if (std::ranges::none_of(kernel.rows, is_namesake)) kernel.rows.push_back(call->row);
+  }
+  if (!track.timer->start()) return nullptr;
+  track.queued.push_back(std::move(kernel));
+  timing_kernel_ = true;
+  return track.timer.get();
+}
+
+void ProfileLog::end_kernel(StreamTimer& timer) noexcept {
+  timer.stop();
+  timing_kernel_ = false;
+}
+
+void ProfileLog::read_timer(Track& track, bool wait) {
+  while (const std::optional<StreamTimer::Interval> interval = track.timer->read(wait)) {
+    const Track::Queued& kernel = track.queued.front();
+    rows_[kernel.rows[0]].gpu_seconds += interval->seconds;
+    for (const uint32_t row : kernel.rows) rows_[row].total_gpu_seconds += interval->seconds;
+    track.origin_seconds = std::max(track.origin_seconds, kernel.host_seconds - interval->start_seconds);
+    if (kernel.call < max_events_) track.kernels.push_back({kernel.rows[0], *interval});
+    track.queued.pop_front();
+  }
+}
+
+void ProfileLog::await_kernels() {
+  for (Track& track : tracks_) read_timer(track, /*wait=*/true);
+}
+
 ProfileScope::ProfileScope(Activity activity, std::string_view name, TensorList inputs) {
   if (active_profile != nullptr) begin(activity, name, "", shapes_of(inputs));
 }
@@ -150,10 +198,6 @@ std::string shapes_of(TensorList tensors) {
   std::string text;
   for (const Tensor& tensor : tensors) append_shape(text, tensor);
   return text;
-}
-
-void await_device_of(const Tensor& tensor) {
-  if (tensor.defined()) tensor.impl().storage->backend().synchronize(tensor.device());
 }
 
 }  // namespace tenon::detail

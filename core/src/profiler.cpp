@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "profile_log.h"
 
@@ -20,18 +21,30 @@ void add_to(Profiler::Row& sum, const Profiler::Row& row) {
   sum.flops += row.flops;
   sum.allocated_bytes += row.allocated_bytes;
   sum.tasks += row.tasks;
+  sum.kernel_calls += row.kernel_calls;
+  sum.reference_calls += row.reference_calls;
+  sum.gpu_seconds += row.gpu_seconds;
+  sum.total_gpu_seconds += row.total_gpu_seconds;
   if (row.fewest_tasks) sum.fewest_tasks = std::min(*row.fewest_tasks, sum.fewest_tasks.value_or(INT64_MAX));
 }
 
+std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
+
+Cells gpu_cells_of(const Profiler::Row& row) {
+  const auto milliseconds = [](double seconds) { return seconds > 0 ? fixed(1e3 * seconds, 3) : ""; };
+  return {milliseconds(row.gpu_seconds), milliseconds(row.total_gpu_seconds),
+          row.reference_calls > 0 ? std::to_string(row.reference_calls) : ""};
+}
+
 Cells cells_of(const Profiler::Row& row, double all_seconds) {
-  const auto fixed = [](double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); };
+  const double working_seconds = row.total_gpu_seconds > 0 ? row.total_gpu_seconds : row.total_seconds;
   return {row.name,
           std::to_string(row.calls),
           fixed(1e3 * row.self_seconds, 3),
           fixed(all_seconds > 0 ? 100 * row.self_seconds / all_seconds : 0, 1),
           fixed(1e3 * row.total_seconds, 3),
           fixed(1e3 * row.longest_seconds, 3),
-          row.flops > 0 ? fixed(1e-9 * row.flops / row.total_seconds, 1) : "",
+          row.flops > 0 ? fixed(1e-9 * row.flops / working_seconds, 1) : "",
           row.allocated_bytes > 0 ? fixed(static_cast<double>(row.allocated_bytes) / (1 << 20), 2) : "",
           row.tasks > 0 ? std::to_string(row.tasks) : "",
           row.fewest_tasks ? std::to_string(*row.fewest_tasks) : "",
@@ -69,6 +82,7 @@ void Profiler::stop() noexcept { log_->stop(); }
 int64_t Profiler::dropped_trace_events() const { return log_->dropped_events(); }
 
 std::vector<Profiler::Row> Profiler::rows(const ProfileRowOptions& options) const {
+  log_->await_kernels();
   std::vector<Row> rows;
   std::map<std::string_view, size_t> positions;
   for (const Row& row : log_->rows()) {
@@ -81,7 +95,8 @@ std::vector<Profiler::Row> Profiler::rows(const ProfileRowOptions& options) cons
     if (is_new) rows.push_back({.name = row.name});
     add_to(rows[entry->second], row);
   }
-  std::ranges::sort(rows, std::greater(), &Row::self_seconds);
+  std::ranges::sort(rows, std::greater(),
+                    [](const Row& row) { return std::pair(row.gpu_seconds, row.self_seconds); });
   return rows;
 }
 
@@ -92,6 +107,13 @@ std::string Profiler::table(const ProfileRowOptions& options) const {
   std::vector<Cells> lines = {{"operator", "calls", "self ms", "self %", "total ms", "longest ms", "GFLOP/s",
                                "alloc MiB", "tasks", "fewest", options.by_shapes ? "shapes" : ""}};
   for (const Row& row : sorted) lines.push_back(cells_of(row, all_seconds));
+  if (!log_->tracks().empty()) {
+    for (size_t i = 0; i < lines.size(); ++i) {
+      const Cells cells =
+          i == 0 ? Cells{"GPU ms", "GPU total ms", "by reference"} : gpu_cells_of(sorted[i - 1]);
+      lines[i].insert(lines[i].begin() + 2, cells.begin(), cells.end());
+    }
+  }
   return aligned(lines);
 }
 

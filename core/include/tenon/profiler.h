@@ -38,6 +38,10 @@ class Profiler {
     /// Among the calls with over 1 ms of self time, the fewest tasks. A call counts those of its slowest
     /// loop, or 1 if it spent most of its time outside loops.
     std::optional<int64_t> fewest_tasks = std::nullopt;
+    int64_t kernel_calls = 0;      ///< the calls that ran a kernel of its own, on any device
+    int64_t reference_calls = 0;   ///< those that ran its reference instead
+    double gpu_seconds = 0;        ///< what a GPU spent on its own kernels; the other times are the host's
+    double total_gpu_seconds = 0;  ///< and on those of the operators that it called
   };
 
   explicit Profiler(const ProfilerOptions& options = {});
@@ -48,7 +52,8 @@ class Profiler {
   /// Ends the recording early, and any range that is open.
   void stop() noexcept;
 
-  /// The calls that have ended so far, the largest self time first.
+  /// The calls that have ended so far, the largest GPU time first, and then the largest self time. This and
+  /// the next two wait for the kernels that those calls have queued.
   std::vector<Row> rows(const ProfileRowOptions& options = {}) const;
   /// The rows as aligned text.
   std::string table(const ProfileRowOptions& options = {}) const;
