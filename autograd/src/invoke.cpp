@@ -109,6 +109,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
   if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
   if (!record.shape || (differentiated && record.gradient_kind == GradientKind::ThroughReference)) {
+    profile_reference();
     call.apply_reference(record.reference, outputs);
     if (!record.traits.view) lay_out_as_specified(outputs, dispatch.specs());
     return;
@@ -204,9 +205,6 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   profile.begin(Activity::Operator, op.label, outputs != nullptr ? "" : "_", shapes_of(inputs));
   if (!run_watched(op, call, outputs)) return false;
   if (op.flops) profile.set_flops(call.apply_flop_count(op.flops));
-  // A device with a queue has only begun the work.
-  for (const Tensor* input : inputs) await_device_of(*input);
-  for (size_t i = 0; outputs != nullptr && i < outputs->size(); ++i) await_device_of((*outputs)[i]);
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "denormals.h"
 #include "layout.h"
+#include "profile_log.h"
 #include "raw_tensor.h"
 
 namespace tenon::detail {
@@ -99,11 +100,13 @@ void Dispatch::run(Outputs& outputs) const {
 // A kernel may do a small job without parallel_for, and must round as it does in a large one.
 inline void Dispatch::run_kernel(Outputs& outputs) const {
   const DenormalScope denormals;
+  const ProfileKernel profile(device_);
   call_.apply_kernel(kernel_, outputs);
 }
 
 // Callers cannot tell the reference from a kernel: its results are fresh, and laid out as the rule says.
 void Dispatch::run_reference(Outputs& outputs) const {
+  profile_reference();
   call_.apply_reference(op_.reference, outputs);
   TENON_CHECK(outputs.size() == specs_.size(), "the reference gave {} outputs, but the shape rule {}",
               outputs.size(), specs_.size());

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "caching_allocator.h"
+#include "event_timer.h"
 #include "launchers.h"
 #include "operands.h"
 #include "tenon/detail/backend.h"
@@ -176,6 +177,7 @@ void add_accelerators() {
   cuda::add_moe_kernels();
   cuda::add_attention_kernels();
   cuda::add_fuse_kernels();
+  cuda::add_event_timer();
   add_step_kernels(kCUDA, [](Device device, const AnyStep& step, ArrayRef<StepRows> rows) {
     const cuda::DeviceGuard guard(device.index());
     cuda::launch_step(step, rows.data(), rows.size());
