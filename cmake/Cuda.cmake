@@ -2,7 +2,7 @@ include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
   unset(CMAKE_CUDA_COMPILER CACHE)
-  message(FATAL_ERROR "TENON_CUDA needs nvcc from the CUDA Toolkit, version 12 or later. Install it from "
+  message(FATAL_ERROR "TENON_CUDA needs nvcc from the CUDA Toolkit, version 12.8 or later. Install it from "
     "developer.nvidia.com/cuda-downloads, and put its bin folder on PATH or set CUDACXX. It needs no GPU.")
 endif()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
@@ -15,4 +15,33 @@ enable_language(CUDA)
 # CMake knows this flag only from 3.25.2 on.
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-find_package(CUDAToolkit 12 REQUIRED)
+find_package(CUDAToolkit 12.8 REQUIRED)
+
+# The text of `file` with Tenon's headers in place of their includes, and without the system's.
+function(tenon_read_inlined file result)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  string(REGEX REPLACE "#(pragma once|include <[^>]*>)" "" text "${text}")
+  while(text MATCHES "#include \"([^\"]*)\"")
+    set(name ${CMAKE_MATCH_1})
+    unset(header)
+    find_file(header ${name} PATHS ${PROJECT_SOURCE_DIR}/ops/src
+      ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/core/include
+      NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
+    tenon_read_inlined(${header} inlined)
+    string(REPLACE "#include \"${name}\"" "${inlined}" text "${text}")
+  endwhile()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+# Defines `const char* function()` in `target`, which returns that text, for NVRTC to compile.
+function(tenon_embed_source target function file)
+  tenon_read_inlined(${CMAKE_CURRENT_SOURCE_DIR}/${file} text)
+  string(REGEX MATCH "(.*)::(.*)" _ ${function})
+  file(CONFIGURE OUTPUT ${file}.cpp @ONLY CONTENT [[
+namespace @CMAKE_MATCH_1@ {
+const char* @CMAKE_MATCH_2@() { return R"embedded(@text@)embedded"; }
+}
+]])
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${file}.cpp)
+endfunction()

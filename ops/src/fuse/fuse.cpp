@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "drivers.h"
 #include "fused_program.h"
 #include "plan.h"
+#include "profile_log.h"
 #include "rules.h"
 #include "tenon/autograd.h"
 #include "tracing_device.h"
@@ -28,10 +30,31 @@ TensorSpec output_spec(TensorList arguments, const Program& program, size_t outp
   return spec;
 }
 
+// Numbers, and other 0-dimensional tensors on the CPU, go with any device.
+bool follows_others(const Tensor& argument) { return argument.is_cpu() && argument.dim() == 0; }
+
+Device device_of(TensorList arguments) {
+  const auto* const deciding = std::ranges::find_if_not(arguments, follows_others);
+  return deciding == arguments.end() ? kCPU : deciding->device();
+}
+
+bool runs_fused(TensorList arguments) {
+  const Device device = device_of(arguments);
+  return (device.is_cpu() || fusion::drivers[static_cast<int>(device.type())]) &&
+         std::ranges::all_of(arguments, [&](const Tensor& argument) {
+           return follows_others(argument) || (argument.device() == device && argument.numel() > 0);
+         });
+}
+
+void run(Device device, const Program& program, TensorList inputs, Tensor* products) {
+  if (device.is_cpu()) return cpu::run_fused(program, inputs, products);
+  fusion::drivers[static_cast<int>(device.type())](device, program, inputs, products);
+}
+
 void run_forward(TensorList outputs, TensorList arguments, const Program& program) {
   detail::SmallVector<Tensor, 4> products = outputs;
   products.resize(program.products.size());
-  cpu::run_fused(program, arguments, products.data());
+  run(outputs[0].device(), program, arguments, products.data());
 }
 
 // Runs the function again with its operators recorded, so that the gradients have a graph of their own.
@@ -61,6 +84,7 @@ void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& p
 // The program computes the forward values again, which is cheaper than keeping them in memory.
 void fused_backward(Plan& plan, detail::SmallVector<Tensor, 8>& inputs, BackwardPass& pass) {
   const size_t argument_count = inputs.size();
+  const Device device = device_of(inputs);
   detail::SmallVector<bool, 8> flows;
   for (size_t i = 0; i < argument_count; ++i) flows.push_back(pass.needs(i));
   for (size_t i = 0; i < plan.forward().results.size(); ++i) {
@@ -69,7 +93,10 @@ void fused_backward(Plan& plan, detail::SmallVector<Tensor, 8>& inputs, Backward
   }
   const Program& program = plan.backward(flows);
   detail::SmallVector<Tensor, 8> products(program.products.size());
-  cpu::run_fused(program, inputs, products.data());
+  {
+    const detail::ProfileKernel profile(device);
+    run(device, program, inputs, products.data());
+  }
   for (size_t i = 0; i < argument_count; ++i) {
     const int32_t slot = program.results[i];
     if (slot == fusion::kNone) {
@@ -98,11 +125,18 @@ using FusedOp = Op<Result(TensorList, Plan*)>;
 
 template <class Result>
 FusedOp<Result> declare(const char* name, decltype(FusedOp<Result>::Declaration::shape) shape) {
-  const FusedOp<Result> op(
-      {.name = name, .arguments = {"arguments", "plan"}, .shape = shape, .gradient = gradient_rule});
-  return op.add_kernel(kCPU, kAllDtypes, [](Result& outputs, TensorList arguments, Plan* plan) {
-    run_forward(outputs, arguments, plan->forward());
-  });
+  const FusedOp<Result> op({.name = name,
+                            .arguments = {"arguments", "plan"},
+                            .traits = {.pointwise = true},
+                            .shape = shape,
+                            .gradient = gradient_rule});
+  for (int type = 0; type < detail::kMaxDeviceTypes; ++type) {
+    op.add_kernel(static_cast<DeviceType>(type), kAllDtypes,
+                  [](Result& outputs, TensorList arguments, Plan* plan) {
+                    run_forward(outputs, arguments, plan->forward());
+                  });
+  }
+  return op;
 }
 
 // The operators are declared on first use, so that a program which fuses nothing links none of this. One
@@ -159,10 +193,8 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
   PlanRef plan;
   try {
     TENON_CHECK(plans_, "the function has been moved from");
-    bool runs_fused = true;
     for (const Tensor& argument : arguments) {
       TENON_CHECK(argument.defined(), "argument {} is an undefined tensor", &argument - arguments.data());
-      runs_fused = runs_fused && argument.is_cpu() && argument.numel() > 0;
     }
     // Inside another fused function, this one becomes a part of it.
     if (fusion::RecordTerms::is_active()) return fusion::call_unfused(function_.get(), caller, arguments);
@@ -171,7 +203,7 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
       plan = PlanRef::make(function_, caller, arguments);
       plans_->add(plan);
     }
-    if (!runs_fused) return plan->call_unfused(arguments);
+    if (!runs_fused(arguments)) return plan->call_unfused(arguments);
   } catch (...) {
     rethrow_in("fuse");
   }
