@@ -8,6 +8,7 @@ target_include_directories(tenon_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_D
 target_link_libraries(tenon_cuda_host PUBLIC tenon_ops)
 target_precompile_headers(tenon_cuda_host PRIVATE operands.h)
 tenon_set_warnings(tenon_cuda_host)
+tenon_embed_source(tenon_cuda_host tenon::cuda::fuse_prelude fuse_prelude.cuh)
 
 file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
 add_library(tenon_cuda_device OBJECT ${kernels} ${loaders})
