@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "swish_on_gpu.h"
+
 namespace nn = tenon::nn;
 using tenon::Tensor;
 using tenon::autograd::AutogradContext;
@@ -54,7 +56,7 @@ const tenon::Op<Tensor(const Tensor&, const Tensor&)> swish_op({
         },
 });
 
-// One pass in place of the reference's three. Other dtypes and devices still take the reference.
+// One pass in place of the reference's three. Wherever there is no kernel, the reference still runs.
 void swish_kernel(Tensor& out, const Tensor& x, const Tensor& beta) {
   const Tensor dense = x.contiguous();
   const auto* in = dense.data_ptr<float>();
@@ -78,10 +80,9 @@ struct Swish : nn::Module {
   Tensor operator()(const Tensor& x) const { return activation(x, beta); }
 };
 
+Tensor variable(tenon::IntArrayRef sizes) { return tenon::randn(sizes, tenon::kFloat64).requires_grad_(); }
+
 void check_both() {
-  const auto variable = [](tenon::IntArrayRef sizes) {
-    return tenon::randn(sizes, tenon::kFloat64).requires_grad_();
-  };
   const auto function = [](const variable_list& v) { return by_function(v[0], v[1]); };
   for (const auto check : {tenon::gradcheck, tenon::gradgradcheck}) {
     const tenon::GradcheckResult result = check(function, {variable({3, 4}), variable({})}, {});
@@ -98,6 +99,20 @@ void check_both() {
   const Tensor shape = tenon::find_operator("example::swish").call({huge, huge.new_ones({})})[0];
   TENON_CHECK(shape.is_meta() && shape.sizes() == huge.sizes(), "on kMeta it gave {}", shape);
   std::cout << "Called by name on kMeta, it gives " << shape.sizes() << " without memory.\n";
+}
+
+// The last GPU, which is not the current one if there are several.
+[[maybe_unused]] void check_on_gpu() {
+  if (!tenon::cuda::is_available()) {
+    std::cout << "There is no GPU, so the CUDA kernel does not run.\n";
+    return;
+  }
+  const tenon::Device gpu(tenon::kCUDA, tenon::cuda::device_count() - 1);
+  const tenon::CheckOpResult result =
+      tenon::check_op(swish_op, {{variable({3, 301}).t(), variable({})}, {variable({0}), variable({})}},
+                      {.device = gpu, .only = tenon::OpCheck::OtherDevice});
+  TENON_CHECK(result, "{}", result);
+  std::cout << "The CUDA kernel on " << gpu << " matches the CPU.\n";
 }
 
 // Fits a sine, and returns the beta that it learnt.
@@ -125,6 +140,10 @@ double train(const char* name, Activation activation) {
 int main() try {
   swish_op.add_kernel(tenon::kCPU, tenon::kFloat32, swish_kernel);
   check_both();
+#ifdef WITH_CUDA
+  swish_op.add_kernel(tenon::kCUDA, tenon::kFloat32, swish_on_gpu);
+  check_on_gpu();
+#endif
   const double first = train("Function", by_function);
   const double second = train("operator", by_operator);
   TENON_CHECK(std::abs(first - second) < 1e-3, "the two learnt different betas, {} and {}", first, second);

@@ -6,6 +6,7 @@ add_library(tenon_cuda_cases OBJECT ${cases})
 tenon_set_up_tests(tenon_cuda_cases)
 target_precompile_headers(tenon_cuda_cases REUSE_FROM tenon_test_support)
 target_include_directories(tenon_cuda_cases PRIVATE $<TARGET_PROPERTY:tenon_cuda_host,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(tenon_cuda_cases PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(tenon_cuda_cases SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # `./run test-cuda` runs these where there is a GPU.
@@ -29,6 +30,16 @@ add_cuda_tests(gpu tenon_cuda_tests tenon_pytorch_cases)
 add_test(NAME gpu_huge COMMAND tenon_cuda_tests --test-suite=cuda_huge)
 set_tests_properties(gpu_huge PROPERTIES LABELS gpu)
 
+# The example checks its own CUDA kernel, if it finds a GPU.
+function(add_custom_op_test label program suite)
+  add_test(NAME ${label}_custom_op COMMAND ${program})
+  set_tests_properties(${label}_custom_op PROPERTIES LABELS ${label} FAIL_REGULAR_EXPRESSION "no GPU")
+  add_dependencies(${suite} ${program})
+endfunction()
+if(TENON_BUILD_EXAMPLES)
+  add_custom_op_test(gpu custom_op tenon_cuda_tests)
+endif()
+
 add_executable(count_gpus count_gpus.cpp)
 target_link_libraries(count_gpus PRIVATE tenon::tenon)
 tenon_set_warnings(count_gpus)
@@ -46,12 +57,28 @@ target_include_directories(tenon_emulator PUBLIC emulator)
 target_link_libraries(tenon_emulator PUBLIC tenon_cuda_host Boost::context)
 target_compile_options(tenon_emulator PRIVATE -O1 -fwrapv -fno-strict-aliasing)
 tenon_set_warnings(tenon_emulator)
+set(host_compiler "${CMAKE_CXX_COMPILER} ${CMAKE_CXX_FLAGS} -include '${CMAKE_CURRENT_SOURCE_DIR}/emulator/compiled_device.inc'")
+set_source_files_properties(emulator/library_api.cpp PROPERTIES COMPILE_DEFINITIONS
+  "TENON_HOST_COMPILER=\"${host_compiler}\";TENON_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 
 add_executable(tenon_emulated_tests emulator_test.cpp)
 tenon_set_up_tests(tenon_emulated_tests)
 set(emulated_tenon
-  tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES})
+  tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}
+  ${CMAKE_DL_LIBS})
 target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support ${emulated_tenon})
 add_executable(tenon_emulated_cases)
 target_link_libraries(tenon_emulated_cases PRIVATE tenon_replay ${emulated_tenon})
 add_cuda_tests(emulated tenon_emulated_tests tenon_emulated_cases)
+
+if(TENON_BUILD_EXAMPLES)
+  set(example ${PROJECT_SOURCE_DIR}/examples/custom_op)
+  set_source_files_properties(${example}/swish_on_gpu.cu PROPERTIES LANGUAGE CXX
+    COMPILE_OPTIONS "-include;emulated_launch.h")
+  add_executable(emulated_custom_op ${example}/main.cpp ${example}/swish_on_gpu.cu)
+  target_compile_definitions(emulated_custom_op PRIVATE WITH_CUDA)
+  target_compile_options(emulated_custom_op PRIVATE -O0)
+  target_link_libraries(emulated_custom_op PRIVATE ${emulated_tenon})
+  tenon_set_warnings(emulated_custom_op)
+  add_custom_op_test(emulated emulated_custom_op tenon_emulated_tests)
+endif()
