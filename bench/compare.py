@@ -11,30 +11,59 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 GROUPS = {
     "main": ("mlp", "cnn", "resnet", "gpt", "moe", "permute", "fusion", "overhead", "layout", "knn"),
     "sizes": ("mlp_odd", "cnn_odd", "cnn_5x5", "resnet_odd", "gpt_odd", "gpt_long", "moe_few"),
     "inference": ("mlp_infer", "cnn_infer"),
+    "gpu": ("gpu_fusion", "gpu_permute", "gpu_cnn", "gpu_moe", "resnet18", "gpt2", "cold"),
 }
 WORKLOADS = [name for group in GROUPS.values() for name in group]
 PEERS = ("default", "tuned", "compiled", "libtorch")
 Figures = dict[str, float]
 
 
+def script(name: str) -> list[str]:
+    return [sys.executable, str(Path(__file__).with_name(name))]
+
+
+def timed_run(command: list[str]) -> tuple[bytes, float]:
+    """What a process prints, and the milliseconds from its launch to its end."""
+    start = time.perf_counter()
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    return output, 1e3 * (time.perf_counter() - start)
+
+
 def time_tenon(program: Path, name: str, settings: list[str]) -> Figures:
-    output = subprocess.run([program, name, *settings], check=True, stdout=subprocess.PIPE).stdout
-    return {key: value for key, value in json.loads(output).items() if key != "workload"}
+    output, process_ms = timed_run([str(program), name, *settings])
+    figures = {key: value for key, value in json.loads(output).items() if key != "workload"}
+    return figures | {"ms": process_ms} if name == "cold" else figures
 
 
-def time_pytorch(twin: subprocess.Popen[str], name: str) -> Figures:
-    assert twin.stdin is not None and twin.stdout is not None
-    print(name, file=twin.stdin, flush=True)
-    answer = twin.stdout.readline()
-    if not answer:
-        sys.exit(f"PyTorch failed on {name}")
-    return dict(json.loads(answer))
+class PyTorch:
+    """Starts each twin when it is first needed, and keeps it until `cleanup` ends."""
+
+    def __init__(self, cleanup: contextlib.ExitStack, timing: str, settings: list[str]) -> None:
+        self.cleanup, self.timing, self.settings = cleanup, timing, settings
+        self.twins: dict[str, subprocess.Popen[str]] = {}
+
+    def time(self, name: str) -> Figures:
+        if name == "cold":
+            return {"tuned": timed_run([*script("pytorch_cold.py"), *self.settings])[1]}
+        file = "pytorch_gpu_twin.py" if name in GROUPS["gpu"] else "pytorch_twin.py"
+        if file not in self.twins:
+            command = [*script(file), self.timing, *self.settings]
+            started = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            self.twins[file] = self.cleanup.enter_context(started)
+        twin = self.twins[file]
+        assert twin.stdin is not None and twin.stdout is not None
+        print(name, file=twin.stdin, flush=True)
+        answer = twin.stdout.readline()
+        if not answer:
+            sys.exit(f"PyTorch failed on {name}")
+        return dict(json.loads(answer))
 
 
 def medians(rounds: list[Figures]) -> Figures:
@@ -67,9 +96,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
+    parser.add_argument("--tiny", action="store_true", help="shrink the group gpu, to check it on a CPU")
     arguments = parser.parse_args()
     for name in set(arguments.names) - {*WORKLOADS, *GROUPS}:
         parser.error(f"there is no workload '{name}'")
+    if arguments.tiny and (not arguments.names or set(arguments.names) - {"gpu", *GROUPS["gpu"]}):
+        parser.error("--tiny needs the group gpu, or workloads of it")
     if arguments.rounds < 3:
         parser.error("a median needs at least 3 rounds")
     return arguments
@@ -77,34 +109,32 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    asked = arguments.names or (["main"] if arguments.device == "cpu" else WORKLOADS[:3])
+    asked = arguments.names or ["main" if arguments.device == "cpu" else "gpu"]
     names = [name for entry in asked for name in GROUPS.get(entry, (entry,))]
-    settings = [
-        f"--seconds={arguments.seconds}",
-        f"--threads={arguments.threads}",
-        f"--device={arguments.device}",
-    ]
+    timing = f"--seconds={arguments.seconds}"
+    settings = [f"--threads={arguments.threads}", f"--device={arguments.device}"]
+    if arguments.tiny:
+        settings.append("--tiny")
     if arguments.profile:
-        sys.exit(subprocess.run([arguments.program, *names, *settings, "--profile"], check=False).returncode)
+        command = [arguments.program, *names, timing, *settings, "--profile"]
+        sys.exit(subprocess.run(command, check=False).returncode)
 
     with contextlib.ExitStack() as cleanup:
         header = f"{'':<11}{'Tenon ms':>9}{'of limit':>10}{'peak MiB':>10}"
-        twin = None
+        pytorch = None
         if importlib.util.find_spec("torch") is None:
             print(f"{sys.executable} has no PyTorch; set PYTHON to one that has, to compare.")
         else:
-            command = [sys.executable, str(Path(__file__).with_name("pytorch_twin.py")), *settings]
-            twin = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-            cleanup.enter_context(twin)
+            pytorch = PyTorch(cleanup, timing, settings)
             print(f"{'PyTorch ms':>{len(header) + 20}}")
             header += "".join(f"{peer:>10}" for peer in PEERS) + f"{'ratio':>8}"
         print(header, flush=True)
         for name in names:
             tenon_rounds, pytorch_rounds = [], []
             for _ in range(arguments.rounds):
-                if twin is not None:
-                    pytorch_rounds.append(time_pytorch(twin, name))
-                tenon_rounds.append(time_tenon(arguments.program, name, settings))
+                if pytorch is not None:
+                    pytorch_rounds.append(pytorch.time(name))
+                tenon_rounds.append(time_tenon(arguments.program, name, [timing, *settings]))
             print(report(name, tenon_rounds, pytorch_rounds), flush=True)
 
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <tenon/device.h>
 #include <tenon/generator.h>
+#include <tenon/memory.h>
 #include <tenon/parallel.h>
 #include <tenon/profiler.h>
 
@@ -11,9 +12,21 @@
 #include <algorithm>
 #include <optional>
 
-#include "workloads.h"
+#include "gpu_workloads.h"
 
 namespace {
+
+int64_t peak_mebibytes(const std::string& device) {
+  if (device != "cpu") return tenon::memory_stats(device).peak_bytes >> 20;
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss / 1024;
+}
+
+void print_figures(const std::string& name, double ms, double floor_ms, int64_t peak_mib) {
+  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.5f}, \"floor_ms\": {:.4f}, \"peak_mib\": {}}}\n", name, ms,
+             floor_ms, peak_mib);
+}
 
 void measure(const Workload& workload, const std::string& device, double seconds, bool profile,
              bool by_shapes) {
@@ -28,16 +41,14 @@ void measure(const Workload& workload, const std::string& device, double seconds
   if (profile) profiler.emplace();
   const double ms = median_ms(step, seconds);
   if (profiler) fmt::print(stderr, "{}", profiler->table({.by_shapes = by_shapes}));
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
+  const int64_t mebibytes = peak_mebibytes(device);
   // The least time that the arithmetic needs at the machine's peak, or the bytes at its copy speed.
   double floor_ms = 0;
   if (on_cpu && workload.gflop > 0)
     floor_ms = 1e3 * workload.gflop / measure_peak_gflops(tenon::get_num_threads());
-  if (on_cpu && workload.gigabytes > 0)
-    floor_ms = 1e3 * workload.gigabytes / measure_copy_gigabytes_per_second(workload.gigabytes);
-  fmt::print("{{\"workload\": \"{}\", \"ms\": {:.5f}, \"floor_ms\": {:.4f}, \"peak_mib\": {}}}\n",
-             workload.name, ms, floor_ms, usage.ru_maxrss / 1024);
+  const auto copy_speed = on_cpu ? measure_copy_gigabytes_per_second : measure_gpu_copy_gigabytes_per_second;
+  if (workload.gigabytes > 0) floor_ms = 1e3 * workload.gigabytes / copy_speed(workload.gigabytes);
+  print_figures(workload.name, ms, floor_ms, mebibytes);
 }
 
 }  // namespace
@@ -46,22 +57,33 @@ int main(int argc, char** argv) try {
   std::vector<std::string> known;
   for (const Workload& workload : all_workloads()) known.push_back(workload.name);
   std::vector<std::string> names = known;
+  for (const Workload& workload : gpu_workloads(false)) known.push_back(workload.name);
+  known.emplace_back("cold");
   std::string device = "cpu";
   double seconds = 2;
   int threads = 2;
   bool profile = false;
   bool by_shapes = false;
+  bool tiny = false;
   CLI::App app("Times Tenon's side of the benchmark.");
-  app.add_option("names", names, "Workloads; all by default")->check(CLI::IsMember(known));
+  app.add_option("names", names, "Workloads; all but the GPU's by default")->check(CLI::IsMember(known));
   app.add_option("--seconds", seconds, "Time spent on each");
   app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--threads", threads);
   app.add_flag("--profile", profile, "Also print each operator's time");
   app.add_flag("--by-shapes", by_shapes, "Split those times by the shapes of the inputs");
+  app.add_flag("--tiny", tiny, "Shrink the GPU's workloads, to check them on a CPU");
   CLI11_PARSE(app, argc, argv)
 
   tenon::set_num_threads(threads);
-  for (const Workload& workload : all_workloads()) {
+  if (std::ranges::count(names, "cold") > 0) {
+    train_from_cold(device, tiny);
+    // Only the caller can time a process from its start.
+    print_figures("cold", 0, 0, peak_mebibytes(device));
+  }
+  std::vector<Workload> workloads = all_workloads();
+  std::ranges::move(gpu_workloads(tiny), std::back_inserter(workloads));
+  for (const Workload& workload : workloads) {
     if (std::ranges::count(names, workload.name) > 0) measure(workload, device, seconds, profile, by_shapes);
   }
   return 0;

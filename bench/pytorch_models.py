@@ -99,4 +99,4 @@ class MoE(nn.Module):
         for index, group in enumerate(rows.split(counts)):
             gate, up = self.ups[index](group).chunk(2, 1)
             results.append(self.downs[index](nn.functional.silu(gate) * up))
-        return from_experts(torch.cat(results), slots, best.softmax(1))
+        return from_experts(torch.cat(results), slots, best.softmax(1, dtype=best.dtype))

@@ -42,10 +42,13 @@ CONFIGURATIONS = (
 
 
 def training_step(
-    loss: Callable[[], Tensor], optimizer: torch.optim.Optimizer, configuration: Configuration
+    loss: Callable[[], Tensor],
+    optimizer: torch.optim.Optimizer,
+    configuration: Configuration,
+    mode: str = "default",
 ) -> Step:
     if configuration.compiled:
-        loss = torch.compile(loss)
+        loss = torch.compile(loss, mode=mode)
 
     def step() -> None:
         optimizer.zero_grad()
@@ -111,21 +114,25 @@ def inference(model: nn.Module, input_shape: tuple[int, ...], configuration: Con
     return step
 
 
-def fusion(configuration: Configuration) -> Step:
+def fusion(side: int, configuration: Configuration) -> Step:
     def eager(x: Tensor, y: Tensor) -> Tensor:
         return x * torch.sigmoid(y) - y * torch.tanh(x)
 
     function = torch.compile(eager) if configuration.compiled else eager
-    variables = [torch.randn(2048, 2048, requires_grad=True) for _ in range(2)]
-    upstream = torch.randn(2048, 2048)
+    variables = [torch.randn(side, side, requires_grad=True) for _ in range(2)]
+    upstream = torch.randn(side, side)
     return lambda: torch.autograd.grad(function(*variables), variables, upstream)
 
 
-def permute(configuration: Configuration) -> Step:
-    x, probs = torch.randn(4096, 1024, requires_grad=True), torch.rand(4096, 4, requires_grad=True)
-    choices, upstream = torch.rand(4096, 32).topk(4).indices, torch.randn(4096, 1024)
+def permute(
+    tokens: int, width: int, experts: int, k: int, dtype: torch.dtype, configuration: Configuration
+) -> Step:
+    x = torch.randn(tokens, width, dtype=dtype, requires_grad=True)
+    probs = torch.rand(tokens, k, dtype=dtype, requires_grad=True)
+    choices, upstream = torch.rand(tokens, experts).topk(k).indices, torch.randn_like(x)
     # Compiled apart, since experts would run in between.
-    there, back = (torch.compile(f) if configuration.compiled else f for f in (to_experts, from_experts))
+    there = torch.compile(to_experts) if configuration.compiled else to_experts
+    back = torch.compile(from_experts) if configuration.compiled else from_experts
     return lambda: torch.autograd.grad(back(*there(x, choices), probs), (x, probs), upstream)
 
 
@@ -175,7 +182,9 @@ WORKLOADS: dict[str, Callable[[Configuration], Step]] = {
     "resnet": lambda c: resnet(64, 32, 16, c),
     "gpt": lambda c: gpt(16, 128, 128, 4, c),
     "moe": lambda c: moe(2048, 256, 128, 32, 4, c),
-    **{workload.__name__: workload for workload in (permute, fusion, overhead, layout, knn)},
+    "permute": lambda c: permute(4096, 1024, 32, 4, torch.float32, c),
+    "fusion": lambda c: fusion(2048, c),
+    **{workload.__name__: workload for workload in (overhead, layout, knn)},
     "mlp_odd": lambda c: with_adam(make_mlp(501, 333, 77), (37, 501), c),
     "cnn_odd": lambda c: with_adam(make_cnn(21, 3), (37, 1, 28, 28), c),
     "cnn_5x5": lambda c: with_adam(make_cnn(32, 5), (64, 1, 28, 28), c),

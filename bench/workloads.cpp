@@ -63,25 +63,6 @@ Step inference(nn::Sequential network, tenon::IntArrayRef input_sizes, Device de
       };
 }
 
-Step permute(Device device) {
-  return [x = tenon::randn({4096, 1024}, device).requires_grad_(),
-          probs = tenon::rand({4096, 4}, device).requires_grad_(),
-          experts = std::get<1>(tenon::rand({4096, 32}, device).topk(4)),
-          upstream = tenon::randn({4096, 1024}, device)] {
-    const auto routing = tenon::moe::Routing::from_indices(experts, 32);
-    tenon::autograd::grad({tenon::moe::unpermute(tenon::moe::permute(x, routing), routing, probs)},
-                          {x, probs}, {upstream});
-  };
-}
-
-Step fusion(Device device) {
-  const auto variable = [&] { return tenon::randn({2048, 2048}, device).requires_grad_(); };
-  return [f = tenon::fuse([](auto x, auto y) { return x * y.sigmoid() - y * x.tanh(); }), x = variable(),
-          y = variable(), upstream = tenon::randn({2048, 2048}, device)] {
-    tenon::autograd::grad({f(x, y)}, {x, y}, {upstream});
-  };
-}
-
 namespace library = tenon;
 #include "overhead.inc"
 
@@ -108,6 +89,26 @@ constexpr double kKnnBytes = 64.0 * 12 * 198 * (3 * 64 + 5 * 8);
 
 }  // namespace
 
+Step permute(int64_t tokens, int64_t width, int64_t experts, int64_t k, bool in_bfloat16, Device device) {
+  const auto options = tenon::dtype(in_bfloat16 ? tenon::kBFloat16 : tenon::kFloat32).device(device);
+  return [experts, x = tenon::randn({tokens, width}, options).requires_grad_(),
+          probs = tenon::rand({tokens, k}, options).requires_grad_(),
+          choices = std::get<1>(tenon::rand({tokens, experts}, device).topk(k)),
+          upstream = tenon::randn({tokens, width}, options)] {
+    const auto routing = tenon::moe::Routing::from_indices(choices, experts);
+    tenon::autograd::grad({tenon::moe::unpermute(tenon::moe::permute(x, routing), routing, probs)},
+                          {x, probs}, {upstream});
+  };
+}
+
+Step fusion(int64_t side, Device device) {
+  const auto variable = [&] { return tenon::randn({side, side}, device).requires_grad_(); };
+  return [f = tenon::fuse([](auto x, auto y) { return x * y.sigmoid() - y * x.tanh(); }), x = variable(),
+          y = variable(), upstream = tenon::randn({side, side}, device)] {
+    tenon::autograd::grad({f(x, y)}, {x, y}, {upstream});
+  };
+}
+
 const std::vector<Workload>& all_workloads() {
   static const std::vector<Workload> workloads = {
       {"mlp", 0.064, 0, [](Device d) { return with_adam(make_mlp(784, 256, 128), {64, 784}, d); }},
@@ -115,8 +116,9 @@ const std::vector<Workload>& all_workloads() {
       {"resnet", 15.6, 0, [](Device d) { return resnet(64, 32, 16, d); }},
       {"gpt", 10.6, 0, [](Device d) { return gpt(16, 128, 128, 4, d); }},
       {"moe", 4.9, 0, [](Device d) { return moe(2048, 256, 128, 32, 4, d); }},
-      {"permute", 0, kPermuteBytes / 1e9, permute},
-      {"fusion", 0, kFusionBytes / 1e9, fusion},
+      {"permute", 0, kPermuteBytes / 1e9,
+       [](Device d) { return permute(4096, 1024, 32, 4, /*in_bfloat16*/ false, d); }},
+      {"fusion", 0, kFusionBytes / 1e9, [](Device d) { return fusion(2048, d); }},
       {"overhead", 0, 0, overhead},
       {"layout", 0, kLayoutBytes / 1e9, layout},
       {"knn", 0, kKnnBytes / 1e9, knn},

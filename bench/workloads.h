@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -12,10 +13,15 @@ struct Workload {
   double gflop;
   /// For one that is bound by memory: what a step must read and write, in billions of bytes.
   double gigabytes;
-  Step (*make_step)(const std::string& device);
+  std::function<Step(const std::string& device)> make_step;
 };
 
 const std::vector<Workload>& all_workloads();
+
+/// The GPU benchmark runs these two at sizes of its own.
+Step permute(int64_t tokens, int64_t width, int64_t experts, int64_t k, bool in_bfloat16,
+             const std::string& device);
+Step fusion(int64_t side, const std::string& device);
 
 /// What `threads` cores reach together on multiply-adds that never leave their registers.
 double measure_peak_gflops(int threads);
