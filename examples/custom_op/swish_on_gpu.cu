@@ -1,4 +1,5 @@
 #include <tenon/cuda_kernel.h>
+#include <tenon/tenon.h>
 
 #include "swish_on_gpu.h"
 

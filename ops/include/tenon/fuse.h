@@ -64,8 +64,9 @@ class Fused {
   }
 
  private:
-  template <class T, class /*Ignored*/>
-  using Always = T;
+  // nvcc loses a pack whose alias does not use it.
+  template <class T, class Ignored>
+  using Always = std::enable_if_t<!std::is_void_v<Ignored>, T>;
   template <class T>
   using Parameter = std::conditional_t<std::derived_from<T, Tensor>, Tensor, T>;
 
