@@ -132,7 +132,7 @@ def permute(
     choices, upstream = torch.rand(tokens, experts).topk(k).indices, torch.randn_like(x)
     # Compiled apart, since experts would run in between.
     there = torch.compile(to_experts) if configuration.compiled else to_experts
-    back = torch.compile(from_experts) if configuration.compiled else from_experts
+    back: Callable[..., Tensor] = torch.compile(from_experts) if configuration.compiled else from_experts
     return lambda: torch.autograd.grad(back(*there(x, choices), probs), (x, probs), upstream)
 
 

@@ -1,6 +1,7 @@
 #include "profile_log.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "raw_tensor.h"
 #include "tenon/parallel.h"
@@ -140,9 +141,9 @@ StreamTimer* ProfileLog::begin_kernel(Device device) {
   if ((track.queued.size() + 1) % kKernelsPerReading == 0) read_timer(track, /*wait=*/false);
 
   Track::Queued kernel{.call = open_.back().number, .host_seconds = now_seconds(), .rows = {}};
-  for (auto call = open_.rbegin(); call != open_.rend(); ++call) {
-    const auto is_namesake = [&](uint32_t row) { return rows_[row].name == rows_[call->row].name; };
-    if (std::ranges::none_of(kernel.rows, is_namesake)) kernel.rows.push_back(call->row);
+  for (const OpenCall& call : std::views::reverse(open_)) {
+    const auto is_namesake = [&](uint32_t row) { return rows_[row].name == rows_[call.row].name; };
+    if (std::ranges::none_of(kernel.rows, is_namesake)) kernel.rows.push_back(call.row);
   }
   if (!track.timer->start()) return nullptr;
   track.queued.push_back(std::move(kernel));
