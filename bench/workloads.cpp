@@ -103,8 +103,8 @@ Step permute(int64_t tokens, int64_t width, int64_t experts, int64_t k, bool in_
 
 Step fusion(int64_t side, Device device) {
   const auto variable = [&] { return tenon::randn({side, side}, device).requires_grad_(); };
-  return [f = tenon::fuse([](auto x, auto y) { return x * y.sigmoid() - y * x.tanh(); }), x = variable(),
-          y = variable(), upstream = tenon::randn({side, side}, device)] {
+  return [f = tenon::fuse([](const auto& x, const auto& y) { return x * y.sigmoid() - y * x.tanh(); }),
+          x = variable(), y = variable(), upstream = tenon::randn({side, side}, device)] {
     tenon::autograd::grad({f(x, y)}, {x, y}, {upstream});
   };
 }
