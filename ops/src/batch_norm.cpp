@@ -52,7 +52,8 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
 void move_toward(const Tensor& running, const Tensor& target, double momentum, double correction) {
   if (!running.defined()) return;
   const NoGradGuard no_grad;
-  running.copy_((widen(running) * (1 - momentum)).add_(target, momentum * correction));
+  const Tensor moved = widen(running).mul_(1 - momentum).add_(target, momentum * correction);
+  if (moved.dtype() != running.dtype()) running.copy_(moved);
 }
 
 }  // namespace
