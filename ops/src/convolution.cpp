@@ -4,11 +4,13 @@
 #include <atomic>
 
 #include "layer_rules.h"
+#include "tenon/cudnn.h"
 
 namespace tenon {
 namespace {
 
 std::atomic<bool> use_winograd = true;
+std::atomic<bool> use_cudnn = false;
 
 DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Window& window, int64_t groups) {
   DimVector sizes = window.output_sizes(input);
@@ -215,6 +217,8 @@ void ConvolutionGradient::set(BackwardPass& pass, const Tensor& upstream) const 
 
 void set_winograd_enabled(bool enabled) { use_winograd = enabled; }
 bool winograd_enabled() { return use_winograd; }
+void cuda::set_cudnn_enabled(bool enabled) { use_cudnn = enabled; }
+bool cuda::cudnn_enabled() { return use_cudnn; }
 
 void declare_convolution() {
   declare_forward();
