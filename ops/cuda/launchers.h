@@ -166,14 +166,29 @@ struct Channels {
   int64_t inner = 0;
 };
 
+/// Batch norm's parameters, in the widened dtype, and the layers that follow it.
+struct Normalisation {
+  /// Written in training, and else read.
+  Array mean = {};
+  Array variance = {};
+  Array weight = {};
+  Array bias = {};
+  double eps = 0;
+  bool rectified = false;
+  /// Above 1, the side of a max pooling after the ReLU, over channels-last images of this height and width.
+  int pool = 1;
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
 /// For each channel and each piece of its elements, the sums of g, g * d and d, as [pieces, 3, channels].
-/// d is the input less its channel's centre or, given RowNorm's statistics, the normalised input.
-/// g is the gradient if there is one, and else d too. Without a centre, the channel's first element serves.
+/// With a gradient, g is what reaches the norm's output, and d is the input less its mean or, given RowNorm's
+/// statistics, the normalised input. Without one, both are the input less the channel's first element.
 struct ChannelSums {
   Channels shape = {};
   Array input = {};
   Array grad = {};
-  Array centres = {};
+  Normalisation norm = {};
   Array row_statistics = {};
   int64_t pieces = 0;
   double* sums = nullptr;
@@ -186,16 +201,10 @@ struct BatchNorm {
   Kind kind;
   ChannelSums sums = {};
   Array out = {};
-  Array weight = {};
-  Array bias = {};
-  /// Written in training, and else read.
-  Array mean = {};
-  Array variance = {};
   Array weight_grad = {};
   Array bias_grad = {};
-  /// Working memory of [3, channels].
+  /// Working memory of [4, channels].
   Array factors = {};
-  double eps = 0;
 };
 void launch_batch_norm(const BatchNorm& job);
 

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convolution.h"
+#include "fused_ops.h"
 #include "launchers.h"
-#include "operands.h"
 
 namespace tenon::cuda {
 namespace {
@@ -18,10 +19,10 @@ class Staging {
   Array widened(const Tensor& tensor) { return keep(contiguous(tensor, detail::widened(input_.dtype()))); }
   Array scratch(IntArrayRef sizes) { return keep(input_.new_empty(sizes, detail::widened(input_.dtype()))); }
 
-  // Enough pieces to fill a GPU, each of at least 256 elements.
+  // Enough pieces to fill a GPU, each of at least 128 elements.
   Tensor sums_for(ChannelSums& job) const {
     job.pieces = std::clamp<int64_t>(
-        std::min(job.shape.outer * job.shape.inner / 256, 16384 / job.shape.channels), 1, 256);
+        std::min(job.shape.outer * job.shape.inner / 128, 65536 / job.shape.channels), 1, 1024);
     Tensor sums = input_.new_empty({job.pieces, 3, job.shape.channels}, kFloat64);
     job.sums = pointer_to<double>(sums);
     return sums;
@@ -83,68 +84,97 @@ void row_norm_backward_kernel(std::vector<Tensor>& out, const Tensor& grad, cons
   convert(out[2], sums[0].view_as(out[2]));
 }
 
-// `job` holds the per-channel arrays.
-void run_batch_norm(BatchNorm job, Staging& staging, const Tensor& out, const Tensor& input,
+// Batch norm, and perhaps a ReLU and then max pooling of that side.
+struct NormLayers {
+  Tensor mean;
+  Tensor variance;
+  Tensor weight;
+  Tensor bias;
+  double eps;
+  bool rectified = false;
+  int64_t pool = 1;
+};
+
+void run_batch_norm(BatchNorm job, const NormLayers& layers, const Tensor& out, const Tensor& input,
+                    const Tensor& grad = {}) {
+  const bool pools = layers.pool > 1;
+  const MemoryFormat format = pools ? MemoryFormat::ChannelsLast : input.suggest_memory_format();
+  write_staged(out, format, out.dtype(), [&](const Tensor& result) {
+    Staging staging(input);
+    const int64_t channels = input.size(1);
+    const int64_t inner =
+        format == MemoryFormat::ChannelsLast ? 1 : input.numel() / (input.size(0) * channels);
+    job.sums = {.shape = {input.numel() / (channels * inner), channels, inner},
+                .input = staging.like_input(input, format),
+                .grad = staging.like_input(grad, format),
+                .norm = {.mean = staging.widened(layers.mean),
+                         .variance = staging.widened(layers.variance),
+                         .weight = staging.widened(layers.weight),
+                         .bias = staging.widened(layers.bias),
+                         .eps = layers.eps,
+                         .rectified = layers.rectified,
+                         .pool = static_cast<int>(layers.pool),
+                         .height = pools ? input.size(2) : 0,
+                         .width = pools ? input.size(3) : 0}};
+    const Tensor sums = job.kind == BatchNorm::Inference ? Tensor() : staging.sums_for(job.sums);
+    job.out = array_of(result);
+    job.factors = staging.scratch({4, channels});
+    launch_batch_norm(job);
+  });
+}
+
+// Writes the layers' mean and variance.
+void train(const NormLayers& layers, const Tensor& out, const Tensor& input) {
+  if (input.numel() > 0) return run_batch_norm({BatchNorm::Training}, layers, out, input);
+  detail::fill_elements(layers.mean, NAN);
+  detail::fill_elements(layers.variance, NAN);
+}
+
+void find_gradients(const NormLayers& layers, const op::TensorTriple& out, const Tensor& input,
                     const Tensor& grad) {
-  const MemoryFormat format = input.suggest_memory_format();
-  const int64_t channels = input.size(1);
-  const int64_t inner = format == MemoryFormat::ChannelsLast ? 1 : input.numel() / (input.size(0) * channels);
-  job.sums = {.shape = {input.numel() / (channels * inner), channels, inner},
-              .input = staging.like_input(input, format),
-              .grad = staging.like_input(grad, format),
-              .centres = job.kind == BatchNorm::Backward ? job.mean : Array()};
-  const Tensor sums = job.kind == BatchNorm::Inference ? Tensor() : staging.sums_for(job.sums);
-  job.out = array_of(out);
-  job.factors = staging.scratch({3, channels});
-  launch_batch_norm(job);
-}
-
-void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
-                      const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
-  if (out.numel() == 0) return;
-  Staging staging(input);
-  run_batch_norm({.kind = BatchNorm::Inference,
-                  .weight = staging.widened(weight),
-                  .bias = staging.widened(bias),
-                  .mean = staging.widened(mean),
-                  .variance = staging.widened(variance),
-                  .eps = eps},
-                 staging, out, input, {});
-}
-
-void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight,
-                     const OptionalTensor& bias, double eps) {
-  const auto& [y, mean, variance] = out;
-  if (input.numel() == 0) {
-    detail::fill_elements(mean, NAN);
-    return detail::fill_elements(variance, NAN);
-  }
-  Staging staging(input);
-  run_batch_norm({.kind = BatchNorm::Training,
-                  .weight = staging.widened(weight),
-                  .bias = staging.widened(bias),
-                  .mean = array_of(mean),
-                  .variance = array_of(variance),
-                  .eps = eps},
-                 staging, y, input, {});
-}
-
-void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
-                     const Tensor& variance, const OptionalTensor& weight, double eps) {
   const auto& [dx, dw, db] = out;
   if (input.numel() == 0) {
     detail::fill_elements(dw, 0);
     return detail::fill_elements(db, 0);
   }
-  Staging staging(input);
-  run_batch_norm({.kind = BatchNorm::Backward,
-                  .weight = staging.widened(weight),
-                  .mean = staging.widened(mean),
-                  .variance = staging.widened(variance),
-                  .weight_grad = array_of(dw),
-                  .bias_grad = array_of(db),
-                  .eps = eps},
-                 staging, dx, input, grad);
+  run_batch_norm({.kind = BatchNorm::Backward, .weight_grad = array_of(dw), .bias_grad = array_of(db)},
+                 layers, dx, input, grad);
+}
+
+void inference_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                      const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+  run_batch_norm({BatchNorm::Inference}, {mean, variance, weight, bias, eps}, out, input);
+}
+
+void pooling_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
+                    const OptionalTensor& weight, const OptionalTensor& bias, double eps, int64_t pool) {
+  run_batch_norm({BatchNorm::Inference}, {mean, variance, weight, bias, eps, true, pool}, out, input);
+}
+
+void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalTensor& weight,
+                     const OptionalTensor& bias, double eps) {
+  const auto& [y, mean, variance] = out;
+  train({mean, variance, weight, bias, eps}, y, input);
+}
+
+void convolution_kernel(op::TensorQuad& out, const Tensor& input, const Tensor& weight,
+                        const OptionalTensor& bias, const OptionalTensor& norm_weight,
+                        const OptionalTensor& norm_bias, const Window& window, int64_t groups, double eps,
+                        bool relu, int64_t pool) {
+  const auto& [y, convolved, mean, variance] = out;
+  convolve(convolved, input, weight, bias, window, groups, false);
+  train({mean, variance, norm_weight, norm_bias, eps, relu, pool}, y, convolved);
+}
+
+void backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
+                     const Tensor& variance, const OptionalTensor& weight, double eps) {
+  find_gradients({mean, variance, weight, {}, eps}, out, input, grad);
+}
+
+void relu_backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input, const Tensor& mean,
+                          const Tensor& variance, const OptionalTensor& weight, const OptionalTensor& bias,
+                          double eps, int64_t pool) {
+  find_gradients({mean, variance, weight, bias, eps, true, pool}, out, input, grad);
 }
 
 }  // namespace
@@ -157,6 +187,9 @@ void add_norm_kernels() {
   add_kernel<inference_kernel>(op::batch_norm_inference, kFloatingDtypes);
   add_kernel<training_kernel>(op::batch_norm_training, kFloatingDtypes);
   add_kernel<backward_kernel>(op::batch_norm_backward, kFloatingDtypes);
+  add_kernel<convolution_kernel>(op::conv2d_batch_norm, kFloatingDtypes);
+  add_kernel<pooling_kernel>(op::batch_norm_relu_pool, kFloatingDtypes);
+  add_kernel<relu_backward_kernel>(op::batch_norm_relu_backward, kFloatingDtypes);
 }
 
 }  // namespace tenon::cuda

@@ -1,0 +1,36 @@
+// The host's side of convolution, and of the layers that are built on it.
+#pragma once
+
+#include "convolution_launchers.h"
+#include "operands.h"
+#include "window.h"
+
+namespace tenon::cuda {
+namespace convolution {
+
+/// Three channels-last tensors of one dtype, none of them empty. In a backward pass `output` is the given
+/// gradient, and `input` or `weight` takes the result.
+struct Call {
+  Pass pass;
+  Tensor input;
+  Tensor weight;
+  Tensor output;
+  Window window;
+  int64_t groups;
+};
+
+/// The forward can add a contiguous bias and apply a ReLU.
+void run_as_products(const Call& call, const Tensor& bias, bool rectified);
+
+/// Does nothing and returns false if cuDNN cannot take the tensors, or has no deterministic algorithm.
+bool run_in_cudnn(const Call& call);
+
+}  // namespace convolution
+
+/// The forward pass, for tensors of any layout.
+void convolve(const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const Window& window, int64_t groups, bool rectified);
+
+void add_pooling_kernels();
+
+}  // namespace tenon::cuda
