@@ -17,7 +17,7 @@ namespace {
 enum Factor : uint8_t { Scale, Shift, Slope, Offset };
 
 // On one multiprocessor. Left to itself, the compiler spills registers to fit more.
-constexpr int kResidentBlocks = 2;
+[[maybe_unused]] constexpr int kResidentBlocks = 2;
 
 // A block takes `width` packs of channels side by side: several where they are innermost in memory, else one.
 // The rest of its threads, and the grid's layers, share out the cells.

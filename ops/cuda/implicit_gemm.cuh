@@ -137,8 +137,8 @@ template <template <class, class> class Sums, class Stored, unsigned kColumns, P
 __global__ void __launch_bounds__(kThreads) multiply_tiles(const __grid_constant__ Product job) {
   using Left = Tile<Stored, kTileRows, kPass == Pass::WeightGrad>;
   using Right = Tile<Stored, kColumns, kPass != Pass::Forward>;
-  constexpr unsigned kStageSize = Left::kSize + Right::kSize;
-  TENON_SHARED(Stored, ring, size_t{kStages} * kStageSize);
+  constexpr size_t kStageSize = Left::kSize + Right::kSize;
+  TENON_SHARED(Stored, ring, kStages * kStageSize);
 
   // Blocks that run together share their rows, which are the larger factor.
   const uint32_t column_tiles = (job.columns() + kColumns - 1) / kColumns;
@@ -157,12 +157,12 @@ __global__ void __launch_bounds__(kThreads) multiply_tiles(const __grid_constant
     wait_for_copies<kStages - 2>();
     __syncthreads();
     if (step < steps) {
-      Stored* const newest = ring + size_t{step % kStages * kStageSize};
+      Stored* const newest = ring + step % kStages * kStageSize;
       left.start(newest, begin + step * Left::kDepth, end);
       right.start(newest + Left::kSize, begin + step * Left::kDepth, end);
     }
     close_copy_group();
-    const Stored* const oldest = ring + size_t{(step + 1) % kStages * kStageSize};
+    const Stored* const oldest = ring + (step + 1) % kStages * kStageSize;
     if (step >= kStages - 1) sums.add(oldest, oldest + Left::kSize);
   }
   write_tile<kPass, Stored>(job, sums, group, first_row, first_column);

@@ -7,7 +7,7 @@ namespace tenon::cuda {
 namespace {
 
 // On one multiprocessor. Left to itself, the compiler spills registers to fit more.
-constexpr int kResidentBlocks = 3;
+[[maybe_unused]] constexpr int kResidentBlocks = 3;
 
 struct Position {
   int64_t image;
