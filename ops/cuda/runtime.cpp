@@ -26,6 +26,12 @@ constinit thread_local std::array<int64_t, kMaxDevices> heard = {};
 
 std::string cause_of(const Fault& fault) {
   if (fault.kind == Fault::DivisionByZero) return "an integer was divided by 0";
+  if (fault.kind == Fault::ExpertOutOfRange) {
+    return detail::message("expert id {} is out of range for {} experts (only -1 marks a dropped choice)",
+                           {fault.value, fault.limit});
+  }
+  if (fault.kind == Fault::UnmatchedRow)
+    return detail::message("row {} and slot {} do not name each other", {fault.value, fault.limit});
   return detail::message(fault.kind == Fault::IndexOutOfRange
                              ? "index {} is out of range for a dimension of size {}"
                              : "target {} is out of range for {} classes",

@@ -35,7 +35,14 @@ cudaStream_t stream();
 /// Where a kernel reports bad input, in host memory. It skips that element and goes on, since a trap would
 /// spoil the GPU for the whole process.
 struct Fault {
-  enum Kind : uint8_t { None, IndexOutOfRange, TargetOutOfRange, DivisionByZero };
+  enum Kind : uint8_t {
+    None,
+    IndexOutOfRange,
+    TargetOutOfRange,
+    DivisionByZero,
+    ExpertOutOfRange,
+    UnmatchedRow
+  };
   Kind kind;
   int64_t value;
   int64_t limit;
