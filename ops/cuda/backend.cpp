@@ -169,6 +169,7 @@ void add_accelerators() {
   cuda::add_pointwise_kernels();
   cuda::add_reduction_kernels();
   cuda::add_line_kernels();
+  cuda::add_row_kernels();
   cuda::add_indexing_kernels();
   cuda::add_norm_kernels();
   cuda::add_product_kernels();

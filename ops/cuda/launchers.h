@@ -119,7 +119,7 @@ struct Scatter {
   Array source;
   Array target;
   Array index;
-  /// Null for lines of one element.
+  /// Null for lines of one element, and for sums of int64.
   const int64_t* order;
   int64_t limit;
   Fault* fault;

@@ -47,6 +47,7 @@ void add_generating_kernels();
 void add_pointwise_kernels();
 void add_reduction_kernels();
 void add_line_kernels();
+void add_row_kernels();
 void add_indexing_kernels();
 void add_norm_kernels();
 void add_product_kernels();
