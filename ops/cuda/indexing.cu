@@ -1,7 +1,8 @@
 // Reading and writing at the positions that an index names. An index out of range is reported and skipped.
 
-#include "device.cuh"
 #include "launchers.h"
+#include "row_launchers.h"
+#include "rows.cuh"
 
 namespace tenon::cuda {
 namespace {
@@ -21,6 +22,27 @@ __global__ void gather(const __grid_constant__ Gather job) {
   if (!in_range) report(job.fault, Fault::IndexOutOfRange, index, job.limit);
   static_cast<Bits*>(job.out.data)[at[0]] =
       in_range ? static_cast<const Bits*>(job.source.data)[at[1] + index * job.step] : 0;
+}
+
+__global__ void gather_rows(const __grid_constant__ RowGather job) {
+  const int64_t row = warp_number();
+  if (row >= job.out.rows) return;
+  const int64_t index = index_at(job.index, row * job.index_step);
+  if (index >= 0 && index < job.source.rows) return Bytes(job.out, row).copy_from({job.source, index});
+  report(job.fault, Fault::IndexOutOfRange, index, job.source.rows);
+  Bytes(job.out, row).clear();
+}
+
+// Integers have the same sum in any order.
+__global__ void add_unordered(const __grid_constant__ Scatter job) {
+  const Lines& lines = job.lines;
+  if (thread_number() >= lines.starts.count * lines.length) return;
+  const Offsets at = lines.starts[thread_number() / lines.length];
+  const int64_t j = thread_number() % lines.length;
+  const int64_t place = index_at(job.index, at[2] + j * lines.steps[2]);
+  if (place < 0 || place >= job.limit) return report(job.fault, Fault::IndexOutOfRange, place, job.limit);
+  atomicAdd(static_cast<unsigned long long*>(job.target.data) + at[1] + place * lines.steps[1],
+            load<int64_t>(job.source, at[0] + j * lines.steps[0]));
 }
 
 // In sorted order, the elements that meet in one place form a run. The thread of the run's first element
@@ -82,10 +104,15 @@ void launch_gather(const Gather& job) {
   launch(by_size[std::countr_zero<uint64_t>(element_size(job.out.dtype))], grid_for(job.walk.count), job);
 }
 
+void launch_row_gather(const RowGather& job) {
+  launch(gather_rows, warps_for(job.out.rows),
+         {in_bytes(job.out), in_bytes(job.source), job.index, job.index_step, job.fault});
+}
+
 void launch_scatter(const Scatter& job) {
-  in_widened(job.target.dtype, [&]<class T>() {
-    launch(scatter<T>, grid_for(job.lines.starts.count * job.lines.length), job);
-  });
+  const Grid grid = grid_for(job.lines.starts.count * job.lines.length);
+  if (!job.order && job.lines.length > 1) return launch(add_unordered, grid, job);
+  in_widened(job.target.dtype, [&]<class T>() { launch(scatter<T>, grid, job); });
 }
 
 void launch_class_terms(const ClassTerms& job) {

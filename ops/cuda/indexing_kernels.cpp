@@ -1,11 +1,18 @@
 #include "launchers.h"
-#include "operands.h"
+#include "row_launchers.h"
+#include "row_operands.h"
 
 namespace tenon::cuda {
 namespace {
 
 void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
   if (out.numel() == 0) return;
+  // As for an embedding: whole rows, long enough to be worth a warp.
+  if (out.dim() == 2 && wrap_dim(dim, 2) == 0 && index.stride(1) == 0 && self.stride(1) == 1 &&
+      out.is_contiguous() && out.size(1) >= 32) {
+    return launch_row_gather({matrix_of(out), matrix_of(self.narrow(1, 0, out.size(1))), array_of(index),
+                              index.stride(0), fault_record()});
+  }
   const auto strides_of = [](const Tensor& t) {
     return t.dim() == 0 ? DimVector{0} : DimVector(t.strides());
   };
@@ -30,7 +37,8 @@ template <Scatter::Kind kKind>
 void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
   if (!out.is_same(self)) detail::copy_elements(out, self);
   if (index.numel() == 0) return;
-  const Tensor order = length_of(index, dim) > 1 ? order_of(index, dim) : Tensor();
+  const bool any_order = kKind == Scatter::Add && out.dtype() == kInt64;
+  const Tensor order = length_of(index, dim) > 1 && !any_order ? order_of(index, dim) : Tensor();
   launch_scatter({kKind, lines_of(index.sizes(), dim, {src, out, index, order.defined() ? order : index}),
                   array_of(src), array_of(out), array_of(index), pointer_to<int64_t>(order),
                   length_of(self, dim), fault_record()});
@@ -52,6 +60,19 @@ void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& ta
                       input.size(0), input.size(1), ignore_index, fault_record()});
 }
 
+void embedding_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int64_t /*rows*/,
+                               int64_t padding_idx, bool scale_grad_by_freq) {
+  detail::fill_elements(out, 0);
+  if (indices.numel() == 0) return;
+  const Tensor terms = with_dense_rows(grad);
+  const auto [sorted, order] = indices.to(kInt64).sort();
+  const Tensor partial_sums = grad.new_empty(
+      {detail::ceil_div(grad.size(0), EmbeddingGrad::kSegment), grad.size(1)}, detail::widened(grad.dtype()));
+  launch_embedding_grad({matrix_of(out), matrix_of(terms), matrix_of(partial_sums),
+                         pointer_to<int64_t>(sorted), pointer_to<int64_t>(order), padding_idx,
+                         scale_grad_by_freq, fault_record()});
+}
+
 }  // namespace
 
 void add_indexing_kernels() {
@@ -60,6 +81,7 @@ void add_indexing_kernels() {
   add_kernel<scatter_kernel<Scatter::Add>>(op::scatter_add);
   add_kernel<scatter_extreme_kernel<Scatter::Maximum>>(op::scatter_max);
   add_kernel<scatter_extreme_kernel<Scatter::Minimum>>(op::scatter_min);
+  add_kernel<embedding_backward_kernel>(op::embedding_backward, kFloatingDtypes);
   add_kernel<nll_terms_kernel>(op::nll_terms, kFloatingDtypes);
 }
 
