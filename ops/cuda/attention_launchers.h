@@ -1,0 +1,69 @@
+// The jobs of fused attention, in the manner of launchers.h. The operators are in attention_ops.h.
+#pragma once
+
+#include "matrix.h"
+#include "tenon/generator.h"
+
+namespace tenon::cuda {
+
+/// What the backward needs of each query.
+struct alignas(16) QueryTerms {
+  float largest;
+  /// 1 over the sum of exp(score - largest), or 0 for a query that sees nothing.
+  float share;
+  /// The dot product of its output and the output's gradient.
+  float delta;
+  /// One copy moves 16 bytes.
+  float unused;
+};
+
+/// One pass over all heads. The matrices are those of the first head.
+struct Attention {
+  static constexpr int64_t kWidestHead = 128;
+  /// Positions are 32 bits, with room to round them up.
+  static constexpr int64_t kLongest = int64_t{1} << 30;
+
+  /// Both go through the heads in order. After the head's number, the operands of the first are the query,
+  /// the key and the value, and those of the second the mask and the two results.
+  Walk inputs = {};
+  Walk outputs = {};
+  /// Every row of these begins and ends at a multiple of 16 bytes.
+  Matrix query = {};
+  Matrix key = {};
+  Matrix value = {};
+  /// Every row of these begins at a multiple of the width. A pass may have only one.
+  Matrix results[2] = {};
+
+  Array mask = {};
+  int64_t mask_query_step = 0;
+  int64_t mask_key_step = 0;
+  float scale = 1;
+  bool causal = false;
+  /// A weight is dropped if the top 24 bits of its draw are less than this. The others are multiplied.
+  uint32_t drop_below = 0;
+  float kept_factor = 1;
+  RandomStream stream = {};
+
+  /// Contiguous [heads, queries, 2].
+  float* statistics = nullptr;
+  /// In the backward: the output's gradient, contiguous and in the value's dtype and width, and [heads,
+  /// queries].
+  Matrix grad = {};
+  QueryTerms* terms = nullptr;
+  /// If not null, takes the scores' gradient as [heads, queries, keys], except where a causal mask skips it.
+  float* scores_grad = nullptr;
+};
+
+/// The result is the float32 output.
+void launch_attention(const Attention& job);
+
+/// Fills the job's `grad` and `terms`. After the query's number, the operands of `queries` are the float32
+/// gradient and output, whose rows are `width` long.
+void launch_query_terms(const Attention& job, const Walk& queries, const float* grad, const float* output,
+                        int64_t width);
+/// The result is the query's gradient.
+void launch_query_gradient(const Attention& job);
+/// The results are the gradients of the key and the value.
+void launch_key_gradients(const Attention& job);
+
+}  // namespace tenon::cuda
