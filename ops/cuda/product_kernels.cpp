@@ -2,10 +2,12 @@
 
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 
 #include "launchers.h"
+#include "moe_ops.h"
 #include "operands.h"
 
 namespace tenon::cuda {
@@ -33,6 +35,11 @@ struct Blas {
   cublasHandle_t handle = nullptr;
 };
 
+Blas& current_blas() {
+  static auto* const by_device = new std::array<Blas, kMaxDevices>;
+  return by_device->at(current_device());
+}
+
 cublasHandle_t make_handle() {
   cublasHandle_t handle = nullptr;
   check_blas(loaded<decltype(cublasCreate_v2)>("cublasCreate_v2")(&handle), "starting");
@@ -48,6 +55,11 @@ cudaDataType type_of(Dtype dtype) {
   if (dtype == kFloat16) return CUDA_R_16F;
   if (dtype == kBFloat16) return CUDA_R_16BF;
   return dtype == kFloat32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+cublasComputeType_t precision_of(Dtype dtype) {
+  if (dtype == kFloat64) return CUBLAS_COMPUTE_64F;
+  return dtype == kFloat32 && allows_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 int narrowed(int64_t size) {
@@ -79,6 +91,16 @@ struct Factor {
   }
 };
 
+// Calls `body` with the current GPU's handle.
+template <class Body>
+void with_handle(const Body& body) {
+  Blas& blas = current_blas();
+  const std::lock_guard lock(blas.mutex);
+  if (!blas.handle) blas.handle = make_handle();
+  check_blas(body(blas.handle), "multiplying matrices");
+  ++counters.launches;
+}
+
 // Batches of matrices. `out` is contiguous, and is added to if `accumulates`.
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, bool accumulates) {
   const Factor left(a);
@@ -86,27 +108,76 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, bool accumula
   const int m = narrowed(a.size(1));
   const int n = narrowed(b.size(2));
   const cudaDataType type = type_of(out.dtype());
-  cublasComputeType_t precision =
-      out.dtype() == kFloat32 && allows_tf32() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
   static constexpr float kFloats[] = {0, 1};
   static constexpr double kDoubles[] = {0, 1};
   const auto number = [&](int value) -> const void* {
     return type == CUDA_R_64F ? static_cast<const void*>(kDoubles + value) : kFloats + value;
   };
-  if (type == CUDA_R_64F) precision = CUBLAS_COMPUTE_64F;
-
   static Gemm* const gemm = loaded<Gemm>("cublasGemmStridedBatchedEx");
-  static auto* const by_device = new std::array<Blas, kMaxDevices>;
-  Blas& blas = by_device->at(current_device());
-  const std::lock_guard lock(blas.mutex);
-  if (!blas.handle) blas.handle = make_handle();
-  check_blas(gemm(blas.handle, right.operation, left.operation, n, m, narrowed(a.size(2)), number(1),
-                  array_of(right.matrices).data, type, narrowed(right.leading), right.matrices.stride(0),
-                  array_of(left.matrices).data, type, narrowed(left.leading), left.matrices.stride(0),
-                  number(accumulates ? 1 : 0), array_of(out).data, type, n, int64_t{m} * n,
-                  narrowed(a.size(0)), precision, CUBLAS_GEMM_DEFAULT),
-             "multiplying matrices");
-  ++counters.launches;
+  with_handle([&](cublasHandle_t handle) {
+    return gemm(handle, right.operation, left.operation, n, m, narrowed(a.size(2)), number(1),
+                array_of(right.matrices).data, type, narrowed(right.leading), right.matrices.stride(0),
+                array_of(left.matrices).data, type, narrowed(left.leading), left.matrices.stride(0),
+                number(accumulates ? 1 : 0), array_of(out).data, type, n, int64_t{m} * n, narrowed(a.size(0)),
+                precision_of(out.dtype()), CUBLAS_GEMM_DEFAULT);
+  });
+}
+
+// As for `multiply`, with a batch of one and no empty size.
+struct Product {
+  Tensor out;
+  Tensor a;
+  Tensor b;
+};
+
+// cuBLAS cannot see the addresses in a table on the GPU, so for tensor cores it assumes that they are
+// aligned.
+bool can_be_grouped(const Product& product) {
+  const Dtype dtype = product.out.dtype();
+  const auto is_aligned = [](const Tensor& t) { return reinterpret_cast<uintptr_t>(t.data_ptr()) % 16 == 0; };
+  return (element_size(dtype) > 2 && precision_of(dtype) != CUBLAS_COMPUTE_32F_FAST_TF32) ||
+         (is_aligned(product.out) && is_aligned(product.a) && is_aligned(product.b));
+}
+
+// Products of different sizes, in one call if they allow it. No factor needs a copy.
+void multiply_each(const std::vector<Product>& products, bool accumulates) {
+  if (products.size() <= 1 || !std::ranges::all_of(products, can_be_grouped)) {
+    for (const auto& [out, a, b] : products) multiply(out, a, b, accumulates);
+    return;
+  }
+  const size_t count = products.size();
+  std::vector<cublasOperation_t> left_operations(count), right_operations(count);
+  std::vector<int> m(count), n(count), k(count), left_leading(count), right_leading(count);
+  std::vector<int64_t> addresses(3 * count);
+  for (size_t i = 0; i < count; ++i) {
+    const auto& [out, a, b] = products[i];
+    const Factor left(a);
+    const Factor right(b);
+    left_operations[i] = left.operation;
+    right_operations[i] = right.operation;
+    m[i] = narrowed(a.size(1));
+    n[i] = narrowed(b.size(2));
+    k[i] = narrowed(a.size(2));
+    left_leading[i] = narrowed(left.leading);
+    right_leading[i] = narrowed(right.leading);
+    addresses[i] = reinterpret_cast<int64_t>(a.data_ptr());
+    addresses[count + i] = reinterpret_cast<int64_t>(b.data_ptr());
+    addresses[2 * count + i] = reinterpret_cast<int64_t>(out.data_ptr());
+  }
+  const Tensor uploaded = tensor(addresses, products[0].out.options().dtype(kInt64));
+  void* const* table = pointer_to<void*>(uploaded);
+  const Dtype dtype = products[0].out.dtype();
+  const cudaDataType type = type_of(dtype);
+  const Tensor alphas = ones({std::ssize(products)}, detail::widened(dtype));
+  const Tensor betas = accumulates ? alphas : zeros_like(alphas);
+  const std::vector<int> group_sizes(count, 1);
+  static auto* const gemm = loaded<decltype(cublasGemmGroupedBatchedEx)>("cublasGemmGroupedBatchedEx");
+  with_handle([&](cublasHandle_t handle) {
+    return gemm(handle, right_operations.data(), left_operations.data(), n.data(), m.data(), k.data(),
+                alphas.data_ptr(), table + count, type, right_leading.data(), table, type,
+                left_leading.data(), betas.data_ptr(), table + 2 * count, type, n.data(),
+                narrowed(std::ssize(products)), group_sizes.data(), precision_of(dtype));
+  });
 }
 
 void product_kernel(Tensor& out, const Tensor& self, const Tensor& mat2) {
@@ -131,12 +202,77 @@ void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const
   multiply(out, input.reshape({1, -1, weight.size(1)}), weight.t().unsqueeze(0), bias.defined());
 }
 
+// As with padding. The groups then form a plain batch.
+bool are_equal_groups(IntArrayRef offsets) {
+  const auto differs = [&](int64_t start, int64_t end) { return end - start != offsets[1]; };
+  return std::ranges::adjacent_find(offsets, differs) == offsets.end();
+}
+
+Tensor as_equal_groups(const Tensor& rows, IntArrayRef offsets) {
+  return rows.unflatten(0, {std::ssize(offsets) - 1, offsets[1]});
+}
+
+// The rows of group `e`, as a batch of one.
+Tensor group_of(const Tensor& rows, IntArrayRef offsets, int64_t e) {
+  return detail::alias(rows, {1, offsets[e + 1] - offsets[e], rows.size(1)},
+                       {0, rows.stride(0), rows.stride(1)},
+                       rows.storage_offset() + offsets[e] * rows.stride(0));
+}
+
+Tensor readable_by_blas(const Tensor& matrix) { return Factor(matrix.unsqueeze(0)).matrices.squeeze(0); }
+
+void grouped_linear_kernel(Tensor& out, const Tensor& rows, const Tensor& weights, IntArrayRef offsets,
+                           const OptionalTensor& bias) {
+  if (out.numel() == 0) return;
+  const int64_t experts = weights.size(0);
+  if (bias.defined() && are_equal_groups(offsets)) {
+    detail::copy_elements(as_equal_groups(out, offsets), bias.unsqueeze(1));
+  } else if (bias.defined()) {
+    std::vector<int64_t> row_experts;
+    for (int64_t e = 0; e < experts; ++e) row_experts.resize(offsets[e + 1], e);
+    detail::copy_elements(out, bias.index_select(0, tensor(row_experts, out.options().dtype(kInt64))));
+  }
+  if (rows.size(1) == 0) return bias.defined() ? void() : detail::fill_elements(out, 0);
+  if (are_equal_groups(offsets))
+    return multiply(out, as_equal_groups(rows, offsets), weights.mT(), bias.defined());
+  const Tensor left = readable_by_blas(rows);
+  const Tensor right = Factor(weights.mT()).matrices;
+  std::vector<Product> products;
+  for (int64_t e = 0; e < experts; ++e) {
+    if (offsets[e] == offsets[e + 1]) continue;
+    products.push_back({group_of(out, offsets, e), group_of(left, offsets, e), right.narrow(0, e, 1)});
+  }
+  multiply_each(products, bias.defined());
+}
+
+void grouped_outer_kernel(Tensor& out, const Tensor& left, const Tensor& right, IntArrayRef offsets) {
+  if (out.numel() == 0 || left.size(0) == 0) return detail::fill_elements(out, 0);
+  if (are_equal_groups(offsets))
+    return multiply(out, as_equal_groups(left, offsets).mT(), as_equal_groups(right, offsets), false);
+  const Tensor a = readable_by_blas(left);
+  const Tensor b = readable_by_blas(right);
+  std::vector<Product> products;
+  std::vector<int64_t> idle;
+  for (int64_t e = 0; e < out.size(0); ++e) {
+    if (offsets[e] == offsets[e + 1]) {
+      idle.push_back(e);
+    } else {
+      products.push_back({out.narrow(0, e, 1), group_of(a, offsets, e).mT(), group_of(b, offsets, e)});
+    }
+  }
+  // One launch clears them all. The products then overwrite what lies between.
+  if (!idle.empty()) detail::fill_elements(out.slice(0, idle.front(), idle.back() + 1), 0);
+  multiply_each(products, false);
+}
+
 }  // namespace
 
 void add_product_kernels() {
   add_kernel<product_kernel>(op::mm);
   add_kernel<product_kernel>(op::bmm);
   add_kernel<linear_kernel>(op::linear, kFloatingDtypes);
+  add_kernel<grouped_linear_kernel>(op::grouped_linear, kFloatingDtypes);
+  add_kernel<grouped_outer_kernel>(op::grouped_outer, kFloatingDtypes);
 }
 
 }  // namespace tenon::cuda

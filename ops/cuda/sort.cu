@@ -1,5 +1,6 @@
 // A bitonic sort of (key, index) pairs. The lines, padded to a power of two, lie end to end, so that one
 // block can take many short ones. Each step orders pairs a distance apart: in shared memory while that fits.
+// The first few of a short line are picked one by one instead.
 
 #include "device.cuh"
 #include "launchers.h"
@@ -8,6 +9,9 @@ namespace tenon::cuda {
 namespace {
 
 using Entry = Sort::Entry;
+
+constexpr int kMostPicked = 16;
+constexpr int kLongestPicked = 512;
 
 // An integer that orders as the value does, with NaN last.
 __device__ int64_t key_of(Array input, int64_t offset) {
@@ -70,9 +74,42 @@ __global__ void merge_step(Entry* entries, int64_t distance, bool mirrored) {
   order_pair(entries, thread_number(), distance, mirrored);
 }
 
+// A warp for each line. Each round finds the least entry after the one that the round before found.
+__global__ void __launch_bounds__(kWarp) pick_first(const __grid_constant__ Sort job) {
+  TENON_SHARED(int64_t, keys, kLongestPicked);
+  const Offsets at = job.lines.starts[blockIdx.x];
+  const auto length = static_cast<unsigned>(job.lines.length);
+  for (unsigned j = threadIdx.x; j < length; j += kWarp) {  // a lane reads only the keys that it wrote
+    const int64_t key = key_of(job.input, at[1] + j * job.lines.steps[1]);
+    keys[j] = job.descending ? ~key : key;
+  }
+  const auto lesser = [](auto a, auto b) { return a < b ? a : b; };
+  int64_t last_key = INT64_MIN;
+  unsigned next_index = 0;
+  for (int64_t round = 0; round < job.kept; ++round) {
+    int64_t key = INT64_MAX;
+    unsigned index = length;
+    for (unsigned j = threadIdx.x; j < length; j += kWarp) {
+      const bool remains = keys[j] > last_key || (keys[j] == last_key && j >= next_index);
+      if (!remains || (keys[j] >= key && index < length)) continue;
+      key = keys[j];
+      index = j;
+    }
+    last_key = block_reduce(key, lesser);
+    index = block_reduce(key == last_key ? index : length, lesser);
+    if (threadIdx.x == 0) job.out[at[0] + round * job.lines.steps[0]] = index;
+    next_index = index + 1;
+  }
+}
+
 }  // namespace
 
 void launch_sort(const Sort& job) {
+  // Lines that would leave most lanes idle are better sorted, many to a warp.
+  if (job.kept <= kMostPicked && job.lines.length >= std::max<int64_t>(2 * job.kept, kWarp / 2) &&
+      job.lines.length <= kLongestPicked) {
+    return launch(pick_first, {job.lines.starts.count, kWarp}, job);
+  }
   constexpr int64_t kShared = Sort::kSharedEntries;
   const int64_t pairs = blocks_for(job.lines.starts.count * job.padded_length, 2);
   const int threads = power_of_two(pairs, kWarp, kShared / 2);

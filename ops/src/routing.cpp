@@ -29,14 +29,21 @@ Tensor places_in_queue(const Tensor& ids, const Tensor& slot_rows, const Tensor&
   return slot_rows - starts.index_select(0, ids.clamp_min(0).flatten()).view(ids.sizes());
 }
 
+// For each of `size` values, its position in `indices` or -1. It adds, which a GPU does without sorting.
+Tensor inverse_of(const Tensor& indices, int64_t size) {
+  return indices.new_full({size}, -1)
+      .scatter_add(0, indices, arange(1, indices.numel() + 1, indices.options()));
+}
+
 Tensor within_capacity(const Tensor& ids, int64_t num_experts, int64_t capacity, const Tensor& priorities) {
-  const Tensor queue =
-      priorities.defined() ? priorities.flatten().argsort(0, true) : arange(ids.numel(), ids.options());
-  const Tensor queued = ids.flatten().index_select(0, queue).unsqueeze(1);
-  const auto [order, slot_rows, counts] = op::moe_sort(queued, num_experts);
-  const Tensor kept =
-      queued.masked_fill(places_in_queue(queued, slot_rows, counts) >= capacity, -1).flatten();
-  return kept.scatter(0, queue, kept).view(ids.sizes());
+  if (priorities.defined()) {
+    const Tensor queue = priorities.flatten().argsort(0, true);
+    const Tensor kept =
+        within_capacity(ids.flatten().index_select(0, queue).unsqueeze(1), num_experts, capacity, {});
+    return kept.index_select(0, inverse_of(queue, ids.numel())).view(ids.sizes());
+  }
+  const auto [order, slot_rows, counts] = op::moe_sort(ids, num_experts);
+  return ids.masked_fill(places_in_queue(ids, slot_rows, counts) >= capacity, -1);
 }
 
 void check_options(const moe::RoutingOptions& options, const Tensor& choices) {
@@ -81,14 +88,11 @@ Routing::Routing(Tensor ids, int64_t num_experts, const RoutingOptions& options,
   if (padded_) {
     const int64_t rows = detail::checked_numel({num_experts, *options.capacity});
     for (int64_t e = 0; e <= num_experts; ++e) offsets_[e] = e * *options.capacity;
-    const Tensor dropped = ids < 0;
+    const Tensor dropped = slot_rows_ < 0;
     slot_rows_ =
         (ids * *options.capacity + places_in_queue(ids, slot_rows_, counts_)).masked_fill(dropped, -1);
     // The dropped slots all land in one spare row.
-    row_slots_ =
-        ids.new_full({rows + 1}, -1)
-            .scatter(0, slot_rows_.masked_fill(dropped, rows).flatten(), arange(ids.numel(), ids.options()))
-            .narrow(0, 0, rows);
+    row_slots_ = inverse_of(slot_rows_.masked_fill(dropped, rows).flatten(), rows + 1).narrow(0, 0, rows);
   } else if (ids.is_meta()) {
     offsets_.back() = ids.numel();
   } else {
