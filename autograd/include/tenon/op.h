@@ -15,9 +15,6 @@ inline constexpr GradientKind kThroughReference = GradientKind::ThroughReference
 /// As an operator's gradient: its outputs never require one.
 inline constexpr GradientKind kNotDifferentiable = GradientKind::NotDifferentiable;
 
-template <class Signature>
-class Op;
-
 /// A typed handle to an operator. One declaration gives it dispatch, autograd, kMeta, profiling and a name
 /// to be called by; see docs/adding-operators.md.
 ///
@@ -108,6 +105,7 @@ class Op<Result(Args...)> {
     return [&](auto function, auto&... leading) { return function(leading..., args...); };
   }
   using Call = detail::TypedCall<decltype(bind(std::declval<Args>()...)), Result, Args...>;
+  friend Call;
 
   static std::vector<Tensor> call_boxed(const Operator& op, ArrayRef<Value> values, bool reference) {
     detail::check_argument_count(op, values.size());

@@ -9,11 +9,18 @@
 #include "tenon/detail/call.h"
 #include "tenon/gradient.h"
 
+namespace tenon {
+template <class Signature>
+class Op;
+}
+
 namespace tenon::detail {
 
 class RecordableCall : public Call {
  public:
   virtual Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const = 0;
+  /// Invokes the operator with other tensors, given as one list for each argument.
+  virtual void invoke_with(const Operator& op, const TensorList* tensors, Outputs& outputs) const = 0;
 
  protected:
   ~RecordableCall() = default;
@@ -90,6 +97,18 @@ void collect_tensors(Call& call, uint8_t position, const T& argument) {
   }
 }
 
+/// What takes the place of an argument whose tensors become `tensors`.
+template <class T>
+decltype(auto) replaced(const T& argument, [[maybe_unused]] TensorList tensors) {
+  if constexpr (std::is_same_v<T, Tensor> || std::is_same_v<T, OptionalTensor>) {
+    return T(tensors[0]);
+  } else if constexpr (std::is_same_v<T, TensorList> || std::is_same_v<T, std::vector<Tensor>>) {
+    return T(tensors.begin(), tensors.end());
+  } else {
+    return argument;
+  }
+}
+
 /// `Apply` calls a function with some leading arguments and then the operator's own.
 template <class Apply, class Result, class... Args>
 class TypedCall final : public RecordableCall {
@@ -126,8 +145,21 @@ class TypedCall final : public RecordableCall {
   Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const override {
     return apply_(reinterpret_cast<Backward (*)(Recorder&, Args...)>(rule), recorder);
   }
+  [[gnu::cold]] void invoke_with(const Operator& op, const TensorList* tensors,
+                                 Outputs& outputs) const override {
+    apply_([&](const auto&... arguments) {
+      invoke_replaced(op, tensors, outputs, std::index_sequence_for<Args...>(), arguments...);
+    });
+  }
 
  private:
+  template <size_t... kPositions>
+  static void invoke_replaced(const Operator& op, [[maybe_unused]] const TensorList* tensors,
+                              Outputs& outputs, std::index_sequence<kPositions...> /*positions*/,
+                              const std::remove_reference_t<Args>&... arguments) {
+    invoke(op, TypedCall(Op<Result(Args...)>::bind(replaced(arguments, tensors[kPositions])...)), outputs);
+  }
+
   template <class List, class Function>
   void collect(List& list, Function function) const {
     if constexpr (std::is_void_v<Result>) {
