@@ -2,6 +2,8 @@ tenon_add_layer(autograd ON core
   PRECOMPILE <algorithm> src/graph.h
   SOURCES
     src/anomaly.cpp
+    src/autocast.cpp
+    src/cuda_graph.cpp
     src/engine.cpp
     src/function.cpp
     src/gradient.cpp
@@ -10,6 +12,7 @@ tenon_add_layer(autograd ON core
     src/invoke.cpp
     src/recompute.cpp
     src/saved_tensors_hooks.cpp
+    src/step_watcher.cpp
     src/tensor_methods.cpp
     src/view_history.cpp
 )

@@ -2,6 +2,7 @@ tenon_add_layer(core
   PRECOMPILE <algorithm> <ostream> include/tenon/tensor.h
   SOURCES
     src/caching_allocator.cpp
+    src/capture.cpp
     src/chrome_trace.cpp
     src/convert.cpp
     src/convert_halves.cpp

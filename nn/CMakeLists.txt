@@ -8,6 +8,7 @@ tenon_add_layer(nn ON ops
     src/distributions.cpp
     src/dropout.cpp
     src/fields.cpp
+    src/grad_scaler.cpp
     src/init.cpp
     src/layer_support.cpp
     src/linear.cpp

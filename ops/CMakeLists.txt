@@ -5,6 +5,7 @@ tenon_add_layer(ops ON autograd
     src/arithmetic.cpp
     src/as_strided.cpp
     src/attention.cpp
+    src/autocast_classes.cpp
     src/average_pool.cpp
     src/batch_norm.cpp
     src/check_op.cpp

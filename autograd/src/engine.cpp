@@ -7,11 +7,13 @@
 #include <unordered_map>
 
 #include "anomaly.h"
+#include "autocasting.h"
 #include "graph.h"
 #include "graph_ops.h"
 #include "layout.h"
 #include "profile_log.h"
 #include "raw_tensor.h"
+#include "step_watcher.h"
 #include "tenon/autograd.h"
 
 namespace tenon {
@@ -91,6 +93,8 @@ class Engine {
   bool reaches(size_t target) { return task_for(*targets_[target].node).explored; }
 
   std::vector<Tensor> run(std::vector<Tensor> gradients) {
+    // Each gradient has the dtype that the forward pass chose.
+    const NoAutocast no_autocast;
     for (size_t i = 0; i < roots_.size(); ++i) {
       Task& task = task_for(*roots_[i].node);
       const bool first = task.grads.empty();
@@ -209,6 +213,7 @@ class Engine {
     if (!task.node->observers || (is_leaf && goal_ == Goal::Return)) return;
     for (const Observers::Sink& entry : task.node->observers->sinks) {
       Tensor& grad = task.grads[entry.output];
+      if (active_capture != nullptr) StepWatcher::before_accumulating(entry.sink);
       // A second handle keeps the sink from adopting a gradient that has further to go.
       if (grad.defined()) accumulate(*entry.sink, is_leaf ? std::exchange(grad, {}) : Tensor(grad));
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "anomaly.h"
+#include "autocasting.h"
 #include "dispatch.h"
 #include "graph.h"
 #include "graph_ops.h"
@@ -159,7 +160,10 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   return true;
 }
 
-bool is_observed() { return innermost_watcher != nullptr || looking_for_nan || active_profile != nullptr; }
+bool is_observed() {
+  return innermost_watcher != nullptr || looking_for_nan || active_profile != nullptr ||
+         active_autocast != nullptr;
+}
 
 // A call as the thread's watchers and its anomaly mode see it. Without `outputs`, it is in place.
 bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
@@ -210,11 +214,34 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   return true;
 }
 
+// Converts the arguments as the operator's class says, except those that it writes.
+[[gnu::noinline]] void run_autocast(const Operator& op, const RecordableCall& call, Outputs& outputs) {
+  const OperatorRecord& record = op.record();
+  SmallVector<const Tensor*, 6> given;
+  for (const Call::Input& input : call.inputs) given.push_back(input.tensor);
+  const AutocastAs cast(record.traits.autocast, given);
+  if (std::ranges::none_of(given, [&](const Tensor* tensor) { return cast.converts(*tensor); }))
+    return invoke(op, call, outputs);
+
+  SmallVector<Tensor, 6> tensors;
+  for (const Call::Input& input : call.inputs) {
+    const bool is_written = (record.written_arguments >> input.argument & 1) != 0;
+    tensors.push_back(is_written ? *input.tensor : cast(*input.tensor));
+  }
+  SmallVector<TensorList, 8> by_argument(record.arguments.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    TensorList& list = by_argument[call.inputs[i].argument];
+    list = TensorList(list.empty() ? &tensors[i] : list.data(), list.size() + 1);
+  }
+  call.invoke_with(op, by_argument.data(), outputs);
+}
+
 }  // namespace
 
 void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) try {
   if (is_observed()) [[unlikely]] {
-    run_observed(op.record(), call, &outputs);
+    active_autocast != nullptr ? run_autocast(op, call, outputs)
+                               : void(run_observed(op.record(), call, &outputs));
   } else {
     run(op.record(), call, outputs);
   }
@@ -223,12 +250,17 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
 }
 
 bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
-  return is_observed() ? run_observed(op.record(), call, nullptr) : run_in_place(op.record(), call);
+  if (is_observed()) [[unlikely]] {
+    const NoAutocast no_autocast;
+    return run_observed(op.record(), call, nullptr);
+  }
+  return run_in_place(op.record(), call);
 } catch (...) {
   rethrow_in(std::string(op.record().label) + "_");
 }
 
 void invoke_reference(const Operator& op, const Call& call, Outputs& outputs) try {
+  const NoAutocast no_autocast;
   const Dispatch checked(op.record(), call);
   call.apply_reference(op.record().reference, outputs);
 } catch (...) {

@@ -11,6 +11,7 @@
 
 #include "random_tape.h"
 #include "raw_tensor.h"
+#include "tenon/autocast.h"
 #include "tenon/saved_tensors.h"
 #include "watcher.h"
 
@@ -197,6 +198,7 @@ class Segment final : public RefCounted {
     const std::vector<Tensor> arguments = restore_arguments();
     {
       const AutoGradMode recording(true);
+      const AutocastGuard autocast(autocast_dtype_);
       // A function that seeds the default generator must not seed the real one twice.
       const GeneratorGuard unused{Generator()};
       const RandomTape tape(RandomTape::Mode::Play, draws_);
@@ -264,6 +266,7 @@ class Segment final : public RefCounted {
   std::recursive_mutex mutex_;
   std::function<void(TensorList)> function_;
   Ref<Node> arguments_;
+  Dtype autocast_dtype_ = autocast_dtype();
   std::vector<Draw> draws_;
   std::vector<Step> steps_;
   std::map<uint64_t, uint64_t> versions_;

@@ -2,15 +2,18 @@
 
 #include <cstring>
 
+#include "capture.h"
 #include "layout.h"
 #include "random_tape.h"
 #include "raw_tensor.h"
+#include "replayed_stream.h"
 
 namespace tenon {
 
 struct Generator::State final : detail::RefCounted {
   std::atomic<uint64_t> key = 0;
   std::atomic<uint64_t> offset = 0;
+  const bool made_in_capture = detail::active_capture != nullptr;
 };
 
 namespace {
@@ -20,11 +23,25 @@ constexpr int64_t kStateBytes = sizeof(RandomStream);
 thread_local const Generator* thread_generator = nullptr;
 thread_local detail::RandomTape* innermost_tape = nullptr;
 
+// Each replay reserves the range anew: from `generator` or, without one, from the default generator then.
+RandomStream reserve_in_replays(const std::optional<Generator>& generator, int64_t elements) {
+  const void* variable = detail::active_capture->add_variable(sizeof(RandomStream), [=](void* bytes) {
+    const RandomStream stream = generator.value_or(default_generator()).reserve(elements);
+    std::memcpy(bytes, &stream, sizeof(stream));
+  });
+  return {reinterpret_cast<uint64_t>(variable), detail::kReplayedStream};
+}
+
+void refuse_state_in_capture() {
+  detail::refuse_in_capture("a replay would not seed, read or restore a generator; do so outside the step");
+}
+
 }  // namespace
 
-Generator::Generator(uint64_t seed) : state_(detail::Ref<State>::make()) { set_current_seed(seed); }
+Generator::Generator(uint64_t seed) : state_(detail::Ref<State>::make()) { state_->key = seed; }
 
 void Generator::set_current_seed(uint64_t seed) {
+  refuse_state_in_capture();
   state_->key = seed;
   state_->offset = 0;
 }
@@ -38,6 +55,7 @@ Generator Generator::clone() const {
 }
 
 Tensor Generator::get_state() const {
+  refuse_state_in_capture();
   const RandomStream position = reserve(0);
   Tensor state = detail::allocate({kStateBytes}, kUInt8);
   std::memcpy(state.data_ptr(), &position, kStateBytes);
@@ -45,11 +63,13 @@ Tensor Generator::get_state() const {
 }
 
 void Generator::set_state(const Tensor& state) {
+  refuse_state_in_capture();
   TENON_CHECK(state.dtype() == kUInt8 && state.sizes() == IntArrayRef{kStateBytes},
               "set_rng_state: a generator's state is uint8 of shape [{}], got {} of shape {}", kStateBytes,
               state.dtype(), state.sizes());
   RandomStream position;
   std::memcpy(&position, detail::contiguous_on_host(state, kUInt8).data_ptr(), kStateBytes);
+  TENON_CHECK(position.offset < detail::kReplayedStream, "set_rng_state: no generator has such a state");
   state_->key = position.key;
   state_->offset = position.offset;
 }
@@ -61,9 +81,16 @@ RandomStream Generator::reserve(int64_t elements) const {
   using detail::RandomTape;
   RandomTape* source = innermost_tape;
   while (source != nullptr && source->mode_ == RandomTape::Mode::Record) source = source->outer_;
-  const RandomStream stream =
-      source != nullptr ? source->play(elements)
-                        : RandomStream{state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+  RandomStream stream;
+  if (source != nullptr) {
+    stream = source->play(elements);
+  } else if (detail::active_capture != nullptr) {
+    if (state_->made_in_capture) refuse_state_in_capture();
+    const bool is_default = state_.get() == default_generator().state_.get();
+    stream = reserve_in_replays(is_default ? std::nullopt : std::optional(*this), elements);
+  } else {
+    stream = {state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+  }
   for (RandomTape* tape = innermost_tape; tape != source; tape = tape->outer_) {
     tape->draws_.push_back({elements, stream});
   }

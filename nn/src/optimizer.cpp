@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "capture.h"
 #include "module_tree.h"
 #include "saved_state.h"
 #include "tenon/grad_mode.h"
@@ -22,6 +23,10 @@ std::string state_key(size_t param, const char* name) {
 bool matches(const Tensor& slot, const Tensor& param) {
   return slot.dtype() == param.dtype() && slot.device() == param.device() &&
          slot.strides() == param.strides();
+}
+
+void refuse_rate_in_capture() {
+  detail::refuse_in_capture("a replay would not read or set the learning rate; step the scheduler outside");
 }
 
 // An option in a state: a tensor without dimensions, or the bytes of a text.
@@ -91,13 +96,17 @@ void Optimizer::zero_grad(bool set_to_none) {
   }
 }
 
-double Optimizer::lr(size_t group) const { return *std::get<double*>(group_at(group).settings[0].value); }
+double Optimizer::lr(size_t group) const {
+  refuse_rate_in_capture();
+  return *std::get<double*>(group_at(group).settings[0].value);
+}
 
 void Optimizer::set_lr(double lr) {
   for (size_t group = 0; group < group_count(); ++group) set_lr(group, lr);
 }
 
 void Optimizer::set_lr(size_t group, double lr) {
+  refuse_rate_in_capture();
   TENON_CHECK(lr >= 0, "{}: lr must not be negative, got {}", name_, lr);
   *std::get<double*>(group_at(group).settings[0].value) = lr;
 }
@@ -128,34 +137,80 @@ void Optimizer::check_gradients() const try {
 
 std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, std::initializer_list<bool> used,
                                                     double initial) {
+  detail::refuse_in_capture("this optimizer's rate and step count would never change; step it outside");
+  return batches_of(group, used, initial);
+}
+
+std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool> used, double initial) {
+  constexpr const char* kNewState = "the optimizer has to make state that the first call did not need";
   const bool keeps_state = std::ranges::count(used, true) > 0;
   if (group == 0) check_gradients();
   std::vector<Batch> batches;
   for (const Tensor& param : group_at(group).params) {
     if (!param.grad().defined() || !param.requires_grad()) continue;
+    if (keeps_state && !states_.contains(&param.impl())) detail::refuse_in_capture(kNewState);
     ParamState stateless;
     ParamState& state = keeps_state ? states_[&param.impl()] : stateless;
     state.param = param;
     state.slots.resize(used.size());
-    ++state.step;
+    const int64_t step = detail::active_capture != nullptr ? state.step + 1 : ++state.step;
 
     auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
-      return b.step == state.step && b.params[0].dtype() == param.dtype() &&
-             b.params[0].device() == param.device();
+      return b.step == step && b.params[0].dtype() == param.dtype() && b.params[0].device() == param.device();
     });
     if (batch == batches.end()) {
-      batch = batches.insert(batch, {state.step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
+      batch = batches.insert(batch, {step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
     }
     batch->params.push_back(param);
     batch->grads.push_back(param.grad());
     for (size_t i = 0; i < used.size(); ++i) {
-      if (!used.begin()[i]) continue;
+      if (!used[i]) continue;
+      if (!state.slots[i].defined() || !matches(state.slots[i], param)) detail::refuse_in_capture(kNewState);
       if (!state.slots[i].defined()) state.slots[i] = full_like(param, initial);
       if (!matches(state.slots[i], param)) state.slots[i] = empty_like(param).copy_(state.slots[i]);
       batch->slots[i].push_back(state.slots[i]);
     }
   }
   return batches;
+}
+
+void Optimizer::follow_replays(size_t group, const Batch& batch, std::function<bool(Optimizer&)> suit,
+                               std::function<void(Optimizer&, int64_t)> prepare) {
+  if (batch.params[0].dtype() != kFloat32) detail::refuse_in_capture("the parameters must be float32");
+  const auto count_trained = [](const Optimizer& self) {
+    int64_t count = 0;
+    for (size_t i = 0; i < self.group_count(); ++i)
+      count += std::ranges::count_if(self.group_at(i).params, &Tensor::requires_grad);
+    return count;
+  };
+  std::vector<ParamState> captured;
+  const bool keeps_state = !std::ranges::all_of(batch.slots, &std::vector<Tensor>::empty);
+  for (size_t i = 0; keeps_state && i < batch.params.size(); ++i)
+    captured.push_back(states_.at(&batch.params[i].impl()));
+
+  detail::active_capture->add_check(
+      [=, where = whereabouts_, trained = count_trained(*this), suit = std::move(suit)] {
+        TENON_CHECK(*where, "its optimizer no longer exists");
+        Optimizer& self = **where;
+        TENON_CHECK(count_trained(self) == trained && suit(self),
+                    "{} has other parameters to train, or options that need other state; make a new Graph",
+                    self.name_);
+        self.check_options(group);
+        for (const ParamState& old : captured) {
+          const auto now = self.states_.find(&old.param.impl());
+          TENON_CHECK(
+              now != self.states_.end() && std::ranges::equal(now->second.slots, old.slots, &Tensor::is_same),
+              "{}'s state was replaced after the capture; make a new Graph", self.name_);
+          TENON_CHECK(now->second.step == self.states_.at(&captured[0].param.impl()).step,
+                      "{} has stepped some parameters without others since the capture; make a new Graph",
+                      self.name_);
+        }
+      });
+  detail::active_capture->add_effect([captured, where = whereabouts_, prepare = std::move(prepare)] {
+    int64_t step = 1;
+    for (const ParamState& old : captured) step = ++(*where)->states_.at(&old.param.impl()).step;
+    prepare(**where, step);
+  });
 }
 
 StateDict Optimizer::state_dict() const {

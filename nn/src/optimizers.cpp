@@ -1,5 +1,7 @@
 #include "tenon/optim/optimizers.h"
 
+#include "capture.h"
+#include "live_step.h"
 #include "muon_step.h"
 #include "optimizer_steps.h"
 #include "tenon/grad_mode.h"
@@ -119,13 +121,39 @@ void visit(MuonOptions& options, const auto& member) {
 
 std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }
 
-void run_adam(const auto& batches, const OfAdam auto& options, bool decoupled) {
-  for (const auto& batch : batches) {
-    op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2],
-                  {options.lr, std::get<0>(options.betas), std::get<1>(options.betas), options.eps,
-                   options.weight_decay, decoupled, options.maximize, batch.step});
-  }
+// Those that take one operator for a batch also say which slots they use, and what the operator is told.
+
+std::array<bool, 1> slots_used(const SGDOptions& o) { return {o.momentum != 0}; }
+SgdStep step_of(const SGDOptions& o, int64_t step) {
+  return {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov, o.maximize, step == 1};
 }
+
+std::array<bool, 3> slots_used(const OfAdam auto& o) { return {true, true, o.amsgrad}; }
+AdamStep step_of(const OfAdam auto& o, int64_t step) {
+  bool decoupled = true;
+  if constexpr (requires { o.decoupled_weight_decay; }) decoupled = o.decoupled_weight_decay;
+  return {o.lr, std::get<0>(o.betas), std::get<1>(o.betas), o.eps, o.weight_decay, decoupled, o.maximize,
+          step};
+}
+
+std::array<bool, 3> slots_used(const RMSpropOptions& o) { return {true, o.momentum > 0, o.centered}; }
+RmspropStep step_of(const RMSpropOptions& o, int64_t /*step*/) {
+  return {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum, o.maximize};
+}
+
+std::array<bool, 1> slots_used(const AdagradOptions& /*o*/) { return {true}; }
+AdagradStep step_of(const AdagradOptions& o, int64_t step) {
+  return {o.lr / (1 + static_cast<double>(step - 1) * o.lr_decay), o.eps, o.weight_decay, o.maximize};
+}
+
+std::array<bool, 2> slots_used(const AdadeltaOptions& /*o*/) { return {true, true}; }
+AdadeltaStep step_of(const AdadeltaOptions& o, int64_t /*step*/) {
+  return {o.lr, o.rho, o.eps, o.weight_decay, o.maximize};
+}
+
+constexpr auto kRunAdam = [](const auto& batch, const AdamStep& step) {
+  op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
+};
 
 }  // namespace
 
@@ -167,6 +195,32 @@ void OptimizerWith<Options>::check_options(size_t group) const {
   }
 }
 
+template <class Options>
+template <class Update>
+void OptimizerWith<Options>::for_each_batch(const Update& update) {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const Options& options = groups_[group].options;
+    const auto used = slots_used(options);
+    double initial = 0;
+    if constexpr (std::is_same_v<Options, AdagradOptions>) initial = options.initial_accumulator_value;
+    for (const Batch& batch : batches_of(group, used, initial)) {
+      std::optional<LiveStep> live;
+      if (detail::active_capture != nullptr) {
+        const auto next = std::make_shared<AnyStep>();
+        const auto options_of = [group](Optimizer& self) -> const Options& {
+          return static_cast<OptimizerWith&>(self).groups_[group].options;
+        };
+        follow_replays(
+            group, batch, [=](Optimizer& self) { return slots_used(options_of(self)) == used; },
+            [=](Optimizer& self, int64_t step) { *next = step_of(options_of(self), step); });
+        live.emplace(next);
+      }
+      update(batch, step_of(options, batch.step));
+    }
+  }
+}
+
 template class OptimizerWith<SGDOptions>;
 template class OptimizerWith<AdamOptions>;
 template class OptimizerWith<AdamWOptions>;
@@ -179,39 +233,22 @@ SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::
 SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 1}, std::move(groups)) {}
 
 void SGD::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const SGDOptions& o = param_groups()[group].options;
-    for (const Batch& batch : begin_step(group, {o.momentum != 0})) {
-      op::sgd_step(batch.params, batch.grads, batch.slots[0],
-                   {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov, o.maximize, batch.step == 1});
-    }
-  }
+  for_each_batch([](const Batch& batch, const SgdStep& step) {
+    op::sgd_step(batch.params, batch.grads, batch.slots[0], step);
+  });
 }
 
 Adam::Adam(Params params, const AdamOptions& options)
     : Adam(std::vector{Group{std::move(params), options}}) {}
 Adam::Adam(std::vector<Group> groups) : OptimizerWith("Adam", {adam_slots(), 2}, std::move(groups)) {}
 
-void Adam::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const AdamOptions& options = param_groups()[group].options;
-    run_adam(begin_step(group, {true, true, options.amsgrad}), options, options.decoupled_weight_decay);
-  }
-}
+void Adam::step() { for_each_batch(kRunAdam); }
 
 AdamW::AdamW(Params params, const AdamWOptions& options)
     : AdamW(std::vector{Group{std::move(params), options}}) {}
 AdamW::AdamW(std::vector<Group> groups) : OptimizerWith("AdamW", {adam_slots(), 2}, std::move(groups)) {}
 
-void AdamW::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const AdamWOptions& options = param_groups()[group].options;
-    run_adam(begin_step(group, {true, true, options.amsgrad}), options, true);
-  }
-}
+void AdamW::step() { for_each_batch(kRunAdam); }
 
 RMSprop::RMSprop(Params params, const RMSpropOptions& options)
     : RMSprop(std::vector{Group{std::move(params), options}}) {}
@@ -219,14 +256,9 @@ RMSprop::RMSprop(std::vector<Group> groups)
     : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1}, std::move(groups)) {}
 
 void RMSprop::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const RMSpropOptions& o = param_groups()[group].options;
-    for (const Batch& batch : begin_step(group, {true, o.momentum > 0, o.centered})) {
-      op::rmsprop_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2],
-                       {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum, o.maximize});
-    }
-  }
+  for_each_batch([](const Batch& batch, const RmspropStep& step) {
+    op::rmsprop_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
+  });
 }
 
 Adagrad::Adagrad(Params params, const AdagradOptions& options)
@@ -234,14 +266,9 @@ Adagrad::Adagrad(Params params, const AdagradOptions& options)
 Adagrad::Adagrad(std::vector<Group> groups) : OptimizerWith("Adagrad", {{"sum"}, 1}, std::move(groups)) {}
 
 void Adagrad::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const AdagradOptions& o = param_groups()[group].options;
-    for (const Batch& batch : begin_step(group, {true}, o.initial_accumulator_value)) {
-      const double lr = o.lr / (1 + static_cast<double>(batch.step - 1) * o.lr_decay);
-      op::adagrad_step(batch.params, batch.grads, batch.slots[0], {lr, o.eps, o.weight_decay, o.maximize});
-    }
-  }
+  for_each_batch([](const Batch& batch, const AdagradStep& step) {
+    op::adagrad_step(batch.params, batch.grads, batch.slots[0], step);
+  });
 }
 
 Adadelta::Adadelta(Params params, const AdadeltaOptions& options)
@@ -250,14 +277,9 @@ Adadelta::Adadelta(std::vector<Group> groups)
     : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2}, std::move(groups)) {}
 
 void Adadelta::step() {
-  const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const AdadeltaOptions& o = param_groups()[group].options;
-    for (const Batch& batch : begin_step(group, {true, true})) {
-      op::adadelta_step(batch.params, batch.grads, batch.slots[0], batch.slots[1],
-                        {o.lr, o.rho, o.eps, o.weight_decay, o.maximize});
-    }
-  }
+  for_each_batch([](const Batch& batch, const AdadeltaStep& step) {
+    op::adadelta_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], step);
+  });
 }
 
 Muon::Muon(Params params, const MuonOptions& options)

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "caching_allocator.h"
+#include "exclusive_use.h"
+#include "graph.h"
 #include "launchers.h"
 #include "operands.h"
 #include "tenon/detail/backend.h"
@@ -68,7 +70,7 @@ class UploadRing {
 };
 
 struct Memory {
-  detail::CachingAllocator cache{acquire_block, [](void* block) { cudaFree(block); }};
+  detail::CachingAllocator cache{acquire_block, release_block};
   UploadRing uploads;
 };
 
@@ -91,7 +93,7 @@ Machine& machine() {
   return *instance;
 }
 
-class CudaBackend final : public detail::Backend {
+class CudaBackend final : public detail::Backend, public detail::CapturingBackend {
  public:
   int device_count() const override { return static_cast<int>(machine().memories.size()); }
   std::string why_absent() const override {
@@ -101,6 +103,7 @@ class CudaBackend final : public detail::Backend {
 
   void* allocate(Device device, int64_t size_bytes) override {
     const DeviceGuard guard(device.index());
+    if (void* block = allocate_in_graph(size_bytes)) return block;
     try {
       if (machine().caches) return cache_of(device).allocate(size_bytes);
       void* block = acquire_block(size_bytes);
@@ -114,16 +117,20 @@ class CudaBackend final : public detail::Backend {
     }
   }
   void deallocate(Device device, void* handle, int64_t size_bytes) noexcept override {
-    machine().caches ? cache_of(device).deallocate(handle, size_bytes) : static_cast<void>(cudaFree(handle));
+    if (return_to_graph(handle)) return;
+    machine().caches ? cache_of(device).deallocate(handle, size_bytes) : release_block(handle);
   }
   detail::CachingAllocator* cache(Device device) override { return &cache_of(device); }
 
   void upload(const Tensor& destination, const void* host) override {
+    detail::refuse_in_capture(
+        "it uploads values that the host makes; make the tensor outside the step, or pass it in");
     const DeviceGuard guard(destination.device().index());
     machine().memories[current_device()].uploads.upload(static_cast<char*>(destination.data_ptr()),
                                                         static_cast<const char*>(host), destination.nbytes());
   }
   void download(void* host, const Tensor& source) override {
+    detail::refuse_in_capture("it waits for the GPU, to read values; return the tensor from the step");
     const DeviceGuard guard(source.device().index());
     check(cudaMemcpyAsync(host, source.data_ptr(), source.nbytes(), cudaMemcpyDeviceToHost, stream()),
           "downloading");
@@ -133,6 +140,7 @@ class CudaBackend final : public detail::Backend {
   void copy(const Tensor& destination, const Tensor& source) override {
     if (destination.device() == source.device()) return convert(destination, source);
     // Only dense bytes cross. The copy waits for both GPUs' streams, and they for it.
+    const DeviceGuard guard(source.device().index());
     const Tensor there = detail::copy_of(source);
     const Tensor here =
         detail::allocate_strided(there.sizes(), there.strides(), there.dtype(), destination.device());
@@ -152,6 +160,9 @@ class CudaBackend final : public detail::Backend {
   void synchronize(Device device) override {
     const DeviceGuard guard(device.index());
     wait_for_stream();
+  }
+  std::unique_ptr<detail::DeviceGraph> capture(Device device, const std::function<void()>& work) override {
+    return capture_graph(device, work);
   }
 
  private:

@@ -5,6 +5,7 @@
 #include "device.cuh"
 #include "launchers.h"
 #include "philox.h"
+#include "replayed_stream.h"
 
 namespace tenon::cuda {
 namespace {
@@ -29,7 +30,7 @@ __global__ void draw_reals(const __grid_constant__ Generation job) {
   using T = Widened<Stored>;
   constexpr int kCount = 16 / sizeof(T);
   const int64_t first = thread_number() * kCount;
-  Items<T, kCount> values = units_of<T>(job.stream, thread_number());
+  Items<T, kCount> values = units_of<T>(detail::resolved(job.stream), thread_number());
   const auto a = static_cast<T>(job.reals[0]);
   const auto b = static_cast<T>(job.reals[1]);
   for (int i = 0; job.kind == Generation::Normal && i < kCount; i += 2) {
@@ -58,7 +59,8 @@ __global__ void count_up_or_draw_integers(const __grid_constant__ Generation job
   const auto a = static_cast<uint64_t>(job.integers[0]);
   const auto b = static_cast<uint64_t>(job.integers[1]);
   if (job.kind == Generation::Integers)
-    return store(job.out, i, static_cast<int64_t>(a + detail::random_bits(job.stream, i) % (b - a)));
+    return store(job.out, i,
+                 static_cast<int64_t>(a + detail::random_bits(detail::resolved(job.stream), i) % (b - a)));
   if (is_floating_point(job.out.dtype))
     return store(job.out, i, job.reals[0] + static_cast<double>(i) * job.reals[1]);
   store(job.out, i, static_cast<int64_t>(a + i * b));

@@ -1,7 +1,10 @@
 // An optimizer's step over many parameters in one launch, by the rules that the CPU runs.
 
+#include <cstring>
+
 #include "device.cuh"
 #include "launchers.h"
+#include "live_rule.h"
 
 namespace tenon::cuda {
 namespace {
@@ -32,13 +35,18 @@ struct Table {
 };
 
 template <class Rule>
-__global__ void step(const __grid_constant__ Table table, const Rule rule) {
+__global__ void step(const __grid_constant__ Table table, const Rule given, const Rule* live) {
+  const Rule rule = live != nullptr ? *live : given;
   int tensor = 0;
   while (static_cast<int>(blockIdx.x) >= table.ends[tensor]) ++tensor;
   const StepRows& rows = table.rows[tensor];
   const int64_t first = (blockIdx.x - (tensor == 0 ? 0 : table.ends[tensor - 1])) * kBlockElements;
   const int64_t end = std::min(rows.count, first + kBlockElements);
   for (int64_t i = first + threadIdx.x; i < end; i += kBlock) rule(Element{i}, rows);
+}
+
+void write_rule(const AnyStep& any_step, void* bytes) {
+  with_rule<float>(any_step, [&](const auto& rule) { std::memcpy(bytes, &rule, sizeof(rule)); });
 }
 
 }  // namespace
@@ -52,8 +60,10 @@ void launch_step(const AnyStep& any_step, const StepRows* rows, size_t count) {
       blocks += static_cast<int>(blocks_for(rows->count, kBlockElements));
       table.ends[i] = blocks;
     }
-    with_rule<float>(any_step,
-                     [&]<class Rule>(Rule rule) { launch(step<Rule>, {blocks, kBlock}, table, rule); });
+    with_rule<float>(any_step, [&]<class Rule>(Rule rule) {
+      launch(step<Rule>, {blocks, kBlock}, table, rule,
+             static_cast<const Rule*>(live_rule(sizeof(Rule), write_rule)));
+    });
   }
 }
 

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "capture.h"
+#include "exclusive_use.h"
 #include "tenon/error.h"
 
 namespace tenon::cuda {
@@ -63,17 +65,23 @@ int current_device() {
 DeviceGuard::DeviceGuard(int index) : index_(index), previous_(current_device()) {
   // A thread has no context until it chooses a GPU, and cuBLAS needs one.
   constinit thread_local bool has_chosen = false;
-  if (!std::exchange(has_chosen, true) || index_ != previous_) check(cudaSetDevice(index_), "choosing a GPU");
+  begin_use(index);
+  if (std::exchange(has_chosen, true) && index_ == previous_) return;
+  const cudaError_t status = cudaSetDevice(index_);
+  if (status != cudaSuccess) end_use();
+  check(status, "choosing a GPU");
 }
 
 DeviceGuard::~DeviceGuard() {
   if (index_ != previous_ && cudaSetDevice(previous_) != cudaSuccess) cudaGetLastError();
+  end_use();
 }
 
 cudaStream_t stream() { return context().stream; }
 Fault* fault_record() { return context().fault; }
 
 void wait_for_stream() {
+  detail::refuse_in_capture("it waits for the GPU");
   Context& current = context();
   ++counters.waits;
   check(cudaStreamSynchronize(current.stream), "running earlier work");

@@ -1,5 +1,6 @@
 #include "families.h"
 
+#include "autocast_classes.h"
 #include "dispatch.h"
 #include "graph_ops.h"
 
@@ -50,6 +51,7 @@ void detail::declare_builtins() {
   declare_permute_tokens();
   declare_grouped_products();
   declare_swiglu();
+  assign_autocast_classes();
 
   cpu::add_generating_kernels();
   cpu::add_gather_kernels();

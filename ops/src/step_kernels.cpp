@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "capture.h"
 #include "layout.h"
+#include "live_step.h"
 #include "optimizer_steps.h"
 
 namespace tenon {
@@ -31,6 +33,8 @@ void update_all(const AnyStep& step, std::initializer_list<TensorList> all,
       return list < lists.size() && !lists[list].empty() ? lists[list][i].data_ptr<float>() : nullptr;
     };
     if (!detail::is_dense(param) || !std::ranges::all_of(lists, in_step)) {
+      if (LiveStep::options())
+        detail::refuse_in_capture("a parameter has gaps, or other strides than its gradient");
       by_reference(i);
     } else if (param.numel() > 0) {
       rows.push_back({row(0), row(1), {row(2), row(3), row(4)}, param.numel()});

@@ -3,8 +3,10 @@
 
 #include <iostream>
 
+#include "tenon/autocast.h"
 #include "tenon/autograd.h"
 #include "tenon/check_op.h"
+#include "tenon/cuda_graph.h"
 #include "tenon/data/loader.h"
 #include "tenon/data/mnist.h"
 #include "tenon/debugging.h"
@@ -23,6 +25,7 @@
 #include "tenon/nn/summary.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
+#include "tenon/optim/grad_scaler.h"
 #include "tenon/optim/optimizers.h"
 #include "tenon/optim/schedulers.h"
 #include "tenon/parallel.h"

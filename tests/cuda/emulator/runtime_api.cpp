@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <deque>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -11,15 +12,28 @@
 #include "emulator.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the runtime's header has named these types
+struct CUgraph_st {
+  cudaStream_t stream = nullptr;
+  std::vector<std::function<void()>> nodes = {};
+};
+
+struct CUgraphExec_st {
+  std::shared_ptr<const CUgraph_st> graph;  // a launch keeps it until it has run
+};
+
 struct CUstream_st {
   tenon::cuda::emulator::Arena arena;
   std::deque<std::function<void()>> work;
   uint64_t queued = 0;
+  std::unique_ptr<CUgraph_st> capture;
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+  bool capture_invalidated = false;
 };
 
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   uint64_t after = 0;
+  bool captured = false;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -45,6 +59,24 @@ CUstream_st& current_gpu() { return machine().gpus[machine().current]; }
 cudaError_t fail(cudaError_t status, const std::string& text) {
   machine().last_text = text;
   return machine().last_error = status;
+}
+
+// A call that a capture forbids fails, and spoils the capture.
+cudaError_t invalidate(CUstream_st& gpu, cudaError_t status = cudaErrorStreamCaptureUnsupported) {
+  gpu.capture_invalidated = true;
+  return fail(status, "operation not permitted when stream is capturing");
+}
+
+cudaError_t fail_as_invalidated() {
+  return fail(cudaErrorStreamCaptureInvalidated, "operation failed due to a previous error during capture");
+}
+
+// What CUDA's manual calls potentially unsafe is allowed only in the relaxed mode.
+cudaError_t check_unsafe_call() {
+  for (CUstream_st& gpu : machine().gpus) {
+    if (gpu.capture && gpu.capture_mode != cudaStreamCaptureModeRelaxed) return invalidate(gpu);
+  }
+  return cudaSuccess;
 }
 
 // Runs the work that was queued before the count reached `until`. Unlike a GPU, it survives a fault.
@@ -78,6 +110,7 @@ bool is_device_memory(const void* first, size_t size_bytes) {
 }
 
 void queue(cudaStream_t stream, std::function<void()> work) {
+  if (stream->capture) return stream->capture->nodes.push_back(std::move(work));
   stream->work.push_back(std::move(work));
   ++stream->queued;
 }
@@ -91,6 +124,8 @@ void queue_kernel(dim3 blocks, int threads, cudaStream_t stream, std::initialize
     fail(cudaErrorInvalidConfiguration, "invalid configuration argument");
   } else if (!is_current(stream)) {
     fail(cudaErrorInvalidResourceHandle, "the stream is another GPU's");
+  } else if (stream->capture_invalidated) {
+    fail_as_invalidated();
   } else if (std::ranges::any_of(pointers, is_foreign)) {
     fail(cudaErrorInvalidDevicePointer, "an argument points outside this GPU's memory");
   } else {
@@ -128,7 +163,58 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return run(*stream); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return stream->capture ? invalidate(*stream) : run(*stream);
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  if (!stream) return fail(cudaErrorStreamCaptureUnsupported, "the default stream cannot be captured");
+  if (stream->capture) return fail(cudaErrorIllegalState, "the stream is already capturing");
+  stream->capture = std::make_unique<CUgraph_st>(CUgraph_st{stream});
+  stream->capture_mode = mode;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  *status = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  if (stream->capture_invalidated) *status = cudaStreamCaptureStatusInvalidated;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = nullptr;
+  std::unique_ptr<CUgraph_st> capture = std::move(stream->capture);
+  if (!capture) return fail(cudaErrorIllegalState, "the stream is not capturing");
+  if (std::exchange(stream->capture_invalidated, false)) return fail_as_invalidated();
+  *graph = capture.release();
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
+  *executable = new CUgraphExec_st{std::make_shared<const CUgraph_st>(*graph)};
+  return cudaSuccess;
+}
+
+// The nodes have the arguments that they were captured with, and read memory as it is when they run.
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  if (stream->capture) return invalidate(*stream);
+  if (stream != executable->graph->stream) return fail(cudaErrorInvalidValue, "the graph is another GPU's");
+  queue(stream, [graph = executable->graph] {
+    for (const auto& node : graph->nodes) node();
+  });
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  delete executable;
+  return cudaSuccess;
+}
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
   *event = &machine().events.emplace_back();
@@ -136,15 +222,21 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  *event = {stream, stream->queued};
+  *event = {stream, stream->queued, stream->capture != nullptr};
   return cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  if (event->captured) {
+    return event->stream->capture ? invalidate(*event->stream, cudaErrorCapturedEvent)
+                                  : fail(cudaErrorInvalidValue, "the event was last recorded in a capture");
+  }
+  if (const cudaError_t status = check_unsafe_call(); status != cudaSuccess) return status;
   return event->stream ? run(*event->stream, event->after) : cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** block, size_t size_bytes) {
+  if (const cudaError_t status = check_unsafe_call(); status != cudaSuccess) return status;
   *block = current_gpu().arena.allocate(size_bytes);
   if (*block) return cudaSuccess;
   // Blocks may be waiting in the queue to be freed.
@@ -157,6 +249,7 @@ cudaError_t cudaMalloc(void** block, size_t size_bytes) {
 cudaError_t cudaFree(void* block) {
   for (CUstream_st& gpu : machine().gpus) {
     if (!gpu.arena.holds(block, 1)) continue;
+    if (gpu.capture) return invalidate(gpu);
     queue(&gpu, [&gpu, block] { gpu.arena.release(block); });
     return cudaSuccess;
   }
@@ -170,6 +263,7 @@ cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
 }
 
 cudaError_t cudaHostAlloc(void** block, size_t size_bytes, unsigned /*flags*/) {
+  if (const cudaError_t status = check_unsafe_call(); status != cudaSuccess) return status;
   *block = machine().pinned.emplace_back(size_bytes, '\xFF').data();
   return cudaSuccess;
 }
@@ -179,6 +273,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size_bytes, cudaM
                             cudaStream_t stream) {
   if (!stream->arena.holds(kind == cudaMemcpyHostToDevice ? to : from, size_bytes))
     return fail(cudaErrorInvalidValue, "a copy reaches outside its block");
+  if (stream->capture_invalidated) return fail_as_invalidated();
   queue(stream, [=] { std::memcpy(to, from, size_bytes); });
   return cudaSuccess;
 }
@@ -187,6 +282,10 @@ cudaError_t cudaMemcpyPeer(void* to, int to_index, const void* from, int from_in
   std::vector<char> bytes(size_bytes);
   cudaStream_t source = &machine().gpus.at(from_index);
   cudaStream_t destination = &machine().gpus.at(to_index);
+  // It goes through the default stream, which would have to wait for the captured one.
+  for (cudaStream_t stream : {source, destination}) {
+    if (stream->capture) return invalidate(*stream, cudaErrorStreamCaptureImplicit);
+  }
   cudaError_t status = cudaMemcpyAsync(bytes.data(), from, size_bytes, cudaMemcpyDeviceToHost, source);
   if (status == cudaSuccess) status = run(*source);
   if (status == cudaSuccess)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -84,13 +85,22 @@ class Optimizer {
   std::vector<Batch> begin_step(size_t group, std::initializer_list<bool> used, double initial = 0);
 
  private:
+  friend class GradScaler;
   friend class LRScheduler;
+  template <class Options>
+  friend class OptimizerWith;
   using States = std::map<const void*, ParamState>;
 
   GroupView group_at(size_t group) const;
   /// The momentum, or Adam's first beta. Null if there is neither.
   double* momentum_of(size_t group);
   void check_gradients() const;
+  /// The same as begin_step, except that during a capture it counts nothing.
+  std::vector<Batch> batches_of(size_t group, ArrayRef<bool> used, double initial);
+  /// Has each replay of a captured batch check that the options still `suit` its state, count a step, and
+  /// tell `prepare` of it.
+  void follow_replays(size_t group, const Batch& batch, std::function<bool(Optimizer&)> suit,
+                      std::function<void(Optimizer&, int64_t)> prepare);
   States read_states(StateDict& unread) const;
 
   const char* name_;
@@ -129,6 +139,10 @@ class OptimizerWith : public Optimizer {
 
  protected:
   OptimizerWith(const char* name, Slots slots, std::vector<Group> groups);
+
+  /// A whole step of a built-in optimizer that is one operator for each batch, in a form that graphs capture.
+  template <class Update>
+  void for_each_batch(const Update& update);
 
  private:
   GroupView view_group(size_t group) final;
