@@ -5,6 +5,7 @@
 #include <array>
 #include <mutex>
 
+#include "capture.h"
 #include "launchers.h"
 #include "operands.h"
 
@@ -34,9 +35,21 @@ struct Blas {
 };
 
 cublasHandle_t make_handle() {
+  detail::refuse_in_capture("cuBLAS has to start, which the first call did not need");
   cublasHandle_t handle = nullptr;
   check_blas(loaded<decltype(cublasCreate_v2)>("cublasCreate_v2")(&handle), "starting");
   check_blas(loaded<decltype(cublasSetStream_v2)>("cublasSetStream_v2")(handle, stream()), "starting");
+  // With a workspace of its own, cuBLAS allocates nothing while a graph is captured, and picks the same
+  // algorithms as outside. Hopper wants 32 MiB. It comes after the stream, since setting that resets it.
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  check(cudaMemGetInfo(&free_bytes, &total_bytes), "starting cuBLAS");
+  const size_t workspace_bytes = std::min(size_t{32} << 20, total_bytes / 1024);
+  void* workspace = nullptr;
+  check(cudaMalloc(&workspace, workspace_bytes), "allocating cuBLAS's workspace");
+  check_blas(
+      loaded<decltype(cublasSetWorkspace_v2)>("cublasSetWorkspace_v2")(handle, workspace, workspace_bytes),
+      "starting");
   // Partial sums of 16-bit products stay in float32.
   check_blas(loaded<decltype(cublasSetMathMode)>("cublasSetMathMode")(
                  handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),

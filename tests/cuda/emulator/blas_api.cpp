@@ -9,6 +9,7 @@
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): the header has named it
   cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
 };
 
 namespace tenon::cuda {
@@ -63,6 +64,10 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
   if (!emulator::is_current(handle->stream) || !a.is_valid(batches) || !b.is_valid(batches) ||
       !c.is_valid(batches))
     return CUBLAS_STATUS_INVALID_VALUE;
+  // The real one would add allocations to the graph.
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(handle->stream, &capture);
+  if (capture != cudaStreamCaptureStatusNone && !handle->workspace) return CUBLAS_STATUS_NOT_SUPPORTED;
   const auto number = [&](const void* host) {
     return doubles ? *static_cast<const double*>(host) : *static_cast<const float*>(host);
   };
@@ -86,6 +91,13 @@ cublasStatus_t create(cublasHandle_t* handle) {
 
 cublasStatus_t set_stream(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
+  handle->workspace = nullptr;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t set_workspace(cublasHandle_t handle, void* workspace, size_t size_bytes) {
+  if (!emulator::is_device_memory(workspace, size_bytes)) return CUBLAS_STATUS_INVALID_VALUE;
+  handle->workspace = workspace;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -104,6 +116,7 @@ void* blas_function(const char* name) {
   const std::map<std::string, void*> functions = {
       {"cublasCreate_v2", reinterpret_cast<void*>(create)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(set_stream)},
+      {"cublasSetWorkspace_v2", reinterpret_cast<void*>(set_workspace)},
       {"cublasSetMathMode", reinterpret_cast<void*>(set_math_mode)},
       {"cublasGetStatusString", reinterpret_cast<void*>(status_text)},
       {"cublasGemmStridedBatchedEx", reinterpret_cast<void*>(gemm)}};
