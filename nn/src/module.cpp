@@ -4,6 +4,7 @@
 #include <set>
 
 #include "module_tree.h"
+#include "step_watcher.h"
 #include "tenon/detail/type_name.h"
 #include "tenon/grad_mode.h"
 
@@ -88,6 +89,8 @@ std::string class_name(const Module& module) { return detail::type_name(typeid(m
 
 void zero_gradients(TensorList parameters, bool set_to_none) {
   for (const Tensor& parameter : parameters) {
+    if (set_to_none && detail::active_capture != nullptr)
+      detail::StepWatcher::before_clearing_gradient(parameter);
     if (!parameter.grad().defined()) continue;
     Tensor& grad = parameter.mutable_grad();
     if (grad.requires_grad()) grad = grad.detach();

@@ -77,10 +77,18 @@ Tensor MoEBase::operator()(const Tensor& input) const {
   if (!GradMode::is_enabled() || autograd::is_recomputing()) return output;
   if (is_training()) {
     const bool continues = training_counts_.defined() && training_counts_.device() == result.counts.device();
-    training_counts_ = continues ? training_counts_ + result.counts : result.counts.clone();
+    // In place, so that a captured step goes on counting.
+    training_counts_ = continues ? training_counts_.add_(result.counts) : result.counts.clone();
   }
   last_call_ = std::move(result);
   return output;
+}
+
+Tensor MoEBase::take_training_counts() {
+  if (!training_counts_.defined()) return {};
+  Tensor counts = training_counts_.clone();
+  training_counts_.zero_();
+  return counts;
 }
 
 const MoEResult& MoEBase::last_call(const char* asker) const {

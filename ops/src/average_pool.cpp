@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "axis_map.h"
+#include "capture.h"
 #include "rules.h"
 #include "window.h"
 
@@ -19,11 +20,14 @@ Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
       weights.push_back(term.weight);
     }
   }
+  const auto table = [&](const auto& values, Dtype dtype) {
+    return detail::upload_constant(tensor(values, dtype), x.device());
+  };
   const Tensor along_last = x.transpose(dim, 3);
-  const Tensor terms = along_last.index_select(3, tensor(inputs, x.device())) * tensor(weights, x.options());
+  const Tensor terms = along_last.index_select(3, table(inputs, kInt64)) * table(weights, x.dtype());
   DimVector sizes = along_last.sizes();
   sizes[3] = std::ssize(map.outputs);
-  return x.new_zeros(sizes).index_add(3, tensor(outputs, x.device()), terms).transpose(dim, 3);
+  return x.new_zeros(sizes).index_add(3, table(outputs, kInt64), terms).transpose(dim, 3);
 }
 
 TensorSpec resample_shape(const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
@@ -60,7 +64,7 @@ Tensor take_divisors(AxisMap& map, Device device) {
     divisors.push_back(std::llround(1 / terms.at(0).weight));
     for (AxisMap::Term& term : terms) term.weight = 1;
   }
-  return tensor(divisors, device);
+  return detail::upload_constant(tensor(divisors, kInt64), device);
 }
 
 }  // namespace

@@ -38,8 +38,8 @@ class MoEBase : public Module {
  protected:
   MoEBase(int64_t num_experts, const MoEOptions& options);
 
-  /// The counts of the calls in training mode since this was last asked, or an undefined tensor.
-  Tensor take_training_counts() { return std::exchange(training_counts_, {}); }
+  /// The counts of the calls in training mode since this was last asked. Undefined before the first.
+  Tensor take_training_counts();
 
  private:
   virtual RouterChoices route(const Tensor& tokens) = 0;
