@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "layer_support.h"
+#include "tenon/autocast.h"
 #include "tenon/nn/init.h"
 
 namespace tenon::nn {
@@ -174,10 +175,11 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
   Tensor attended;
   Tensor weights;
   if (options.need_weights) {
-    TENON_CHECK(!mask.defined() || mask.dtype() == q.dtype(), "a float mask must be the query's {}, got {}",
-                q.dtype(), mask.dtype());
+    TENON_CHECK(!mask.defined() || mask.dtype() == q.dtype() || autocast_dtype() != kFloat32,
+                "a float mask must be the query's {}, got {}", q.dtype(), mask.dtype());
     const Tensor scores = (q / std::sqrt(static_cast<double>(head_dim))).matmul(k.mT());
-    weights = tenon::dropout((mask.defined() ? scores + mask : scores).softmax(-1), p, true);
+    weights =
+        tenon::dropout((mask.defined() ? scores + mask.to(scores.dtype()) : scores).softmax(-1), p, true);
     attended = weights.matmul(v);
     if (options.average_attn_weights) weights = weights.mean(1);
     if (!batched) weights = weights.squeeze(0);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autocasting.h"
 #include "layer_support.h"
 #include "visit_dtype.h"
 
@@ -69,11 +70,13 @@ void TopKRouter::reset_parameters() {
 RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   check_options(weight.size(0), options);
   TENON_CHECK(tokens.dim() == 2, "the router takes tokens [T,H], got shape {}", tokens.sizes());
+  // Near ties between experts would fall to the rounding of 16-bit logits.
+  const detail::AutocastAs autocast(AutocastClass::Unchanged);
   const bool noisy = is_training() && options.jitter > 0;
   const Tensor x =
       noisy ? tokens * empty_like(tokens).uniform_(1 - options.jitter, 1 + options.jitter) : tokens;
   const Tensor logits =
-      options.float32_logits ? linear(widened(x), widened(weight)) : widened(linear(x, weight));
+      options.float32_logits || autocast ? linear(widened(x), widened(weight)) : widened(linear(x, weight));
   const bool sigmoid = options.scoring == Scoring::Sigmoid;
   const Tensor scores = sigmoid ? logits.sigmoid() : logits.softmax(1);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autocasting.h"
 #include "optimizer_steps.h"
 
 namespace tenon::optim {
@@ -33,6 +34,7 @@ double shape_factor(const Tensor& param, const MuonOptions& options) {
 
 void muon_step(const Tensor& param, const Tensor& grad, const Tensor& momentum, const MuonOptions& options) {
   if (param.numel() == 0) return;
+  const detail::NoAutocast no_autocast;
   op::average_step(momentum, grad, 1 - options.momentum);
   const Tensor direction = options.nesterov ? grad.lerp(momentum, options.momentum) : momentum;
   const Tensor update = orthogonalised(direction, options);

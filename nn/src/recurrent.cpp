@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layer_support.h"
+#include "tenon/autocast.h"
 
 namespace tenon::nn {
 namespace {
@@ -75,7 +76,7 @@ void initialise(const Module& module, int64_t hidden_size) {
 Tensor starting(const char* name, const Tensor& given, const Tensor& input, DimVector leading, int64_t size) {
   leading.push_back(size);
   if (!given.defined()) return input.new_zeros(leading);
-  TENON_CHECK(given.sizes() == leading && given.dtype() == input.dtype(),
+  TENON_CHECK(given.sizes() == leading && (given.dtype() == input.dtype() || autocast_dtype() != kFloat32),
               "for an input of shape {} the state '{}' must be {} of shape {}, got {} of shape {}",
               input.sizes(), name, input.dtype(), leading, given.dtype(), given.sizes());
   return given;

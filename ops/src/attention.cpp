@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "attention_ops.h"
+#include "autocasting.h"
 #include "rules.h"
 
 namespace tenon {
@@ -248,6 +249,9 @@ void declare_attention() {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const OptionalTensor& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, bool enable_gqa) {
+  if (const detail::AutocastAs cast(AutocastClass::Lower); cast)
+    return scaled_dot_product_attention(cast(query), cast(key), cast(value), cast(attn_mask), dropout_p,
+                                        is_causal, scale, enable_gqa);
   return named("scaled_dot_product_attention", [&] {
     TENON_CHECK(query.defined() && key.defined() && value.defined(),
                 "the query, the key and the value must not be undefined tensors");

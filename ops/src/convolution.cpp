@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "autocasting.h"
 #include "layer_rules.h"
 
 namespace tenon {
@@ -267,6 +268,9 @@ Tensor detail::conv1d_named_padding(const Tensor& input, const Tensor& weight, c
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                         IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
                         IntArrayRef dilation) {
+  if (const detail::AutocastAs cast(AutocastClass::Lower); cast)
+    return conv_transpose2d(cast(input), cast(weight), cast(bias), stride, padding, output_padding, groups,
+                            dilation);
   return on_images("conv_transpose2d", input, [&](const Tensor& images) {
     TENON_CHECK(weight.dim() == 4 && weight.size(0) == images.size(1),
                 "an input of shape {} takes a weight [{},K,R,S], got shape {}", input.sizes(), images.size(1),

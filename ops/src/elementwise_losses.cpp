@@ -1,5 +1,6 @@
 // The losses that have one term for each element. 16-bit floats are rounded once, after the reduction.
 
+#include "autocasting.h"
 #include "loss_reduction.h"
 #include "rules.h"
 #include "tenon/grad_mode.h"
@@ -95,6 +96,8 @@ void declare_elementwise_losses() {
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return mse_loss(cast(input), cast(target), options);
   return named("mse_loss", [&] {
     const Dtype dtype = options.weight.defined() ? promote_types(input.dtype(), target.dtype())
                                                  : floating_dtype(input, target);
@@ -106,6 +109,8 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions&
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return l1_loss(cast(input), cast(target), options);
   return named("l1_loss", [&] {
     const Dtype dtype = promote_types(input.dtype(), target.dtype());
     check_sizes("weight", options.weight, input.sizes());
@@ -116,6 +121,8 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& o
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return smooth_l1_loss(cast(input), cast(target), options);
   return named("smooth_l1_loss", [&] {
     TENON_CHECK(options.beta >= 0, "beta must not be negative, got {}", options.beta);
     if (options.beta == 0) return l1_loss(input, target, {.reduction = options.reduction});
@@ -126,6 +133,8 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1L
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return huber_loss(cast(input), cast(target), options);
   return named("huber_loss", [&] {
     TENON_CHECK(options.delta > 0, "delta must be positive, got {}", options.delta);
     check_floating("input", input);
@@ -138,6 +147,9 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOpti
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyOptions& options) {
   return named("binary_cross_entropy", [&] {
+    TENON_CHECK(
+        autocast_dtype() == kFloat32,
+        "its gradient can overflow 16 bits, so autocast refuses it; use binary_cross_entropy_with_logits");
     check_same_dtype("input", input, "target", target);
     check_constant_factors("weight", options.weight, input);
     const Tensor terms = binary_cross_entropy_terms(widen(input), widen(target));
@@ -148,6 +160,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return binary_cross_entropy_with_logits(cast(input), cast(target), options);
   return named("binary_cross_entropy_with_logits", [&] {
     check_floating("input", input);
     check_floating("target", target);
@@ -166,6 +180,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return kl_div(cast(input), cast(target), options);
   return named("kl_div", [&] {
     check_floating("input", input);
     check_floating("target", target);

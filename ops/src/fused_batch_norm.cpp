@@ -1,5 +1,6 @@
 // conv2d, batch_norm, and perhaps relu and max_pool2d, as one.
 
+#include "autocasting.h"
 #include "fused_ops.h"
 #include "layer_rules.h"
 #include "per_channel.h"
@@ -75,10 +76,15 @@ op::TensorTriple relu_backward_reference(const Tensor& grad, const Tensor& input
   return op::batch_norm_backward(op::relu_backward(spread, normalised), input, mean, variance, weight, eps);
 }
 
-Tensor fused(const char* name, bool relu, int64_t pool, const Tensor& input, const Tensor& weight,
-             const Optional& bias, const Optional& running_mean, const Optional& running_var,
+Tensor fused(const char* name, bool relu, int64_t pool, const Tensor& images, const Tensor& filters,
+             const Optional& offsets, const Optional& running_mean, const Optional& running_var,
              const BatchNormFuncOptions& norm, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation,
              int64_t groups) try {
+  // Autocast lowers the convolution, and the norm keeps its float32.
+  const detail::AutocastAs cast(AutocastClass::Lower);
+  const Tensor input = cast(images);
+  const Tensor weight = cast(filters);
+  const Optional bias = cast(offsets);
   TENON_CHECK(input.dim() == 4, "the input must be [N,C,H,W], got shape {}", input.sizes());
   const Window window = window_of(weight, stride, padding, dilation);
   check_batch_norm(stand_in_for(conv2d_shape(input, weight, bias, window, groups), weight), running_mean,

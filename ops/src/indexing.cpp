@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "autocasting.h"
 #include "rules.h"
 
 namespace tenon {
@@ -225,7 +226,8 @@ Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Scalar& value) c
 }
 
 Tensor Tensor::index_put(ArrayRef<TensorIndex> indices, const Tensor& values, bool accumulate) const {
-  return clone().index_put_(indices, values, accumulate);
+  const detail::AutocastAs cast(AutocastClass::Widest, {this, &values});
+  return cast(*this).clone().index_put_(indices, cast(values), accumulate);
 }
 
 Tensor Tensor::masked_select(const Tensor& mask) const {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "autocasting.h"
 #include "axis_map.h"
 #include "rules.h"
 
@@ -151,6 +152,8 @@ Tensor apply_maps(const Tensor& x, const std::vector<AxisMap>& maps) {
 // A scale of 0 stands for the ratio of the sizes.
 Tensor resample(const Tensor& input, const Method& method, IntArrayRef sizes, ArrayRef<double> scales) {
   const bool area = method.filter == Filter::Area;
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast && !area)
+    return resample(cast(input), method, sizes, scales);
   const bool bytes = input.dtype() == kUInt8 && !area && (method.filter < Filter::Linear || input.dim() == 4);
   if (!bytes) check_floating("input", input);
   TENON_CHECK(detail::checked_numel(input.sizes().slice(area ? 2 : 1)) > 0,

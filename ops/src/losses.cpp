@@ -1,5 +1,6 @@
 // The losses over classes.
 
+#include "autocasting.h"
 #include "cross_entropy_ops.h"
 #include "loss_reduction.h"
 #include "rules.h"
@@ -195,6 +196,8 @@ void declare_losses() {
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  if (const detail::AutocastAs cast(AutocastClass::Float32); cast)
+    return nll_loss(cast(input), target, {cast(options.weight), options.ignore_index, options.reduction});
   return named("nll_loss", [&] {
     check_class_weights(input, options.weight);
     return by_rows(input, target, options.reduction, [&](const Tensor& rows, const Tensor& classes) {
@@ -206,6 +209,13 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
 }
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options) {
+  // Over plain class indices the operator gives float32 from 16-bit logits, which spares a copy of them.
+  const detail::AutocastAs cast(AutocastClass::Float32);
+  if (cast && (options.weight.defined() || (target.defined() && target.is_floating_point()))) {
+    return cross_entropy(
+        cast(input), cast(target),
+        {cast(options.weight), options.ignore_index, options.reduction, options.label_smoothing});
+  }
   return named("cross_entropy", [&] {
     check_floating("input", input);
     check_sizes("weight", options.weight, input.size(class_dim(input)));
@@ -215,7 +225,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntro
       return by_rows(input, target, options.reduction, [&](const Tensor& rows, const Tensor& classes) {
         return std::get<0>(op::cross_entropy(rows, classes, options.weight, options.ignore_index,
                                              options.reduction, options.label_smoothing))
-            .to(input.dtype());
+            .to(cast.converts(input) ? kFloat32 : input.dtype());
       });
     }
     const Tensor log_probs = widen(input).log_softmax(class_dim(input));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "autocasting.h"
 #include "layer_rules.h"
 
 namespace tenon {
@@ -192,15 +193,18 @@ Tensor Tensor::bmm(const Tensor& mat2) const { return op::bmm(*this, mat2); }
 Tensor Tensor::dot(const Tensor& other) const {
   TENON_CHECK(dim() == 1 && other.dim() == 1, "dot: needs two vectors, got shapes {} and {}", sizes(),
               other.sizes());
-  return named("dot", [&] { return matmul(other); });
+  const detail::AutocastAs cast(AutocastClass::Widest, {this, &other});
+  return named("dot", [&] { return cast(*this).matmul(cast(other)); });
 }
 
 #define TENON_DEFINE_PRODUCT(product, name, left, right)                                                    \
   Tensor product(const Tensor& self, const Tensor& mat2, Dtype out_dtype) {                                 \
+    const detail::NoAutocast no_autocast;                                                                   \
     return product(in_output_dtype(#product, self, mat2, out_dtype), mat2.to(out_dtype));                   \
   }                                                                                                         \
   Tensor name(const Tensor& self, const Tensor& left, const Tensor& right, Dtype out_dtype,                 \
               const Scalar& beta, const Scalar& alpha) {                                                    \
+    const detail::NoAutocast no_autocast;                                                                   \
     return name##_op(self.to(out_dtype), in_output_dtype(#name, left, right, out_dtype),                    \
                      (right).to(out_dtype), beta, alpha);                                                   \
   }                                                                                                         \
@@ -228,6 +232,8 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   const bool vector_weight = weight.defined() && weight.dim() == 1;
   const bool broadcast_bias = bias.defined() && (bias.dim() != 1 || bias.numel() == 1);
   if (!vector_weight && !broadcast_bias) return op::linear(input, weight, bias);
+  if (const detail::AutocastAs cast(AutocastClass::Lower); cast)
+    return linear(cast(input), cast(weight), cast(bias));
   // PyTorch also takes a vector of weights, and any bias that broadcasts to the result.
   return named("linear", [&] {
     check_same_dtype("input", input, "bias", bias);

@@ -1,5 +1,6 @@
 #include "rules.h"
 
+#include "autocasting.h"
 #include "tenon/detail/backend.h"
 #include "tenon/grad_mode.h"
 
@@ -74,6 +75,7 @@ DimVector reduced_sizes(IntArrayRef sizes, IntArrayRef dims, bool keepdim) {
 
 Tensor& overwrite(const char* name, const Tensor& self,
                   const std::function<Tensor(const Tensor&)>& function) {
+  const detail::NoAutocast no_autocast;
   return named(name, [&]() -> Tensor& {
     // A gradient may need the old values.
     const Tensor result = function(GradMode::is_enabled() && self.is_floating_point() ? self.clone() : self);

@@ -1,3 +1,4 @@
+#include "autocasting.h"
 #include "rules.h"
 
 namespace tenon {
@@ -72,11 +73,15 @@ void declare_softmax() {
 }
 
 Tensor Tensor::softmax(int64_t dim, std::optional<Dtype> dtype) const {
-  return op::softmax(dtype ? to(*dtype) : *this, dim);
+  if (!dtype) return op::softmax(*this, dim);
+  const detail::NoAutocast no_autocast;
+  return op::softmax(to(*dtype), dim);
 }
 
 Tensor Tensor::log_softmax(int64_t dim, std::optional<Dtype> dtype) const {
-  return op::log_softmax(dtype ? to(*dtype) : *this, dim);
+  if (!dtype) return op::log_softmax(*this, dim);
+  const detail::NoAutocast no_autocast;
+  return op::log_softmax(to(*dtype), dim);
 }
 
 }  // namespace tenon

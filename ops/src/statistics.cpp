@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autocasting.h"
 #include "rules.h"
 
 namespace tenon {
@@ -180,6 +181,7 @@ Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdi
   TENON_CHECK(is_floating_point() && promote_types(this->dtype(), dtype) == dtype,
               "norm: needs floating point, and a dtype that holds all of its values, got {} and {}",
               this->dtype(), dtype);
+  const detail::NoAutocast no_autocast;
   return to(dtype).norm(p, dim, keepdim);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "autocasting.h"
 #include "fused_program.h"
 #include "plan.h"
 #include "rules.h"
@@ -156,6 +157,8 @@ detail::FusedFunction::FusedFunction(std::shared_ptr<const void> function)
 Tensor detail::FusedFunction::argument(const Scalar& number) { return wrap_number(number); }
 
 std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, TensorList arguments) const {
+  // A plan serves with autocast and without, and computes 16-bit floats in float32 anyway.
+  const NoAutocast no_autocast;
   PlanRef plan;
   try {
     TENON_CHECK(plans_, "the function has been moved from");
