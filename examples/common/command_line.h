@@ -32,6 +32,8 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
       ->check(check_positive)
       ->default_str("");
   app.add_option("--device", flags.device, "Where to train");
+  app.add_option("--precision", flags.precision, "Of the products in training; the weights stay float32")
+      ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
   app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
       ->check(check_writable);
   std::string trace;

@@ -9,6 +9,7 @@ struct RunFlags {
   int64_t seed = 0;
   int threads = 0;  // 0 leaves the choice to Tenon
   std::string device = "cpu";
+  std::string precision = "float32";
   std::string save;
   std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
 };

@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "flags.h"
+#include "precision.h"
 #include "progress_bar.h"
 #include "training_profile.h"
 
@@ -45,16 +46,19 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
   const int64_t steps = flags.epochs * loader.size();
   tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
+  tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
   const tenon::Device device(flags.device);
 
   model.train();
   auto progress = ProgressBar::of_epochs(flags.epochs, set.labels.size(0), "images");
   for (int epoch = 0; epoch < flags.epochs; ++epoch) {
     for (const auto& batch : loader) {
+      const tenon::AutocastGuard autocast(precision_of(flags));
       optimizer.zero_grad();
       const Tensor loss = tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device));
-      loss.backward();
-      optimizer.step();
+      scaler.scale(loss).backward();
+      scaler.step(optimizer);
+      scaler.update();
       schedule.step();
 
       const auto value = loss.item<double>();

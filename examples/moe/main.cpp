@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "gpt.h"
+#include "precision.h"
 #include "progress_bar.h"
 #include "text.h"
 #include "training_profile.h"
@@ -36,6 +37,7 @@ void train(const Gpt& model, const Tensor& text, const Flags& flags) {
   auto optimizer = make_optimizer(model, flags.lr);
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, flags.steps), flags.steps,
                                         {.eta_min = flags.lr / 10});
+  tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
   const std::vector<Tensor> parameters = model.parameters();
   const Tensor all_windows = text.unfold(0, flags.sizes.context + 1, 1);
   const int64_t tokens = flags.batch_size * flags.sizes.context;
@@ -43,15 +45,18 @@ void train(const Gpt& model, const Tensor& text, const Flags& flags) {
   for (int64_t step = 1; step <= flags.steps; ++step) {
     const Tensor starts = tenon::randint(all_windows.size(0), {flags.batch_size});
     const Tensor windows = all_windows.index_select(0, starts).to(tenon::Device(flags.device), tenon::kInt64);
+    const tenon::AutocastGuard autocast(precision_of(flags));
     const Prediction prediction = predict(model, windows);
     const Tensor text_loss = loss_of(prediction, windows);
     Tensor loss = text_loss;
     for (const nn::MoEResult& layer : prediction.routed) loss = loss + kBalanceWeight * layer.aux_loss;
 
     optimizer.zero_grad();
-    loss.backward();
+    scaler.scale(loss).backward();
+    scaler.unscale_(optimizer);
     nn::clip_grad_norm_(parameters, 1);
-    optimizer.step();
+    scaler.step(optimizer);
+    scaler.update();
     schedule.step();
 
     const auto value = text_loss.item<double>();

@@ -35,6 +35,16 @@ TEST_CASE("moe learns a repeated line with dense blocks, with one expert a token
   }
 }
 
+TEST_CASE("moe learns in each 16-bit precision, and saves other float32 weights for each") {
+  const TempFolder folder;
+  for (const std::string precision : {"bfloat16", "float16"}) {
+    const std::string flags = "--data text --steps 150 --lr 0.02 --experts 4 --precision " + precision;
+    CHECK(validation_loss(run_moe(folder, flags + " --save " + precision)) < 0.6);
+    CHECK(load(folder / precision).at("token.weight").dtype() == kFloat32);
+  }
+  CHECK(read_file(folder / "bfloat16") != read_file(folder / "float16"));
+}
+
 TEST_CASE("moe saves the same file at any thread count") {
   const TempFolder folder;
   for (const std::string threads : {"1", "3"}) {
