@@ -47,6 +47,7 @@ add_executable(tenon_tests
   ops/semantics_test.cpp
   ops/tensor_ops_test.cpp
   nn/attention_test.cpp
+  nn/autocast_test.cpp
   nn/data_test.cpp
   nn/distributions_test.cpp
   nn/fusion_test.cpp

@@ -138,6 +138,34 @@ TEST_CASE("an overrun and a read from the host end the program, and an early rea
   CHECK(early == 1);
 }
 
+TEST_CASE("a capture records its work, and is spoiled by the calls that CUDA forbids in it") {
+  const Tensor out = zeros({64}, kCUDA);
+  const Tensor other = zeros({64}, "cuda:1");
+  void* block = nullptr;
+  check(cudaMalloc(&block, 4), "allocating");
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  const std::function<cudaError_t()> forbidden[] = {
+      [] { return cudaStreamSynchronize(stream()); },
+      [&] { return cudaMalloc(&block, 4); },
+      [&] { return cudaHostAlloc(&block, 4, cudaHostAllocDefault); },
+      [&] { return cudaFree(block); },
+      [&] { return cudaMemcpyPeer(other.data_ptr(), 1, out.data_ptr(), 0, 4); },
+      [&] {
+        return cudaEventRecord(event, stream()) == cudaSuccess ? cudaEventSynchronize(event) : cudaSuccess;
+      }};
+  cudaGraph_t graph = nullptr;
+  for (const auto& call : forbidden) {
+    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal), "capturing");
+    launch(broadcast<true, 0>, {1, 64}, out.data_ptr<float>());
+    CHECK(call() != cudaSuccess);
+    CHECK_ERROR(launch(broadcast<true, 0>, {1, 64}, out.data_ptr<float>()), "previous error during capture");
+    CHECK_ERROR(check(cudaStreamEndCapture(stream(), &graph), "capturing"), "previous error during capture");
+  }
+  CHECK_SAME(out, zeros({64}));
+  check(cudaFree(block), "freeing");
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::cuda
