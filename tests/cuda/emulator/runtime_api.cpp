@@ -257,6 +257,8 @@ cudaError_t cudaFree(void* block) {
 }
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
+  // Blocks may be waiting in the queue to be freed.
+  if (const cudaError_t status = run(current_gpu()); status != cudaSuccess) return status;
   *total_bytes = Arena::kCapacity;
   *free_bytes = Arena::kCapacity - current_gpu().arena.used_bytes();
   return cudaSuccess;
