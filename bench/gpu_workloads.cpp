@@ -12,22 +12,25 @@ using Device = const std::string&;
 
 namespace {
 
-enum class Precision : uint8_t { Float32, Mixed };
-
-// Every training step's forward pass and loss run here.
-Tensor loss_in(Precision /*precision*/, const std::function<Tensor()>& loss) { return loss(); }
-
-// A step that is bound by its launches passes through here.
-Step replayed(Step step, Device /*device*/) { return step; }
+// For a step that is bound by its launches.
+Step replayed(Step step, Device device) {
+  const auto graph = std::make_shared<tenon::cuda::Graph>(
+      tenon::Device(device), [step = std::move(step)](tenon::TensorList /*inputs*/) {
+        step();
+        return std::vector<Tensor>();
+      });
+  return [graph] { (*graph)(); };
+}
 
 template <class Optimizer, class Model, class Options, class Loss>
-Step training(Model network, const Options& options, Precision precision, Device device,
+Step training(Model network, const Options& options, tenon::Dtype precision, Device device,
               const Loss& loss_of) {
   const auto model = std::make_shared<Model>(std::move(network));
   model->to(tenon::Device(device));
   return [=, optimizer = std::make_shared<Optimizer>(model->parameters(), options)] {
     optimizer->zero_grad();
-    loss_in(precision, [&] { return loss_of(*model); }).backward();
+    const tenon::AutocastGuard autocast(precision);
+    loss_of(*model).backward();
     optimizer->step();
   };
 }
@@ -40,7 +43,7 @@ auto classification(tenon::IntArrayRef image_sizes, int64_t classes, Device devi
 }
 
 Step cnn(Device device) {
-  return replayed(training<optim::Adam>(make_cnn(32, 3), optim::AdamOptions{.lr = 1e-3}, Precision::Float32,
+  return replayed(training<optim::Adam>(make_cnn(32, 3), optim::AdamOptions{.lr = 1e-3}, tenon::kFloat32,
                                         device, classification({64, 1, 28, 28}, 10, device)),
                   device);
 }
@@ -48,12 +51,12 @@ Step cnn(Device device) {
 Step resnet18(int64_t batch, int64_t side, int64_t channels, Device device) {
   return training<optim::SGD>(make_resnet18(channels, 1000),
                               optim::SGDOptions{.lr = 0.01, .momentum = 0.9, .weight_decay = 1e-4},
-                              Precision::Mixed, device, classification({batch, 3, side, side}, 1000, device));
+                              tenon::kBFloat16, device, classification({batch, 3, side, side}, 1000, device));
 }
 
 Step gpt2(int64_t batch, int64_t length, int64_t width, int64_t symbols, Device device) {
   return training<optim::AdamW>(Gpt2(symbols, length, width), optim::AdamWOptions{.lr = 1e-4},
-                                Precision::Mixed, device,
+                                tenon::kBFloat16, device,
                                 [x = tenon::randint(symbols, {batch, length}, device),
                                  y = tenon::randint(symbols, {batch * length}, device)](const Gpt2& model) {
                                   return tenon::cross_entropy(model(x).flatten(0, 1), y);
@@ -62,7 +65,7 @@ Step gpt2(int64_t batch, int64_t length, int64_t width, int64_t symbols, Device 
 
 Step moe(int64_t tokens, int64_t width, Device device) {
   return training<optim::AdamW>(
-      nn::MoE(width, width / 2, 64, {.top_k = 8}), optim::AdamWOptions{.lr = 1e-4}, Precision::Mixed, device,
+      nn::MoE(width, width / 2, 64, {.top_k = 8}), optim::AdamWOptions{.lr = 1e-4}, tenon::kBFloat16, device,
       [x = tenon::randn({tokens, width}, device).requires_grad_(), y = tenon::randn({tokens, width}, device)](
           const nn::MoE& layer) { return tenon::mse_loss(layer(x), y); });
 }
@@ -115,12 +118,17 @@ void train_from_cold(Device device, bool tiny) {
   model.to(tenon::Device(device));
   optim::Adam optimizer(model.parameters(), {.lr = 1e-3});
   optim::WarmupCosineLR schedule(optimizer, 100, kEpochs * ((labels.size(0) + 63) / 64));
+  tenon::cuda::Graph step(images.device(), [&, images = images, labels = labels](tenon::TensorList batch) {
+    optimizer.zero_grad();
+    tenon::cross_entropy(model(images.index_select(0, batch[0])), labels.index_select(0, batch[0]))
+        .backward();
+    optimizer.step();
+    return std::vector<Tensor>();
+  });
   double reached = 0;
   for (int64_t epoch = 0; epoch < kEpochs; ++epoch) {
     for (const Tensor& batch : tenon::randperm(labels.size(0), device).split(64)) {
-      optimizer.zero_grad();
-      tenon::cross_entropy(model(images.index_select(0, batch)), labels.index_select(0, batch)).backward();
-      optimizer.step();
+      step({batch});
       schedule.step();
     }
     reached = accuracy(model, test_images, test_labels);

@@ -1,8 +1,32 @@
 # The host's side is compiled once, and serves both the real kernels and the tests' emulator.
-file(GLOB host CONFIGURE_DEPENDS *.cpp)
-file(GLOB loaders CONFIGURE_DEPENDS load_*.cpp)
-list(REMOVE_ITEM host ${loaders})
-add_library(tenon_cuda_host OBJECT ${host})
+add_library(tenon_cuda_host OBJECT
+  attention_kernels.cpp
+  backend.cpp
+  bias_activation_kernels.cpp
+  compiled_kernels.cpp
+  convolution_kernels.cpp
+  convolution_products.cpp
+  cudnn_convolution.cpp
+  enqueue.cpp
+  event_timer.cpp
+  exclusive_use.cpp
+  fuse_kernels.cpp
+  fuse_layout.cpp
+  fuse_source.cpp
+  generating_kernels.cpp
+  graph.cpp
+  indexing_kernels.cpp
+  line_kernels.cpp
+  moe_kernels.cpp
+  norm_kernels.cpp
+  operands.cpp
+  pointwise_kernels.cpp
+  pooling_kernels.cpp
+  product_kernels.cpp
+  reduction_kernels.cpp
+  row_kernels.cpp
+  runtime.cpp
+)
 target_include_directories(tenon_cuda_host PUBLIC .)
 target_include_directories(tenon_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(tenon_cuda_host PUBLIC tenon_ops)
@@ -10,8 +34,34 @@ target_precompile_headers(tenon_cuda_host PRIVATE operands.h)
 tenon_set_warnings(tenon_cuda_host)
 tenon_embed_source(tenon_cuda_host tenon::cuda::fuse_prelude fuse_prelude.cuh)
 
-file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu)
-add_library(tenon_cuda_device OBJECT ${kernels} ${loaders})
+set(kernels
+  attention_forward.cu
+  attention_key_gradients.cu
+  attention_query_gradient.cu
+  batch_norm.cu
+  bias_activation.cu
+  convolution_cuda_cores.cu
+  convolution_direct.cu
+  convolution_tensor_cores.cu
+  cross_entropy.cu
+  embedding.cu
+  generating.cu
+  indexing.cu
+  integer_product.cu
+  optimizer.cu
+  permutation.cu
+  pointwise.cu
+  pooling.cu
+  reduction.cu
+  rotary.cu
+  routing.cu
+  row_norm.cu
+  scan.cu
+  softmax.cu
+  sort.cu
+  swiglu.cu
+)
+add_library(tenon_cuda_device OBJECT ${kernels} load_blas.cpp load_cudnn.cpp load_nvrtc.cpp)
 target_link_libraries(tenon_cuda_device PRIVATE tenon_cuda_host)
 target_compile_definitions(tenon_cuda_device PRIVATE TENON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 # Kernels call the constexpr parts of the standard library. A spill to local memory is a warning.

@@ -4,6 +4,7 @@
 #include "attention_launchers.h"
 #include "attention_tiles.cuh"
 #include "philox.h"
+#include "replayed_stream.h"
 
 namespace tenon::cuda {
 
@@ -82,8 +83,8 @@ struct Scores {
     for (int n = 0; n < kColumns / 8; ++n) {
       const int key = kOwnsKeys ? first_row + lane % 16 : first_column + 8 * n + lane % 8;
       const int four = kOwnsKeys ? first_column / 4 + 2 * n + lane / 16 : first_row / 4 + lane / 8;
-      const std::array<uint32_t, 4> words =
-          detail::philox(job.stream, (int64_t{head} * keys + key) * ((queries + 3) / 4) + four);
+      const std::array<uint32_t, 4> words = detail::philox(
+          detail::resolved(job.stream), (int64_t{head} * keys + key) * ((queries + 3) / 4) + four);
       for (int w = 0; w < 4; ++w) drawn |= uint32_t{words[w] >> 8 >= job.drop_below} << (4 * n + w);
     }
     uint32_t kept = 0;

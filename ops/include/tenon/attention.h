@@ -8,7 +8,7 @@
 namespace tenon {
 
 /// softmax(query keyᵀ * scale + mask) value, for a query [..., L, E], key [..., S, E] and value [..., S, Ev].
-/// The leading dimensions broadcast. On the CPU, the [L, S] weights are never held whole.
+/// The leading dimensions broadcast. Except in float64, the [L, S] weights are never held whole.
 ///
 /// `attn_mask` broadcasts to [..., L, S]. A bool mask is true where a query may see a key, and a float mask
 /// is added to the scores. `is_causal` lets query i see keys 0 to i. A query that sees nothing gives zeros.

@@ -10,6 +10,7 @@
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): the header has named it
   cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
 };
 
 namespace tenon::cuda {
@@ -85,12 +86,20 @@ struct Product {
   }
 };
 
+// The real one would then add allocations to the graph.
+bool lacks_workspace(cublasHandle_t handle) {
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  cudaStreamIsCapturing(handle->stream, &capture);
+  return capture != cudaStreamCaptureStatusNone && !handle->workspace;
+}
+
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation,
                     int m, int n, int k, const void* alpha, const void* a_data, cudaDataType a_type, int lda,
                     long long a_step, const void* b_data, cudaDataType b_type, int ldb, long long b_step,
                     const void* beta, void* c_data, cudaDataType c_type, int ldc, long long c_step,
                     int batches, cublasComputeType_t precision, cublasGemmAlgo_t /*algorithm*/) {
-  if (!is_supported(a_type, b_type, c_type, precision)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (!is_supported(a_type, b_type, c_type, precision) || lacks_workspace(handle))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   const Dtype dtype = dtype_of_blas(a_type);
   const Product product{{{const_cast<void*>(a_data), dtype}, a_operation == CUBLAS_OP_T, m, k, lda, a_step},
                         {{const_cast<void*>(b_data), dtype}, b_operation == CUBLAS_OP_T, k, n, ldb, b_step},
@@ -123,7 +132,8 @@ cublasStatus_t grouped_gemm(cublasHandle_t handle, const cublasOperation_t a_ope
                             cudaDataType b_type, const int ldb[], const void* betas, void* const c_table[],
                             cudaDataType c_type, const int ldc[], int groups, const int group_sizes[],
                             cublasComputeType_t precision) {
-  if (!is_supported(a_type, b_type, c_type, precision)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (!is_supported(a_type, b_type, c_type, precision) || lacks_workspace(handle))
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   const Array unknown{nullptr, dtype_of_blas(a_type)};
   std::vector<Product> products;
   for (int g = 0; g < groups; ++g) {
@@ -168,6 +178,13 @@ cublasStatus_t create(cublasHandle_t* handle) {
 
 cublasStatus_t set_stream(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
+  handle->workspace = nullptr;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t set_workspace(cublasHandle_t handle, void* workspace, size_t size_bytes) {
+  if (!emulator::is_device_memory(workspace, size_bytes)) return CUBLAS_STATUS_INVALID_VALUE;
+  handle->workspace = workspace;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -186,6 +203,7 @@ void* blas_function(const char* name) {
   const std::map<std::string, void*> functions = {
       {"cublasCreate_v2", reinterpret_cast<void*>(create)},
       {"cublasSetStream_v2", reinterpret_cast<void*>(set_stream)},
+      {"cublasSetWorkspace_v2", reinterpret_cast<void*>(set_workspace)},
       {"cublasSetMathMode", reinterpret_cast<void*>(set_math_mode)},
       {"cublasGetStatusString", reinterpret_cast<void*>(status_text)},
       {"cublasGemmGroupedBatchedEx", reinterpret_cast<void*>(grouped_gemm)},

@@ -1,0 +1,107 @@
+// Whole training steps: what they launch, how often they wait, and what they leave to references.
+
+#include <algorithm>
+#include <set>
+
+#include "../../bench/models.h"
+#include "checks.h"
+#include "runtime.h"
+
+namespace tenon::test {
+namespace {
+
+struct SparseModel : nn::Module {
+  nn::Embedding token{11, 16};
+  nn::RMSNorm norm{16};
+  nn::MoE experts{16, 8, 4, {.top_k = 2}};
+  nn::Linear head{16, 11};
+  TENON_FIELDS(token, norm, experts, head)
+
+  Tensor operator()(const Tensor& ids) const {
+    const Tensor x = token(ids);
+    return head(x + experts(norm(x)));
+  }
+};
+
+// The step returns its loss.
+template <class Model, class Loss>
+std::function<Tensor()> step_of(Model network, Device device, const Loss& loss_of) {
+  const auto model = std::make_shared<Model>(std::move(network));
+  model->to(device);
+  return
+      [=, optimizer = std::make_shared<optim::AdamW>(model->parameters(), optim::AdamWOptions{.lr = 0.03})] {
+        optimizer->zero_grad();
+        const Tensor loss = loss_of(*model);
+        loss.backward();
+        optimizer->step();
+        return loss.detach();
+      };
+}
+
+std::function<Tensor()> sparse_step(Device device) {
+  manual_seed(0);
+  const Tensor ids = randint(11, {40}).to(device);
+  return step_of(SparseModel(), device, [ids, next = (3 * ids + 1) % 11](const SparseModel& model) {
+    const Tensor loss = cross_entropy(model(ids), next);
+    return loss + 0.01 * model.experts.aux_loss();
+  });
+}
+
+// `composed` lists every operator that may run its reference.
+void check_step(const std::function<Tensor()>& step, int64_t most_launches, int64_t waits,
+                const std::set<std::string>& composed) {
+  step();
+  const int64_t launches_before = cuda::counters.launches;
+  const int64_t waits_before = cuda::counters.waits;
+  step();
+  CHECK(cuda::counters.launches - launches_before <= most_launches);
+  CHECK(cuda::counters.waits - waits_before == waits);
+
+  Profiler profiler;
+  step();
+  profiler.stop();
+  int64_t kernel_calls = 0;
+  for (const Profiler::Row& row : profiler.rows()) {
+    INFO(row.name);
+    CHECK((row.reference_calls == 0 || composed.contains(row.name)));
+    kernel_calls += row.kernel_calls;
+  }
+  CHECK(kernel_calls > 10);
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("cuda_steps");
+
+TEST_CASE("a step of a convolutional network runs on kernels alone") {
+  const auto loss = [x = randn({3, 1, 28, 28}, kCUDA), y = randint(10, {3}, kCUDA)](
+                        const nn::Sequential& model) { return cross_entropy(model(x), y); };
+  check_step(step_of(make_cnn(4, 3), kCUDA, loss), 0, 0, {});
+}
+
+TEST_CASE("a step of a GPT runs on kernels alone") {
+  const auto loss = [x = randint(11, {2, 9}, kCUDA), y = randint(11, {18}, kCUDA)](const Gpt& model) {
+    return cross_entropy(model(x).flatten(0, 1), y);
+  };
+  check_step(step_of(Gpt(11, 9, 16, 2), kCUDA, loss), 0, 0, {});
+}
+
+TEST_CASE("a step of a Mixture of Experts runs on kernels alone, and waits once") {
+  check_step(sparse_step(kCUDA), 0, 1, {});
+}
+
+TEST_CASE("a Mixture of Experts follows the CPU's loss curve, and repeats to the bit") {
+  const auto losses_on = [](Device device) {
+    std::vector<Tensor> losses(15);
+    std::ranges::generate(losses, sparse_step(device));
+    return stack(losses);
+  };
+  const Tensor losses = losses_on(kCUDA);
+  CHECK_CLOSE(losses, losses_on(kCPU), 1e-4);
+  CHECK(losses[-1].item<double>() < losses[0].item<double>() / 4);
+  CHECK_SAME(losses_on(kCUDA), losses);
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test
