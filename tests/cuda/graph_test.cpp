@@ -340,6 +340,22 @@ TEST_CASE("a replay refuses to run on state that was replaced") {
   CHECK_ERROR(scaling(), "its value is part of the graph");
 }
 
+TEST_CASE("inside one long autocast scope, neither a replay nor the code around it reads a stale weight") {
+  const Tensor w = parameter();
+  const Tensor x = eye(2, kCUDA);
+  const NoGradGuard no_grad;
+  const AutocastGuard autocast(kBFloat16);
+  cuda::Graph graph(kCUDA, [&](TensorList /*inputs*/) {
+    const Tensor product = mm(x, w);
+    w.add_(1);
+    return Tensors{product};
+  });
+  for (const double value : {1, 2, 3, 4}) {
+    CHECK_SAME(mm(x, w), full({2, 2}, value));
+    CHECK_SAME(graph()[0], full({2, 2}, value));
+  }
+}
+
 TEST_CASE("gradients add up over replays, unless they were dropped") {
   const Tensor w = parameter();
   cuda::Graph graph = captured([&] { w.sum().backward(); });

@@ -216,7 +216,7 @@ TEST_CASE("fused layers, mixtures, attention and recurrent layers work under aut
   const nn::MoE mixture(8, 4, 4, {.top_k = 2, .shared_experts = 1, .gate_shared = true});
   const nn::MultiheadAttention attention(8, 2);
   const nn::LSTM lstm(8, 4);
-  const auto gate = fuse([](auto a, auto b) { return a.exp() * b; });
+  const auto gate = fuse([](const auto& a, const auto& b) { return a.exp() * b; });
   const std::function<Tensor()> layers[] = {
       [&] { return cnn(images); },
       [&] { return mixture(x); },
