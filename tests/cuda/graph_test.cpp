@@ -192,10 +192,11 @@ TEST_CASE("every kind of random number in a replay follows its generator, throug
 }
 
 TEST_CASE("every operator and its gradient can be captured, except those that wait or upload") {
-  // The second derivatives of the step functions upload a zero.
+  // The second derivatives of the step functions upload a zero, and groups of unequal sizes a table.
   const std::set<std::string> refused = {"binary_cross_entropy_terms",
                                          "bincount",
-                                         "moe_sort",
+                                         "grouped_linear",
+                                         "grouped_outer",
                                          "nonzero",
                                          "quantile",
                                          "unique_rows",
@@ -216,6 +217,33 @@ TEST_CASE("every operator and its gradient can be captured, except those that wa
     CHECK_NOTHROW((expected = graph(), actual = graph()));
     for (size_t i = 0; i < actual.size(); ++i) CHECK_SAME(actual[i], expected.at(i));
   }
+}
+
+TEST_CASE("a mixture with padded capacity replays, and goes on counting its tokens") {
+  std::vector<Tensor> biases;
+  for (const bool captures : {false, true}) {
+    manual_seed(3);
+    nn::MoE layer(
+        4, 2, 4,
+        {.top_k = 2, .scoring = nn::Scoring::Sigmoid, .capacity_factor = 1, .pad_to_capacity = true});
+    layer.to(kCUDA);
+    optim::SGD optimizer(layer.parameters(), {.lr = 0.1});
+    const cuda::Graph::Step step = [&](TensorList tokens) {
+      optimizer.zero_grad();
+      const Tensor loss = layer(tokens[0]).square().sum();
+      (loss + layer.aux_loss()).backward();
+      optimizer.step();
+      return Tensors();
+    };
+    cuda::Graph graph(kCUDA, step);
+    for (int i = 0; i < 5; ++i) {
+      const Tensor tokens = randn({7, 4}, kCUDA);
+      captures ? graph(tokens) : step(tokens);
+      if (i % 2 == 0) layer.update_bias(0.1);
+    }
+    biases.push_back(cat({layer.gate.e_score_correction_bias, layer.gate.weight.detach().flatten()}));
+  }
+  CHECK_SAME(biases[1], biases[0]);
 }
 
 TEST_CASE("a replay is one launch, reports bad input, and is seen by autograd") {
