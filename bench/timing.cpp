@@ -6,10 +6,12 @@
 double median_ms(const Step& step, double seconds) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
-  for (double spent_ms = 0; times.size() < 5 || spent_ms < 1e3 * seconds; spent_ms += times.back()) {
+  double spent_ms = 0;
+  while (times.size() < 5 || spent_ms < 1e3 * seconds) {
     const auto start = Clock::now();
     step();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+    spent_ms += times.back();
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

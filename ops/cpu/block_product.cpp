@@ -20,7 +20,7 @@ HWY_NOINLINE void multiply_tiles(const BlockProduct& product, int64_t row, int64
   const int64_t b_pitch = product.b.pitch;
   const int64_t c_pitch = product.c.pitch;
   for (; row < end; row += kRows) {
-    if (product.ahead) product.ahead->advance(kRows * kWidth * kLanes);
+    if (product.ahead) product.ahead->advance(kLanes * kWidth * kRows);
     Pack sums[kRows][kWidth];
     const auto each = [&](const auto& body) HWY_ATTR {
       HWY_UNROLL(8)

@@ -1,5 +1,7 @@
 // The language model's program, run as a user runs it.
 
+#include <fmt/format.h>
+
 #include "programs.h"
 
 namespace tenon::test {
@@ -38,8 +40,9 @@ TEST_CASE("moe learns a repeated line with dense blocks, with one expert a token
 TEST_CASE("moe learns in each 16-bit precision, and saves other float32 weights for each") {
   const TempFolder folder;
   for (const std::string precision : {"bfloat16", "float16"}) {
-    const std::string flags = "--data text --steps 150 --lr 0.02 --experts 4 --precision " + precision;
-    CHECK(validation_loss(run_moe(folder, flags + " --save " + precision)) < 0.6);
+    const std::string flags =
+        fmt::format("--data text --steps 150 --lr 0.02 --experts 4 --precision {0} --save {0}", precision);
+    CHECK(validation_loss(run_moe(folder, flags)) < 0.6);
     CHECK(load(folder / precision).at("token.weight").dtype() == kFloat32);
   }
   CHECK(read_file(folder / "bfloat16") != read_file(folder / "float16"));
@@ -49,7 +52,7 @@ TEST_CASE("moe saves the same file at any thread count") {
   const TempFolder folder;
   for (const std::string threads : {"1", "3"}) {
     validation_loss(run_moe(
-        folder, "--data text --steps 3 --batch-size 200 --threads " + threads + " --save " + threads));
+        folder, fmt::format("--data text --steps 3 --batch-size 200 --threads {0} --save {0}", threads)));
   }
   CHECK(read_file(folder / "1") == read_file(folder / "3"));
   CHECK(load(folder / "1").contains("blocks.0.moe.experts.gate_up_proj"));

@@ -14,7 +14,8 @@ Tensor random_choices(int64_t tokens, int64_t experts, int64_t k) {
 }
 
 // The output, and then the gradient of each input.
-std::vector<Tensor> with_gradients(const Tensor& output, std::vector<Tensor> inputs, const Tensor& upstream) {
+std::vector<Tensor> with_gradients(const Tensor& output, const std::vector<Tensor>& inputs,
+                                   const Tensor& upstream) {
   std::vector<Tensor> results = autograd::grad({output}, inputs, {upstream.to(output.dtype())});
   results.insert(results.begin(), output);
   return results;
