@@ -19,5 +19,7 @@ tenon_require(nlohmann_json nlohmann-json3-dev 3)
 tenon_require(ZLIB zlib1g-dev)
 tenon_require(OpenBLAS libopenblas-dev)
 include(${CMAKE_CURRENT_LIST_DIR}/OpenBLASTarget.cmake)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+tenon_require(stb libstb-dev)
 
-set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB OpenBLAS::OpenBLAS)
+set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB OpenBLAS::OpenBLAS stb::stb)

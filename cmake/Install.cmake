@@ -7,5 +7,5 @@ install(EXPORT tenon-targets NAMESPACE tenon:: DESTINATION ${package_folder})
 configure_file(cmake/tenon-config.cmake.in tenon-config.cmake @ONLY)
 write_basic_package_version_file(tenon-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tenon-config.cmake ${PROJECT_BINARY_DIR}/tenon-config-version.cmake
-              cmake/OpenBLASTarget.cmake
+              cmake/Findstb.cmake cmake/OpenBLASTarget.cmake
         DESTINATION ${package_folder})

@@ -15,8 +15,10 @@ tenon_add_layer(core
     src/file.cpp
     src/generator.cpp
     src/layout.cpp
+    src/load.cpp
     src/memory.cpp
     src/meta_backend.cpp
+    src/npy.cpp
     src/parallel.cpp
     src/print.cpp
     src/profile_log.cpp
@@ -24,7 +26,8 @@ tenon_add_layer(core
     src/raw_tensor.cpp
     src/ref.cpp
     src/registry.cpp
-    src/safetensors.cpp
+    src/safetensors_header.cpp
+    src/save.cpp
     src/simd.cpp
     src/simd_copies.cpp
     src/state_dict.cpp

@@ -3,15 +3,20 @@ tenon_add_layer(nn ON ops
   SOURCES
     src/activations.cpp
     src/attention.cpp
+    src/checkpoint.cpp
     src/clip_grad.cpp
+    src/collate.cpp
     src/convolution.cpp
     src/distributions.cpp
     src/dropout.cpp
     src/fields.cpp
     src/grad_scaler.cpp
+    src/image_files.cpp
+    src/image_folder.cpp
     src/init.cpp
     src/layer_support.cpp
     src/linear.cpp
+    src/load_into.cpp
     src/loader.cpp
     src/losses.cpp
     src/mnist.cpp
@@ -27,6 +32,8 @@ tenon_add_layer(nn ON ops
     src/optimizer.cpp
     src/optimizers.cpp
     src/pooling.cpp
+    src/parameter.cpp
+    src/prefetcher.cpp
     src/recurrent.cpp
     src/reshaping.cpp
     src/saved_state.cpp
@@ -34,4 +41,6 @@ tenon_add_layer(nn ON ops
     src/schedulers.cpp
     src/sequential.cpp
     src/summary.cpp
+    src/summary_writer.cpp
+    src/transforms.cpp
 )

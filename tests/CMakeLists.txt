@@ -19,8 +19,10 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS 
 
 add_executable(tenon_tests
   support/digits.cpp
+  support/read_any_file.cpp
   support/sealed_device.cpp
   core/files_test.cpp
+  core/npy_test.cpp
   core/profiler_test.cpp
   core/runtime_test.cpp
   core/tensor_test.cpp
@@ -48,17 +50,22 @@ add_executable(tenon_tests
   ops/tensor_ops_test.cpp
   nn/attention_test.cpp
   nn/autocast_test.cpp
+  nn/checkpoint_test.cpp
   nn/data_test.cpp
+  nn/dataset_test.cpp
   nn/distributions_test.cpp
   nn/fusion_test.cpp
+  nn/images_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp
+  nn/load_into_test.cpp
   nn/module_test.cpp
   nn/moe_test.cpp
   nn/optimizer_test.cpp
   nn/pytorch_optim_test.cpp
   nn/pytorch_test.cpp
   nn/summary_test.cpp
+  nn/summary_writer_test.cpp
   nn/training_test.cpp
 )
 tenon_set_up_tests(tenon_tests)
@@ -82,6 +89,7 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 add_subdirectory(pytorch_cases)
+add_subdirectory(fuzz)
 
 add_test(NAME installed COMMAND ${CMAKE_COMMAND}
   -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}

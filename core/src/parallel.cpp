@@ -168,6 +168,7 @@ std::atomic<int> thread_count = 0;  // 0 until first asked for
 // One job at a time. A nested loop, or another thread's, finds the pool busy and runs on its caller.
 std::atomic<bool> pool_busy = false;
 Pool* pool = nullptr;  // owned by whoever set pool_busy; left running at exit
+constinit thread_local bool keeps_out_of_pool = false;
 
 int default_thread_count() {
   const char* variable = std::getenv("TENON_NUM_THREADS");
@@ -206,11 +207,13 @@ int get_num_threads() {
   return thread_count;
 }
 
+void detail::keep_thread_out_of_pool() { keeps_out_of_pool = true; }
+
 void detail::run_tasks(int64_t count, Task task, const void* context) {
   if (active_profile != nullptr) [[unlikely]] {
     return active_profile->run_loop(count, task, context);
   }
-  const int threads = count > 1 ? get_num_threads() : 1;
+  const int threads = count > 1 && !keeps_out_of_pool ? get_num_threads() : 1;
   if (threads == 1 || pool_busy.exchange(true, std::memory_order_acquire)) {
     const DenormalScope denormals;
     for (int64_t i = 0; i < count; ++i) task(context, i);

@@ -3,93 +3,177 @@
 #include <algorithm>
 
 #include "philox.h"
+#include "prefetcher.h"
 #include "saved_state.h"
+#include "tenon/autocast.h"
+#include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 
-namespace tenon::data {
+namespace tenon {
+namespace detail {
+namespace {
 
-Loader::Loader(std::vector<Tensor> tensors, const LoaderOptions& options)
-    : tensors_(std::move(tensors)), options_(options) {
-  TENON_CHECK(!tensors_.empty(), "Loader: needs at least one tensor");
-  TENON_CHECK(options.batch_size > 0, "Loader: the batch size must be positive, got {}", options.batch_size);
-  for (const Tensor& tensor : tensors_) {
+constexpr int64_t kMaxWorkers = 1024;
+
+// An epoch has one key, and derives all others from it, so that no number depends on which were drawn before.
+enum class Purpose : uint8_t { Items = 1, Collation };
+uint64_t derived_key(uint64_t key, Purpose purpose, int64_t index) {
+  return random_bits({.key = key, .offset = static_cast<uint64_t>(purpose) << 60}, index);
+}
+
+Tensor checked_weights(int64_t rows, const data::LoaderOptions& options) {
+  TENON_CHECK(options.weights.sizes() == IntArrayRef(rows),
+              "there are {} rows, but the weights have shape {}", rows, options.weights.sizes());
+  Tensor weights = options.weights.detach().to(kCPU, kFloat64).clone();
+  TENON_CHECK(((weights >= 0) & weights.isfinite()).all().item<bool>(),
+              "the weights must be finite and not negative");
+  const int64_t samples = options.num_samples.value_or(rows);
+  const auto possible = (weights > 0).sum().item<int64_t>();
+  TENON_CHECK(samples > 0 && possible >= (options.replacement ? 1 : samples),
+              "cannot draw {} samples {} replacement from {} rows of positive weight", samples,
+              options.replacement ? "with" : "without", possible);
+  return weights;
+}
+
+Epochs epochs_of_rows(std::vector<Tensor> tensors, const data::LoaderOptions& options) {
+  TENON_CHECK(!tensors.empty(), "Loader: needs at least one tensor");
+  for (const Tensor& tensor : tensors) {
     TENON_CHECK(tensor.defined() && tensor.dim() > 0,
                 "Loader: each tensor must be defined and have a dimension of rows");
-    TENON_CHECK(tensor.size(0) == rows(),
+    TENON_CHECK(tensor.size(0) == tensors[0].size(0),
                 "Loader: the tensors must have the same number of rows, got shapes {} and {}",
-                tensors_[0].sizes(), tensor.sizes());
+                tensors[0].sizes(), tensor.sizes());
   }
-  if (options.shuffle) {
-    seed_ = options.seed ? *options.seed : detail::random_bits(default_generator().reserve(1), 0);
+  const int64_t rows = tensors[0].size(0);
+  const auto gather = [tensors = std::move(tensors)](const BatchRows& chosen) {
+    auto batch = std::make_shared<std::vector<Tensor>>();
+    for (const Tensor& tensor : tensors)
+      batch->push_back(tensor.index_select(0, chosen.rows.to(tensor.device())));
+    return batch;
+  };
+  return {rows, gather, /*draws_numbers*/ false, options};
+}
+
+}  // namespace
+
+void BatchRows::for_each(const std::function<void(int64_t row)>& visit) const {
+  for (int64_t i = 0; i < rows.numel(); ++i) {
+    const GeneratorGuard own(Generator(derived_key(key, Purpose::Items, first_place + i)));
+    const int64_t row = rows.data_ptr<int64_t>()[i];
+    try {
+      visit(row);
+    } catch (...) {
+      rethrow_in(message("Loader: item {}", {row}));
+    }
   }
 }
 
-int64_t Loader::size() const {
-  const bool short_batch = !options_.drop_last && rows() % options_.batch_size != 0;
-  return rows() / options_.batch_size + (short_batch ? 1 : 0);
+Epochs::Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers,
+               const data::LoaderOptions& options) try
+    : rows_(rows), make_batch_(std::move(make_batch)), options_(options) {
+  TENON_CHECK(rows >= 0, "the data set's size is {}", rows);
+  TENON_CHECK(options.batch_size > 0, "the batch size must be positive, got {}", options.batch_size);
+  TENON_CHECK(options.num_workers >= 0 && options.num_workers <= kMaxWorkers,
+              "num_workers must be from 0 to {}, got {}", kMaxWorkers, options.num_workers);
+  TENON_CHECK(options.prefetch_factor > 0, "prefetch_factor must be positive, got {}",
+              options.prefetch_factor);
+  const bool weighted = options.weights.defined();
+  TENON_CHECK(weighted || !options.num_samples, "num_samples needs weights");
+  if (weighted) options_.weights = checked_weights(rows, options);
+  if (draws_numbers || options.shuffle || weighted) {
+    seed_ = options.seed ? *options.seed : random_bits(default_generator().reserve(1), 0);
+  }
+} catch (...) {
+  rethrow_in("Loader");
 }
 
-Loader::Iterator Loader::begin() {
+int64_t Epochs::batches() const {
+  const bool short_batch = !options_.drop_last && samples() % options_.batch_size != 0;
+  return samples() / options_.batch_size + (short_batch ? 1 : 0);
+}
+
+std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
   if (!std::exchange(resuming_, false)) {
     ++epochs_begun_;
     position_ = 0;
   }
-  // Each epoch has a generator of its own, so its order depends on nothing else that is drawn.
-  const Generator generator(detail::random_bits({.key = seed_}, epochs_begun_));
-  return {*this, options_.shuffle ? randperm(rows(), generator) : arange(rows()), position_};
+  const uint64_t key = random_bits({.key = seed_}, epochs_begun_);
+  const Generator generator(key);
+  const Tensor order = options_.weights.defined()
+                           ? options_.weights.multinomial(samples(), options_.replacement, generator)
+                       : options_.shuffle ? randperm(rows_, generator)
+                                          : arange(rows_);
+  // It holds all that it needs, and sets this thread's modes, so that it gives the same on any thread.
+  const auto make = [key, order, make_batch = make_batch_, size = options_.batch_size,
+                     records = GradMode::is_enabled()](int64_t number) {
+    const AutoGradMode grad_mode(records);
+    const AutocastGuard no_autocast(kFloat32);
+    const GeneratorGuard own(Generator(derived_key(key, Purpose::Collation, number)));
+    const int64_t first = number * size;
+    return make_batch({order.narrow(0, first, std::min(size, order.numel() - first)), first, key});
+  };
+  return std::make_shared<Prefetcher>(make, position_, batches(), options_.num_workers,
+                                      options_.num_workers * std::min(options_.prefetch_factor, batches()));
 }
 
-Loader::Iterator::Iterator(Loader& loader, Tensor order, int64_t next)
-    : loader_(&loader), order_(std::move(order)), next_(next) {
-  ++*this;
+Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs), source_(epochs.begin_epoch()) {
+  next_ = epochs.position_;
+  advance();
 }
 
-Loader::Iterator& Loader::Iterator::operator++() {
-  batch_.clear();
-  if (next_ == loader_->size()) {
-    loader_->position_ = kBetweenEpochs;
-    return *this;
+void Epochs::Cursor::advance() {
+  batch_.reset();
+  if (next_ == epochs_->batches()) {
+    epochs_->position_ = kBetweenEpochs;
+    return;
   }
-  const int64_t first = next_ * loader_->options_.batch_size;
-  const Tensor chosen =
-      order_.narrow(0, first, std::min(loader_->options_.batch_size, loader_->rows() - first));
-  for (const Tensor& tensor : loader_->tensors_) {
-    batch_.push_back(tensor.index_select(0, chosen.to(tensor.device())));
+  batch_ = source_->take(next_);
+  epochs_->position_ = ++next_;
+}
+
+StateDict Epochs::settings() const {
+  StateDict state = {{"rows", tensor(rows_)},
+                     {"batch_size", tensor(options_.batch_size)},
+                     {"shuffle", tensor(options_.shuffle)},
+                     {"drop_last", tensor(options_.drop_last)}};
+  if (options_.weights.defined()) {
+    state["num_samples"] = tensor(samples());
+    state["replacement"] = tensor(options_.replacement);
   }
-  loader_->position_ = ++next_;
-  return *this;
+  return state;
 }
 
-StateDict Loader::state_dict() const {
-  return {{"rows", tensor(rows())},
-          {"batch_size", tensor(options_.batch_size)},
-          {"shuffle", tensor(options_.shuffle)},
-          {"drop_last", tensor(options_.drop_last)},
-          {"seed", tensor(static_cast<int64_t>(seed_))},
-          {"epoch", tensor(epochs_begun_)},
-          {"position", tensor(position_)}};
+StateDict Epochs::state_dict() const {
+  StateDict state = settings();
+  state["seed"] = tensor(static_cast<int64_t>(seed_));
+  state["epoch"] = tensor(epochs_begun_);
+  state["position"] = tensor(position_);
+  return state;
 }
 
-void Loader::load_state_dict(const StateDict& state) try {
-  const StateDict own = state_dict();
+void Epochs::load_state_dict(const StateDict& state) try {
   StateDict unread = state;
-  for (const char* key : {"rows", "batch_size", "shuffle", "drop_last"}) {
-    const auto saved = detail::take_number<int64_t>(unread, key);
-    TENON_CHECK(saved == own[key].item<int64_t>(), "'{}' was {}, but is {} here", key, saved,
-                own[key].item<int64_t>());
+  for (const auto& [key, own] : settings()) {
+    const auto saved = take_number<int64_t>(unread, key);
+    TENON_CHECK(saved == own.item<int64_t>(), "'{}' was {}, but is {} here", key, saved, own.item<int64_t>());
   }
-  const auto seed = detail::take_number<int64_t>(unread, "seed");
-  const auto epoch = detail::take_number<int64_t>(unread, "epoch");
-  const auto position = detail::take_number<int64_t>(unread, "position");
-  detail::check_all_read(unread);
-  TENON_CHECK(epoch >= 0 && position >= kBetweenEpochs && position <= size(),
-              "batch {} of epoch {} is no position in epochs of {} batches", position, epoch, size());
+  const auto seed = take_number<int64_t>(unread, "seed");
+  const auto epoch = take_number<int64_t>(unread, "epoch");
+  const auto position = take_number<int64_t>(unread, "position");
+  check_all_read(unread);
+  TENON_CHECK(epoch >= 0 && position >= kBetweenEpochs && position <= batches(),
+              "batch {} of epoch {} is no position in epochs of {} batches", position, epoch, batches());
   seed_ = seed;
   epochs_begun_ = epoch;
   position_ = position;
   resuming_ = position != kBetweenEpochs;
 } catch (...) {
-  detail::rethrow_in("Loader::load_state_dict");
+  rethrow_in("Loader::load_state_dict");
 }
 
-}  // namespace tenon::data
+}  // namespace detail
+
+data::Loader::Loader(std::vector<Tensor> tensors, const LoaderOptions& options)
+    : LoaderOf(detail::epochs_of_rows(std::move(tensors), options)) {}
+
+}  // namespace tenon

@@ -56,6 +56,26 @@ Tensor converted(const Tensor& tensor, const TensorOptions& options) {
                    tensor.dim() == 4 ? options.memory_format_opt() : std::nullopt);
 }
 
+void convert_fields(const Fields& fields, const TensorOptions& options) {
+  const NoGradGuard no_grad;
+  // A buffer's old handle may be the caller's too, so it is replaced, not changed. Tied buffers stay tied.
+  std::map<const void*, std::pair<Tensor, Tensor>> replaced;
+  for (const Field& field : fields) {
+    Tensor& tensor = tensor_of(field);
+    if (field.buffer) {
+      auto& [old_handle, new_handle] = replaced[&tensor.impl()];
+      if (!old_handle.defined()) {
+        std::tie(old_handle, new_handle) = std::pair(
+            tensor, converted(tensor, field.buffer->keeps_dtype() ? options.dtype(tensor.dtype()) : options));
+      }
+      tensor = new_handle;
+    } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {
+      if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);
+      tensor.set_data(values);
+    }
+  }
+}
+
 std::string describe(const Module& module, const std::string& indent) {
   std::string children;
   for (const Field& field : fields_of(module)) {
@@ -120,23 +140,13 @@ void Module::train(bool on) {
 void Module::to(const TensorOptions& options) {
   TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}",
               options.dtype());
-  const NoGradGuard no_grad;
-  // A buffer's old handle may be the caller's too, so it is replaced, not changed. Tied buffers stay tied.
-  std::map<const void*, std::pair<Tensor, Tensor>> replaced;
-  for (const Field& field : all_tensors(*this)) {
-    Tensor& tensor = tensor_of(field);
-    if (field.buffer) {
-      auto& [old_handle, new_handle] = replaced[&tensor.impl()];
-      if (!old_handle.defined()) {
-        std::tie(old_handle, new_handle) = std::pair(
-            tensor, converted(tensor, field.buffer->keeps_dtype() ? options.dtype(tensor.dtype()) : options));
-      }
-      tensor = new_handle;
-    } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {
-      if (tensor.grad().defined()) tensor.mutable_grad() = converted(tensor.grad(), options);
-      tensor.set_data(values);
-    }
-  }
+  convert_fields(all_tensors(*this), options);
+}
+
+void move_values(Module& module, Device device) {
+  Fields fields = all_tensors(module);
+  std::erase_if(fields, [](const Field& field) { return tensor_of(field).is_meta(); });
+  convert_fields(fields, device);
 }
 
 void Module::zero_grad(bool set_to_none) { zero_gradients(parameters(), set_to_none); }

@@ -1,22 +1,16 @@
 // Saving and loading a module's tensors.
 
+#include "module_state.h"
+
 #include <set>
 
 #include "layout.h"
 #include "module_tree.h"
+#include "raw_tensor.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::nn {
 namespace {
-
-// The module's own handles, by which tied tensors can be told.
-StateDict saved_tensors(const Module& module) {
-  StateDict tensors;
-  for (const detail::Field& field : all_tensors(module)) {
-    if (field.parameter || field.buffer->persistent()) tensors[field.name] = tensor_of(field);
-  }
-  return tensors;
-}
 
 LoadResult compare_keys(const StateDict& targets, const StateDict& state) {
   // A tied tensor needs only one of its names.
@@ -36,20 +30,73 @@ LoadResult compare_keys(const StateDict& targets, const StateDict& state) {
 }
 
 // Empty if `source` can be copied to `target`.
-std::string fault_of(const Tensor& source, const Tensor& target) {
+std::string fault_of(const Tensor& source, const Tensor& target, bool has_values) {
   if (!source.defined()) return "is undefined";
   if (source.sizes() != target.sizes()) {
     return detail::message("has shape {}, but the module's has {}", {source.sizes(), target.sizes()});
   }
-  if (source.is_meta() != target.is_meta()) {
-    return detail::message("is on {} and the module's on {}, but meta holds no values",
-                           {source.device(), target.device()});
+  if (has_values && source.is_meta() != target.is_meta()) {
+    return detail::message("is on {} and the module's on {}, but meta holds no values{}",
+                           {source.device(), target.device(), target.is_meta() ? " (use load_into)" : ""});
   }
   if (detail::may_overlap_itself(target.sizes(), target.strides())) return "would go to an expanded tensor";
   return {};
 }
 
+void erase_under(StateDict& state, const std::string& prefix) {
+  for (const std::string& name : state.keys()) {
+    if (name.starts_with(prefix)) state.erase(name);
+  }
+}
+
 }  // namespace
+
+StateDict saved_tensors(const Module& module) {
+  StateDict tensors;
+  for (const detail::Field& field : all_tensors(module)) {
+    if (field.parameter || field.buffer->persistent()) tensors[field.name] = tensor_of(field);
+  }
+  return tensors;
+}
+
+std::vector<Translator> translators_of(const Module& module) {
+  std::vector<Translator> translators = {{"", &module}};
+  module.for_each<Module>(
+      [&](const std::string& name, const Module& inner) { translators.push_back({name + ".", &inner}); });
+  return translators;
+}
+
+LoadResult fit_state(const Module& module, StateDict& state, std::vector<Translator>& translators,
+                     const FitOptions& options) {
+  StateDict targets = saved_tensors(module);
+  std::string faults;
+  const auto add_fault = [&](const std::string& fault) { faults += (faults.empty() ? "" : "; ") + fault; };
+  for (Translator& translator : translators) {
+    const int64_t allocated = detail::bytes_allocated_by_thread();
+    try {
+      translator.module->translate_state(state, translator.prefix);
+    } catch (const Error& error) {
+      // That stands for all of this module's keys, and the others are still worth checking.
+      add_fault(error.what());
+      erase_under(state, translator.prefix);
+      erase_under(targets, translator.prefix);
+    }
+    translator.computes = detail::bytes_allocated_by_thread() != allocated;
+  }
+  LoadResult result = compare_keys(targets, state);
+  const auto report = [&](const std::string& name, const std::string& fault) {
+    if (!fault.empty()) add_fault(detail::message("'{}' {}", {name, fault}));
+  };
+  if (options.strict) {
+    for (const std::string& name : result.missing_keys) report(name, "is missing");
+    for (const std::string& name : result.unexpected_keys) report(name, "is unexpected");
+  }
+  for (const auto& [name, target] : targets) {
+    if (state.contains(name)) report(name, fault_of(state.at(name), target, options.has_values));
+  }
+  TENON_CHECK(faults.empty(), "the state does not fit this {}: {}", class_name(module), faults);
+  return result;
+}
 
 StateDict Module::state_dict() const {
   StateDict state = saved_tensors(*this);
@@ -57,29 +104,14 @@ StateDict Module::state_dict() const {
   return state;
 }
 
-LoadResult Module::load_state_dict(const StateDict& given, LoadOptions options) {
+LoadResult Module::load_state_dict(const StateDict& given, LoadOptions options) try {
   const NoGradGuard no_grad;
   StateDict state = given;
-  translate_state(state, "");
-  for_each_module(
-      [&](const std::string& name, Module& module) { module.translate_state(state, name + "."); });
+  std::vector<Translator> translators = translators_of(*this);
+  LoadResult result = fit_state(*this, state, translators, {.strict = options.strict, .has_values = true});
   const StateDict targets = saved_tensors(*this);
-  LoadResult result = compare_keys(targets, state);
-  std::string faults;
-  const auto report = [&](const std::string& name, const std::string& fault) {
-    if (!fault.empty()) faults += detail::message("{}'{}' {}", {faults.empty() ? "" : "; ", name, fault});
-  };
-  if (options.strict) {
-    for (const std::string& name : result.missing_keys) report(name, "is missing");
-    for (const std::string& name : result.unexpected_keys) report(name, "is unexpected");
-  }
   std::set<const void*> own_memory;
-  for (const auto& [name, target] : targets) {
-    own_memory.insert(target.impl().storage.get());
-    if (state.contains(name)) report(name, fault_of(state.at(name), target));
-  }
-  TENON_CHECK(faults.empty(), "load_state_dict: the state does not fit this {}: {}", class_name(*this),
-              faults);
+  for (const auto& entry : targets) own_memory.insert(entry.second.impl().storage.get());
 
   // Values in the module's own memory are set aside first, since an earlier copy could overwrite them.
   std::vector<std::pair<Tensor, Tensor>> copies;
@@ -90,6 +122,8 @@ LoadResult Module::load_state_dict(const StateDict& given, LoadOptions options) 
   }
   for (const auto& [target, source] : copies) target.copy_(source);
   return result;
+} catch (...) {
+  detail::rethrow_in("load_state_dict");
 }
 
 }  // namespace tenon::nn

@@ -15,6 +15,9 @@ inline Tensor& tensor_of(const detail::Field& field) {
   return field.parameter ? static_cast<Tensor&>(*field.parameter) : *field.buffer;
 }
 
+/// Module::to(device), for all but the tensors on kMeta.
+void move_values(Module& module, Device device);
+
 /// The module's class, without namespaces.
 std::string class_name(const Module& module);
 

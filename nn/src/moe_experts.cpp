@@ -39,15 +39,17 @@ void stack_experts(StateDict& state, const std::string& prefix, ArrayRef<const c
   if (state.contains(prefix + stacked_name) || std::ranges::none_of(keys, is_given)) return;
   const DimVector matrix = {sizes[1] / std::ssize(names), sizes[2]};
   std::vector<Tensor> matrices;
+  std::string faults;
   for (const std::string& key : keys) {
-    TENON_CHECK(is_given(key), "load_state_dict: '{}' is missing, though other experts' matrices are there",
-                key);
-    TENON_CHECK(state.at(key).sizes() == matrix,
-                "load_state_dict: '{}' has shape {}, but the module's has {}", key, state.at(key).sizes(),
-                matrix);
-    matrices.push_back(state.at(key));
+    if (!is_given(key)) {
+      faults += message("; '{}' is missing, though other experts' matrices are there", {key});
+    } else if (state.at(key).sizes() != matrix) {
+      faults += message("; '{}' has shape {}, but the module's has {}", {key, state.at(key).sizes(), matrix});
+    }
+    matrices.push_back(state[key]);
     state.erase(key);
   }
+  TENON_CHECK(faults.empty(), "{}", faults.substr(2));
   state[prefix + stacked_name] = stack(matrices).reshape(sizes);
 }
 

@@ -3,26 +3,30 @@
 #include "module_fusion.h"
 #include "module_tree.h"
 
+tenon::Tensor tenon::detail::run_stages(const char* caller, ArrayRef<Stage> stages, const Tensor& input) {
+  Tensor x = input;
+  const auto module = [&](size_t i) { return i < stages.size() ? stages[i].module : nullptr; };
+  for (size_t i = 0; i < stages.size();) {
+    try {
+      const size_t fused = nn::apply_fused({module(i), module(i + 1), module(i + 2), module(i + 3)}, x);
+      if (fused == 0) x = module(i)->reported(stages[i].call(*module(i), x));
+      i += std::max<size_t>(fused, 1);
+    } catch (...) {
+      rethrow_in(message("{}[{}] ({})", {caller, i, nn::class_name(*module(i))}));
+    }
+  }
+  return x;
+}
+
 namespace tenon::nn {
 
 Tensor Sequential::operator()(const Tensor& input) const {
-  Tensor x = input;
-  const auto stage = [&](size_t i) { return i < size() ? stages_[i].module.get() : nullptr; };
-  for (size_t i = 0; i < size();) {
-    try {
-      const size_t fused = apply_fused({stage(i), stage(i + 1), stage(i + 2), stage(i + 3)}, x);
-      if (fused == 0) x = stage(i)->reported(stages_[i].call(*stage(i), x));
-      i += std::max<size_t>(fused, 1);
-    } catch (...) {
-      detail::rethrow_in(detail::message("Sequential[{}] ({})", {i, class_name(*stages_[i].module)}));
-    }
-  }
-  return reported(x);
+  return reported(detail::run_stages("Sequential", stages_, input));
 }
 
 Module& Sequential::module_at(size_t index) const {
   TENON_CHECK(index < size(), "Sequential::at: position {} is out of range for {} modules", index, size());
-  return *stages_[index].module;
+  return *modules_[index];
 }
 
 void Sequential::fail_wrong_type(size_t index) const {
@@ -33,7 +37,7 @@ void Sequential::fail_wrong_type(size_t index) const {
 void Sequential::list_stages(Module& module, detail::Fields& fields) {
   const auto& self = static_cast<Sequential&>(module);
   for (size_t i = 0; i < self.size(); ++i) {
-    fields.push_back({.name = std::to_string(i), .module = self.stages_[i].module.get()});
+    fields.push_back({.name = std::to_string(i), .module = self.modules_[i].get()});
   }
 }
 

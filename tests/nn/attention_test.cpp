@@ -10,7 +10,7 @@ namespace {
 void replay(const std::string& name, const nn::MultiheadAttentionOptions& settings,
             nn::MultiheadAttentionForwardOptions options) {
   CAPTURE(name);
-  static const StateDict fixture = load(TENON_SOURCE_DIR "/tests/fixtures/attention.safetensors");
+  static const StateDict fixture = load(fixture_path("attention.safetensors"));
   const auto recorded = [&](const std::string& key) {
     return fixture.contains(name + "/" + key) ? fixture.at(name + "/" + key) : Tensor();
   };

@@ -79,7 +79,7 @@ TEST_SUITE_BEGIN("nn");
 
 TEST_CASE("autocast gives the dtypes that PyTorch gives on CUDA, and each operand a gradient in its own") {
   const std::map<std::string, Call> all = calls();
-  std::istringstream table(read_file(TENON_SOURCE_DIR "/tests/fixtures/autocast_dtypes.txt"));
+  std::istringstream table(read_file(fixture_path("autocast_dtypes.txt")));
   size_t lines = 0;
   for (std::string name; table >> name; ++lines) {
     for (int pair = 0; pair < 4; ++pair) {

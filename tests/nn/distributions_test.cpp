@@ -11,7 +11,7 @@ using distributions::Normal;
 // Each result, and the gradient of the sum of its squares, against fixtures/make_distributions_fixture.py.
 void check_against_pytorch(const std::string& name,
                            const std::function<StateDict(const Tensor&, const Tensor&)>& compute) {
-  const StateDict fixture = load(TENON_SOURCE_DIR "/tests/fixtures/distributions.safetensors");
+  const StateDict fixture = load(fixture_path("distributions.safetensors"));
   const Tensor x = fixture["x"].requires_grad_();
   for (const auto& [key, result] : compute(x, fixture["y"])) {
     const std::string path = detail::message("{}/{}", {name, key});

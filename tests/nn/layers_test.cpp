@@ -17,7 +17,7 @@ const Shape kImages = {2, 4, 4, 5};
 const Shape kVolumes = {1, 2, 2, 3, 4};
 
 Tensor recorded(const std::string& key) {
-  static const StateDict tensors = load(TENON_SOURCE_DIR "/tests/fixtures/modules.safetensors");
+  static const StateDict tensors = load(fixture_path("modules.safetensors"));
   return tensors.at(key);
 }
 

@@ -7,7 +7,7 @@ namespace tenon::test {
 namespace {
 
 const StateDict& fixture() {
-  static const StateDict tensors = load(TENON_SOURCE_DIR "/tests/fixtures/optim.safetensors");
+  static const StateDict tensors = load(fixture_path("optim.safetensors"));
   return tensors;
 }
 

@@ -6,7 +6,7 @@ namespace tenon::test {
 namespace {
 
 const StateDict& fixture() {
-  static const StateDict tensors = load(TENON_SOURCE_DIR "/tests/fixtures/pytorch.safetensors");
+  static const StateDict tensors = load(fixture_path("pytorch.safetensors"));
   return tensors;
 }
 

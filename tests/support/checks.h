@@ -55,6 +55,10 @@ class TempFolder {
   std::string path_;
 };
 
+inline std::string fixture_path(const std::string& name) {
+  return TENON_SOURCE_DIR "/tests/fixtures/" + name;
+}
+
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& bytes);
 

@@ -15,6 +15,9 @@ bool set_flush_denormal(bool on);
 
 namespace detail {
 
+/// From now on this thread runs its loops alone, and leaves the pool to the thread that trains.
+void keep_thread_out_of_pool();
+
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);
 
 /// Calls `body(i)` for each i in [0, count), on the pool's threads.

@@ -53,10 +53,29 @@ class StateDict {
   std::map<std::string_view, iterator> index_;
 };
 
+/// The texts in a safetensors header.
+using Metadata = std::map<std::string, std::string>;
+
 /// Writes a safetensors file. It appears whole or not at all, and an older file survives a failure.
 void save(const StateDict& state, const std::string& path);
+void save(const StateDict& state, const std::string& path, const Metadata& metadata);
 
-/// Reads a safetensors file into CPU tensors with memory of their own.
+/// Writes `model.safetensors.index.json` and its shards into `folder`, as Hugging Face lays them out. A shard
+/// holds at most `max_shard_bytes` of data, or one tensor. An older set stays whole until the new one is.
+void save_sharded(const StateDict& state, const std::string& folder, int64_t max_shard_bytes,
+                  const Metadata& metadata = {});
+
+/// Reads CPU tensors with memory of their own. `path` is a safetensors file, an index of shards, or a folder
+/// with `model.safetensors` or `model.safetensors.index.json`.
 StateDict load(const std::string& path);
+/// Reads the headers alone.
+Metadata load_metadata(const std::string& path);
+
+/// NumPy's `.npy`. Either byte order is read, and a file in Fortran order gives a tensor with those strides.
+Tensor load_npy(const std::string& path);
+void save_npy(const Tensor& tensor, const std::string& path);
+
+/// Writes any other file, such as a model's configuration, as safely as `save` does.
+void save_bytes(std::string_view bytes, const std::string& path);
 
 }  // namespace tenon

@@ -92,7 +92,8 @@ class Module {
   virtual std::string extra_repr() const { return {}; }
 
   /// Lets a module load other layouts than its own: load_state_dict first has it rewrite those entries of
-  /// `state` whose keys start with `prefix`. It must not write to their tensors.
+  /// `state` whose keys start with `prefix`. It must not write to their tensors, and for load_into it must
+  /// also work on tensors on kMeta.
   virtual void translate_state(StateDict& /*state*/, const std::string& /*prefix*/) const {}
 
  private:

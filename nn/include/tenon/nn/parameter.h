@@ -14,9 +14,7 @@ class Parameter : public Tensor {
   Parameter() = default;
   Parameter(std::nullopt_t /*absent*/) {}
   /// Shares the memory of `values`, but none of its history.
-  explicit Parameter(const Tensor& values, bool requires_grad = true) : Tensor(values.detach()) {
-    requires_grad_(requires_grad);
-  }
+  explicit Parameter(const Tensor& values, bool requires_grad = true);
 };
 
 struct BufferOptions {

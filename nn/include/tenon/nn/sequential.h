@@ -8,6 +8,25 @@
 
 #include "tenon/nn/module.h"
 
+namespace tenon::detail {
+
+/// A module from one tensor to one tensor, whatever its type.
+struct Stage {
+  template <class T>
+  static Stage of(T& module) {
+    return {&module, [](const nn::Module& stage, const Tensor& x) -> Tensor {
+              return static_cast<T&>(const_cast<nn::Module&>(stage))(x);
+            }};
+  }
+
+  const nn::Module* module;
+  Tensor (*call)(const nn::Module&, const Tensor&);
+};
+
+Tensor run_stages(const char* caller, ArrayRef<Stage> stages, const Tensor& input);
+
+}  // namespace tenon::detail
+
 namespace tenon::nn {
 
 /// A module from one tensor to one tensor, passed as a temporary or with std::move.
@@ -19,6 +38,14 @@ concept TensorToTensorModule =
 /// tenon/fused_layers.h. On by default; results differ only by rounding.
 void set_fusion_enabled(bool enabled);
 bool fusion_enabled();
+
+/// Applies the modules in order, and fuses them as a Sequential would: `chain(x, conv1, bn1, nn::ReLU())`. It
+/// is for models whose keys are names, not positions.
+template <class... Modules>
+  requires(TensorToTensorModule<std::remove_reference_t<Modules>> && ...)
+Tensor chain(const Tensor& input, Modules&&... modules) {
+  return tenon::detail::run_stages("chain", {tenon::detail::Stage::of(modules)...}, input);
+}
 
 /// Applies its modules in order. Their keys are their positions.
 class Sequential : public Module {
@@ -34,8 +61,8 @@ class Sequential : public Module {
 
   template <TensorToTensorModule T>
   void push_back(T module) {
-    stages_.push_back({std::make_unique<T>(std::move(module)),
-                       [](Module& stage, const Tensor& x) -> Tensor { return static_cast<T&>(stage)(x); }});
+    modules_.push_back(std::make_unique<T>(std::move(module)));
+    stages_.push_back(tenon::detail::Stage::of(static_cast<T&>(*modules_.back())));
   }
 
   Tensor operator()(const Tensor& input) const;
@@ -55,16 +82,12 @@ class Sequential : public Module {
   }
 
  private:
-  struct Stage {
-    std::unique_ptr<Module> module;
-    Tensor (*call)(Module&, const Tensor&);
-  };
-
   Module& module_at(size_t index) const;
   [[noreturn]] void fail_wrong_type(size_t index) const;
   static void list_stages(Module& module, tenon::detail::Fields& fields);
 
-  std::vector<Stage> stages_;
+  std::vector<std::unique_ptr<Module>> modules_;
+  std::vector<tenon::detail::Stage> stages_;
   tenon::detail::FieldRegistration registration_{*this, list_stages};
 };
 

@@ -1,0 +1,30 @@
+#include "tenon/data/collate.h"
+
+#include "tenon/ops.h"
+
+namespace tenon {
+
+std::vector<Tensor> detail::stack_fields(const std::vector<std::vector<Tensor>>& items) try {
+  TENON_CHECK(!items.empty(), "there are no items");
+  std::vector<Tensor> batch;
+  for (const std::vector<Tensor>& item : items) {
+    TENON_CHECK(item.size() == items[0].size(), "one item has {} fields, and another {}", items[0].size(),
+                item.size());
+  }
+  for (size_t field = 0; field < items[0].size(); ++field) {
+    std::vector<Tensor> column;
+    for (const std::vector<Tensor>& item : items) {
+      column.push_back(item[field]);
+      TENON_CHECK(item[field].sizes() == column[0].sizes(),
+                  "field {} has shape {} in one item and {} in another; crop or pad the items, or give the "
+                  "loader a collate function",
+                  field, column[0].sizes(), item[field].sizes());
+    }
+    batch.push_back(stack(column));
+  }
+  return batch;
+} catch (...) {
+  rethrow_in("default_collate");
+}
+
+}  // namespace tenon

@@ -1,0 +1,90 @@
+// An event file is a series of records: a 64-bit length, its checksum, a protocol buffer, and its checksum.
+// The few fields that scalars need are spelt out here, under the names of TensorBoard's event.proto and
+// summary.proto.
+
+#include "tenon/summary_writer.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <bit>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <filesystem>
+
+#include "tenon/error.h"
+
+namespace tenon {
+namespace {
+
+enum EventField : uint8_t { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
+enum SummaryField : uint8_t { kValue = 1 };
+enum ValueField : uint8_t { kTag = 1, kSimpleValue = 2 };
+enum SessionLogField : uint8_t { kStatus = 1 };
+constexpr int64_t kStatusStart = 1;
+
+template <class T>
+std::string bytes_of(T value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+std::string varint(uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  return bytes + static_cast<char>(value);
+}
+
+// The low three bits of a field's key say how its value is encoded.
+std::string field(int number, int64_t value) { return varint(number << 3 | 0) + varint(value); }
+std::string field(int number, double value) { return varint(number << 3 | 1) + bytes_of(value); }
+std::string field(int number, float value) { return varint(number << 3 | 5) + bytes_of(value); }
+std::string field(int number, const std::string& value) {
+  return varint(number << 3 | 2) + varint(value.size()) + value;
+}
+
+// CRC-32C, which zlib lacks, masked as the format demands.
+std::string with_checksum(const std::string& bytes) {
+  uint32_t crc = ~uint32_t{0};
+  for (const char byte : bytes) {
+    crc ^= static_cast<uint8_t>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc % 2 * 0x82F63B78);
+  }
+  return bytes + bytes_of<uint32_t>(std::rotr(~crc, 15) + 0xA282EAD8);
+}
+
+double seconds_since_1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+SummaryWriter::SummaryWriter(const std::string& folder, const SummaryWriterOptions& options)
+    // TensorBoard reads a folder's files in the order of their names.
+    : path_(fmt::format("{}/events.out.tfevents.{:.6f}.{}", folder, seconds_since_1970(), getpid())),
+      file_(nullptr, std::fclose) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  TENON_CHECK(!error, "SummaryWriter: cannot make the folder '{}': {}", folder, error.message());
+  file_.reset(std::fopen(path_.c_str(), "wbxe"));
+  TENON_CHECK(file_, "SummaryWriter: cannot create {}: {}", path_, std::strerror(errno));
+  write_event(0, field(kFileVersion, "brain.Event:2"));
+  if (options.purge_step >= 0)
+    write_event(options.purge_step, field(kSessionLog, field(kStatus, kStatusStart)));
+}
+
+void SummaryWriter::add_scalar(const std::string& tag, double value, int64_t step) {
+  TENON_CHECK(!tag.empty(), "add_scalar: the tag is empty");
+  write_event(step, field(kSummary,
+                          field(kValue, field(kTag, tag) + field(kSimpleValue, static_cast<float>(value)))));
+}
+
+void SummaryWriter::write_event(int64_t step, const std::string& payload) {
+  TENON_CHECK(file_, "SummaryWriter: it has been moved from");
+  const std::string event = field(kWallTime, seconds_since_1970()) + field(kStep, step) + payload;
+  const std::string record = with_checksum(bytes_of<uint64_t>(event.size())) + with_checksum(event);
+  TENON_CHECK(std::fwrite(record.data(), record.size(), 1, file_.get()) == 1 && std::fflush(file_.get()) == 0,
+              "SummaryWriter: cannot write {}: {}", path_, std::strerror(errno));
+}
+
+}  // namespace tenon

@@ -1,0 +1,136 @@
+#include "tenon/data/transforms.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "philox.h"
+#include "rules.h"
+#include "tenon/ops.h"
+
+namespace tenon::data {
+namespace {
+
+void check_image(const Tensor& image, IntArrayRef size = {1, 1}) {
+  TENON_CHECK(image.dim() == 3 && image.numel() > 0, "the image must be [C,H,W] and not empty, got shape {}",
+              image.sizes());
+  TENON_CHECK(size[0] > 0 && size[1] > 0, "the size must be positive, got {}", size);
+}
+
+double uniform(double low, double high) {
+  const uint64_t bits = detail::random_bits(default_generator().reserve(1), 0);
+  return low + (high - low) * static_cast<double>(bits >> 11) * 0x1p-53;
+}
+
+Tensor crop_anywhere(const Tensor& image, int64_t height, int64_t width) {
+  const auto start = [](int64_t slack) {
+    return static_cast<int64_t>(uniform(0, static_cast<double>(slack + 1)));
+  };
+  const int64_t top = start(image.size(1) - height);
+  return image.narrow(1, top, height).narrow(2, start(image.size(2) - width), width);
+}
+
+// Halves go to the even side, as in Python.
+int64_t rounded(double value) { return std::llrint(value); }
+
+Tensor random_part(const Tensor& image, const RandomResizedCropOptions& options) {
+  constexpr int kTries = 10;
+  const auto height = static_cast<double>(image.size(1));
+  const auto width = static_cast<double>(image.size(2));
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const double area = height * width * uniform(options.scale[0], options.scale[1]);
+    const double ratio = std::exp(uniform(std::log(options.ratio[0]), std::log(options.ratio[1])));
+    const int64_t rows = rounded(std::sqrt(area / ratio));
+    const int64_t columns = rounded(std::sqrt(area * ratio));
+    if (rows > 0 && rows <= image.size(1) && columns > 0 && columns <= image.size(2)) {
+      return crop_anywhere(image, rows, columns);
+    }
+  }
+  // The middle, in the nearest shape allowed.
+  const double ratio = std::clamp(width / height, options.ratio[0], options.ratio[1]);
+  return center_crop(image, {std::clamp<int64_t>(rounded(width / ratio), 1, image.size(1)),
+                             std::clamp<int64_t>(rounded(height * ratio), 1, image.size(2))});
+}
+
+}  // namespace
+
+Tensor resize(const Tensor& image, nn::Size2d size, const ResizeOptions& options) {
+  return named("resize", [&] {
+    check_image(image, size);
+    return interpolate(image.unsqueeze(0),
+                       {.size = {size[0], size[1]}, .mode = options.interpolation, .antialias = true})
+        .squeeze(0);
+  });
+}
+
+Tensor resize_shorter_side(const Tensor& image, int64_t length, const ResizeOptions& options) {
+  return named("resize_shorter_side", [&] {
+    check_image(image, {length, length});
+    const int64_t shorter = std::min(image.size(1), image.size(2));
+    return resize(image, {length * image.size(1) / shorter, length * image.size(2) / shorter}, options);
+  });
+}
+
+Tensor center_crop(const Tensor& image, nn::Size2d size) {
+  return named("center_crop", [&] {
+    check_image(image, size);
+    const int64_t rows = std::max<int64_t>(size[0] - image.size(1), 0);
+    const int64_t columns = std::max<int64_t>(size[1] - image.size(2), 0);
+    Tensor result =
+        rows + columns > 0 ? pad(image, {columns / 2, (columns + 1) / 2, rows / 2, (rows + 1) / 2}) : image;
+    for (const int axis : {0, 1}) {
+      const int64_t start = rounded(static_cast<double>(result.size(1 + axis) - size[axis]) / 2);
+      result = result.narrow(1 + axis, start, size[axis]);
+    }
+    return result;
+  });
+}
+
+Tensor random_crop(const Tensor& image, nn::Size2d size, const RandomCropOptions& options) {
+  return named("random_crop", [&] {
+    check_image(image, size);
+    const int64_t border = options.padding;
+    TENON_CHECK(border >= 0, "the padding must not be negative, got {}", border);
+    const Tensor padded = border > 0 ? pad(image, {border, border, border, border}) : image;
+    TENON_CHECK(size[0] <= padded.size(1) && size[1] <= padded.size(2),
+                "a crop of {} does not fit an image of shape {} with a padding of {}", IntArrayRef(size),
+                image.sizes(), border);
+    return crop_anywhere(padded, size[0], size[1]);
+  });
+}
+
+Tensor random_resized_crop(const Tensor& image, nn::Size2d size, const RandomResizedCropOptions& options) {
+  return named("random_resized_crop", [&] {
+    check_image(image, size);
+    for (const auto& [low, high] : {options.scale, options.ratio}) {
+      TENON_CHECK(low > 0 && low <= high && std::isfinite(high),
+                  "scale and ratio must each be a range of positive numbers, got {} to {}", low, high);
+    }
+    return resize(random_part(image, options), size, {.interpolation = options.interpolation});
+  });
+}
+
+Tensor random_horizontal_flip(const Tensor& image, double p) {
+  return named("random_horizontal_flip", [&] {
+    check_image(image);
+    TENON_CHECK(p >= 0 && p <= 1, "p must be from 0 to 1, got {}", p);
+    return uniform(0, 1) < p ? image.flip({2}) : image;
+  });
+}
+
+Tensor normalize_image(const Tensor& image, ArrayRef<double> mean, ArrayRef<double> std) {
+  return named("normalize_image", [&] {
+    TENON_CHECK(image.dim() >= 3 && (image.dtype() == kUInt8 || image.is_floating_point()),
+                "the image must be uint8 or floating point [C,H,W], got {} of shape {}", image.dtype(),
+                image.sizes());
+    TENON_CHECK(std::ranges::all_of(std, [](double s) { return s > 0; }), "std must be positive");
+    const Tensor scaled = image.dtype() == kUInt8 ? image / 255 : image;
+    const auto by_channel = [&](ArrayRef<double> values) {
+      TENON_CHECK(values.size() == 1 || std::ssize(values) == image.size(-3),
+                  "the image has {} channels, but mean or std has {} values", image.size(-3), values.size());
+      return tensor(values, scaled.options()).view({-1, 1, 1});
+    };
+    return (scaled - by_channel(mean)) / by_channel(std);
+  });
+}
+
+}  // namespace tenon::data

@@ -1,0 +1,40 @@
+#include "read_any_file.h"
+
+#include <tenon/tenon.h>
+
+#include <fstream>
+
+namespace tenon::test {
+namespace {
+
+template <class Read>
+bool accepts(const std::string& bytes, const std::string& path, const Read& read) {
+  std::ofstream(path, std::ios::binary) << bytes;
+  try {
+    read(path);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+bool read_any_file(const std::string& bytes, const std::string& folder) {
+  const auto read_tensors = [](const std::string& path) { load(path).clone(); };
+  const auto read_checkpoint = [](const std::string& path) { load_checkpoint(path, {}); };
+  const auto read_digits = [&](const std::string& /*path*/) {
+    std::ofstream(folder + "/t10k-labels-idx1-ubyte", std::ios::binary)
+        << std::string("\0\0\10\1\0\0\0\1\7", 9);
+    data::mnist(folder, data::Split::Test);
+  };
+  bool accepted = accepts(bytes, folder + "/shard", read_tensors);
+  accepted |= accepts(bytes, folder + "/shard", read_checkpoint);
+  accepted |= accepts(bytes, folder + "/array", [](const std::string& path) { load_npy(path).contiguous(); });
+  accepted |= accepts(bytes, folder + "/t10k-images-idx3-ubyte", read_digits);
+  std::ofstream(folder + "/shard", std::ios::binary)
+      << std::string("\x37\0\0\0\0\0\0\0", 8) << R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}  )";
+  return accepts(bytes, folder + "/model.index.json", read_tensors) || accepted;
+}
+
+}  // namespace tenon::test

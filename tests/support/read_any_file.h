@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace tenon::test {
+
+/// Gives the bytes to each parser that Tenon wrote itself, by way of files in `folder`, and returns whether
+/// one accepted them. Only a tenon::Error is caught.
+bool read_any_file(const std::string& bytes, const std::string& folder);
+
+}  // namespace tenon::test
