@@ -1,17 +1,35 @@
 tenon_require(CLI11 libcli11-dev)
 
-add_library(example_support OBJECT common/progress_bar.cpp common/training_profile.cpp)
+find_path(PCRE2_INCLUDE_DIR pcre2.h)
+find_library(PCRE2_LIBRARY pcre2-8)
+if(NOT PCRE2_INCLUDE_DIR OR NOT PCRE2_LIBRARY)
+  message(FATAL_ERROR "The gpt2 example needs PCRE2. On Debian 12, Ubuntu 24.04 or later, install libpcre2-dev.")
+endif()
+
+add_library(example_support STATIC common/checkpointer.cpp common/dashboard.cpp common/plot.cpp
+  common/program.cpp common/progress_bar.cpp common/training_profile.cpp)
 target_include_directories(example_support PUBLIC common)
-target_link_libraries(example_support PUBLIC tenon::tenon CLI11::CLI11 fmt::fmt)
+target_link_libraries(example_support PUBLIC tenon::tenon CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 tenon_set_warnings(example_support)
 
-foreach(example mnist moe)
+add_library(model_folder STATIC common/model_folder.cpp)
+target_link_libraries(model_folder PUBLIC example_support)
+tenon_set_warnings(model_folder)
+
+foreach(example gpt2 mnist moe resnet)
   add_executable(${example} ${example}/main.cpp ${example}/flags.cpp)
   target_link_libraries(${example} PRIVATE example_support)
   tenon_set_warnings(${example})
   # Optimising CLI11 takes longer than everything else in the example, and flags are parsed once.
   set_source_files_properties(${example}/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()
+target_sources(gpt2 PRIVATE gpt2/config.cpp gpt2/tokenizer.cpp)
+target_include_directories(gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
+target_link_libraries(gpt2 PRIVATE model_folder ${PCRE2_LIBRARY})
+target_sources(resnet PRIVATE resnet/config.cpp)
+target_link_libraries(resnet PRIVATE model_folder)
+set_source_files_properties(common/plot.cpp common/model_folder.cpp gpt2/config.cpp resnet/config.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)
 target_sources(moe PRIVATE moe/text.cpp)
 target_compile_definitions(moe PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -74,10 +74,13 @@ target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::f
 
 set(suites core autograd ops kernels fuse registry_walk nn)
 if(TENON_BUILD_EXAMPLES)
-  target_sources(tenon_tests PRIVATE examples/mnist_test.cpp examples/moe_test.cpp)
-  target_compile_definitions(tenon_tests PRIVATE TENON_MNIST_PROGRAM="$<TARGET_FILE:mnist>"
-    TENON_MOE_PROGRAM="$<TARGET_FILE:moe>")
-  add_dependencies(tenon_tests mnist moe)
+  target_sources(tenon_tests PRIVATE examples/gpt2_test.cpp examples/mnist_test.cpp examples/moe_test.cpp
+    examples/resnet_test.cpp examples/restart_test.cpp)
+  foreach(example gpt2 mnist moe resnet)
+    string(TOUPPER ${example} name)
+    target_compile_definitions(tenon_tests PRIVATE TENON_${name}_PROGRAM="$<TARGET_FILE:${example}>")
+    add_dependencies(tenon_tests ${example})
+  endforeach()
   list(APPEND suites examples)
   foreach(example IN LISTS TENON_SELF_CHECKING_EXAMPLES)
     add_test(NAME ${example} COMMAND ${example})

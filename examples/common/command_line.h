@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 
 #include "run_flags.h"
@@ -16,17 +17,43 @@ inline std::string check_positive(const std::string& text) {
   return value > 0 && std::isfinite(value) ? "" : "must be a positive number, got '" + text + "'";
 }
 
-/// Found out before training, not after it.
-inline std::string check_writable(const std::string& path) {
-  const bool taken_by_other = std::filesystem::exists(path) && !std::filesystem::is_regular_file(path);
-  if (path.empty() || taken_by_other) return "must name a file, got '" + path + "'";
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+inline std::string check_parent_writable(const std::filesystem::path& path) {
+  const std::filesystem::path whole = std::filesystem::absolute(path);
+  const std::filesystem::path folder = (whole.has_filename() ? whole : whole.parent_path()).parent_path();
   const bool writable = std::filesystem::is_directory(folder) && access(folder.c_str(), W_OK) == 0;
   return writable ? "" : "cannot write to the folder " + folder.string();
 }
 
+/// Found out before training, not after it.
+inline std::string check_writable(const std::string& path) {
+  const bool taken_by_other = std::filesystem::exists(path) && !std::filesystem::is_regular_file(path);
+  if (path.empty() || path.ends_with('/') || taken_by_other) return "must name a file, got '" + path + "'";
+  return check_parent_writable(path);
+}
+
+inline std::string check_writable_model(const std::string& path) {
+  if (path.ends_with(".safetensors")) return check_writable(path);
+  if (std::filesystem::is_directory(path)) return check_parent_writable(path + "/model.safetensors");
+  if (path.empty() || std::filesystem::exists(path)) return "must name a folder, got '" + path + "'";
+  return check_parent_writable(path);
+}
+
+inline void add_size(CLI::App& app, const char* name, int64_t& size, const char* help, int64_t least = 1) {
+  app.add_option(name, size, help)->check(CLI::Range(least, int64_t{1} << 24).description(""));
+}
+
+/// For an example that trains only if it is given --data.
+inline void refuse_training_flags(const CLI::App& app) {
+  for (const std::string flag : {"--checkpoint", "--log", "--plot", "--profile", "--precision", "--lr"}) {
+    if (app.count(flag) > 0) throw std::runtime_error(flag + " is for fine-tuning, which needs --data");
+  }
+}
+
+enum class SaveTarget : uint8_t { File, Folder };
+
 /// Adds the common flags to `app`, and parses. Throws on a bad flag. After --help it ends the program.
-inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** argv) {
+inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** argv,
+                               SaveTarget target = SaveTarget::File) {
   app.add_option("--seed", flags.seed, "Fixes the weights and every random choice");
   app.add_option("--threads", flags.threads, "All usable CPUs by default; the result is the same")
       ->check(check_positive)
@@ -34,8 +61,19 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
   app.add_option("--device", flags.device, "Where to train");
   app.add_option("--precision", flags.precision, "Of the products in training; the weights stay float32")
       ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
-  app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
+  if (target == SaveTarget::File) {
+    app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
+        ->check(check_writable);
+  } else {
+    app.add_option("--save", flags.save,
+                   "Write the model to this folder, or its weights to a .safetensors file")
+        ->check(check_writable_model);
+  }
+  app.add_option("--checkpoint", flags.checkpoint,
+                 "Keep the run in this file, and resume from it if it exists")
       ->check(check_writable);
+  app.add_option("--log", flags.log, "Write the curves to this folder, for TensorBoard");
+  app.add_option("--plot", flags.plot, "Draw the curves in this SVG file")->check(check_writable);
   std::string trace;
   const CLI::Option* profile =
       app.add_option("--profile", trace, "Print the time of each operator; a file gets a trace for Perfetto")
@@ -47,4 +85,12 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
     std::exit(app.exit(help));
   }
   if (*profile) flags.profile = trace;
+  const auto resolved = [](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  };
+  for (const std::string& output : {flags.save, flags.plot, trace}) {
+    if (!output.empty() && !flags.checkpoint.empty() && resolved(output) == resolved(flags.checkpoint)) {
+      throw std::runtime_error("--checkpoint needs a file of its own, but " + output + " is named twice");
+    }
+  }
 }

@@ -45,6 +45,7 @@ void ProgressBar::advance(int64_t count, double loss) {
 }
 
 void ProgressBar::report() {
+  if (done_since_report_ == 0) return;
   show(fmt::format("{}  {}  {:.1f} s\n", position(), figures(), seconds_since_report()));
   done_since_report_ = 0;
   loss_sum_ = 0;

@@ -20,9 +20,11 @@ class ProgressBar {
   /// Wipes a bar that an error interrupted, so that the message gets a clean line.
   ~ProgressBar();
 
+  /// Counts what an earlier run did.
+  void skip(int64_t count) { done_ += count; }
   /// Counts a batch and its mean loss.
   void advance(int64_t count, double loss);
-  /// Prints the mean loss and the speed since the last report.
+  /// Prints the mean loss and the speed since the last report, if there was a batch.
   void report();
 
  private:

@@ -11,5 +11,8 @@ struct RunFlags {
   std::string device = "cpu";
   std::string precision = "float32";
   std::string save;
+  std::string checkpoint;
+  std::string log;
+  std::string plot;
   std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
 };

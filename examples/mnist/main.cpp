@@ -4,11 +4,11 @@
 #include <tenon/tenon.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdio>
 
+#include "checkpointer.h"
+#include "dashboard.h"
 #include "flags.h"
-#include "precision.h"
+#include "program.h"
 #include "progress_bar.h"
 #include "training_profile.h"
 
@@ -41,17 +41,32 @@ nn::Sequential make_mlp() {
           nn::ReLU(),    nn::Linear(128, 10)};
 }
 
-void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& flags) {
+void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& flags, Dashboard& dashboard) {
   data::Loader loader({set.images, set.labels}, {.batch_size = flags.batch_size, .shuffle = true});
   const int64_t steps = flags.epochs * loader.size();
   tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  const tenon::Device device(flags.device);
+  Checkpointer run(flags, steps,
+                   {{"model", model},
+                    {"optimizer", optimizer},
+                    {"schedule", schedule},
+                    {"scaler", scaler},
+                    {"loader", loader},
+                    {"curves", dashboard}},
+                   {{"program", "mnist"},
+                    {"--model", flags.model},
+                    {"--data", fingerprint(set.labels)},
+                    {"--batch-size", std::to_string(flags.batch_size)},
+                    {"--lr", fmt::to_string(flags.lr)}});
 
+  const tenon::Device device(flags.device);
+  const int64_t images = set.labels.size(0);
+  auto progress = ProgressBar::of_epochs(flags.epochs, images, "images");
+  progress.skip(run.steps_done() / loader.size() * images +
+                run.steps_done() % loader.size() * flags.batch_size);
   model.train();
-  auto progress = ProgressBar::of_epochs(flags.epochs, set.labels.size(0), "images");
-  for (int epoch = 0; epoch < flags.epochs; ++epoch) {
+  while (!run.finished()) {
     for (const auto& batch : loader) {
       const tenon::AutocastGuard autocast(precision_of(flags));
       optimizer.zero_grad();
@@ -62,8 +77,9 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
       schedule.step();
 
       const auto value = loss.item<double>();
-      TENON_CHECK(std::isfinite(value), "the loss became {} in epoch {}; try a lower --lr", value, epoch + 1);
+      dashboard.record_loss(run.steps_done() + 1, value);
       progress.advance(batch[1].size(0), value);
+      run.end_step();
     }
     progress.report();
   }
@@ -83,10 +99,7 @@ double accuracy(nn::Sequential& model, const data::LabelledImages& set, tenon::D
 }
 
 void run(const Flags& flags) {
-  if (flags.threads > 0) tenon::set_num_threads(flags.threads);
-  tenon::manual_seed(flags.seed);
-  const tenon::Device device(flags.device);
-  TENON_CHECK(!device.is_meta(), "--device: tensors on meta have no values to train");
+  const tenon::Device device = set_up(flags);
   nn::Sequential model = flags.model == "cnn" ? make_cnn() : make_mlp();
   model.to(device);
 
@@ -94,24 +107,19 @@ void run(const Flags& flags) {
   const data::LabelledImages test = data::mnist(flags.data, data::Split::Test);
   fmt::print("training the {} on {} images from {} (device {}, threads {})\n", flags.model,
              training.labels.size(0), flags.data, device.str(), tenon::get_num_threads());
-  std::fflush(stdout);
 
+  Dashboard dashboard(flags, "the " + flags.model + " on " + flags.data);
   TrainingProfile profile(flags.profile);
-  train(model, training, flags);
+  train(model, training, flags, dashboard);
   profile.report();
   const double share = accuracy(model, test, device);
   if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
+  dashboard.finish("accuracy/test", share);
   fmt::print("test accuracy {:.2f}%\n", 100 * share);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    run(parse_flags(argc, argv));
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return 1;
-  }
+  return run_program([&] { run(parse_flags(argc, argv)); });
 }

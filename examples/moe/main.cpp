@@ -3,10 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
 
+#include "checkpointer.h"
+#include "dashboard.h"
 #include "gpt.h"
-#include "precision.h"
+#include "program.h"
 #include "progress_bar.h"
 #include "text.h"
 #include "training_profile.h"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int64_t kWarmupSteps = 100;
 constexpr int64_t kStepsPerReport = 200;
+constexpr int64_t kSharesPerRun = 200;
 constexpr double kBalanceWeight = 0.01;
 
 // Windows [batch, length + 1] predict each byte from those before it.
@@ -33,16 +35,52 @@ tenon::optim::AdamW make_optimizer(const Gpt& model, double lr) {
                               {gains, {.lr = lr, .betas = {0.9, 0.99}, .weight_decay = 0}}});
 }
 
-void train(const Gpt& model, const Tensor& text, const Flags& flags) {
+tenon::Metadata settings_of(const Flags& flags, const Tensor& text) {
+  const ModelSizes& sizes = flags.sizes;
+  return {{"program", "moe"},
+          {"--data", fingerprint(text)},
+          {"--experts", std::to_string(sizes.experts)},
+          {"--top-k", std::to_string(sizes.top_k)},
+          {"--expert-width", std::to_string(sizes.expert_width)},
+          {"--layers", std::to_string(sizes.layers)},
+          {"--heads", std::to_string(sizes.heads)},
+          {"--width", std::to_string(sizes.width)},
+          {"--context", std::to_string(sizes.context)},
+          {"--batch-size", std::to_string(flags.batch_size)},
+          {"--lr", fmt::to_string(flags.lr)}};
+}
+
+void record_shares(const Prediction& prediction, int64_t step, Dashboard& dashboard) {
+  for (size_t layer = 0; layer < prediction.routed.size(); ++layer) {
+    const Tensor counts = prediction.routed[layer].counts.cpu();
+    const Tensor shares = counts / counts.sum();
+    for (int64_t expert = 0; expert < shares.numel(); ++expert) {
+      dashboard.record(fmt::format("shares in layer {}/expert {}", layer + 1, expert + 1), step,
+                       shares[expert].item<double>());
+    }
+  }
+}
+
+void train(Gpt& model, const Tensor& text, const Flags& flags, Dashboard& dashboard) {
   auto optimizer = make_optimizer(model, flags.lr);
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, flags.steps), flags.steps,
                                         {.eta_min = flags.lr / 10});
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
+  Checkpointer run(flags, flags.steps,
+                   {{"model", model},
+                    {"optimizer", optimizer},
+                    {"schedule", schedule},
+                    {"scaler", scaler},
+                    {"curves", dashboard}},
+                   settings_of(flags, text));
+
   const std::vector<Tensor> parameters = model.parameters();
   const Tensor all_windows = text.unfold(0, flags.sizes.context + 1, 1);
   const int64_t tokens = flags.batch_size * flags.sizes.context;
   auto progress = ProgressBar::of_steps(flags.steps, tokens, "tokens");
-  for (int64_t step = 1; step <= flags.steps; ++step) {
+  progress.skip(run.steps_done() * tokens);
+  while (!run.finished()) {
+    const int64_t step = run.steps_done() + 1;
     const Tensor starts = tenon::randint(all_windows.size(0), {flags.batch_size});
     const Tensor windows = all_windows.index_select(0, starts).to(tenon::Device(flags.device), tenon::kInt64);
     const tenon::AutocastGuard autocast(precision_of(flags));
@@ -60,9 +98,11 @@ void train(const Gpt& model, const Tensor& text, const Flags& flags) {
     schedule.step();
 
     const auto value = text_loss.item<double>();
-    TENON_CHECK(std::isfinite(value), "the loss became {} at step {}; try a lower --lr", value, step);
+    dashboard.record_loss(step, value);
+    if ((step - 1) % (flags.steps / kSharesPerRun + 1) == 0) record_shares(prediction, step, dashboard);
     progress.advance(tokens, value);
     if (step % kStepsPerReport == 0 || step == flags.steps) progress.report();
+    run.end_step();
   }
 }
 
@@ -107,10 +147,7 @@ std::string generate(const Gpt& model, const Tensor& prompt, const Flags& flags)
 }
 
 void run(const Flags& flags) {
-  if (flags.threads > 0) tenon::set_num_threads(flags.threads);
-  tenon::manual_seed(flags.seed);
-  const tenon::Device device(flags.device);
-  TENON_CHECK(!device.is_meta(), "--device: tensors on meta have no values to train");
+  const tenon::Device device = set_up(flags);
 
   std::string bytes = read_text(flags.data);
   const std::string source = flags.data.empty() ? "Tenon's source" : flags.data;
@@ -131,15 +168,16 @@ void run(const Flags& flags) {
                                : "dense";
   fmt::print("training {} weights ({}) on {} bytes of {} (device {}, threads {})\n", weights, kind,
              text.numel() - held_out, source, device.str(), tenon::get_num_threads());
-  std::fflush(stdout);
+  Dashboard dashboard(flags, kind + " on " + source);
   TrainingProfile profile(flags.profile);
-  train(model, text.slice(0, 0, -held_out), flags);
+  train(model, text.slice(0, 0, -held_out), flags, dashboard);
   profile.report();
 
   const tenon::NoGradGuard no_grad;
   model.eval();
   const double loss = validate(model, validation, flags);
   if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
+  dashboard.finish("loss/validation", loss);
   if (flags.sample_bytes > 0) {
     fmt::print("\nsample\n{}\n",
                printable(generate(model, validation.slice(0, 0, flags.sizes.context), flags)));
@@ -150,11 +188,5 @@ void run(const Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  try {
-    run(parse_flags(argc, argv));
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return 1;
-  }
+  return run_program([&] { run(parse_flags(argc, argv)); });
 }

@@ -154,6 +154,21 @@ TEST_CASE("the download script verifies what it fetches, and fetches it once") {
   CHECK(std::filesystem::is_empty(home / "cache"));
 }
 
+TEST_CASE("the download script fetches a model's files by their paths") {
+  const TempFolder served;
+  const TempFolder home;
+  const Mirror mirror(served.path());
+  write_file(home / "sums",
+             "5891b5b522d5df086d0ff0b110fbd9d21bb4fc7163af34d08286a2e846f6be03  local  remote\n");
+  for (const std::string text : {"goodbye\n", "hello\n"}) {
+    write_file(served / "remote", text);
+    const Outcome outcome = run(
+        home, "no_proxy=127.0.0.1 '" TENON_SOURCE_DIR "/scripts/download' " + mirror.url() + " sums cache");
+    CHECK(outcome.status == (text == "hello\n" ? 0 : 1));
+  }
+  CHECK(read_file(home / "cache/local") == "hello\n");
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -70,11 +70,7 @@ TEST_CASE("moe names what is wrong with its flags") {
       {"--data text --context 300", "too short"}, {"--data missing", "missing"},
       {"--data text --top-k 9", "top_k"},         {"--data text --heads 5", "--heads 5"},
       {"--data text --experts -1", "--experts"},  {"--data text --save no/folder", "cannot write"}};
-  for (const auto& [flags, cause] : cases) {
-    const Outcome outcome = run_moe(folder, flags);
-    CHECK(outcome.status == 1);
-    CHECK_MESSAGE(outcome.errors.find(cause) != std::string::npos, outcome.errors);
-  }
+  for (const auto& [flags, cause] : cases) check_refusal(run_moe(folder, flags), cause);
 }
 
 TEST_SUITE_END();

@@ -21,4 +21,17 @@ inline Outcome run(const TempFolder& folder, const std::string& command) {
           read_file(folder / "stderr")};
 }
 
+/// The number that follows `words` in what a program printed.
+inline double number_after(const std::string& words, const Outcome& outcome) {
+  const size_t place = outcome.output.find(words);
+  REQUIRE_MESSAGE(place != std::string::npos, outcome.output, outcome.errors);
+  return std::stod(outcome.output.substr(place + words.size()));
+}
+
+inline void check_refusal(const Outcome& outcome, const std::string& cause) {
+  INFO(cause, ": ", outcome.errors);
+  CHECK(outcome.status == 1);
+  CHECK(outcome.errors.find(cause) != std::string::npos);
+}
+
 }  // namespace tenon::test
