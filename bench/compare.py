@@ -82,6 +82,20 @@ def report(name: str, tenon_rounds: list[Figures], pytorch_rounds: list[Figures]
     return line + "".join(columns) + f"{ratio:>8.2f}"
 
 
+def print_scaling(program: Path, names: list[str], ranks: int, rounds: int, timing: str) -> None:
+    """One thread a rank, and the workload's own batch on each."""
+    launcher = [str(Path(__file__).parents[1] / "scripts/launch"), str(ranks)]
+    print(f"{'':<11}{'1 rank ms':>11}{f'{ranks} ranks ms':>12}{'throughput':>12}")
+    for name in names:
+        command = [str(program), name, timing, "--threads=1"]
+        times = [
+            [json.loads(timed_run(start + command)[0])["ms"] for start in ([], launcher)]
+            for _ in range(rounds)
+        ]
+        alone, together = (statistics.median(column) for column in zip(*times, strict=True))
+        print(f"{name:<11}{alone:>11.4g}{together:>12.4g}{ranks * alone / together:>12.2f}", flush=True)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -96,6 +110,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
+    parser.add_argument(
+        "--ranks", type=int, help="compare data parallelism on so many ranks with one instead"
+    )
     parser.add_argument("--tiny", action="store_true", help="shrink the group gpu, to check it on a CPU")
     arguments = parser.parse_args()
     for name in set(arguments.names) - {*WORKLOADS, *GROUPS}:
@@ -115,6 +132,10 @@ def main() -> None:
     settings = [f"--threads={arguments.threads}", f"--device={arguments.device}"]
     if arguments.tiny:
         settings.append("--tiny")
+    if arguments.ranks:
+        trained = names if arguments.names else ["cnn", "gpt"]
+        print_scaling(arguments.program, trained, arguments.ranks, arguments.rounds, timing)
+        return
     if arguments.profile:
         command = [arguments.program, *names, timing, *settings, "--profile"]
         sys.exit(subprocess.run(command, check=False).returncode)

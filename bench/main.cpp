@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 #include <tenon/device.h>
+#include <tenon/distributed/group.h>
+#include <tenon/factories.h>
 #include <tenon/generator.h>
 #include <tenon/memory.h>
 #include <tenon/parallel.h>
@@ -24,6 +26,7 @@ int64_t peak_mebibytes(const std::string& device) {
 }
 
 void print_figures(const std::string& name, double ms, double floor_ms, int64_t peak_mib) {
+  if (tenon::distributed::Group::world().rank() > 0) return;
   fmt::print("{{\"workload\": \"{}\", \"ms\": {:.5f}, \"floor_ms\": {:.4f}, \"peak_mib\": {}}}\n", name, ms,
              floor_ms, peak_mib);
 }
@@ -39,7 +42,9 @@ void measure(const Workload& workload, const std::string& device, double seconds
   for (int warm_up = 0; warm_up < 3; ++warm_up) step();
   std::optional<tenon::Profiler> profiler;
   if (profile) profiler.emplace();
-  const double ms = median_ms(step, seconds);
+  const double ms = median_ms(step, seconds, [](double& spent_ms) {
+    tenon::distributed::Group::world().broadcast(tenon::from_blob(&spent_ms, {}, tenon::kFloat64));
+  });
   if (profiler) fmt::print(stderr, "{}", profiler->table({.by_shapes = by_shapes}));
   const int64_t mebibytes = peak_mebibytes(device);
   // The least time that the arithmetic needs at the machine's peak, or the bytes at its copy speed.

@@ -3,7 +3,7 @@
 
 #include "workloads.h"
 
-double median_ms(const Step& step, double seconds) {
+double median_ms(const Step& step, double seconds, const std::function<void(double&)>& agree) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   double spent_ms = 0;
@@ -12,6 +12,7 @@ double median_ms(const Step& step, double seconds) {
     step();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
     spent_ms += times.back();
+    if (agree) agree(spent_ms);
   }
   std::ranges::sort(times);
   return times[times.size() / 2];

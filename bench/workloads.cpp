@@ -16,9 +16,10 @@ template <class Optimizer, class Model, class Options, class Loss>
 Step training(Model network, const Options& options, Device device, const Loss& loss_of) {
   const auto model = std::make_shared<Model>(std::move(network));
   model->to(tenon::Device(device));
-  return [model, loss_of, optimizer = std::make_shared<Optimizer>(model->parameters(), options)] {
+  return [model, loss_of, optimizer = std::make_shared<Optimizer>(model->parameters(), options),
+          parallel = std::make_shared<tenon::distributed::DataParallel>(*model)] {
     optimizer->zero_grad();
-    loss_of(*model).backward();
+    parallel->backward(loss_of(*model));
     optimizer->step();
   };
 }

@@ -29,5 +29,6 @@ double measure_peak_gflops(int threads);
 /// What all the threads reach together in copying `gigabytes` / 2, counting both reads and writes.
 double measure_copy_gigabytes_per_second(double gigabytes);
 
-/// The median time of a step, over at least five steps and that many seconds.
-double median_ms(const Step& step, double seconds);
+/// The median time of a step, over at least five steps and that many seconds. `agree` may change the
+/// milliseconds spent so far, so that several ranks take the same number of steps.
+double median_ms(const Step& step, double seconds, const std::function<void(double&)>& agree = {});

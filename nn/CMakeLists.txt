@@ -7,6 +7,11 @@ tenon_add_layer(nn ON ops
     src/clip_grad.cpp
     src/collate.cpp
     src/convolution.cpp
+    src/distributed/data_parallel.cpp
+    src/distributed/expert_parallel.cpp
+    src/distributed/group.cpp
+    src/distributed/sharding.cpp
+    src/distributed/world.cpp
     src/distributions.cpp
     src/dropout.cpp
     src/fields.cpp
@@ -44,3 +49,11 @@ tenon_add_layer(nn ON ops
     src/summary_writer.cpp
     src/transforms.cpp
 )
+if(TENON_HAS_MPI)
+  target_sources(tenon_nn PRIVATE src/distributed/mpi.cpp)
+  list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_includes)
+  set_source_files_properties(src/distributed/mpi.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_OPTIONS "${mpi_includes}" COMPILE_DEFINITIONS TENON_MPI_LIBRARY="${MPI_mpi_LIBRARY}")
+else()
+  target_sources(tenon_nn PRIVATE src/distributed/no_mpi.cpp)
+endif()

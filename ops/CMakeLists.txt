@@ -38,6 +38,7 @@ tenon_add_layer(ops ON autograd
     src/order.cpp
     src/pad.cpp
     src/permute_tokens.cpp
+    src/primitives.cpp
     src/products.cpp
     src/quantiles.cpp
     src/random.cpp

@@ -3,7 +3,7 @@ tenon_require(doctest doctest-dev)
 function(tenon_set_up_tests target)
   target_link_libraries(${target} PRIVATE doctest::doctest)
   # Tests may look inside the layers.
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests/support ${PROJECT_SOURCE_DIR}/conformance
     $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(${target} PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}" DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
   # Their time is spent in the library, and optimising them would take longer than running them.
@@ -11,8 +11,8 @@ function(tenon_set_up_tests target)
   tenon_set_warnings(${target})
 endfunction()
 
-add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp ops/samples.cpp ops/layer_samples.cpp
-  ops/fused_samples.cpp ops/moe_samples.cpp ops/attention_samples.cpp)
+add_library(tenon_test_support OBJECT support/main.cpp support/checks.cpp)
+target_link_libraries(tenon_test_support INTERFACE tenon_conformance)
 tenon_set_up_tests(tenon_test_support)
 target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
@@ -75,13 +75,26 @@ target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::f
 set(suites core autograd ops kernels fuse registry_walk nn)
 if(TENON_BUILD_EXAMPLES)
   target_sources(tenon_tests PRIVATE examples/gpt2_test.cpp examples/mnist_test.cpp examples/moe_test.cpp
-    examples/resnet_test.cpp examples/restart_test.cpp)
+    distributed/launch_test.cpp examples/opencl_test.cpp examples/resnet_test.cpp examples/restart_test.cpp)
   foreach(example gpt2 mnist moe resnet)
     string(TOUPPER ${example} name)
     target_compile_definitions(tenon_tests PRIVATE TENON_${name}_PROGRAM="$<TARGET_FILE:${example}>")
     add_dependencies(tenon_tests ${example})
   endforeach()
   list(APPEND suites examples)
+
+  string(JOIN " " build_opencl_example
+    '${CMAKE_COMMAND}' --install '${PROJECT_BINARY_DIR}' --prefix prefix &&
+    '${CMAKE_COMMAND}' -S '${PROJECT_SOURCE_DIR}/examples/opencl_backend' -B build -G '${CMAKE_GENERATOR}'
+    -DCMAKE_PREFIX_PATH=`pwd`/prefix '-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}'
+    "'-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS} $<$<BOOL:${TENON_WERROR}>:-Werror>'" && '${CMAKE_COMMAND}' --build build)
+  set_source_files_properties(examples/opencl_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS "TENON_BUILD_OPENCL_EXAMPLE=\"${build_opencl_example}\"")
+  find_package(OpenCL QUIET)
+  if(OpenCL_FOUND)
+    add_test(NAME opencl COMMAND tenon_tests --test-suite=opencl)
+    set_tests_properties(opencl PROPERTIES LABELS opencl TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+  endif()
   foreach(example IN LISTS TENON_SELF_CHECKING_EXAMPLES)
     add_test(NAME ${example} COMMAND ${example})
   endforeach()
@@ -93,6 +106,7 @@ endforeach()
 
 add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)
+add_subdirectory(distributed)
 
 add_test(NAME installed COMMAND ${CMAKE_COMMAND}
   -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}

@@ -5,8 +5,8 @@
 
 #include "graph.h"
 #include "raw_tensor.h"
+#include "tenon/backend.h"
 #include "tenon/debugging.h"
-#include "tenon/detail/backend.h"
 
 namespace tenon {
 namespace {

@@ -8,7 +8,7 @@
 #include "raw_tensor.h"
 #include "step_watcher.h"
 #include "tenon/autocast.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {

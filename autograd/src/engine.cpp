@@ -92,7 +92,8 @@ class Engine {
 
   bool reaches(size_t target) { return task_for(*targets_[target].node).explored; }
 
-  std::vector<Tensor> run(std::vector<Tensor> gradients) {
+  std::vector<Tensor> run(std::vector<Tensor> gradients,
+                          const std::function<void(const Node&)>& after_node = {}) {
     // Each gradient has the dtype that the forward pass chose.
     const NoAutocast no_autocast;
     for (size_t i = 0; i < roots_.size(); ++i) {
@@ -111,6 +112,7 @@ class Engine {
         hand_over(task);
         if (task.propagates) propagate(task);
         task.grads.clear();
+        if (after_node) after_node(*task.node);
       } catch (...) {
         rethrow_in(std::string(task.node->name));
       }
@@ -280,6 +282,15 @@ std::vector<Tensor> starting_gradients(TensorList outputs, TensorList given) {
 }
 
 }  // namespace
+
+void backward_with_progress(const Tensor& loss, bool retain_graph,
+                            const std::function<void(const Node&)>& after_node) {
+  const AutoGradMode mode(false);
+  Engine engine(Engine::Goal::Accumulate, {}, retain_graph);
+  engine.plan(loss);
+  engine.run(starting_gradients(loss, {}), after_node);
+}
+
 }  // namespace detail
 
 void autograd::backward(const variable_list& tensors, const variable_list& grad_tensors,

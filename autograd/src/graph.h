@@ -87,8 +87,9 @@ struct GradSink final : RefCounted {
   std::mutex mutex;  // threads may run backward passes into one leaf
   Tensor grad;
   DimVector sizes;
-  DimVector strides;  // those of the tensor, so that an optimizer walks both in step
-  bool open = false;  // closed when the tensor is frozen or gone
+  DimVector strides;                     // those of the tensor, so that an optimizer walks both in step
+  bool open = false;                     // closed when the tensor is frozen or gone
+  std::shared_ptr<const void> sharding;  // the ranks that hold the other parts of a parameter, if any do
 };
 
 /// Who watches the gradients that reach a node.
@@ -164,5 +165,9 @@ bool is_exclusively_owned(const Tensor& gradient);
 
 /// Adds `gradient` to the sink's grad(), adopting it if it can.
 void accumulate(GradSink& sink, const Tensor& gradient);
+
+/// `loss.backward()`, which calls `after_node` as each node is done. A leaf is done when its grad() is final.
+void backward_with_progress(const Tensor& loss, bool retain_graph,
+                            const std::function<void(const Node&)>& after_node);
 
 }  // namespace tenon::detail

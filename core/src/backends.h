@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon::detail {
 

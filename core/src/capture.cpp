@@ -4,7 +4,7 @@
 
 #include "layout.h"
 #include "raw_tensor.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon::detail {
 namespace {

@@ -15,8 +15,8 @@ namespace {
 // Entries are only ever added, so readers need no lock.
 struct DeviceTable {
   std::array<std::string, detail::kMaxDeviceTypes> names = {"cpu", "cuda", "meta"};
-  std::array<std::atomic<detail::Backend*>, detail::kMaxDeviceTypes> backends = {
-      &detail::cpu_backend(), nullptr, &detail::meta_backend()};
+  std::array<std::atomic<Backend*>, detail::kMaxDeviceTypes> backends = {&detail::cpu_backend(), nullptr,
+                                                                         &detail::meta_backend()};
   std::atomic<int> count = 3;
   std::mutex writing;
 
@@ -53,14 +53,15 @@ Device Device::parse(std::string_view name) {
   return {static_cast<DeviceType>(type), index};
 }
 
-DeviceType detail::register_backend(const std::string& name, Backend& backend) {
+DeviceType register_backend(const std::string& name, Backend& backend) {
   DeviceTable& devices = table();
   const std::lock_guard lock(devices.writing);
   int type = devices.find(name);
   if (type < 0) {
     type = devices.count;
-    TENON_CHECK(type < kMaxDeviceTypes, "register_backend: no room for '{}': {} device types is the limit",
-                name, kMaxDeviceTypes);
+    TENON_CHECK(type < detail::kMaxDeviceTypes,
+                "register_backend: no room for '{}': {} device types is the limit", name,
+                detail::kMaxDeviceTypes);
     devices.names[type] = name;
     ++devices.count;
   }
@@ -69,7 +70,7 @@ DeviceType detail::register_backend(const std::string& name, Backend& backend) {
   return static_cast<DeviceType>(type);
 }
 
-detail::Backend& detail::backend_of(DeviceType type) {
+Backend& detail::backend_of(DeviceType type) {
   const int index = static_cast<int>(type);
   if (type == kCUDA) ensure_builtins();
   Backend* backend = index < kMaxDeviceTypes ? table().backends[index].load() : nullptr;
@@ -108,7 +109,7 @@ std::ostream& operator<<(std::ostream& out, Device device) { return out << devic
 
 int64_t cuda::device_count() {
   detail::ensure_builtins();
-  const detail::Backend* backend = table().backends[static_cast<int>(kCUDA)];
+  const Backend* backend = table().backends[static_cast<int>(kCUDA)];
   return backend ? backend->device_count() : 0;
 }
 
@@ -116,8 +117,9 @@ bool cuda::is_available() { return device_count() > 0; }
 void cuda::set_allow_tf32(bool allow) { tf32_allowed = allow; }
 bool cuda::allows_tf32() { return tf32_allowed; }
 
-void cuda::synchronize(int64_t device_index) {
-  detail::backend_of(kCUDA).synchronize(detail::resolve_device({kCUDA, device_index}));
+void synchronize(Device device) {
+  detail::backend_of(device.type()).synchronize(detail::resolve_device(device));
 }
+void cuda::synchronize(int64_t device_index) { tenon::synchronize({kCUDA, device_index}); }
 
 }  // namespace tenon

@@ -1,5 +1,5 @@
 #include "caching_allocator.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace {

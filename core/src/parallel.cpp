@@ -165,6 +165,8 @@ class Pool {
 };
 
 std::atomic<int> thread_count = 0;  // 0 until first asked for
+std::atomic<bool> count_was_set = false;
+std::atomic<int> processes_on_cpus = 1;
 // One job at a time. A nested loop, or another thread's, finds the pool busy and runs on its caller.
 std::atomic<bool> pool_busy = false;
 Pool* pool = nullptr;  // owned by whoever set pool_busy; left running at exit
@@ -172,7 +174,8 @@ constinit thread_local bool keeps_out_of_pool = false;
 
 int default_thread_count() {
   const char* variable = std::getenv("TENON_NUM_THREADS");
-  if (variable == nullptr || *variable == '\0') return std::min(detail::usable_cpus(), kMaxThreads);
+  if (variable == nullptr || *variable == '\0')
+    return std::clamp(detail::usable_cpus() / processes_on_cpus, 1, kMaxThreads);
   const std::string_view text = variable;
   int count = 0;
   const auto parsed = std::from_chars(text.begin(), text.end(), count);
@@ -197,7 +200,13 @@ Pool& pool_of_size(int threads) {
 void set_num_threads(int count) {
   TENON_CHECK(count >= 1 && count <= kMaxThreads, "set_num_threads: the count must be from 1 to {}, got {}",
               kMaxThreads, count);
+  count_was_set = true;
   thread_count = count;
+}
+
+void detail::share_cpus_among(int processes) {
+  processes_on_cpus = processes;
+  if (!count_was_set) thread_count = default_thread_count();
 }
 
 int get_num_threads() {

@@ -5,7 +5,7 @@
 #include "item_hook.h"
 #include "layout.h"
 #include "raw_tensor.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace detail {

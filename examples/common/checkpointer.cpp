@@ -1,11 +1,14 @@
 #include "checkpointer.h"
 
 #include <fmt/format.h>
+#include <tenon/factories.h>
 #include <zlib.h>
 
 #include <atomic>
 #include <csignal>
 #include <filesystem>
+
+#include "program.h"
 
 namespace {
 
@@ -27,8 +30,10 @@ Checkpointer::Checkpointer(const RunFlags& flags, int64_t steps, tenon::RunParts
   parts_.emplace_back("step", steps_done_);
   settings_["--seed"] = std::to_string(flags.seed);
   settings_["--precision"] = flags.precision;
-  if (std::filesystem::exists(path_)) {
-    tenon::load_checkpoint(path_, parts_, settings_);
+  const bool resumes = std::filesystem::exists(path_);
+  world().check_same(path_ + (resumes ? " exists" : " does not exist"));
+  if (resumes) {
+    tenon::load_checkpoint(path_, parts_, settings_, world());
     TENON_CHECK(steps_done_ >= 0 && steps_done_ <= steps, "{} is at step {}, but this run has only {}", path_,
                 steps_done_, steps);
     fmt::print("resuming from step {} of {}\n", steps_done_, steps);
@@ -43,10 +48,15 @@ Checkpointer::~Checkpointer() {
 
 void Checkpointer::end_step() {
   ++steps_done_;
+  if (path_.empty()) return;
   const Clock::time_point start = Clock::now();
-  if (path_.empty() || (start < next_save_ && !finished() && pending_signal == 0)) return;
-  tenon::save_checkpoint(path_, parts_, settings_);
-  if (const int signal = pending_signal; signal != 0) {
+  // The first rank's clock decides, and any rank's signal.
+  int news[] = {world().rank() == 0 && start >= next_save_, pending_signal};
+  world().all_reduce(tenon::from_blob(news, {2}, tenon::kInt32), tenon::distributed::ReduceOp::Max);
+  const auto [due, signal] = news;
+  if (due == 0 && signal == 0 && !finished()) return;
+  tenon::save_checkpoint(path_, parts_, settings_, world());
+  if (signal != 0) {
     throw Interrupted(fmt::format("interrupted: step {} is saved in {}", steps_done_, path_), signal);
   }
   const Clock::time_point end = Clock::now();

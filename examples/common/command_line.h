@@ -58,6 +58,10 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
   app.add_option("--threads", flags.threads, "All usable CPUs by default; the result is the same")
       ->check(check_positive)
       ->default_str("");
+  app.add_option("--ranks", flags.ranks, "Processes that share each batch; ./run starts them with mpirun")
+      ->check(check_positive)
+      ->default_str("");
+  app.add_flag("--nccl", flags.nccl, "Ranks on GPUs talk through NCCL, not through the host");
   app.add_option("--device", flags.device, "Where to train");
   app.add_option("--precision", flags.precision, "Of the products in training; the weights stay float32")
       ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));

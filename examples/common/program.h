@@ -1,8 +1,7 @@
 // How every training example starts and ends.
 #pragma once
 
-#include <tenon/device.h>
-#include <tenon/dtype.h>
+#include <tenon/distributed/data_parallel.h>
 
 #include <functional>
 
@@ -11,8 +10,20 @@
 /// Runs the body, reports what it throws, and returns the program's exit status.
 int run_program(const std::function<void()>& body);
 
-/// Applies --threads and --seed, and returns --device.
-tenon::Device set_up(const RunFlags& flags);
+/// Applies --threads and --seed, and returns --device. Each rank gets a GPU of its own, and all but the first
+/// lose their standard output and the flags for files that only one should write.
+tenon::Device set_up(RunFlags& flags);
+
+inline tenon::distributed::Group world() { return tenon::distributed::Group::world(); }
+
+/// Gives every rank the first one's model, and from here on random numbers of its own.
+tenon::distributed::DataParallel share_among_ranks(tenon::nn::Module& model, const RunFlags& flags);
+
+/// A random batch of windows [count, length] of which this rank gets a part, and what that part's mean loss
+/// weighs.
+std::pair<tenon::Tensor, double> draw_windows(const tenon::Tensor& all_windows, int64_t count);
+
+double mean_over_ranks(const tenon::Tensor& loss);
 
 /// The dtype that --precision gives an AutocastGuard.
 tenon::Dtype precision_of(const RunFlags& flags);

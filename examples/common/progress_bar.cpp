@@ -7,12 +7,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 namespace {
 
 constexpr auto kRedrawInterval = std::chrono::milliseconds(100);
 constexpr int64_t kWidestBar = 30;
+
+// mpirun gives each rank a terminal, even when its own output goes to a file.
+bool is_on_terminal() { return isatty(STDOUT_FILENO) != 0 && std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr; }
 
 int64_t terminal_columns() {
   winsize size{};
@@ -31,7 +35,7 @@ ProgressBar::ProgressBar(const char* period, int64_t periods, int64_t period_siz
       periods_(periods),
       period_size_(period_size),
       unit_(std::move(unit)),
-      on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+      on_terminal_(is_on_terminal()) {}
 
 ProgressBar::~ProgressBar() { show(""); }
 

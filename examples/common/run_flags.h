@@ -8,6 +8,8 @@
 struct RunFlags {
   int64_t seed = 0;
   int threads = 0;  // 0 leaves the choice to Tenon
+  int ranks = 0;    // 0 for as many as were started
+  bool nccl = false;
   std::string device = "cpu";
   std::string precision = "float32";
   std::string save;

@@ -48,6 +48,7 @@ void train(Gpt2& model, const Tensor& tokens, const Flags& flags, Dashboard& das
   tenon::optim::AdamW optimizer(parameters, {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, flags.steps / 10, flags.steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
+  auto parallel = share_among_ranks(model, flags);
   Checkpointer run(flags, flags.steps,
                    {{"model", model},
                     {"optimizer", optimizer},
@@ -68,18 +69,18 @@ void train(Gpt2& model, const Tensor& tokens, const Flags& flags, Dashboard& das
   model.train();
   while (!run.finished()) {
     const int64_t step = run.steps_done() + 1;
-    const Tensor starts = tenon::randint(all_windows.size(0), {flags.batch_size});
+    const auto [windows, weight] = draw_windows(all_windows, flags.batch_size);
     const tenon::AutocastGuard autocast(precision_of(flags));
     optimizer.zero_grad();
-    const Tensor loss = loss_of(model, all_windows.index_select(0, starts).to(tenon::Device(flags.device)));
-    scaler.scale(loss).backward();
+    const Tensor loss = loss_of(model, windows.to(tenon::Device(flags.device))) * weight;
+    parallel.backward(scaler.scale(loss));
     scaler.unscale_(optimizer);
     nn::clip_grad_norm_(parameters, 1);
     scaler.step(optimizer);
     scaler.update();
     schedule.step();
 
-    const auto value = loss.item<double>();
+    const double value = mean_over_ranks(loss);
     dashboard.record_loss(step, value);
     progress.advance(step_tokens, value);
     if (step % kStepsPerReport == 0 || step == flags.steps) progress.report();
@@ -140,8 +141,9 @@ void save_like_source(const Gpt2& model, const Flags& flags) {
   save_model(model.state_dict(), files, flags.save);
 }
 
-void run(const Flags& flags) {
+void run(Flags flags) {
   const tenon::Device device = set_up(flags);
+  if (world().rank() > 0) flags.dump.clear();
   const Config config = read_config(flags.model);
   const Tokenizer tokenizer(flags.model);
   TENON_CHECK(tokenizer.size() <= config.vocab_size, "the tokenizer has {} tokens, but the model only {}",

@@ -42,11 +42,13 @@ nn::Sequential make_mlp() {
 }
 
 void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& flags, Dashboard& dashboard) {
-  data::Loader loader({set.images, set.labels}, {.batch_size = flags.batch_size, .shuffle = true});
+  data::Loader loader({set.images, set.labels},
+                      {.batch_size = flags.batch_size, .shuffle = true, .group = world()});
   const int64_t steps = flags.epochs * loader.size();
   tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
+  auto parallel = share_among_ranks(model, flags);
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},
@@ -63,22 +65,25 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
   const tenon::Device device(flags.device);
   const int64_t images = set.labels.size(0);
   auto progress = ProgressBar::of_epochs(flags.epochs, images, "images");
-  progress.skip(run.steps_done() / loader.size() * images +
-                run.steps_done() % loader.size() * flags.batch_size);
+  const auto images_after = [&](int64_t done) {
+    return done / loader.size() * images + done % loader.size() * flags.batch_size;
+  };
+  progress.skip(images_after(run.steps_done()));
   model.train();
   while (!run.finished()) {
     for (const auto& batch : loader) {
       const tenon::AutocastGuard autocast(precision_of(flags));
       optimizer.zero_grad();
-      const Tensor loss = tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device));
-      scaler.scale(loss).backward();
+      const Tensor loss =
+          tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device)) * loader.weight();
+      parallel.backward(scaler.scale(loss));
       scaler.step(optimizer);
       scaler.update();
       schedule.step();
 
-      const auto value = loss.item<double>();
+      const double value = mean_over_ranks(loss);
       dashboard.record_loss(run.steps_done() + 1, value);
-      progress.advance(batch[1].size(0), value);
+      progress.advance(images_after(run.steps_done() + 1) - images_after(run.steps_done()), value);
       run.end_step();
     }
     progress.report();
@@ -98,7 +103,7 @@ double accuracy(nn::Sequential& model, const data::LabelledImages& set, tenon::D
   return static_cast<double>(correct) / static_cast<double>(set.labels.size(0));
 }
 
-void run(const Flags& flags) {
+void run(Flags flags) {
   const tenon::Device device = set_up(flags);
   nn::Sequential model = flags.model == "cnn" ? make_cnn() : make_mlp();
   model.to(device);

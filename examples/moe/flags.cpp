@@ -23,6 +23,11 @@ Flags parse_flags(int argc, char** argv) {
   add_size(app, "--batch-size", flags.batch_size, "Windows in a step");
   app.add_option("--lr", flags.lr, "AdamW's peak learning rate")->check(check_positive);
   add_size(app, "--sample", flags.sample_bytes, "Bytes of text to generate at the end", 0);
+  app.add_option("--expert-parallel", flags.expert_ranks,
+                 "Spread the experts over all the ranks, or over so many")
+      ->expected(0, 1)
+      ->default_str("0")
+      ->check(CLI::NonNegativeNumber.description(""));
   parse_command_line(app, flags, argc, argv);
   if (sizes.width % sizes.heads != 0) {
     throw std::runtime_error("--width " + std::to_string(sizes.width) + " is not a multiple of --heads " +

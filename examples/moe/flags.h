@@ -21,6 +21,7 @@ struct Flags : RunFlags {
   int64_t steps = 2000;
   int64_t batch_size = 12;
   double lr = 1e-3;
+  int expert_ranks = 1;  ///< that share one copy of the experts; 0 for all
   int64_t sample_bytes = 300;
 };
 

@@ -37,7 +37,7 @@ struct Block : nn::Module {
   std::optional<nn::MoE> moe;
   TENON_FIELDS(norm1, attention, norm2, dense, moe)
 
-  explicit Block(const ModelSizes& sizes)
+  Block(const ModelSizes& sizes, nn::MoEOptions options)
       : norm1(sizes.width, {.bias = false}),
         attention(sizes.width, sizes.heads),
         norm2(sizes.width, {.bias = false}) {
@@ -47,8 +47,9 @@ struct Block : nn::Module {
       return;
     }
     // A softmax over one choice is always 1, and would leave the router without a gradient.
-    const auto scoring = sizes.top_k == 1 ? nn::Scoring::SoftmaxBeforeTopK : nn::Scoring::SoftmaxAfterTopK;
-    moe = nn::MoE(sizes.width, sizes.expert_width, sizes.experts, {.top_k = sizes.top_k, .scoring = scoring});
+    if (sizes.top_k == 1) options.scoring = nn::Scoring::SoftmaxBeforeTopK;
+    options.top_k = sizes.top_k;
+    moe = nn::MoE(sizes.width, sizes.expert_width, sizes.experts, options);
   }
 
   /// A mixture adds its balance loss and its counts to `routed`.
@@ -70,11 +71,11 @@ struct Gpt : nn::Module {
   nn::LayerNorm norm;
   TENON_FIELDS(token, position, blocks, norm)
 
-  explicit Gpt(const ModelSizes& sizes)
+  Gpt(const ModelSizes& sizes, const nn::MoEOptions& options)
       : token(kSymbols, sizes.width),
         position(sizes.context, sizes.width),
         norm(sizes.width, {.bias = false}) {
-    for (int64_t i = 0; i < sizes.layers; ++i) blocks.emplace_back(sizes);
+    for (int64_t i = 0; i < sizes.layers; ++i) blocks.emplace_back(sizes, options);
     // Every block writes twice to the residual stream, whose spread should not grow with the depth.
     const double residual_scale = 1 / std::sqrt(2.0 * static_cast<double>(sizes.layers));
     for (const auto& [name, weight] : named_parameters()) {

@@ -52,7 +52,8 @@ tenon::Metadata settings_of(const Flags& flags, const Tensor& text) {
 
 void record_shares(const Prediction& prediction, int64_t step, Dashboard& dashboard) {
   for (size_t layer = 0; layer < prediction.routed.size(); ++layer) {
-    const Tensor counts = prediction.routed[layer].counts.cpu();
+    const Tensor counts = prediction.routed[layer].counts.cpu().clone();
+    world().all_reduce(counts);
     const Tensor shares = counts / counts.sum();
     for (int64_t expert = 0; expert < shares.numel(); ++expert) {
       dashboard.record(fmt::format("shares in layer {}/expert {}", layer + 1, expert + 1), step,
@@ -66,6 +67,7 @@ void train(Gpt& model, const Tensor& text, const Flags& flags, Dashboard& dashbo
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, flags.steps), flags.steps,
                                         {.eta_min = flags.lr / 10});
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
+  auto parallel = share_among_ranks(model, flags);
   Checkpointer run(flags, flags.steps,
                    {{"model", model},
                     {"optimizer", optimizer},
@@ -81,23 +83,24 @@ void train(Gpt& model, const Tensor& text, const Flags& flags, Dashboard& dashbo
   progress.skip(run.steps_done() * tokens);
   while (!run.finished()) {
     const int64_t step = run.steps_done() + 1;
-    const Tensor starts = tenon::randint(all_windows.size(0), {flags.batch_size});
-    const Tensor windows = all_windows.index_select(0, starts).to(tenon::Device(flags.device), tenon::kInt64);
+    const auto [bytes, weight] = draw_windows(all_windows, flags.batch_size);
+    const Tensor windows = bytes.to(tenon::Device(flags.device), tenon::kInt64);
     const tenon::AutocastGuard autocast(precision_of(flags));
     const Prediction prediction = predict(model, windows);
-    const Tensor text_loss = loss_of(prediction, windows);
+    const Tensor text_loss = loss_of(prediction, windows) * weight;
     Tensor loss = text_loss;
-    for (const nn::MoEResult& layer : prediction.routed) loss = loss + kBalanceWeight * layer.aux_loss;
+    for (const nn::MoEResult& layer : prediction.routed)
+      loss = loss + kBalanceWeight * weight * layer.aux_loss;
 
     optimizer.zero_grad();
-    scaler.scale(loss).backward();
+    parallel.backward(scaler.scale(loss));
     scaler.unscale_(optimizer);
     nn::clip_grad_norm_(parameters, 1);
     scaler.step(optimizer);
     scaler.update();
     schedule.step();
 
-    const auto value = text_loss.item<double>();
+    const double value = mean_over_ranks(text_loss);
     dashboard.record_loss(step, value);
     if ((step - 1) % (flags.steps / kSharesPerRun + 1) == 0) record_shares(prediction, step, dashboard);
     progress.advance(tokens, value);
@@ -146,7 +149,7 @@ std::string generate(const Gpt& model, const Tensor& prompt, const Flags& flags)
   return bytes;
 }
 
-void run(const Flags& flags) {
+void run(Flags flags) {
   const tenon::Device device = set_up(flags);
 
   std::string bytes = read_text(flags.data);
@@ -159,10 +162,14 @@ void run(const Flags& flags) {
   const Tensor text = tenon::from_blob(bytes.data(), {std::ssize(bytes)}, tenon::kUInt8);
   const Tensor validation = text.slice(0, -held_out);
 
-  Gpt model(flags.sizes);
+  const int expert_ranks = flags.expert_ranks > 0 ? flags.expert_ranks : world().size();
+  TENON_CHECK(world().size() % expert_ranks == 0, "--expert-parallel {} does not divide the {} ranks",
+              expert_ranks, world().size());
+  Gpt model(flags.sizes,
+            {.expert_group = world().split(world().rank() / expert_ranks), .balance_group = world()});
   model.to(device);
   int64_t weights = 0;
-  for (const Tensor& parameter : model.parameters()) weights += parameter.numel();
+  for (const auto& entry : tenon::distributed::full_state_dict(model)) weights += entry.second.numel();
   const std::string kind = flags.sizes.experts > 0
                                ? fmt::format("{} of {} experts", flags.sizes.top_k, flags.sizes.experts)
                                : "dense";
@@ -176,7 +183,8 @@ void run(const Flags& flags) {
   const tenon::NoGradGuard no_grad;
   model.eval();
   const double loss = validate(model, validation, flags);
-  if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
+  const tenon::StateDict state = tenon::distributed::full_state_dict(model);
+  if (!flags.save.empty()) tenon::save(state, flags.save);
   dashboard.finish("loss/validation", loss);
   if (flags.sample_bytes > 0) {
     fmt::print("\nsample\n{}\n",

@@ -82,11 +82,13 @@ void train(ResNet& model, const data::ImageFolder& set, const Config& config, co
                             .shuffle = true,
                             .drop_last = true,
                             .weights = flags.balance ? balancing_weights(set) : Tensor(),
-                            .num_workers = flags.workers});
+                            .num_workers = flags.workers,
+                            .group = world()});
   const int64_t steps = flags.epochs * loader.size();
   tenon::optim::AdamW optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, steps / 10, steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
+  auto parallel = share_among_ranks(model, flags);
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},
@@ -110,13 +112,14 @@ void train(ResNet& model, const data::ImageFolder& set, const Config& config, co
     for (const auto& batch : loader) {
       const tenon::AutocastGuard autocast(precision_of(flags));
       optimizer.zero_grad();
-      const Tensor loss = tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device));
-      scaler.scale(loss).backward();
+      const Tensor loss =
+          tenon::cross_entropy(model(batch[0].to(device)), batch[1].to(device)) * loader.weight();
+      parallel.backward(scaler.scale(loss));
       scaler.step(optimizer);
       scaler.update();
       schedule.step();
 
-      const auto value = loss.item<double>();
+      const double value = mean_over_ranks(loss);
       dashboard.record_loss(run.steps_done() + 1, value);
       progress.advance(batch_size, value);
       run.end_step();
@@ -173,8 +176,9 @@ void classify(ResNet& model, const Config& config, const Flags& flags) {
   if (!flags.dump.empty()) tenon::save(dump, flags.dump);
 }
 
-void run(const Flags& flags) {
+void run(Flags flags) {
   const tenon::Device device = set_up(flags);
+  if (world().rank() > 0) flags.dump.clear();
   Config config = read_config(flags.model);
   if (flags.image_size > 0) config.image_size = flags.image_size;
   ResNet model = nn::on_meta([&] { return ResNet(config); });

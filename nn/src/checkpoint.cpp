@@ -8,10 +8,13 @@
 #include <charconv>
 #include <set>
 
+#include "distributed/sharding.h"
+#include "philox.h"
 #include "raw_tensor.h"
 #include "saved_state.h"
 #include "streamed_load.h"
-#include "tenon/factories.h"
+#include "tenon/distributed/data_parallel.h"
+#include "tenon/ops.h"
 
 namespace tenon {
 namespace {
@@ -110,6 +113,45 @@ Tensor only_value(StateDict state, IntArrayRef sizes) {
   return value;
 }
 
+// The default generator. If the ranks' differ, each gets its own back, and a rank that is new a fresh one.
+struct RandomPart {
+  StateDict state_dict() const {
+    StateDict state = {{"value", get_rng_state()}};
+    if (of_ranks.defined() && !(of_ranks == of_ranks[0]).all().item<bool>()) state["ranks"] = of_ranks;
+    return state;
+  }
+
+  void load_state_dict(StateDict state) const {
+    const Tensor ranks = state["ranks"];
+    state.erase("ranks");
+    Generator generator;
+    generator.set_state(only_value(state, generator.get_state().sizes()));
+    if (ranks.defined() && rank < ranks.size(0)) {
+      generator.set_state(ranks[rank]);
+    } else if (ranks.defined()) {
+      generator.set_current_seed(detail::random_bits(generator.reserve(0), rank));
+    }
+    set_rng_state(generator.get_state());
+  }
+
+  int rank;
+  Tensor of_ranks = {};
+};
+
+// A failure on one rank becomes one on all.
+void on_first_rank(const distributed::Group& group, const std::function<void()>& body) {
+  std::exception_ptr failure;
+  try {
+    if (group.rank() == 0) body();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  bool failed = failure != nullptr;
+  group.broadcast(from_blob(&failed, {}, kBool));
+  if (failure) std::rethrow_exception(failure);
+  TENON_CHECK(!failed, "rank 0 could not write the file");
+}
+
 }  // namespace
 
 struct detail::CheckpointAccess {
@@ -127,12 +169,28 @@ struct detail::CheckpointAccess {
     return metadata;
   }
 
-  static void save(const std::string& path, const RunParts& parts, const Metadata& settings) {
-    Metadata metadata = describe(parts, settings);
+  static StateDict whole_state(const RunPart& part, const distributed::Group& group) {
+    if (!part.module_ && !part.optimizer_) return part.get_();
+    const std::vector<Tensor> parameters =
+        part.module_ ? part.module_->parameters() : part.optimizer_->parameters();
+    TENON_CHECK(group.size() > 1 || shardings_of(parameters).empty(),
+                "other ranks hold experts of part '{}', so all must call this, with their group", part.name_);
+    return part.module_ ? distributed::full_state_dict(*part.module_)
+                        : distributed::full_state_dict(*part.optimizer_);
+  }
+
+  static void save(const std::string& path, const RunParts& parts, const Metadata& settings,
+                   const distributed::Group& group) {
+    const Metadata metadata = describe(parts, settings);
     std::map<std::string, Tensor> by_name;
     for (const RunPart& part : parts) {
-      for (const auto& [key, tensor] : part.get_()) by_name[part.name_ + "." + key] = tensor;
+      for (const auto& [key, tensor] : whole_state(part, group)) by_name[part.name_ + "." + key] = tensor;
     }
+    on_first_rank(group, [&] { write(path, by_name, metadata); });
+  }
+
+  static void write(const std::string& path, const std::map<std::string, Tensor>& by_name,
+                    Metadata metadata) {
     StateDict state;
     Checksum checksum(metadata);
     for (const auto& [name, tensor] : by_name) {
@@ -173,8 +231,7 @@ struct detail::CheckpointAccess {
   }
 };
 
-RunPart::RunPart(std::string name, nn::Module& module)
-    : name_(std::move(name)), get_([&module] { return module.state_dict(); }), module_(&module) {}
+RunPart::RunPart(std::string name, nn::Module& module) : name_(std::move(name)), module_(&module) {}
 
 RunPart::RunPart(std::string name, int64_t& number)
     : name_(std::move(name)),
@@ -193,19 +250,21 @@ RunPart::RunPart(std::string name, Generator& generator)
         generator.set_state(only_value(state, generator.get_state().sizes()));
       }) {}
 
-void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings) try {
-  Generator generator = default_generator();
+void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
+                     const distributed::Group& group) try {
+  RandomPart random{group.rank(), group.all_gather(get_rng_state())};
   RunParts all = parts;
-  all.emplace_back(kRandomPart, generator);
-  detail::CheckpointAccess::save(path, all, settings);
+  all.emplace_back(kRandomPart, random);
+  detail::CheckpointAccess::save(path, all, settings, group);
 } catch (...) {
   detail::rethrow_in("save_checkpoint");
 }
 
-void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings) try {
-  Generator generator = default_generator();
+void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
+                     const distributed::Group& group) try {
+  RandomPart random{group.rank()};
   RunParts all = parts;
-  all.emplace_back(kRandomPart, generator);
+  all.emplace_back(kRandomPart, random);
   detail::CheckpointAccess::load(path, all, settings);
 } catch (...) {
   detail::rethrow_in("load_checkpoint: " + path);

@@ -1,5 +1,6 @@
 #include "tenon/nn/clip_grad.h"
 
+#include "distributed/sharding.h"
 #include "rules.h"
 #include "tenon/grad_mode.h"
 
@@ -11,9 +12,22 @@ Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type)
   std::vector<Tensor> grads;
   std::vector<Tensor> norms;
   for (const Tensor& parameter : parameters) {
-    if (!parameter.grad().defined()) continue;
+    if (!parameter.grad().defined() || detail::sharding_of(parameter)) continue;
     grads.push_back(parameter.grad());
     norms.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
+  }
+  // Every rank has the gradients above, which count once. Each has its own part of a sharded one.
+  for (const distributed::Group& group : detail::shardings_of(parameters)) {
+    std::vector<Tensor> parts;
+    for (const Tensor& parameter : parameters) {
+      const distributed::Group* own = detail::sharding_of(parameter);
+      if (!parameter.grad().defined() || own == nullptr || own->state() != group.state()) continue;
+      grads.push_back(parameter.grad());
+      parts.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
+    }
+    if (parts.empty()) continue;
+    for (const Tensor& norm : group.all_gather(stack(parts)).norm(norm_type, 0).unbind(0))
+      norms.push_back(norm);
   }
   if (grads.empty()) return zeros({});
   Tensor total = stack(norms).norm(norm_type);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "capture.h"
+#include "distributed/sharding.h"
 #include "saved_state.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
@@ -50,18 +51,22 @@ void GradScaler::unscale_(Optimizer& optimizer) {
   TENON_CHECK(!unscaled_.contains(&optimizer),
               "GradScaler::unscale_: this optimizer's gradients are already unscaled; call update() first");
   std::vector<Tensor> grads;
-  for (size_t group = 0; group < optimizer.group_count(); ++group) {
-    for (const Tensor& param : optimizer.group_at(group).params) {
-      if (!param.grad().defined()) continue;
-      TENON_CHECK(param.grad().dtype() != kFloat16,
-                  "GradScaler: float16 gradients would vanish when unscaled; keep the weights in float32");
-      grads.push_back(param.grad());
-    }
+  const std::vector<Tensor> params = optimizer.parameters();
+  for (const Tensor& param : params) {
+    if (!param.grad().defined()) continue;
+    TENON_CHECK(param.grad().dtype() != kFloat16,
+                "GradScaler: float16 gradients would vanish when unscaled; keep the weights in float32");
+    grads.push_back(param.grad());
   }
   TENON_CHECK(!grads.empty(), "GradScaler: no parameter has a gradient; call scale(loss).backward() first");
   const NoGradGuard no_grad;
   for (const Tensor& grad : grads) grad.mul_(1 / static_cast<double>(scale_));
-  unscaled_[&optimizer] = {.finite = all_finite(grads)};
+  bool finite = all_finite(grads);
+  // Ranks that hold different experts must still skip a step together.
+  for (const distributed::Group& group : detail::shardings_of(params)) {
+    group.all_reduce(from_blob(&finite, {}, kBool), distributed::ReduceOp::Min);
+  }
+  unscaled_[&optimizer] = {.finite = finite};
 }
 
 bool GradScaler::step(Optimizer& optimizer) {

@@ -3,17 +3,18 @@
 #include <cmath>
 #include <numbers>
 
+#include "distributed/sharding.h"
 #include "rules.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::nn::init {
 namespace {
 
-Tensor initialise(const char* name, const Tensor& tensor, const std::function<void()>& write) {
+Tensor initialise(const char* name, const Tensor& tensor, const std::function<void(const Tensor&)>& write) {
   const NoGradGuard no_grad;
   named(name, [&] {
     TENON_CHECK(tensor.defined(), "the tensor is undefined");
-    write();
+    detail::fill_as_whole(tensor, write);
   });
   return tensor;
 }
@@ -82,71 +83,75 @@ std::tuple<int64_t, int64_t> _calculate_fan_in_and_fan_out(const Tensor& tensor)
 }
 
 Tensor constant_(const Tensor& tensor, const Scalar& value) {
-  return initialise("constant_", tensor, [&] { tensor.fill_(value); });
+  return initialise("constant_", tensor, [&](const Tensor& whole) { whole.fill_(value); });
 }
 Tensor zeros_(const Tensor& tensor) {
-  return initialise("zeros_", tensor, [&] { tensor.fill_(0); });
+  return initialise("zeros_", tensor, [&](const Tensor& whole) { whole.fill_(0); });
 }
 Tensor ones_(const Tensor& tensor) {
-  return initialise("ones_", tensor, [&] { tensor.fill_(1); });
+  return initialise("ones_", tensor, [&](const Tensor& whole) { whole.fill_(1); });
 }
 
 Tensor eye_(const Tensor& matrix) {
-  return initialise("eye_", matrix, [&] {
-    TENON_CHECK(matrix.dim() == 2, "needs a matrix, got shape {}", matrix.sizes());
-    matrix.copy_(eye(matrix.size(0), matrix.size(1), matrix.options()));
+  return initialise("eye_", matrix, [&](const Tensor& whole) {
+    TENON_CHECK(whole.dim() == 2, "needs a matrix, got shape {}", whole.sizes());
+    whole.copy_(eye(whole.size(0), whole.size(1), whole.options()));
   });
 }
 
 Tensor uniform_(const Tensor& tensor, double low, double high) {
-  return initialise("uniform_", tensor, [&] { tensor.uniform_(low, high); });
+  return initialise("uniform_", tensor, [&](const Tensor& whole) { whole.uniform_(low, high); });
 }
 Tensor normal_(const Tensor& tensor, double mean, double std) {
-  return initialise("normal_", tensor, [&] { tensor.normal_(mean, std); });
+  return initialise("normal_", tensor, [&](const Tensor& whole) { whole.normal_(mean, std); });
 }
 
 Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, double b) {
-  return initialise("trunc_normal_", tensor, [&] {
-    check_floating("tensor", tensor);
+  return initialise("trunc_normal_", tensor, [&](const Tensor& whole) {
+    check_floating("tensor", whole);
     TENON_CHECK(std > 0 && std::isfinite(std) && std::isfinite(mean),
                 "needs a finite mean and a finite, positive deviation, got {} and {}", mean, std);
     TENON_CHECK(a <= b, "the bounds must be in order, got {} and {}", a, b);
-    if (tensor.is_meta() || tensor.numel() == 0) return;
+    if (whole.is_meta() || whole.numel() == 0) return;
     std::vector<Tensor> accepted;
-    for (int64_t missing = tensor.numel(); missing > 0; missing -= accepted.back().numel()) {
+    for (int64_t missing = whole.numel(); missing > 0; missing -= accepted.back().numel()) {
       accepted.push_back(propose_truncated(missing + 64, (a - mean) / std, (b - mean) / std));
     }
-    tensor.copy_(
-        cat(accepted).slice(0, 0, tensor.numel()).mul_(std).add_(mean).clamp(a, b).view(tensor.sizes()));
+    whole.copy_(
+        cat(accepted).slice(0, 0, whole.numel()).mul_(std).add_(mean).clamp(a, b).view(whole.sizes()));
   });
 }
 
 Tensor kaiming_uniform_(const Tensor& tensor, double a, FanModeType mode, NonlinearityType nonlinearity) {
-  return initialise("kaiming_uniform_", tensor,
-                    [&] { fill_uniform(tensor, kaiming_deviation(tensor, a, mode, nonlinearity)); });
+  return initialise("kaiming_uniform_", tensor, [&](const Tensor& whole) {
+    fill_uniform(whole, kaiming_deviation(whole, a, mode, nonlinearity));
+  });
 }
 Tensor kaiming_normal_(const Tensor& tensor, double a, FanModeType mode, NonlinearityType nonlinearity) {
-  return initialise("kaiming_normal_", tensor,
-                    [&] { fill_normal(tensor, kaiming_deviation(tensor, a, mode, nonlinearity)); });
+  return initialise("kaiming_normal_", tensor, [&](const Tensor& whole) {
+    fill_normal(whole, kaiming_deviation(whole, a, mode, nonlinearity));
+  });
 }
 
 Tensor xavier_uniform_(const Tensor& tensor, double gain) {
-  return initialise("xavier_uniform_", tensor, [&] { fill_uniform(tensor, xavier_deviation(tensor, gain)); });
+  return initialise("xavier_uniform_", tensor,
+                    [&](const Tensor& whole) { fill_uniform(whole, xavier_deviation(whole, gain)); });
 }
 Tensor xavier_normal_(const Tensor& tensor, double gain) {
-  return initialise("xavier_normal_", tensor, [&] { fill_normal(tensor, xavier_deviation(tensor, gain)); });
+  return initialise("xavier_normal_", tensor,
+                    [&](const Tensor& whole) { fill_normal(whole, xavier_deviation(whole, gain)); });
 }
 
 Tensor orthogonal_(const Tensor& tensor, double gain) {
-  return initialise("orthogonal_", tensor, [&] {
-    check_floating("tensor", tensor);
-    TENON_CHECK(tensor.dim() >= 2, "needs two dimensions or more, got shape {}", tensor.sizes());
-    if (tensor.is_meta() || tensor.numel() == 0) return;
-    const int64_t rows = tensor.size(0);
-    const int64_t columns = tensor.numel() / rows;
+  return initialise("orthogonal_", tensor, [&](const Tensor& whole) {
+    check_floating("tensor", whole);
+    TENON_CHECK(whole.dim() >= 2, "needs two dimensions or more, got shape {}", whole.sizes());
+    if (whole.is_meta() || whole.numel() == 0) return;
+    const int64_t rows = whole.size(0);
+    const int64_t columns = whole.numel() / rows;
     const Tensor wide = randn({std::min(rows, columns), std::max(rows, columns)}, kFloat64);
     orthonormalise_rows(wide);
-    tensor.copy_((rows <= columns ? wide : wide.t()).reshape(tensor.sizes()) * gain);
+    whole.copy_((rows <= columns ? wide : wide.t()).reshape(whole.sizes()) * gain);
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "tenon/nn/load_into.h"
 
+#include "distributed/sharding.h"
 #include "module_tree.h"
 #include "raw_tensor.h"
 #include "streamed_load.h"
@@ -62,7 +63,7 @@ void StreamedLoad::give_memory(Device device) const {
 void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix) const {
   for (const auto& [name, target] : saved_tensors(*module_)) {
     if (!name.starts_with(prefix) || !state.contains(name)) continue;
-    const Tensor& source = state.at(name);
+    const Tensor source = detail::own_part(state.at(name), target);
     const TensorFiles::Entry* entry = entry_behind(source);
     if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
       TensorFiles::read_into(target, *entry);

@@ -83,6 +83,9 @@ Epochs::Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers,
   if (draws_numbers || options.shuffle || weighted) {
     seed_ = options.seed ? *options.seed : random_bits(default_generator().reserve(1), 0);
   }
+  options.group.check_same(
+      message("a Loader of {} rows, in {} batches of {}", {rows, batches(), options.batch_size}));
+  options.group.broadcast(from_blob(&seed_, {}, kInt64));
 } catch (...) {
   rethrow_in("Loader");
 }
@@ -90,6 +93,14 @@ Epochs::Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers,
 int64_t Epochs::batches() const {
   const bool short_batch = !options_.drop_last && samples() % options_.batch_size != 0;
   return samples() / options_.batch_size + (short_batch ? 1 : 0);
+}
+
+double Epochs::weight() const {
+  const int64_t ranks = options_.group.size();
+  const int64_t first = std::max<int64_t>(position_ - 1, 0) * options_.batch_size;
+  const int64_t rows = std::min(options_.batch_size, samples() - first);
+  const int64_t own = rows / ranks + (options_.group.rank() < rows % ranks ? 1 : 0);
+  return rows == 0 ? 1 : static_cast<double>(own * ranks) / static_cast<double>(rows);
 }
 
 std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
@@ -104,13 +115,16 @@ std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
                        : options_.shuffle ? randperm(rows_, generator)
                                           : arange(rows_);
   // It holds all that it needs, and sets this thread's modes, so that it gives the same on any thread.
-  const auto make = [key, order, make_batch = make_batch_, size = options_.batch_size,
+  const auto make = [key, order, make_batch = make_batch_, size = options_.batch_size, group = options_.group,
                      records = GradMode::is_enabled()](int64_t number) {
     const AutoGradMode grad_mode(records);
     const AutocastGuard no_autocast(kFloat32);
     const GeneratorGuard own(Generator(derived_key(key, Purpose::Collation, number)));
     const int64_t first = number * size;
-    return make_batch({order.narrow(0, first, std::min(size, order.numel() - first)), first, key});
+    const Tensor all = order.narrow(0, first, std::min(size, order.numel() - first));
+    const Tensor own_rows = group.part_of(all);
+    const Tensor rows = own_rows.numel() > 0 ? own_rows : all.narrow(0, 0, 1);
+    return make_batch({rows, rows.storage_offset() - order.storage_offset(), key});
   };
   return std::make_shared<Prefetcher>(make, position_, batches(), options_.num_workers,
                                       options_.num_workers * std::min(options_.prefetch_factor, batches()));

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "distributed/sharding.h"
 #include "layout.h"
 #include "module_tree.h"
 #include "raw_tensor.h"
@@ -82,6 +83,9 @@ LoadResult fit_state(const Module& module, StateDict& state, std::vector<Transla
       erase_under(targets, translator.prefix);
     }
     translator.computes = detail::bytes_allocated_by_thread() != allocated;
+  }
+  for (const auto& [name, target] : targets) {
+    if (state.contains(name)) state[name] = detail::own_part(state[name], target);
   }
   LoadResult result = compare_keys(targets, state);
   const auto report = [&](const std::string& name, const std::string& fault) {

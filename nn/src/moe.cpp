@@ -118,8 +118,10 @@ Tensor MoE::add_shared(const Tensor& tokens, const Tensor& routed) const {
 }
 
 void MoE::update_bias(double rate) {
-  const Tensor counts = take_training_counts();
-  gate.update_bias(counts.defined() ? counts : zeros({num_experts()}, kInt64), rate);
+  Tensor counts = take_training_counts();
+  if (!counts.defined()) counts = zeros({num_experts()}, gate.weight.options().dtype(kInt64));
+  bias_group_.all_reduce(counts);
+  gate.update_bias(counts, rate);
 }
 
 }  // namespace tenon::nn

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "distributed/expert_parallel.h"
+#include "distributed/sharding.h"
 #include "layer_support.h"
 
 namespace tenon {
@@ -65,22 +67,38 @@ Tensor SwiGLU::operator()(const Tensor& input) const {
   return reported(down_proj(swiglu(gate, up_proj(input))));
 }
 
-SwiGLUExperts::SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts) {
+SwiGLUExperts::SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts,
+                             const distributed::Group& group)
+    : group_(group) {
   TENON_CHECK(width >= 0 && expert_width >= 0 && expert_width <= INT32_MAX && experts >= 1,
               "MoE: cannot make {} experts of width {} for tokens of width {}", experts, expert_width, width);
-  gate_up_proj = Parameter(empty({experts, 2 * expert_width, width}));
-  down_proj = Parameter(empty({experts, width, expert_width}));
+  TENON_CHECK(experts % group.size() == 0, "MoE: {} experts do not divide among {} ranks", experts,
+              group.size());
+  gate_up_proj = Parameter(empty({experts / group.size(), 2 * expert_width, width}));
+  down_proj = Parameter(empty({experts / group.size(), width, expert_width}));
+  for (const Tensor& weights : {gate_up_proj, down_proj}) {
+    if (group.size() > 1) detail::mark_sharded(weights, group);
+  }
   reset_parameters();
 }
 
 void SwiGLUExperts::reset_parameters() {
   const NoGradGuard no_grad;
-  for (const Tensor& weights : {gate_up_proj, down_proj}) initialise_by_fan_in(weights.flatten(0, 1), {});
+  for (const Tensor& weights : {gate_up_proj, down_proj}) {
+    detail::fill_as_whole(weights,
+                          [](const Tensor& whole) { initialise_by_fan_in(whole.flatten(0, 1), {}); });
+  }
 }
 
 Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing) const {
-  return reported(
-      moe::grouped_linear(swiglu(moe::grouped_linear(rows, gate_up_proj, routing)), down_proj, routing));
+  const auto own_experts = [this](const Tensor& x, const moe::Routing& here) {
+    return moe::grouped_linear(swiglu(moe::grouped_linear(x, gate_up_proj, here)), down_proj, here);
+  };
+  if (group_.size() == 1) return reported(own_experts(rows, routing));
+  TENON_CHECK(routing.num_experts() == down_proj.size(0) * group_.size(),
+              "the ranks hold {} experts, but the routing has {}", down_proj.size(0) * group_.size(),
+              routing.num_experts());
+  return reported(detail::apply_remote_experts(rows, routing, group_, own_experts));
 }
 
 std::string SwiGLUExperts::extra_repr() const {
@@ -88,10 +106,13 @@ std::string SwiGLUExperts::extra_repr() const {
 }
 
 void SwiGLUExperts::translate_state(StateDict& state, const std::string& prefix) const {
-  stack_experts(state, prefix, {"w1", "w3"}, "gate_up_proj", gate_up_proj.sizes());
-  stack_experts(state, prefix, {"w2"}, "down_proj", down_proj.sizes());
-  stack_experts(state, prefix, {"gate_proj", "up_proj"}, "gate_up_proj", gate_up_proj.sizes());
-  stack_experts(state, prefix, {"down_proj"}, "down_proj", down_proj.sizes());
+  const int64_t experts = down_proj.size(0) * group_.size();
+  const DimVector up = {experts, gate_up_proj.size(1), gate_up_proj.size(2)};
+  const DimVector down = {experts, down_proj.size(1), down_proj.size(2)};
+  stack_experts(state, prefix, {"w1", "w3"}, "gate_up_proj", up);
+  stack_experts(state, prefix, {"w2"}, "down_proj", down);
+  stack_experts(state, prefix, {"gate_proj", "up_proj"}, "gate_up_proj", up);
+  stack_experts(state, prefix, {"down_proj"}, "down_proj", down);
 }
 
 }  // namespace nn

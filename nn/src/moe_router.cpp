@@ -44,9 +44,13 @@ Tensor within_best_groups(const Tensor& scores, const MoEOptions& options) {
 Tensor normalised(const Tensor& scores) { return scores / (scores.sum(-1, true) + 1e-20); }
 
 // E times the sum over the experts of the share of the choices and the mean share of the scores.
-Tensor balance_loss(const Tensor& shares, const Tensor& choices) {
+Tensor balance_loss(const Tensor& shares, const Tensor& choices, const distributed::Group& group) {
   const Tensor listed = choices.flatten();
   const Tensor counts = listed.new_zeros({shares.size(1)}).scatter_add(0, listed, ones_like(listed));
+  if (group.size() > 1) {
+    group.all_reduce(counts);
+    return (shares.sum(0) * counts).sum() * shares.size(1) / (counts.sum() * shares.size(0)).clamp_min(1);
+  }
   const auto pairs = static_cast<double>(std::max<int64_t>(shares.size(0) * listed.numel(), 1));
   return (shares.sum(0) * counts).sum() * (static_cast<double>(shares.size(1)) / pairs);
 }
@@ -94,7 +98,8 @@ RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   if (sigmoid && options.normalize && options.top_k > 1) probs = normalised(probs);
   return {.experts = chosen,
           .probs = options.scale == 1 ? probs : probs * options.scale,
-          .aux_loss = balance_loss(sigmoid ? normalised(scores) : scores, unbiased),
+          .aux_loss = balance_loss(sigmoid ? normalised(scores) : scores, unbiased,
+                                   is_training() ? options.balance_group : distributed::Group()),
           .z_loss = logits.logsumexp(1).square().sum() / std::max<int64_t>(logits.size(0), 1)};
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "capture.h"
+#include "distributed/sharding.h"
 #include "module_tree.h"
 #include "saved_state.h"
 #include "tenon/grad_mode.h"
@@ -94,6 +95,15 @@ void Optimizer::zero_grad(bool set_to_none) {
   for (size_t group = 0; group < group_count(); ++group) {
     nn::zero_gradients(group_at(group).params, set_to_none);
   }
+}
+
+std::vector<Tensor> Optimizer::parameters() const {
+  std::vector<Tensor> all;
+  for (size_t group = 0; group < group_count(); ++group) {
+    const std::vector<Tensor>& params = group_at(group).params;
+    all.insert(all.end(), params.begin(), params.end());
+  }
+  return all;
 }
 
 double Optimizer::lr(size_t group) const {
@@ -254,6 +264,7 @@ Optimizer::States Optimizer::read_states(StateDict& unread) const {
         for (const char* name : slots_.names) {
           const std::string key = state_key(index, name);
           const bool kept = state.slots.size() < slots_.required || unread.contains(key);
+          if (unread.contains(key)) unread[key] = detail::own_part(unread[key], param);
           state.slots.push_back(
               kept ? empty_like(param).copy_(detail::take_tensor(unread, key, param.sizes())) : Tensor());
         }

@@ -10,7 +10,7 @@
 #include "graph.h"
 #include "launchers.h"
 #include "operands.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace cuda {
@@ -94,7 +94,7 @@ Machine& machine() {
   return *instance;
 }
 
-class CudaBackend final : public detail::Backend, public detail::CapturingBackend {
+class CudaBackend final : public Backend, public detail::CapturingBackend {
  public:
   int device_count() const override { return static_cast<int>(machine().memories.size()); }
   std::string why_absent() const override {
@@ -176,7 +176,7 @@ class CudaBackend final : public detail::Backend, public detail::CapturingBacken
 }  // namespace cuda
 
 void add_accelerators() {
-  detail::register_backend("cuda", *new cuda::CudaBackend);
+  register_backend("cuda", *new cuda::CudaBackend);
   cuda::add_generating_kernels();
   cuda::add_pointwise_kernels();
   cuda::add_reduction_kernels();

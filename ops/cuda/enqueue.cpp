@@ -1,6 +1,6 @@
 #include "runtime.h"
+#include "tenon/backend.h"
 #include "tenon/cuda_kernel.h"
-#include "tenon/detail/backend.h"
 
 namespace tenon::cuda {
 

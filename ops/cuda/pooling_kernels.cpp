@@ -3,7 +3,7 @@
 #include "axis_map.h"
 #include "convolution.h"
 #include "pooling_launchers.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "raw_tensor.h"
 #include "rules.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace {

@@ -1,7 +1,7 @@
 #include "rules.h"
 
 #include "autocasting.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {

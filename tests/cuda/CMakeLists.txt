@@ -63,6 +63,7 @@ add_library(tenon_emulator OBJECT ${TENON_CUDA_KERNELS}
   emulator/blas_api.cpp
   emulator/cudnn_api.cpp
   emulator/library_api.cpp
+  emulator/nccl_api.cpp
   emulator/runtime_api.cpp
   emulator/threads.cpp
   emulator/timing_api.cpp
@@ -84,6 +85,17 @@ target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_s
 add_executable(tenon_emulated_cases)
 target_link_libraries(tenon_emulated_cases PRIVATE tenon_replay ${emulated_tenon})
 add_cuda_tests(emulated tenon_emulated_tests tenon_emulated_cases)
+
+if(TENON_HAS_MPI)
+  add_executable(tenon_emulated_rank_tests)
+  target_link_libraries(tenon_emulated_rank_tests PRIVATE tenon_rank_cases tenon_test_support ${emulated_tenon})
+  add_dependencies(tenon_emulated_tests tenon_emulated_rank_tests)
+  foreach(carrier host nccl)
+    foreach(ranks 2 4)
+      add_rank_test(emulated_${carrier}_${ranks} emulated ${ranks} tenon_emulated_rank_tests TENON_TEST_CARRIER=${carrier})
+    endforeach()
+  endforeach()
+endif()
 
 if(TENON_BUILD_EXAMPLES)
   set(example ${PROJECT_SOURCE_DIR}/examples/custom_op)

@@ -4,7 +4,6 @@
 #include <set>
 #include <thread>
 
-#include "../ops/samples.h"
 #include "checks.h"
 #include "exclusive_use.h"
 #include "mixed_training.h"

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "../ops/samples.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "checks.h"
-#include "samples.h"
 #include "sealed_device.h"
 
 // NOLINTBEGIN(performance-unnecessary-value-param): users write `auto x`, so the tests do

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "checks.h"
-#include "samples.h"
 #include "sealed_device.h"
 
 namespace tenon::test {
@@ -63,7 +62,7 @@ TEST_CASE("every reference ends in the primitives: a device with those alone mat
 }
 
 TEST_CASE("the manual lists exactly the primitives") {
-  const std::string manual = read_file(TENON_SOURCE_DIR "/docs/architecture.md");
+  const std::string manual = read_file(TENON_SOURCE_DIR "/docs/backends.md");
   const size_t start = manual.find("The primitives are");
   REQUIRE(start != std::string::npos);
   const std::string paragraph = manual.substr(start, manual.find('.', start) - start);

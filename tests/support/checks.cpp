@@ -22,11 +22,6 @@ std::string missing_error(const std::function<void()>& body, const std::vector<s
   return "nothing was thrown";
 }
 
-Tensor variable(IntArrayRef sizes) { return randn(sizes, dtype(kFloat64).requires_grad(true)); }
-Tensor variable_of(const detail::TensorData& values) {
-  return tensor(values, dtype(kFloat64).requires_grad(true));
-}
-
 void on_each_simd_target(const std::function<void()>& body) {
   const std::vector<std::string> targets = cpu::simd_targets();
   REQUIRE(!targets.empty());

@@ -9,21 +9,21 @@
 #include <vector>
 
 #include "comparison.h"
+#include "samples.h"
 
 namespace tenon::test {
 
+using detail::builtin_samples;
 using detail::difference;
 using detail::in_reverse_order;
+using detail::Sample;
 using detail::values_of;
+using detail::variable;
+using detail::variable_of;
 using detail::with_gaps;
 
 /// Empty if `body` throws a tenon::Error whose message holds every one of `parts`.
 std::string missing_error(const std::function<void()>& body, const std::vector<std::string>& parts);
-
-/// A float64 leaf of standard normal values that requires grad.
-Tensor variable(IntArrayRef sizes);
-/// The same, with these values.
-Tensor variable_of(const detail::TensorData& values);
 
 /// Runs `body` once on each SIMD target that this CPU offers.
 void on_each_simd_target(const std::function<void()>& body);

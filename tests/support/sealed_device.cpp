@@ -1,19 +1,17 @@
 #include "sealed_device.h"
 
 #include <sys/mman.h>
-#include <tenon/detail/backend.h>
+#include <tenon/primitives.h>
 
 #include <cstring>
 #include <map>
-
-#include "builtins.h"
 
 namespace tenon::test {
 namespace {
 
 int64_t kernel_calls = 0;
 
-class SealedBackend final : public detail::Backend {
+class SealedBackend final : public Backend {
  public:
   int device_count() const override { return 2; }
 
@@ -43,8 +41,7 @@ class SealedBackend final : public detail::Backend {
   Tensor unsealed(const Tensor& tensor) {
     if (tensor.is_cpu()) return tensor;
     if (tensor.numel() == 0) return empty(tensor.sizes(), tensor.dtype());
-    char* bytes =
-        vault_.at(tensor.impl().storage->handle()).data() + tensor.storage_offset() * tensor.element_size();
+    char* bytes = vault_.at(memory_handle(tensor)).data() + tensor.storage_offset() * tensor.element_size();
     return from_blob(bytes, tensor.sizes(), tensor.strides(), tensor.dtype());
   }
 
@@ -68,29 +65,36 @@ T on_host(const T& argument) {
   }
 }
 
-template <auto& kOperator>
-void add_kernel(DeviceType type) {
-  kOperator.add_kernel(type, kAllDtypes, [](Tensor& out, const auto&... arguments) -> void {
+template <int kUnique, class Operator>
+void add_kernel(DeviceType type, const Operator& op) {
+  static const Operator& primitive = op;
+  op.add_kernel(type, kAllDtypes, [](Tensor& out, const auto&... arguments) -> void {
     ++kernel_calls;
-    backend().unsealed(out).copy_(kOperator(on_host(arguments)...));
+    backend().unsealed(out).copy_(primitive(on_host(arguments)...));
   });
 }
 
-template <auto&... kOperators>
-void add_kernels(DeviceType type) {
-  (add_kernel<kOperators>(type), ...);
+template <class... Operators>
+void add_kernels(DeviceType type, const Operators&... ops) {
+  [&]<int... kPlaces>(std::integer_sequence<int, kPlaces...>) {
+    (add_kernel<kPlaces>(type, ops), ...);
+  }(std::make_integer_sequence<int, sizeof...(ops)>());
 }
 
 }  // namespace
 
 Device sealed_device() {
   static const Device device = [] {
-    const DeviceType type = detail::register_backend("sealed", backend());
-    add_kernels<op::arange, op::uniform, op::normal, op::random_integers, op::exp, op::log, op::sqrt, op::sin,
-                op::cos, op::tanh, op::expm1, op::log1p, op::erf, op::floor, op::atan2, op::fmod,
-                op::trunc_divide, op::bitwise_and, op::add, op::mul, op::div, op::pow, op::eq, op::lt, op::le,
-                op::where, op::sum, op::amax, op::amin, op::argmax, op::argmin, op::gather,
-                op::sorted_indices, op::scatter, op::scatter_add, op::bmm>(type);
+    const DeviceType type = register_backend("sealed", backend());
+    add_kernels(type, primitives::arange, primitives::uniform, primitives::normal,
+                primitives::random_integers, primitives::exp, primitives::log, primitives::sqrt,
+                primitives::sin, primitives::cos, primitives::tanh, primitives::expm1, primitives::log1p,
+                primitives::erf, primitives::floor, primitives::atan2, primitives::fmod,
+                primitives::trunc_divide, primitives::bitwise_and, primitives::add, primitives::mul,
+                primitives::div, primitives::pow, primitives::eq, primitives::lt, primitives::le,
+                primitives::where, primitives::sum, primitives::amax, primitives::amin, primitives::argmax,
+                primitives::argmin, primitives::gather, primitives::sorted_indices, primitives::scatter,
+                primitives::scatter_add, primitives::bmm);
     return Device(type, 0);
   }();
   return device;

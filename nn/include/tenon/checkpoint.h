@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "tenon/distributed/group.h"
 #include "tenon/nn/module.h"
+#include "tenon/optim/optimizer.h"
 
 namespace tenon {
 
@@ -25,7 +27,9 @@ class RunPart {
   RunPart(std::string name, T& part)
       : name_(std::move(name)),
         get_([&part] { return part.state_dict(); }),
-        set_([&part](const StateDict& state) { part.load_state_dict(state); }) {}
+        set_([&part](const StateDict& state) { part.load_state_dict(state); }) {
+    if constexpr (std::derived_from<T, optim::Optimizer>) optimizer_ = &part;
+  }
   RunPart(std::string name, int64_t& number);
   RunPart(std::string name, double& number);
   RunPart(std::string name, Generator& generator);
@@ -37,16 +41,22 @@ class RunPart {
   std::function<StateDict()> get_;
   std::function<void(const StateDict&)> set_;
   nn::Module* module_ = nullptr;
+  const optim::Optimizer* optimizer_ = nullptr;
 };
 
 using RunParts = std::vector<RunPart>;
 
 /// Saves the parts and the state of the default generator. `settings` are whatever else makes it this run and
 /// no other, such as flags. Equal runs give equal bytes, and an older file survives any failure.
-void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {});
+///
+/// All the ranks of `group` call it together. The file gets rank 0's parts, every rank's experts and every
+/// rank's default generator, and any number of ranks can load it.
+void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
+                     const distributed::Group& group = {});
 
 /// Restores them. A damaged file, a newer format, other parts or other settings are refused by name, and then
 /// nothing has changed.
-void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {});
+void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
+                     const distributed::Group& group = {});
 
 }  // namespace tenon

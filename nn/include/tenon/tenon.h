@@ -5,6 +5,7 @@
 
 #include "tenon/autocast.h"
 #include "tenon/autograd.h"
+#include "tenon/backend.h"
 #include "tenon/check_op.h"
 #include "tenon/checkpoint.h"
 #include "tenon/cuda_graph.h"
@@ -16,6 +17,7 @@
 #include "tenon/data/mnist.h"
 #include "tenon/data/transforms.h"
 #include "tenon/debugging.h"
+#include "tenon/distributed/data_parallel.h"
 #include "tenon/distributions.h"
 #include "tenon/function.h"
 #include "tenon/fuse.h"

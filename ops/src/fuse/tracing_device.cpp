@@ -6,7 +6,7 @@
 #include "formula_loops.h"
 #include "raw_tensor.h"
 #include "rules.h"
-#include "tenon/detail/backend.h"
+#include "tenon/backend.h"
 
 namespace tenon::fusion {
 namespace {
@@ -36,7 +36,7 @@ void write(const Tensor& tensor, TermId term) {
   cell_of(tensor).term = terms().convert(term, tensor.dtype(), tensor.sizes());
 }
 
-class TracingBackend final : public detail::Backend {
+class TracingBackend final : public Backend {
  public:
   void* allocate(Device /*device*/, int64_t /*size_bytes*/) override { return new Cell; }
   void deallocate(Device /*device*/, void* handle, int64_t /*size_bytes*/) noexcept override {
@@ -77,7 +77,7 @@ void record_sum(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdi
 
 Device tracing_device() {
   static const DeviceType type = [] {
-    const DeviceType added = detail::register_backend("traced", *new TracingBackend);
+    const DeviceType added = register_backend("traced", *new TracingBackend);
     add_formula_kernels(added, record_formula);
     op::sum.add_kernel(added, kFloatingDtypes, record_sum);
     return added;

@@ -163,6 +163,15 @@ cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   return cudaSuccess;
 }
 
+// A second stream is the same queue, so it is always in order with the first.
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return cudaStreamCreate(stream);
+}
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return event->stream == stream ? cudaSuccess
+                                 : fail(cudaErrorInvalidResourceHandle, "the event is another GPU's");
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return stream->capture ? invalidate(*stream) : run(*stream);
 }

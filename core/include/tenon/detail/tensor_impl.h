@@ -9,9 +9,12 @@
 #include "tenon/device.h"
 #include "tenon/dtype.h"
 
+namespace tenon {
+class Backend;
+}
+
 namespace tenon::detail {
 
-class Backend;
 struct AutogradState;
 
 /// A block of one device's memory, shared by a tensor and its views.

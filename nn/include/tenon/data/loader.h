@@ -75,6 +75,10 @@ class LoaderOf {
   /// The batches in an epoch.
   int64_t size() const { return epochs_.batches(); }
 
+  /// With a group: times this, the ranks' mean losses over the current batch average to the whole batch's. It
+  /// is 1 if the batch divides evenly, and 0 on a rank that was left without rows and repeats another's.
+  double weight() const { return epochs_.weight(); }
+
   Iterator begin() { return Iterator(epochs_); }
   std::default_sentinel_t end() const { return {}; }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "tenon/distributed/group.h"
 #include "tenon/tensor.h"
 
 namespace tenon::data {
@@ -24,6 +25,8 @@ struct LoaderOptions {
   int64_t num_workers = 0;
   /// How many batches ahead, for each of them.
   int64_t prefetch_factor = 2;
+  /// These ranks share each batch of `batch_size`, in the order that rank 0's seed gives.
+  distributed::Group group = {};
 };
 
 }  // namespace tenon::data

@@ -43,6 +43,7 @@ class Epochs {
   Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers, const data::LoaderOptions& options);
 
   int64_t batches() const;
+  double weight() const;
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 

@@ -5,7 +5,8 @@
 namespace tenon::nn {
 
 /// Scales the gradients of `parameters`, taken as one vector, down to a norm of at most `max_norm`.
-/// Returns the norm that they had. It stays on the device, so nothing waits for it.
+/// Returns the norm that they had. It stays on the device, so nothing waits for it. Under expert
+/// parallelism it is the norm over all ranks, so all must call it.
 Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type = 2);
 
 /// Clamps each element of the gradients to [-clip_value, clip_value].

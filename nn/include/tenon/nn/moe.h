@@ -7,6 +7,10 @@
 #include "tenon/nn/moe_experts.h"
 #include "tenon/nn/moe_router.h"
 
+namespace tenon::distributed {
+class DataParallel;
+}
+
 namespace tenon::nn {
 
 struct MoEResult {
@@ -68,6 +72,7 @@ struct MoEWith : MoEBase {
       : MoEBase(num_experts, options), gate(std::move(gate)), experts(std::move(experts)) {
     TENON_CHECK(options.shared_experts == 0,
                 "MoEWith: only nn::MoE makes shared experts; add your own to the output");
+    TENON_CHECK(options.expert_group.size() == 1, "MoEWith: give the expert group to the SwiGLUExperts");
   }
 
  protected:
@@ -75,7 +80,7 @@ struct MoEWith : MoEBase {
   MoEWith(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOptions& options)
       : MoEBase(num_experts, options),
         gate(width, num_experts, options),
-        experts(width, expert_width, num_experts) {}
+        experts(width, expert_width, num_experts, options.expert_group) {}
 
  private:
   RouterChoices route(const Tensor& tokens) override { return gate(tokens); }
@@ -93,11 +98,15 @@ struct MoE : MoEWith<TopKRouter, SwiGLUExperts> {
   MoE(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOptions& options = {});
 
   /// With sigmoid scoring, call it after each step of the optimizer. It moves the router's bias against the
-  /// load of the training calls since the last update.
+  /// load of the training calls since the last update, on all the ranks of a DataParallel.
   void update_bias(double rate = 1e-3);
 
  private:
+  friend class distributed::DataParallel;
+
   Tensor add_shared(const Tensor& tokens, const Tensor& routed) const override;
+
+  distributed::Group bias_group_;
 };
 
 }  // namespace tenon::nn

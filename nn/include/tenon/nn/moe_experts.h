@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenon/distributed/group.h"
 #include "tenon/moe.h"
 #include "tenon/nn/linear.h"
 
@@ -36,12 +37,16 @@ struct SwiGLUExperts : Module {
   Parameter down_proj;     ///< [E,H,F]
   TENON_FIELDS(gate_up_proj, down_proj)
 
-  SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts);
-  /// For rows [N,H] from moe::permute.
+  /// With a `group` of R ranks, each holds E / R of the experts. It loads its own part of a whole state.
+  SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts, const distributed::Group& group = {});
+  /// For rows [N,H] from moe::permute, and a routing over all E experts.
   Tensor operator()(const Tensor& rows, const moe::Routing& routing) const;
   void reset_parameters();
   std::string extra_repr() const override;
   void translate_state(StateDict& state, const std::string& prefix) const override;
+
+ private:
+  distributed::Group group_;
 };
 
 /// Any modules from one tensor to one tensor as experts, called in turn. Their keys are their positions. An

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "tenon/distributed/group.h"
 #include "tenon/nn/module.h"
 
 namespace tenon::nn {
@@ -54,6 +55,13 @@ struct MoEOptions {
   /// So many experts' worth of a dense layer sees every token; with `gate_shared`, behind a sigmoid.
   int64_t shared_experts = 0;
   bool gate_shared = false;
+
+  // For several ranks, all of which must then call the layer together.
+  /// Each of these ranks holds an equal run of the experts, and the tokens travel to them.
+  distributed::Group expert_group = {};
+  /// In training, the balance loss counts the choices of all these ranks, as one process would for their
+  /// batch.
+  distributed::Group balance_group = {};
 };
 
 /// Scores the experts with one matrix, and takes the best. Of equal scores the lowest expert wins.

@@ -25,6 +25,8 @@ class Optimizer {
   virtual void step() = 0;
   void zero_grad(bool set_to_none = true);
 
+  /// Those of all groups, in order.
+  std::vector<Tensor> parameters() const;
   virtual size_t group_count() const = 0;
   double lr(size_t group = 0) const;
   /// For every group, or for one.
@@ -85,7 +87,6 @@ class Optimizer {
   std::vector<Batch> begin_step(size_t group, std::initializer_list<bool> used, double initial = 0);
 
  private:
-  friend class GradScaler;
   friend class LRScheduler;
   template <class Options>
   friend class OptimizerWith;

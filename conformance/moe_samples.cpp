@@ -1,9 +1,8 @@
 // Samples for the operators of a Mixture of Experts.
 
-#include "checks.h"
 #include "samples.h"
 
-namespace tenon::test {
+namespace tenon::detail {
 
 void add_moe_samples(std::map<std::string, OpSamples>& table) {
   const auto add = [&](const std::string& name, const Sample& sample) {
@@ -49,4 +48,4 @@ void add_moe_samples(std::map<std::string, OpSamples>& table) {
   }
 }
 
-}  // namespace tenon::test
+}  // namespace tenon::detail

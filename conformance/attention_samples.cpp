@@ -1,11 +1,10 @@
 // Samples for attention, the rotary embedding and the fused cross entropy.
 
 #include "attention_ops.h"
-#include "checks.h"
 #include "cross_entropy_ops.h"
 #include "samples.h"
 
-namespace tenon::test {
+namespace tenon::detail {
 namespace {
 
 using Table = std::map<std::string, OpSamples>;
@@ -64,4 +63,4 @@ void add_attention_samples(Table& table) {
   add_cross_entropy(table, modest({0, 3}), randint(3, {0}), {}, Reduction::Sum, 0);
 }
 
-}  // namespace tenon::test
+}  // namespace tenon::detail

@@ -3,11 +3,10 @@
 #include "samples.h"
 
 #include "axis_map.h"
-#include "checks.h"
 #include "optimizer_steps.h"
 #include "window.h"
 
-namespace tenon::test {
+namespace tenon::detail {
 namespace {
 
 using Ints = std::vector<int64_t>;
@@ -406,4 +405,4 @@ const std::map<std::string, OpSamples>& builtin_samples() {
   return samples;
 }
 
-}  // namespace tenon::test
+}  // namespace tenon::detail

@@ -1,10 +1,9 @@
 // Samples for the row and group norms, embedding and the losses.
 
 #include "builtins.h"
-#include "checks.h"
 #include "samples.h"
 
-namespace tenon::test {
+namespace tenon::detail {
 namespace {
 
 using Table = std::map<std::string, OpSamples>;
@@ -63,4 +62,4 @@ void add_layer_samples(Table& table) {
   add(table, "binary_cross_entropy_terms", {probabilities({0}), probabilities({0})});
 }
 
-}  // namespace tenon::test
+}  // namespace tenon::detail

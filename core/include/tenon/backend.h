@@ -1,3 +1,4 @@
+// Adding a type of device. See docs/backends.md.
 #pragma once
 
 #include <cstdint>
@@ -5,12 +6,15 @@
 
 #include "tenon/tensor.h"
 
-namespace tenon::detail {
+namespace tenon {
 
+namespace detail {
 class CachingAllocator;
+}
 
-/// What a device type supplies beside its kernels. A tensor's memory is an opaque handle from `allocate`
-/// plus an offset. Back ends are never destroyed, since a global tensor may outlive anything else.
+/// What a device type supplies beside its kernels. A tensor's memory is an opaque handle from `allocate` plus
+/// an offset. Any thread may call it. It must never be destroyed, since a global tensor may outlive anything
+/// else.
 class Backend {
  public:
   Backend() = default;
@@ -22,18 +26,18 @@ class Backend {
   virtual int device_count() const { return 0; }
   /// Where that count is 0: why there is no device, or nothing if the type is such a place.
   virtual std::string why_absent() const { return {}; }
-  /// False if tensors are shapes alone, so that no kernel need run.
-  virtual bool holds_data() const { return true; }
+  /// Making a tensor of any other dtype on the device is an error.
+  virtual DtypeSet dtypes() const { return kAllDtypes; }
   /// Whether a handle is an address, to which data_ptr may add an offset.
   virtual bool handles_are_addresses() const { return false; }
 
   /// `size_bytes` is above 0. Throws tenon::Error when memory runs out.
   virtual void* allocate(Device device, int64_t size_bytes) = 0;
+  /// Queued work may still use the memory.
   virtual void deallocate(Device device, void* handle, int64_t size_bytes) noexcept = 0;
-  /// Null for a back end that keeps no freed blocks.
-  virtual CachingAllocator* cache(Device /*device*/) { return nullptr; }
 
-  /// Move the bytes of a non-empty tensor without gaps, from its first element on.
+  /// Move the bytes of a non-empty tensor without gaps, from its first element on. Both are done with the
+  /// host's memory when they return.
   virtual void upload(const Tensor& destination, const void* host) = 0;
   virtual void download(void* host, const Tensor& source) = 0;
   /// Between non-empty tensors of one shape on this type of device, with any strides and dtypes.
@@ -43,10 +47,23 @@ class Backend {
   /// The queue on which this thread's kernels run, for back ends that have queues.
   virtual void* current_stream(Device /*device*/) { return nullptr; }
   virtual void synchronize(Device /*device*/) {}
+
+  /// For Tenon's own back ends: false if tensors are shapes alone, and the cache of freed blocks.
+  virtual bool holds_data() const { return true; }
+  virtual detail::CachingAllocator* cache(Device /*device*/) { return nullptr; }
 };
 
-/// Adds a device type that Device then knows as `name`, or supplies the back end of "cuda".
+/// Adds a device type that Device then knows as `name`. Do so before other threads use it.
 DeviceType register_backend(const std::string& name, Backend& backend);
+
+/// What `allocate` returned for the tensor's memory, or null if it has none. Its first element is number
+/// `storage_offset()` there.
+inline void* memory_handle(const Tensor& tensor) { return tensor.impl().storage->handle(); }
+
+/// Waits for the work that is queued on a device of any type.
+void synchronize(Device device);
+
+namespace detail {
 
 /// Throws if the type has no back end.
 Backend& backend_of(DeviceType type);
@@ -54,4 +71,5 @@ Backend& backend_of(DeviceType type);
 /// The device as tensors report it: with an index exactly if its type has indices. Throws if absent.
 Device resolve_device(Device device);
 
-}  // namespace tenon::detail
+}  // namespace detail
+}  // namespace tenon

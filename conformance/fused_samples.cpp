@@ -1,10 +1,9 @@
 // Samples for the fused layers.
 
-#include "checks.h"
 #include "samples.h"
 #include "window.h"
 
-namespace tenon::test {
+namespace tenon::detail {
 
 void add_fused_samples(std::map<std::string, OpSamples>& table) {
   const auto add = [&](const std::string& name, const Sample& sample) {
@@ -51,4 +50,4 @@ void add_fused_samples(std::map<std::string, OpSamples>& table) {
   }
 }
 
-}  // namespace tenon::test
+}  // namespace tenon::detail

@@ -1,0 +1,47 @@
+// What MPI and NCCL each do for a group of ranks. Tensors are contiguous, and the caller has made sure that
+// the ranks agree.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "tenon/tensor.h"
+
+namespace tenon::detail {
+
+enum class Combine : uint8_t { Sum, Min, Max };
+
+/// A reduction that has begun. It keeps its tensor alive.
+class Pending {
+ public:
+  virtual ~Pending() = default;
+  /// Lets it make progress.
+  virtual void poll() = 0;
+  /// Afterwards the tensor holds the result, for the host or for work queued on its device.
+  virtual void wait() = 0;
+};
+
+/// The rows of `tensor` that go to each rank, or come from it, in the order of the ranks.
+struct Shares {
+  const Tensor& tensor;
+  IntArrayRef rows;
+};
+
+class Collectives {
+ public:
+  virtual ~Collectives() = default;
+
+  /// In place, on int64, float32 or float64.
+  virtual void all_reduce(const Tensor& values, Combine combine) = 0;
+  /// Likewise, on a vector whose length the ranks divide. Await sums in the order in which they began.
+  virtual std::unique_ptr<Pending> start_sum(const Tensor& values) = 0;
+  virtual void broadcast(const Tensor& values, int root) = 0;
+  virtual void all_gather(const Tensor& gathered, const Tensor& own) = 0;
+  virtual void all_to_all(const Shares& received, const Shares& sent, int64_t row_bytes) = 0;
+};
+
+/// `broadcast` gives every rank rank 0's CPU tensor. Defined by the CUDA back end, or by its stand-in.
+std::unique_ptr<Collectives> connect_nccl(Device device, int rank, int size,
+                                          const std::function<void(const Tensor&)>& broadcast);
+
+}  // namespace tenon::detail

@@ -1,0 +1,27 @@
+// A sharded parameter is one rank's equal part, along the first dimension, of a tensor that a group holds
+// together. Initialisation, clipping, loss scaling, loading and saving all look for the mark.
+#pragma once
+
+#include "tenon/distributed/group.h"
+
+namespace tenon::detail {
+
+/// Marks a parameter that requires grad. Its gradient will hold terms from every rank's loss, and is divided
+/// by their number, so that it is the gradient of the mean loss.
+void mark_sharded(const Tensor& parameter, const distributed::Group& group);
+
+/// Null unless it is marked.
+const distributed::Group* sharding_of(const Tensor& parameter);
+
+/// The distinct groups over which those of `parameters` are sharded.
+std::vector<distributed::Group> shardings_of(TensorList parameters);
+
+/// This rank's part of `values` if they are those of the whole of a sharded parameter, and otherwise
+/// `values`.
+Tensor own_part(const Tensor& values, const Tensor& parameter);
+
+/// Has `fill` write the parameter. If that is sharded, it writes the whole, so that a seed gives the same
+/// values on any number of ranks.
+void fill_as_whole(const Tensor& parameter, const std::function<void(const Tensor&)>& fill);
+
+}  // namespace tenon::detail

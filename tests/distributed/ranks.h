@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cmath>
+#include <cstdlib>
+
+#include "checks.h"
+
+namespace tenon::test {
+
+using distributed::DataParallel;
+using distributed::Group;
+using distributed::ReduceOp;
+
+inline Group world() { return Group::world(); }
+
+/// The CPU, or with TENON_TEST_CARRIER=host or nccl a GPU, whose tensors then travel that way.
+inline Device rank_device() {
+  const char* carrier = std::getenv("TENON_TEST_CARRIER");
+  if (carrier == nullptr) return kCPU;
+  distributed::set_nccl_enabled(carrier == std::string("nccl"));
+  return {kCUDA, world().rank() % cuda::device_count()};
+}
+
+}  // namespace tenon::test
