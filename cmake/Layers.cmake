@@ -24,5 +24,4 @@ function(tenon_add_layer name)
 
   target_sources(tenon PRIVATE $<TARGET_OBJECTS:${target}>)
   target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()

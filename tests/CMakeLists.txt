@@ -17,6 +17,13 @@ tenon_set_up_tests(tenon_test_support)
 target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
+# The cases with threads are also a program of their own, so that ThreadSanitizer need not build the rest.
+add_library(tenon_thread_cases OBJECT core/runtime_test.cpp nn/dataset_test.cpp nn/threads_test.cpp)
+tenon_set_up_tests(tenon_thread_cases)
+target_precompile_headers(tenon_thread_cases REUSE_FROM tenon_test_support)
+add_executable(tenon_thread_tests EXCLUDE_FROM_ALL)
+target_link_libraries(tenon_thread_tests PRIVATE tenon_thread_cases tenon_test_support tenon::tenon)
+
 add_executable(tenon_tests
   support/digits.cpp
   support/read_any_file.cpp
@@ -24,7 +31,6 @@ add_executable(tenon_tests
   core/files_test.cpp
   core/npy_test.cpp
   core/profiler_test.cpp
-  core/runtime_test.cpp
   core/tensor_test.cpp
   autograd/debugging_test.cpp
   autograd/engine_test.cpp
@@ -52,7 +58,6 @@ add_executable(tenon_tests
   nn/autocast_test.cpp
   nn/checkpoint_test.cpp
   nn/data_test.cpp
-  nn/dataset_test.cpp
   nn/distributions_test.cpp
   nn/fusion_test.cpp
   nn/images_test.cpp
@@ -67,12 +72,16 @@ add_executable(tenon_tests
   nn/summary_test.cpp
   nn/summary_writer_test.cpp
   nn/training_test.cpp
+  properties/huge_test.cpp
+  properties/views_test.cpp
+  properties/wrong_arguments_test.cpp
 )
 tenon_set_up_tests(tenon_tests)
 target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
-target_link_libraries(tenon_tests PRIVATE tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_link_libraries(tenon_tests PRIVATE
+  tenon_thread_cases tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-set(suites core autograd ops kernels fuse registry_walk nn)
+set(suites core autograd ops kernels fuse registry_walk nn properties)
 if(TENON_BUILD_EXAMPLES)
   target_sources(tenon_tests PRIVATE examples/gpt2_test.cpp examples/mnist_test.cpp examples/moe_test.cpp
     distributed/launch_test.cpp examples/opencl_test.cpp examples/resnet_test.cpp examples/restart_test.cpp)
@@ -108,10 +117,14 @@ add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)
 add_subdirectory(distributed)
 
-add_test(NAME installed COMMAND ${CMAKE_COMMAND}
-  -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}
-  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -P ${CMAKE_CURRENT_SOURCE_DIR}/installed/check.cmake)
+if(TENON_INSTALL AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME installed COMMAND ${CMAKE_COMMAND}
+    -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}
+    -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -DLIBDIR=${CMAKE_INSTALL_LIBDIR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/installed/check.cmake)
+endif()
 
 if(TENON_CUDA)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(docs)

@@ -1,4 +1,4 @@
-"""Where Tenon differs from PyTorch on purpose. docs/operators.md has the same list for users.
+"""Where Tenon differs from PyTorch on purpose. docs/from-pytorch.md has the same list for users.
 
 Each function gives its reason, and returns the kinds of mismatch that it excuses in one call. It sees the
 call and PyTorch's answer, never Tenon's. Every other check of that call still holds. A refusal is excused

@@ -86,7 +86,7 @@ declare("remainder[_].Tensor fmod[_].Tensor", "relative", lambda d: without_trap
 declare("remainder[_].Scalar fmod[_].Scalar", "relative", lambda d: without_trap(number_second(d)))
 declare("remainder.Scalar_Tensor", "relative", lambda d: without_trap(number_first(d)))
 
-# `number - tensor` and its kin promote as in Python; see "number first" in docs/operators.md.
+# `number - tensor` and its kin promote as in Python; see "number first" in docs/from-pytorch.md.
 declare("add.number_first", "close", number_first, oracle=lambda a, b: b + a)
 declare("sub.number_first", "close", number_first, oracle=lambda a, b: a - b)
 declare("mul.number_first", "relative", number_first, oracle=lambda a, b: b * a)

@@ -1,0 +1,10 @@
+# `cpack` in the build folder makes a .deb and a tarball.
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The Tenon project")
+set(CPACK_PACKAGE_VENDOR Tenon)
+set(CPACK_DEBIAN_PACKAGE_NAME libtenon-dev)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libhwy-dev, libopenblas-dev, libstb-dev, zlib1g-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS openmpi-bin)
+include(CPack)
