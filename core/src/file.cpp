@@ -94,12 +94,18 @@ AtomicOutputFile::AtomicOutputFile(const std::string& path) : path_(replaceable_
     temporary_path_ = message("{}.tenon-{}.tmp", {folder_of(path_), slot});
     file_ = create_locked(temporary_path_);
   }
-  if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(fileno(file_), old.st_mode & ACCESSPERMS);
+  // No more open to others than the old file, but writable, or a leftover could not be locked.
+  keep_mode(S_IWUSR);
 }
 
 AtomicOutputFile::~AtomicOutputFile() {
   if (is_named(fileno(file_), temporary_path_)) std::remove(temporary_path_.c_str());
   std::fclose(file_);
+}
+
+void AtomicOutputFile::keep_mode(unsigned more) const {
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0)
+    fchmod(fileno(file_), (old.st_mode & ACCESSPERMS) | more);
 }
 
 void AtomicOutputFile::write(const void* bytes, int64_t count) {
@@ -110,6 +116,7 @@ void AtomicOutputFile::commit() {
   check_system(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0, "write the file");
   TENON_CHECK(is_named(fileno(file_), temporary_path_), "another program removed the temporary file {}",
               temporary_path_);
+  keep_mode(0);
   check_system(std::rename(temporary_path_.c_str(), path_.c_str()) == 0, "put the file in place");
   temporary_path_.clear();
   // The new name survives a power cut only once its folder is synced too.

@@ -39,6 +39,8 @@ class AtomicOutputFile {
   void commit();
 
  private:
+  void keep_mode(unsigned more) const;
+
   std::string path_;
   std::string temporary_path_;
   std::FILE* file_ = nullptr;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <stdexcept>
 #include <string>
 
@@ -36,6 +37,24 @@ inline std::string check_writable_model(const std::string& path) {
   if (std::filesystem::is_directory(path)) return check_parent_writable(path + "/model.safetensors");
   if (path.empty() || std::filesystem::exists(path)) return "must name a folder, got '" + path + "'";
   return check_parent_writable(path);
+}
+
+/// The flag's value is optional, so it may swallow the name of an input that follows.
+inline std::string check_trace(const std::string& path) {
+  if (path.empty()) return "";
+  const bool is_other_file = std::filesystem::exists(path) && !path.ends_with(".json");
+  return is_other_file ? "would overwrite " + path + ", which is not a .json file" : check_writable(path);
+}
+
+/// The examples' outputs must not replace each other.
+inline void check_distinct_files(const std::vector<std::string>& paths) {
+  std::set<std::filesystem::path> seen;
+  for (const std::string& path : paths) {
+    if (!path.empty() &&
+        !seen.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path))).second) {
+      throw std::runtime_error("each output needs a file of its own, but " + path + " is named twice");
+    }
+  }
 }
 
 inline void add_size(CLI::App& app, const char* name, int64_t& size, const char* help, int64_t least = 1) {
@@ -82,19 +101,14 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
   const CLI::Option* profile =
       app.add_option("--profile", trace, "Print the time of each operator; a file gets a trace for Perfetto")
           ->expected(0, 1)
-          ->check([](const std::string& path) { return path.empty() ? "" : check_writable(path); });
+          ->check(check_trace);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     std::exit(app.exit(help));
   }
   if (*profile) flags.profile = trace;
-  const auto resolved = [](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-  };
-  for (const std::string& output : {flags.save, flags.plot, trace}) {
-    if (!output.empty() && !flags.checkpoint.empty() && resolved(output) == resolved(flags.checkpoint)) {
-      throw std::runtime_error("--checkpoint needs a file of its own, but " + output + " is named twice");
-    }
-  }
+  const std::string in_folder =
+      target == SaveTarget::Folder && !flags.save.empty() ? flags.save + "/model.safetensors" : "";
+  check_distinct_files({flags.checkpoint, flags.save, in_folder, flags.plot, trace, flags.dump});
 }

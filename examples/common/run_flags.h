@@ -16,5 +16,6 @@ struct RunFlags {
   std::string checkpoint;
   std::string log;
   std::string plot;
+  std::string dump;                    // only some examples have the flag
   std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
 };

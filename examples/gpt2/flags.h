@@ -18,7 +18,6 @@ struct Flags : RunFlags {
   int64_t context = 128;
   double lr = 1e-4;
   int64_t held_out_windows = 32;
-  std::string dump;
 };
 
 /// Throws on a wrong flag. After --help it exits.

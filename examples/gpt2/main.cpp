@@ -143,7 +143,6 @@ void save_like_source(const Gpt2& model, const Flags& flags) {
 
 void run(Flags flags) {
   const tenon::Device device = set_up(flags);
-  if (world().rank() > 0) flags.dump.clear();
   const Config config = read_config(flags.model);
   const Tokenizer tokenizer(flags.model);
   TENON_CHECK(tokenizer.size() <= config.vocab_size, "the tokenizer has {} tokens, but the model only {}",

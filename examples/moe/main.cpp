@@ -169,7 +169,9 @@ void run(Flags flags) {
             {.expert_group = world().split(world().rank() / expert_ranks), .balance_group = world()});
   model.to(device);
   int64_t weights = 0;
-  for (const auto& entry : tenon::distributed::full_state_dict(model)) weights += entry.second.numel();
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    weights += parameter.numel() * (name.find(".experts.") == std::string::npos ? 1 : expert_ranks);
+  }
   const std::string kind = flags.sizes.experts > 0
                                ? fmt::format("{} of {} experts", flags.sizes.top_k, flags.sizes.experts)
                                : "dense";

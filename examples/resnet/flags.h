@@ -17,7 +17,6 @@ struct Flags : RunFlags {
   double lr = 1e-3;
   bool balance = false;
   int64_t workers = 1;
-  std::string dump;
 };
 
 /// Throws on a wrong flag. After --help it exits.

@@ -178,7 +178,6 @@ void classify(ResNet& model, const Config& config, const Flags& flags) {
 
 void run(Flags flags) {
   const tenon::Device device = set_up(flags);
-  if (world().rank() > 0) flags.dump.clear();
   Config config = read_config(flags.model);
   if (flags.image_size > 0) config.image_size = flags.image_size;
   ResNet model = nn::on_meta([&] { return ResNet(config); });

@@ -113,29 +113,35 @@ Tensor only_value(StateDict state, IntArrayRef sizes) {
   return value;
 }
 
-// The default generator. If the ranks' differ, each gets its own back, and a rank that is new a fresh one.
+// The default generator. If the ranks' differ, each gets its own back. A rank that is new gets a fresh one,
+// unless the program keeps all ranks' alike.
 struct RandomPart {
+  explicit RandomPart(const distributed::Group& group)
+      : rank(group.rank()), of_ranks(group.all_gather(get_rng_state())) {}
+
+  bool ranks_differ() const { return !(of_ranks == of_ranks[0]).all().item<bool>(); }
+
   StateDict state_dict() const {
-    StateDict state = {{"value", get_rng_state()}};
-    if (of_ranks.defined() && !(of_ranks == of_ranks[0]).all().item<bool>()) state["ranks"] = of_ranks;
+    StateDict state = {{"value", of_ranks[0]}};
+    if (ranks_differ()) state["ranks"] = of_ranks;
     return state;
   }
 
   void load_state_dict(StateDict state) const {
-    const Tensor ranks = state["ranks"];
+    const Tensor saved = state["ranks"];
     state.erase("ranks");
     Generator generator;
-    generator.set_state(only_value(state, generator.get_state().sizes()));
-    if (ranks.defined() && rank < ranks.size(0)) {
-      generator.set_state(ranks[rank]);
-    } else if (ranks.defined()) {
+    generator.set_state(only_value(state, of_ranks[0].sizes()));
+    if (saved.defined() && rank < saved.size(0)) {
+      generator.set_state(saved[rank]);
+    } else if (rank > 0 && (saved.defined() || ranks_differ())) {
       generator.set_current_seed(detail::random_bits(generator.reserve(0), rank));
     }
     set_rng_state(generator.get_state());
   }
 
   int rank;
-  Tensor of_ranks = {};
+  Tensor of_ranks;
 };
 
 // A failure on one rank becomes one on all.
@@ -214,7 +220,11 @@ struct detail::CheckpointAccess {
     try {
       for (const RunPart& part : parts) {
         current = &part;
-        if (part.module_) modules.emplace_back(*part.module_, files, part.name_ + ".", /*strict*/ true);
+        if (!part.module_) continue;
+        // An optimizer makes its state on its parameters' device, and is loaded before them.
+        TENON_CHECK(std::ranges::none_of(part.module_->parameters(), &Tensor::is_meta),
+                    "it is on meta; build it on the device where it will train");
+        modules.emplace_back(*part.module_, files, part.name_ + ".", /*strict*/ true);
       }
       for (const RunPart& part : parts) {
         current = &part;
@@ -252,7 +262,7 @@ RunPart::RunPart(std::string name, Generator& generator)
 
 void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
                      const distributed::Group& group) try {
-  RandomPart random{group.rank(), group.all_gather(get_rng_state())};
+  RandomPart random(group);
   RunParts all = parts;
   all.emplace_back(kRandomPart, random);
   detail::CheckpointAccess::save(path, all, settings, group);
@@ -262,7 +272,7 @@ void save_checkpoint(const std::string& path, const RunParts& parts, const Metad
 
 void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
                      const distributed::Group& group) try {
-  RandomPart random{group.rank()};
+  RandomPart random(group);
   RunParts all = parts;
   all.emplace_back(kRandomPart, random);
   detail::CheckpointAccess::load(path, all, settings);

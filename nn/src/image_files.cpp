@@ -16,15 +16,13 @@ namespace {
 constexpr int64_t kMostPixelsPerByte = 10'000;
 constexpr int64_t kLongestJpegSide = 65'535;
 
-// Past the end of a BMP, GIF or PNM file stb makes up pixels, so it reads through this, which notices.
+// Past the end of a BMP or GIF file stb makes up pixels, so it reads through this, which notices.
 struct Source {
   static int read(void* self, char* out, int wanted) {
     Source& source = *static_cast<Source*>(self);
     const size_t count = source.rest.copy(out, wanted);
     source.rest.remove_prefix(count);
-    // To refill its buffer it asks for more than it needs, as it does first. Any other size is exact.
-    if (source.buffer_size == 0) source.buffer_size = wanted;
-    source.ran_out |= wanted == source.buffer_size ? count == 0 : static_cast<int>(count) < wanted;
+    source.ran_out = source.ran_out || count == 0;
     return static_cast<int>(count);
   }
   static void skip(void* self, int count) {
@@ -35,7 +33,6 @@ struct Source {
   static constexpr stbi_io_callbacks kCallbacks = {read, skip, at_end};
 
   std::string_view rest;
-  int buffer_size = 0;
   bool ran_out = false;
 };
 
@@ -60,8 +57,12 @@ Tensor read_image(const std::string& path, const ReadImageOptions& options) try 
   int width = 0;
   int height = 0;
   int channels = 0;
-  TENON_CHECK(stbi_info_from_memory(encoded, length, &width, &height, &channels) != 0,
-              "its {} bytes are not a JPEG, PNG, BMP, GIF or PNM image that can be read", length);
+  // stb knows more formats than start with these bytes, but overruns its buffer on some of them.
+  const bool is_known = bytes.find_first_of(
+                            "\xFF\x89"
+                            "BG") == 0;
+  TENON_CHECK(is_known && stbi_info_from_memory(encoded, length, &width, &height, &channels) != 0,
+              "its {} bytes are not a JPEG, PNG, BMP or GIF image that can be read", length);
   // A BMP that is stored from the top has a negative height.
   const int64_t pixels = std::abs(int64_t{width} * height);
   TENON_CHECK(pixels <= options.max_pixels, "it has {} by {} pixels, and max_pixels is {}", width, height,

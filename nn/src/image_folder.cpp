@@ -11,8 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 9> kExtensions = {".jpg", ".jpeg", ".jpe", ".jfif", ".png",
-                                                         ".bmp", ".gif",  ".ppm", ".pgm"};
+constexpr std::array<std::string_view, 7> kExtensions = {".jpg", ".jpeg", ".jpe", ".jfif",
+                                                         ".png", ".bmp",  ".gif"};
 
 // Such as .DS_Store, and the ._ twin of each file in an archive from a Mac.
 bool is_hidden(const std::string& name) {
@@ -55,8 +55,7 @@ ImageFolder::ImageFolder(const std::string& root, std::function<Tensor(const Ten
     }
     const size_t before = samples.size();
     collect(entry, {fs::canonical(root)}, *this);
-    TENON_CHECK(samples.size() > before, "the class {} has no JPEG, PNG, BMP, GIF or PNM file",
-                entry.string());
+    TENON_CHECK(samples.size() > before, "the class {} has no JPEG, PNG, BMP or GIF file", entry.string());
     classes.push_back(entry.filename());
   }
   TENON_CHECK(!classes.empty(), "{} has no sub-folders; each class needs one", root);

@@ -73,6 +73,17 @@ TEST_CASE("a rank that fails or is killed ends the job, and the last checkpoint 
   check_refusal(with_odd_rank(" --model cnn"), "the ranks disagree");
   check_refusal(with_odd_rank(" --epochs 1"), "the ranks disagree");
 
+  write_file(folder / "text", std::string(1000, 'a'));
+  const std::string spread = kMoe + " --expert-parallel";
+  check_refusal(run(folder, "timeout 100 " + on_ranks(1, spread + " : -n 1 " + spread + " --layers 1")),
+                "the ranks disagree");
+
+  const Outcome interrupted =
+      run_until(folder, on_ranks(2, kMnist + " --epochs 100000 --checkpoint paused"), "epoch 1/", SIGINT);
+  CHECK(interrupted.status == 128 + SIGINT);
+  CHECK(number_after("interrupted: step", interrupted) ==
+        load(folder / "paused").at("step.value").item<double>());
+
   // Rank 1 is killed as soon as there is a checkpoint.
   write_file(folder / "fragile",
              "[ $OMPI_COMM_WORLD_RANK = 0 ] || (until [ -e run ]; do sleep 0.05; done; kill -9 $$) &\n"

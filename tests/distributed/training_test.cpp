@@ -158,6 +158,16 @@ TEST_CASE("a checkpoint of any number of ranks loads on any other") {
   }
 }
 
+TEST_CASE("ranks with generators of their own keep them apart after the checkpoint of one process") {
+  const SharedFolder folder;
+  if (world().rank() == 0) save_checkpoint(folder.path + "/run", {});
+  for (const int spread : {0, 1}) {
+    manual_seed(static_cast<uint64_t>(spread) * world().rank());
+    load_checkpoint(folder.path + "/run", {}, {}, world());
+    CHECK(unique(world().all_gather(rand({}, kFloat64))).numel() == (spread == 0 ? 1 : world().size()));
+  }
+}
+
 TEST_CASE("a rank without tokens takes part, and accumulation keeps the experts' scale") {
   const auto gradients_with = [](const Group& group) {
     manual_seed(0);

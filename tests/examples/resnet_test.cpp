@@ -1,4 +1,4 @@
-// The ResNet program, on random weights. scripts/check_pretrained.py compares it with timm on the real ones.
+// The ResNet program, on random weights. scripts/pretrained compares it with timm on the real ones.
 
 #include "../../examples/resnet/resnet.h"
 
@@ -42,6 +42,9 @@ TEST_CASE("resnet fine-tunes on a folder, saves a model that classifies, and nam
   write_file(folder / "data/light/1.png", "no image");
   check_refusal(resnet("--model . --data data"), "data/light/1.png");
   check_refusal(resnet("--model ."), "give images");
+  check_refusal(resnet("--model . --data data --profile data/light/3.png"),
+                "would overwrite data/light/3.png");
+  check_refusal(resnet("--model . --data data --checkpoint run --dump run"), "named twice");
 }
 
 TEST_SUITE_END();

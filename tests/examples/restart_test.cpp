@@ -8,18 +8,6 @@
 namespace tenon::test {
 namespace {
 
-// Sends the signal once the program has printed `cue`.
-Outcome run_until(const TempFolder& folder, const std::string& command, const std::string& cue, int signal) {
-  std::FILE* pipe = popen(("cd '" + folder.path() + "' && echo $$ && exec " + command).c_str(), "r");
-  std::string output;
-  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) {
-    output += static_cast<char>(c);
-    if (output.ends_with(cue)) kill(std::stoi(output), signal);
-  }
-  const int status = pclose(pipe);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output, ""};
-}
-
 void check_restarts(const TempFolder& folder, const std::string& program, const std::string& cue) {
   const auto command = [&](const std::string& name) {
     return program + " --checkpoint " + name + ".run --save " + name + ".weights --plot " + name +

@@ -107,6 +107,9 @@ TEST_CASE("a newer format, another model or another run is refused by name, and 
   Run wider(4);
   check(wider, wider.parts, {{"--lr", "0.1"}},
         "part 'model': the state does not fit this Sequential: '0.weight'");
+  Run empty;
+  empty.model.to(kMeta);
+  CHECK_ERROR(load_checkpoint(path, empty.parts, {{"--lr", "0.1"}}), "part 'model': it is on meta");
   Run run;
   check(run, run.parts, {{"--lr", "0.2"}}, "--lr was '0.1', but is '0.2' here");
   check(run, {{"model", run.model}}, {{"--lr", "0.1"}}, "the list of parts was 'last_loss, loader, model,");

@@ -55,10 +55,10 @@ TEST_CASE("an unreadable image is named") {
   const TempFolder folder;
   const std::string path = folder / "broken.jpg";
   data::write_image(data::read_image(fixture_path("files/colour.jpg")), folder / "whole.bmp");
-  write_file(folder / "whole.ppm", "P6 20 20 255\n" + std::string(1200, 'x'));
-  for (const std::string& whole :
-       {fixture_path("files/colour.jpg"), fixture_path("files/progressive.jpg"),
-        fixture_path("files/alpha.png"), folder / "whole.bmp", folder / "whole.ppm"}) {
+  write_file(path, "P5 20 20 65535\n" + std::string(800, 'x'));
+  CHECK_ERROR(data::read_image(path, {.channels = 3}), "not a JPEG, PNG, BMP or GIF");
+  for (const std::string& whole : {fixture_path("files/colour.jpg"), fixture_path("files/progressive.jpg"),
+                                   fixture_path("files/alpha.png"), folder / "whole.bmp"}) {
     CHECK(data::read_image(whole).size(0) >= 3);
     const std::string good = read_file(whole);
     for (size_t length = 0; length + 8 < good.size(); length += 7) {

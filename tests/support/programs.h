@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "checks.h"
@@ -19,6 +20,19 @@ inline Outcome run(const TempFolder& folder, const std::string& command) {
   const int status = std::system(("cd '" + folder.path() + "' && " + command + " >stdout 2>stderr").c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "stdout"),
           read_file(folder / "stderr")};
+}
+
+/// Sends the signal once the program has printed `cue`.
+inline Outcome run_until(const TempFolder& folder, const std::string& command, const std::string& cue,
+                         int signal) {
+  std::FILE* pipe = popen(("cd '" + folder.path() + "' && echo $$ && exec " + command).c_str(), "r");
+  std::string output;
+  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) {
+    output += static_cast<char>(c);
+    if (output.ends_with(cue)) kill(std::stoi(output), signal);
+  }
+  const int status = pclose(pipe);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output, ""};
 }
 
 /// The number that follows `words` in what a program printed.

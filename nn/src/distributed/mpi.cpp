@@ -243,7 +243,13 @@ std::unique_ptr<Communicator> start_mpi(bool (*may_finish)()) {
   }
   MPI_Comm own{};
   TENON_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &own);
-  return std::make_unique<MpiCommunicator>(own);
+  auto all = std::make_unique<MpiCommunicator>(own);
+  // Under another MPI's launcher, each process would take itself for the only one.
+  const char* started = std::getenv("PMI_SIZE");
+  TENON_CHECK(started == nullptr || started == std::to_string(all->size()),
+              "{} processes were started, but Open MPI joined {}; use its own mpirun, or srun --mpi=pmix",
+              started, all->size());
+  return all;
 }
 
 }  // namespace tenon::detail

@@ -15,7 +15,7 @@ struct ReadImageOptions {
   int64_t max_pixels = 200'000'000;
 };
 
-/// A JPEG, PNG, BMP, GIF or PNM file as uint8 [C,H,W]. The channels lie innermost in memory.
+/// A JPEG, PNG, BMP or GIF file as uint8 [C,H,W]. The channels lie innermost in memory.
 Tensor read_image(const std::string& path, const ReadImageOptions& options = {});
 
 struct WriteImageOptions {
