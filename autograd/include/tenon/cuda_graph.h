@@ -12,6 +12,7 @@ namespace tenon::cuda {
 /// second captures it, and later ones replay it without running any of its host code. See docs/cuda.md.
 class Graph {
  public:
+  /// From the tensors that change between calls to those that the caller wants to read.
   using Step = std::function<std::vector<Tensor>(TensorList inputs)>;
 
   /// On a device that has no graphs, such as the CPU, every call runs the step.

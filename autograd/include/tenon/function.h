@@ -25,6 +25,7 @@ class AutogradContext {
   /// For values that are not tensors. Tensors kept here are neither freed early nor checked for writes.
   std::map<std::string, Value> saved_data;
 
+  /// In forward. A second call replaces the list.
   void save_for_backward(variable_list tensors) { to_save_ = std::move(tensors); }
   /// In backward. Throws if one has been written to since, or an earlier pass has freed them.
   variable_list get_saved_variables() const;
@@ -35,6 +36,7 @@ class AutogradContext {
 
   /// The inputs that forward wrote to. It must return them.
   void mark_dirty(const variable_list& inputs) { dirty_ = inputs; }
+  /// The outputs through which no gradient flows.
   void mark_non_differentiable(const variable_list& outputs) { constant_ = outputs; }
   /// With `false`, the gradient of an unused output is undefined instead of zeros.
   void set_materialize_grads(bool on) { materialize_grads_ = on; }
@@ -107,6 +109,7 @@ namespace autograd {
 /// argument of forward: an undefined tensor where there is none. Call it with `T::apply(...)`.
 template <class T>
 struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is never constructed
+  /// Runs T::forward without recording, and gives its results T::backward as their history.
   template <class... Args>
   static auto apply(Args&&... args) {
     static const auto* const name = new std::string(detail::type_name(typeid(T)));

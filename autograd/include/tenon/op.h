@@ -41,6 +41,7 @@ class Op<Result(Args...)> {
     Rule rule;
   };
 
+  /// Everything about an operator but its kernels, which add_kernel supplies.
   struct Declaration {
     /// With a namespace, as in "mine::swish".
     std::string name = {};
@@ -79,6 +80,7 @@ class Op<Result(Args...)> {
     return *this;
   }
 
+  /// Checks the arguments, runs the kernel or else the reference, and records the call for autograd.
   Result operator()(Args... args) const {
     detail::Outputs outputs;
     detail::invoke(declared(), Call(bind(args...)), outputs);

@@ -41,6 +41,7 @@ class ArrayRef {
   constexpr const T* begin() const { return data_; }
   constexpr const T* end() const { return data_ + size_; }
   constexpr const T& operator[](size_t i) const { return data_[i]; }
+  /// Unlike `[]`, these three throw if there is no such value.
   const T& at(size_t i) const {
     TENON_CHECK(i < size_, "index {} is outside a list of {}", i, size_);
     return data_[i];
@@ -55,8 +56,10 @@ class ArrayRef {
     return ArrayRef(data_ + first, count);
   }
   ArrayRef slice(size_t first) const { return slice(first, size_ - first); }
+  /// A copy that owns its values.
   std::vector<T> vec() const { return std::vector<T>(begin(), end()); }
 
+  /// Compares the values, not their addresses.
   bool equals(ArrayRef other) const {
     if (size_ != other.size_) return false;
     for (size_t i = 0; i < size_; ++i) {

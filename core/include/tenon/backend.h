@@ -46,6 +46,7 @@ class Backend {
 
   /// The queue on which this thread's kernels run, for back ends that have queues.
   virtual void* current_stream(Device /*device*/) { return nullptr; }
+  /// Waits for the queued work. A back end without queues need not override it.
   virtual void synchronize(Device /*device*/) {}
 
   /// For Tenon's own back ends: false if tensors are shapes alone, and the cache of freed blocks.

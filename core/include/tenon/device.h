@@ -20,6 +20,7 @@ inline constexpr DeviceType kMeta = DeviceType::Meta;
 class Device {
  public:
   constexpr Device(DeviceType type) : type_(type) {}
+  /// An index of -1 means none. Whether the device exists is checked only when it is used.
   Device(DeviceType type, int64_t index);
   /// From text such as "cpu" or "cuda:1". (A template, so that 0 is never read as a null string.)
   template <std::convertible_to<std::string_view> Name>
@@ -32,6 +33,7 @@ class Device {
   constexpr bool is_cpu() const { return type_ == kCPU; }
   constexpr bool is_cuda() const { return type_ == kCUDA; }
   constexpr bool is_meta() const { return type_ == kMeta; }
+  /// As in "cpu" or "cuda:1".
   std::string str() const;
 
   friend constexpr bool operator==(Device a, Device b) = default;
@@ -43,6 +45,7 @@ class Device {
   int16_t index_ = -1;
 };
 
+/// The text that Device's constructor reads.
 std::string to_string(DeviceType type);
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, DeviceType type);

@@ -14,6 +14,7 @@ namespace tenon {
 enum class Dtype : uint8_t { Bool, Byte, Char, Short, Int, Long, Half, BFloat16, Float, Double };
 using ScalarType = Dtype;
 
+/// The dtypes by width, and then under the names of their C++ types.
 inline constexpr Dtype kBool = Dtype::Bool;
 inline constexpr Dtype kUInt8 = Dtype::Byte;
 inline constexpr Dtype kInt8 = Dtype::Char;
@@ -66,6 +67,7 @@ template <class T>
 // NOLINTNEXTLINE(readability-identifier-naming): it reads as a function of its type
 inline constexpr Dtype dtype_of = detail::DtypeOf<std::remove_cv_t<T>>::value;
 
+/// The two 16-bit dtypes count.
 constexpr bool is_floating_point(Dtype dtype) { return dtype >= kFloat16 && dtype <= kFloat64; }
 
 /// Bytes per element.
@@ -97,6 +99,7 @@ class DtypeSet {
   uint32_t bits_ = 0;
 };
 
+/// The usual sets for Op::add_kernel and Backend::dtypes.
 inline constexpr DtypeSet kFloatingDtypes{kFloat16, kBFloat16, kFloat32, kFloat64};
 inline constexpr DtypeSet kAllDtypes{kBool,  kUInt8,   kInt8,     kInt16,   kInt32,
                                      kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};

@@ -55,6 +55,7 @@ struct BFloat16 {
   }
 };
 
+// `+=` and the like compute in float and round once.
 #define TENON_COMPOUND_ASSIGNMENT(assign, symbol)                               \
   constexpr Half& operator assign(Half & a, float b) { return a = a symbol b; } \
   constexpr BFloat16& operator assign(BFloat16 & a, float b) { return a = a symbol b; }

@@ -13,6 +13,7 @@ struct MemoryStats {
   int64_t peak_bytes = 0;    ///< the most that was live since the last reset
 };
 
+/// All zeros for a device without a caching allocator.
 MemoryStats memory_stats(Device device = kCPU);
 
 /// Lowers `peak_bytes` to what is live now.

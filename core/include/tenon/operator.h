@@ -106,11 +106,12 @@ class Operator {
   const OpTraits& traits() const { return record_.traits; }
   GradientKind gradient_kind() const { return record_.gradient_kind; }
   bool has_reference() const { return record_.reference != nullptr; }
+  /// Whether one was added for exactly that pair. The reference does not count.
   bool has_kernel(DeviceType device, Dtype dtype) const;
 
   /// Calls it as the typed call does, with dispatch and autograd, and returns all its outputs.
   std::vector<Tensor> call(const std::vector<Value>& arguments) const;
-  /// Computes the same from simpler operators.
+  /// Computes the same from simpler operators. Throws if it has no reference.
   std::vector<Tensor> call_reference(const std::vector<Value>& arguments) const;
 
   /// For Tenon's own use.

@@ -11,11 +11,13 @@
 
 namespace tenon {
 
+/// Bounds the memory that a long recording takes.
 struct ProfilerOptions {
   /// The trace holds the first calls, up to this many. The rows count every call all the same.
   int64_t max_trace_events = 250'000;
 };
 
+/// How Profiler::rows and Profiler::table group the calls.
 struct ProfileRowOptions {
   /// A row for each name and list of input shapes, instead of each name.
   bool by_shapes = false;
@@ -25,6 +27,7 @@ struct ProfileRowOptions {
 /// It belongs to that thread. Of several on one thread, the newest records.
 class Profiler {
  public:
+  /// The totals over the calls of one name.
   struct Row {
     std::string name;
     std::string shapes = {};  ///< of the inputs, or of a backward step's gradients; only with `by_shapes`

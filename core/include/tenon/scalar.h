@@ -46,6 +46,7 @@ class Scalar {
     }
     return isFloatingPoint() ? static_cast<T>(real_) : static_cast<T>(integer_);
   }
+  /// The first two never throw. The others are `to<T>()`.
   constexpr double toDouble() const { return isFloatingPoint() ? real_ : static_cast<double>(integer_); }
   constexpr bool toBool() const { return toDouble() != 0; }
   float toFloat() const { return to<float>(); }
@@ -61,7 +62,9 @@ class Scalar {
   Dtype type_;
 };
 
+/// Keeps the kind. Throws for a bool.
 Scalar operator-(const Scalar& value);
+/// The number alone, or `true` or `false`.
 std::string to_string(const Scalar& value);
 std::ostream& operator<<(std::ostream& out, const Scalar& value);
 

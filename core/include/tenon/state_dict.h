@@ -29,7 +29,7 @@ class StateDict {
   /// Throws if there is no such name.
   Tensor& at(std::string_view name);
   const Tensor& at(std::string_view name) const;
-  /// Adds an undefined tensor if there is no such name.
+  /// Adds an undefined tensor if there is no such name; the const form throws instead.
   Tensor& operator[](std::string_view name);
   const Tensor& operator[](std::string_view name) const { return at(name); }
   bool contains(std::string_view name) const;
@@ -73,6 +73,7 @@ Metadata load_metadata(const std::string& path);
 
 /// NumPy's `.npy`. Either byte order is read, and a file in Fortran order gives a tensor with those strides.
 Tensor load_npy(const std::string& path);
+/// Always in C order. Throws for bfloat16, which NumPy lacks.
 void save_npy(const Tensor& tensor, const std::string& path);
 
 /// Writes any other file, such as a model's configuration, as safely as `save` does.

@@ -45,6 +45,7 @@ class Tensor {
   Tensor& operator=(const Tensor& values) &&;
   Tensor& operator=(const Scalar& value) &&;
 
+  /// False for a default-constructed or reset handle, whose shape, dtype and device throw.
   bool defined() const { return static_cast<bool>(impl_); }
   /// Makes this handle undefined.
   void reset() { impl_ = {}; }
@@ -53,6 +54,7 @@ class Tensor {
   /// Whether both tensors are views of the same memory.
   bool is_alias_of(const Tensor& other) const { return impl().storage.get() == other.impl().storage.get(); }
 
+  /// The layout. The lists are borrowed, strides and offset count elements, and `dim` may be negative.
   IntArrayRef sizes() const { return impl().layout.sizes; }
   IntArrayRef strides() const { return impl().layout.strides; }
   int64_t size(int64_t dim) const;
@@ -61,16 +63,19 @@ class Tensor {
   int64_t dim() const { return static_cast<int64_t>(impl().layout.sizes.size()); }
   int64_t ndimension() const { return dim(); }
   int64_t numel() const { return impl().numel; }
+  /// Whether the elements lie without gaps, in row-major order or in that format.
   bool is_contiguous() const { return impl().is_contiguous; }
   bool is_contiguous(MemoryFormat format) const;
   /// ChannelsLast if the strides run in that order, else Contiguous.
   MemoryFormat suggest_memory_format() const;
 
+  /// The elements' type and size. `nbytes` counts this view's elements, not its storage.
   Dtype dtype() const { return impl().dtype; }
   Dtype scalar_type() const { return dtype(); }
   int64_t element_size() const { return tenon::element_size(dtype()); }
   int64_t nbytes() const { return numel() * element_size(); }
   bool is_floating_point() const { return tenon::is_floating_point(dtype()); }
+  /// It has an index exactly if devices of its type are numbered.
   Device device() const { return impl().storage->device(); }
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
@@ -100,6 +105,7 @@ class Tensor {
   T* mutable_data_ptr() const {
     return data_ptr<T>();
   }
+  /// Throws unless this is a CPU tensor of T with N dimensions.
   template <class T, size_t N>
   TensorAccessor<T, N> accessor() const& {
     check_accessor(N);

@@ -34,6 +34,7 @@ class TensorOptions {
     return with(&TensorOptions::memory_format_, format);
   }
 
+  /// What was set, or else float32, the CPU and false. The `_opt` forms are empty where nothing was set.
   Dtype dtype() const { return dtype_.value_or(kFloat32); }
   Device device() const { return device_.value_or(kCPU); }
   bool requires_grad() const { return requires_grad_; }
@@ -57,6 +58,7 @@ class TensorOptions {
   bool requires_grad_ = false;
 };
 
+/// Each starts a chain of options, as in `dtype(kInt64).device(kCUDA)`.
 inline TensorOptions dtype(Dtype dtype) { return dtype; }
 template <class T>
 TensorOptions dtype() {

@@ -11,6 +11,7 @@ struct NormalOptions {
   bool validate_args = true;
 };
 
+/// Gaussian, with mean `loc` and standard deviation `scale`. Two plain numbers give float32 on the CPU.
 class Normal {
  public:
   /// The two are broadcast against each other.
@@ -32,9 +33,11 @@ class Normal {
   /// The same as `loc + scale * noise`, through which gradients flow.
   Tensor rsample(IntArrayRef sample_shape = {}) const;
 
+  /// The log density, the cumulative probability and its inverse. The argument broadcasts with the batch.
   Tensor log_prob(const Tensor& value) const;
   Tensor cdf(const Tensor& value) const;
   Tensor icdf(const Tensor& probability) const;
+  /// In nats, with the batch's shape.
   Tensor entropy() const;
 
  private:
@@ -59,16 +62,19 @@ class Categorical {
   explicit Categorical(const Tensor& probs) : Categorical(CategoricalOptions{.probs = probs}) {}
 
   IntArrayRef batch_shape() const { return given_.sizes().slice(0, given_.dim() - 1); }
-  /// Normalised. Where probabilities were given, the logits are those of probabilities kept just inside (0,
-  /// 1).
+  /// Normalised. Where probabilities were given, the logits are those of probabilities kept just above 0 and
+  /// below 1.
   Tensor probs() const;
   Tensor logits() const;
+  /// int64: the likeliest category.
   Tensor mode() const;
 
   /// int64, of shape `sample_shape` followed by the batch's.
   Tensor sample(IntArrayRef sample_shape = {}) const;
 
+  /// `value` holds categories, and broadcasts with the batch.
   Tensor log_prob(const Tensor& value) const;
+  /// In nats, with the batch's shape.
   Tensor entropy() const;
 
  private:

@@ -7,6 +7,7 @@
 
 namespace tenon {
 
+/// x above 0, and `negative_slope * x` elsewhere.
 Tensor leaky_relu(const Tensor& self, const Scalar& negative_slope = 0.01);
 Tensor& leaky_relu_(const Tensor& self, const Scalar& negative_slope = 0.01);
 /// leaky_relu with learnable slopes: one for all, or one for each channel (dimension 1).
@@ -22,8 +23,10 @@ Tensor& elu_(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 
 Tensor gelu(const Tensor& self, std::string_view approximate = "none");
 Tensor& gelu_(const Tensor& self, std::string_view approximate = "none");
 
+/// `x * sigmoid(x)`.
 Tensor silu(const Tensor& self);
 Tensor& silu_(const Tensor& self);
+/// `log(sigmoid(x))`, which stays finite where the sigmoid rounds to 0.
 Tensor log_sigmoid(const Tensor& self);
 
 /// `silu(gate) * up` in one pass, for two tensors of one shape, or for the two halves of a last dimension.

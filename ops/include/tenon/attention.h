@@ -19,6 +19,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     bool is_causal = false, std::optional<double> scale = std::nullopt,
                                     bool enable_gqa = false);
 
+/// The angles of rotary_embedding, and which features it pairs.
 struct RotaryEmbeddingOptions {
   double base = 10000;
   /// The position of the first row.

@@ -13,6 +13,7 @@ namespace tenon {
 /// The arguments of one call. Keep the tensors small, and make those to be differentiated require grad.
 using OpSample = std::vector<Value>;
 
+/// The properties that check_op tests.
 enum class OpCheck : uint8_t {
   /// It declares a gradient or the lack of one. A sample has an empty tensor, and one requires grad.
   Coverage,
@@ -32,6 +33,7 @@ enum class OpCheck : uint8_t {
   OtherDevice,
 };
 
+/// What check_op may assume of the operator, and what it runs.
 struct CheckOpOptions {
   /// The floating-point dtypes that it accepts. Each sample is converted to each.
   std::vector<Dtype> dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16};
@@ -39,11 +41,13 @@ struct CheckOpOptions {
   bool reads_strides = false;
   /// False if its gradient is not meant to be differentiated again.
   bool second_derivatives = true;
+  /// A device to compare with the CPU.
   std::optional<Device> device = std::nullopt;
   /// Runs one check instead of all.
   std::optional<OpCheck> only = std::nullopt;
 };
 
+/// Converts to true if nothing failed.
 struct CheckOpResult {
   std::string name = {};
   /// Each names the check, the sample, the dtype and the values seen.
@@ -54,6 +58,7 @@ struct CheckOpResult {
   operator bool() const { return failures.empty(); }
 };
 
+/// The verdict and the skipped dtypes, then a line for each failure.
 std::string to_string(const CheckOpResult& result);
 std::ostream& operator<<(std::ostream& out, const CheckOpResult& result);
 

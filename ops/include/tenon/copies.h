@@ -7,9 +7,11 @@
 
 namespace tenon {
 
+/// By default the copy's dimensions keep their order in memory.
 inline Tensor clone(const Tensor& self, std::optional<MemoryFormat> format = {}) {
   return self.clone(format);
 }
+/// One value everywhere: in a copy, or with `_` in place. A tensor `value` must have no dimensions.
 inline Tensor fill(const Tensor& self, const Scalar& value) { return self.clone().fill_(value); }
 inline Tensor fill(const Tensor& self, const Tensor& value) { return self.clone().fill_(value); }
 inline Tensor& fill_(const Tensor& self, const Scalar& value) { return self.fill_(value); }
@@ -39,6 +41,7 @@ inline Tensor repeat_interleave(const Tensor& self, const Tensor& repeats, std::
 /// Each index i, `repeats[i]` times.
 Tensor repeat_interleave(const Tensor& repeats, std::optional<int64_t> output_size = {});
 
+/// Reverses each listed dimension.
 inline Tensor flip(const Tensor& self, IntArrayRef dims) { return self.flip(dims); }
 /// Without `dims`, it rolls the flattened elements.
 inline Tensor roll(const Tensor& self, IntArrayRef shifts, IntArrayRef dims = {}) {
@@ -98,7 +101,7 @@ inline Tensor scatter_reduce(const Tensor& self, int64_t dim, const Tensor& inde
   return self.scatter_reduce(dim, index, src, reduce, include_self);
 }
 
-/// int64 [..., num_classes], with a 1 at each class index. By default there are as many classes as occur.
+/// int64 [..., num_classes], with a 1 at each class index. By default the largest index is the last class.
 Tensor one_hot(const Tensor& self, int64_t num_classes = -1);
 
 }  // namespace tenon

@@ -66,6 +66,7 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, std::functi
 /// Uninitialised.
 Tensor empty(IntArrayRef size, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
 Tensor empty_strided(IntArrayRef size, IntArrayRef stride, const TensorOptions& options = {});
+/// Contiguous, unless the options name another memory format.
 Tensor zeros(IntArrayRef size, const TensorOptions& options = {});
 Tensor ones(IntArrayRef size, const TensorOptions& options = {});
 /// The dtype defaults to that of `value`'s kind: bool, int64 or float32.
@@ -91,6 +92,7 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
 Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
+/// [n,n] or [n,m], with ones on the main diagonal and zeros elsewhere.
 Tensor eye(int64_t n, const TensorOptions& options = {});
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options = {});
 

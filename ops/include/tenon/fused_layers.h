@@ -6,6 +6,7 @@
 
 namespace tenon {
 
+/// What linear_activation can apply. GELUTanh is `gelu(x, "tanh")`.
 enum class Activation : uint8_t { ReLU, GELU, GELUTanh, SiLU, Sigmoid, Tanh };
 
 /// The activation of `linear(input, weight, bias)`, for a weight [out,in] and a bias [out].

@@ -9,6 +9,7 @@
 
 namespace tenon {
 
+/// An entry of the Jacobian passes if it is within `atol + rtol * |numerical|` of the finite difference.
 struct GradcheckOptions {
   /// The step of the central differences. The defaults suit float64.
   double eps = 1e-6;
@@ -29,6 +30,7 @@ struct GradcheckResult {
   operator bool() const { return passed; }
 };
 
+/// The verdict and that entry, on one line.
 std::string to_string(const GradcheckResult& result);
 std::ostream& operator<<(std::ostream& out, const GradcheckResult& result);
 

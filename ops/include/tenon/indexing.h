@@ -15,7 +15,7 @@ inline constexpr std::nullopt_t None = std::nullopt;  // NOLINT(readability-iden
 struct EllipsisIndexType {};
 inline constexpr EllipsisIndexType Ellipsis;  // NOLINT(readability-identifier-naming)
 
-/// Python's `start:stop:step`.
+/// Python's `start:stop:step`. The step must be positive.
 class Slice {
  public:
   Slice(std::optional<int64_t> start = None, std::optional<int64_t> stop = None,
@@ -41,6 +41,7 @@ class TensorIndex {
   TensorIndex(Slice slice) : kind_(Kind::Range), slice_(slice) {}
   TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::NewAxis) {}
   TensorIndex(EllipsisIndexType /*ellipsis*/) : kind_(Kind::Rest) {}
+  /// Throws unless it is "...".
   TensorIndex(const char* ellipsis);
   /// Integers to pick by, or a bool mask.
   TensorIndex(Tensor tensor) : kind_(Kind::Pick), tensor_(std::move(tensor)) {}
@@ -72,6 +73,7 @@ class TensorIndex {
 
 namespace tenon {
 
+/// Python's `self[...]`, read and written; see Tensor::index. `index_put` writes to a copy.
 inline Tensor index(const Tensor& self, ArrayRef<indexing::TensorIndex> indices) {
   return self.index(indices);
 }

@@ -54,18 +54,21 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Optiona
 /// An empty `stride` means the kernel's size. Of equal maxima, the first gets the gradient.
 Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
+/// An empty `stride` means the kernel's size. Padding counts as zeros unless `count_include_pad` is false.
 Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true,
                   std::optional<int64_t> divisor_override = {});
 /// Averages over whatever windows give `output_size`.
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size);
 
+/// The same three along the length of a sequence.
 Tensor max_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
 Tensor avg_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true);
 Tensor adaptive_avg_pool1d(const Tensor& self, IntArrayRef output_size);
 
+/// Without `training`, nothing is dropped or scaled.
 struct Dropout2dFuncOptions {
   double p = 0.5;
   bool training = true;
@@ -76,6 +79,7 @@ Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options = {});
 
 /// The rows of `weight` [rows, width] that `indices` lists, as [..., width]. Row `padding_idx` gets no
 /// gradient, and `scale_grad_by_freq` divides each row's by the number of times that it is listed.
+/// Tenon has no sparse gradients, so `sparse` must be false.
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1,
                  bool scale_grad_by_freq = false, bool sparse = false);
 /// Shrinks each listed row whose norm is above `max_norm` to that norm. Autograd does not follow this.

@@ -9,6 +9,7 @@ namespace tenon {
 /// What a loss makes of its terms. As in PyTorch, only the Kullback-Leibler divergence knows BatchMean.
 enum class Reduction : uint8_t { None, Mean, Sum, BatchMean };
 
+/// How nll_loss weights, skips and reduces its targets.
 struct NllLossOptions {
   /// One factor for each class. A mean then divides by the sum of the targets' factors.
   OptionalTensor weight = {};
@@ -20,6 +21,7 @@ struct NllLossOptions {
 /// `input` holds log-probabilities, [C] or [N,C,...], and `target` class indices, [] or [N,...].
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
 
+/// The first three are as in NllLossOptions.
 struct CrossEntropyOptions {
   OptionalTensor weight = {};
   int64_t ignore_index = -100;
@@ -31,21 +33,24 @@ struct CrossEntropyOptions {
 /// nll_loss of log_softmax. `target` may also hold probabilities, in the shape of `input`.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 
+/// For mse_loss and l1_loss.
 struct MseLossOptions {
   Reduction reduction = Reduction::Mean;
   /// One factor for each element. A mean then divides by their sum.
   OptionalTensor weight = {};
 };
 
+/// `(input - target)^2`. This and the next three broadcast `input` and `target`.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
 
-/// Like mse_loss, the next three broadcast `input` and `target`.
 using L1LossOptions = MseLossOptions;
 
+/// `|input - target|`.
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options = {});
 
 struct SmoothL1LossOptions {
   Reduction reduction = Reduction::Mean;
+  /// The error at which the loss turns from a parabola into a line.
   double beta = 1;
 };
 
@@ -72,6 +77,7 @@ struct BinaryCrossEntropyOptions {
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 
+/// The first two are as in BinaryCrossEntropyOptions.
 struct BinaryCrossEntropyWithLogitsOptions {
   OptionalTensor weight = {};
   Reduction reduction = Reduction::Mean;
@@ -84,8 +90,9 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
                                         const BinaryCrossEntropyWithLogitsOptions& options = {});
 
 struct KlDivOptions {
-  /// BatchMean, the sum over the input's first size, is the mathematical divergence of a batch.
+  /// BatchMean, the sum divided by the input's first size, is the mathematical divergence of a batch.
   Reduction reduction = Reduction::Mean;
+  /// Whether `target` holds log-probabilities too.
   bool log_target = false;
 };
 

@@ -9,6 +9,7 @@
 
 namespace tenon::moe {
 
+/// Which choices a Routing drops, and whether it pads.
 struct RoutingOptions {
   /// The most tokens that one expert takes. The other choices of it are dropped.
   std::optional<int64_t> capacity = {};
@@ -41,6 +42,7 @@ class Routing {
   /// From a bool mask [T,E]. Each token then has E choices, of which the false ones count as dropped.
   static Routing from_map(const Tensor& mask, const RoutingOptions& options = {});
 
+  /// T, k, E and N.
   int64_t num_tokens() const { return slot_rows_.size(0); }
   int64_t num_choices() const { return slot_rows_.size(1); }
   int64_t num_experts() const { return std::ssize(offsets_) - 1; }

@@ -7,6 +7,7 @@
 
 namespace tenon {
 
+/// `weight` and `bias` are [C]. `momentum` is the batch's share of the new running statistics.
 struct BatchNormFuncOptions {
   OptionalTensor weight = {};
   OptionalTensor bias = {};
@@ -20,6 +21,7 @@ struct BatchNormFuncOptions {
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const BatchNormFuncOptions& options = {});
 
+/// The four tensors are [C]. `momentum` is the batch's share of the new running statistics.
 struct InstanceNormFuncOptions {
   OptionalTensor running_mean = {};
   OptionalTensor running_var = {};
@@ -34,7 +36,7 @@ struct InstanceNormFuncOptions {
 /// toward the samples' average. Without `use_input_stats` it normalises by the running ones.
 Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options = {});
 
-/// Normalises over the last dimensions, which `weight` and `bias` share.
+/// Normalises over the last dimensions, which `weight` and `bias` share. `cudnn_enable` is ignored.
 Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const OptionalTensor& weight = {},
                   const OptionalTensor& bias = {}, double eps = 1e-5, bool cudnn_enable = true);
 
@@ -44,6 +46,7 @@ Tensor rms_norm(const Tensor& input, IntArrayRef normalized_shape, const Optiona
                 std::optional<double> eps = {});
 
 /// Normalises each group of channels of each sample of `input` [N,C,...]. `weight` and `bias` are [C].
+/// `cudnn_enabled` is ignored.
 Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight = {},
                   const OptionalTensor& bias = {}, double eps = 1e-5, bool cudnn_enabled = true);
 

@@ -22,6 +22,7 @@ std::tuple<Tensor, Tensor> sort(const Tensor& self, Bool stable, int64_t dim = -
   return self.sort(stable, dim, descending);
 }
 
+/// The indices of `sort` alone.
 inline Tensor argsort(const Tensor& self, int64_t dim = -1, bool descending = false) {
   return self.argsort(dim, descending);
 }
@@ -56,6 +57,7 @@ inline Tensor quantile(const Tensor& self, double q, std::optional<int64_t> dim 
 /// [count, rank]: the indices of the elements that are not 0, in row-major order.
 inline Tensor nonzero(const Tensor& self) { return self.nonzero(); }
 
+/// What `unique` compares, and which of its further results it computes.
 struct UniqueOptions {
   /// The values come sorted either way.
   bool sorted = true;
@@ -80,7 +82,7 @@ Tensor searchsorted(const Tensor& sorted_sequence, const Scalar& self, bool out_
                     bool right = false, std::optional<std::string_view> side = {},
                     const OptionalTensor& sorter = {});
 
-/// Whether each element occurs among `test_elements`.
+/// Whether each element occurs among `test_elements`, or with `invert` does not. `assume_unique` is ignored.
 Tensor isin(const Tensor& elements, const Tensor& test_elements, bool assume_unique = false,
             bool invert = false);
 Tensor isin(const Tensor& elements, const Scalar& test_element, bool assume_unique = false,

@@ -7,12 +7,15 @@
 
 namespace tenon {
 
+// `exp(x)`, the in-place `exp_(x)` and so on; tenon/detail/pointwise_list.h has the names. Integers give
+// float32, except in neg, abs, sign, relu, square and the roundings. `round` takes a half to the even side.
 #define TENON_UNARY_FUNCTIONS(name, Formula)                     \
   inline Tensor name(const Tensor& self) { return self.name(); } \
   inline Tensor& name##_(const Tensor& self) { return self.name##_(); }
 TENON_FOR_EACH_UNARY_OP(TENON_UNARY_FUNCTIONS)
 TENON_UNARY_FUNCTIONS(square, )
 #undef TENON_UNARY_FUNCTIONS
+/// To so many decimal places; a negative count rounds to tens, hundreds and so on.
 inline Tensor round(const Tensor& self, int64_t decimals) { return self.round(decimals); }
 inline Tensor& round_(const Tensor& self, int64_t decimals) { return self.round_(decimals); }
 
@@ -26,6 +29,9 @@ inline Tensor& nan_to_num_(const Tensor& self, std::optional<double> nan = {},
   return self.nan_to_num_(nan, posinf, neginf);
 }
 
+// `mul(x, y)` and so on, with a tensor or a number. Comparisons give bools, and `div` of integers float32.
+// `remainder` has the sign of `other`, and `fmod` that of `self`. `xlogy` is `self * log(other)`, or 0 where
+// `self` is 0 and `other` is not NaN.
 #define TENON_BINARY_FUNCTIONS(name, Formula)                                              \
   inline Tensor name(const Tensor& self, const Tensor& other) { return self.name(other); } \
   inline Tensor name(const Tensor& self, const Scalar& other) { return self.name(other); }
@@ -42,12 +48,14 @@ TENON_BINARY_FUNCTIONS(clamp_max, )
 TENON_BINARY_FUNCTIONS(clamp_max_, )
 #undef TENON_BINARY_FUNCTIONS
 
+/// The same with the number first.
 Tensor pow(const Scalar& base, const Tensor& exponent);
 Tensor xlogy(const Scalar& self, const Tensor& other);
 Tensor remainder(const Scalar& self, const Tensor& other);
 inline Tensor bitwise_and(const Scalar& self, const Tensor& other) { return other.bitwise_and(self); }
 inline Tensor bitwise_or(const Scalar& self, const Tensor& other) { return other.bitwise_or(self); }
 inline Tensor bitwise_xor(const Scalar& self, const Tensor& other) { return other.bitwise_xor(self); }
+/// For integers and bools.
 inline Tensor bitwise_not(const Tensor& self) { return self.bitwise_not(); }
 
 /// `rounding_mode` is "floor" or "trunc". Dividing integers by 0 is an error.
@@ -72,6 +80,7 @@ inline Tensor sub(const Tensor& self, const Scalar& other, const Scalar& alpha =
   return self.sub(other, alpha);
 }
 
+/// The angle of the point with x = `other` and y = `self`, from -pi to pi.
 inline Tensor atan2(const Tensor& self, const Tensor& other) { return self.atan2(other); }
 /// `self + weight * (end - self)`, exact at both ends.
 inline Tensor lerp(const Tensor& self, const Tensor& end, const Scalar& weight) {
@@ -90,6 +99,7 @@ inline Tensor addcdiv(const Tensor& self, const Tensor& tensor1, const Tensor& t
   return self.addcdiv(tensor1, tensor2, value);
 }
 
+// The C++ operators, with a number on either side. `%` is remainder, and `==` gives a tensor; see `equal`.
 #define TENON_OPERATORS(symbol, name)                                                   \
   inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return a.name(b); } \
   inline Tensor operator symbol(const Tensor& a, const Scalar& b) { return a.name(b); } \
@@ -106,6 +116,7 @@ TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_OPERATORS)
 inline Tensor maximum(const Tensor& self, const Tensor& other) { return self.maximum(other); }
 inline Tensor minimum(const Tensor& self, const Tensor& other) { return self.minimum(other); }
 
+// clamp, and clip, which is the same. At least one bound must be given. Where they cross, `max` wins.
 #define TENON_CLAMP_FUNCTIONS(name)                                                     \
   inline decltype(auto) name(const Tensor& self, const std::optional<Scalar>& min,      \
                              const std::optional<Scalar>& max = {}) {                   \
@@ -128,6 +139,7 @@ Tensor where(const Tensor& condition, const Tensor& self, const Scalar& other);
 Tensor where(const Tensor& condition, const Scalar& self, const Scalar& other);
 /// The indices at which `condition` is not 0: one vector for each dimension.
 std::vector<Tensor> where(const Tensor& condition);
+/// `value` where the bool `mask` holds, in the dtype of `self`. A tensor `value` must have no dimensions.
 inline Tensor masked_fill(const Tensor& self, const Tensor& mask, const Tensor& value) {
   return self.masked_fill(mask, value);
 }
@@ -135,15 +147,17 @@ inline Tensor masked_fill(const Tensor& self, const Tensor& mask, const Scalar& 
   return self.masked_fill(mask, value);
 }
 
+/// They take any dtype, count all but 0 as true, and give bools.
 inline Tensor logical_not(const Tensor& self) { return self.logical_not(); }
 inline Tensor logical_and(const Tensor& self, const Tensor& other) { return self.logical_and(other); }
 inline Tensor logical_or(const Tensor& self, const Tensor& other) { return self.logical_or(other); }
 inline Tensor logical_xor(const Tensor& self, const Tensor& other) { return self.logical_xor(other); }
+/// Bool tensors. Integers are always finite.
 inline Tensor isnan(const Tensor& self) { return self.isnan(); }
 inline Tensor isinf(const Tensor& self) { return self.isinf(); }
 inline Tensor isfinite(const Tensor& self) { return self.isfinite(); }
 
-/// Whether `|self - other| <= atol + rtol * |other|`, for each element or for all.
+/// Whether `|self - other| <= atol + rtol * |other|`, for each element or for all. The dtypes must match.
 inline Tensor isclose(const Tensor& self, const Tensor& other, double rtol = 1e-5, double atol = 1e-8,
                       bool equal_nan = false) {
   return self.isclose(other, rtol, atol, equal_nan);
@@ -152,7 +166,7 @@ inline bool allclose(const Tensor& self, const Tensor& other, double rtol = 1e-5
                      bool equal_nan = false) {
   return self.allclose(other, rtol, atol, equal_nan);
 }
-/// Whether the shapes and all the elements are the same.
+/// Whether the shapes and all the values are the same. The dtypes may differ.
 inline bool equal(const Tensor& self, const Tensor& other) { return self.equal(other); }
 
 }  // namespace tenon

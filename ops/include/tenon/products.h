@@ -7,6 +7,7 @@ namespace tenon {
 
 /// A vector counts as one row on the left and one column on the right; leading dimensions broadcast.
 inline Tensor matmul(const Tensor& self, const Tensor& other) { return self.matmul(other); }
+/// [n,k] by [k,m]; [b,n,k] by [b,k,m]; and [k] by [k]. These do not broadcast.
 inline Tensor mm(const Tensor& self, const Tensor& mat2) { return self.mm(mat2); }
 inline Tensor bmm(const Tensor& self, const Tensor& mat2) { return self.bmm(mat2); }
 inline Tensor dot(const Tensor& self, const Tensor& other) { return self.dot(other); }
@@ -30,6 +31,7 @@ Tensor addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2, Dtype o
 Tensor baddbmm(const Tensor& self, const Tensor& batch1, const Tensor& batch2, Dtype out_dtype,
                const Scalar& beta = 1, const Scalar& alpha = 1);
 
+/// [n] and [m] give [n,m]. These two dtypes may differ, and promote.
 inline Tensor outer(const Tensor& self, const Tensor& vec2) { return self.outer(vec2); }
 /// The cross products of the vectors along `dim`, by default the first dimension of size 3.
 inline Tensor cross(const Tensor& self, const Tensor& other, std::optional<int64_t> dim = {}) {

@@ -14,11 +14,13 @@ inline Tensor sum(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = fa
                   std::optional<Dtype> dtype = {}) {
   return self.sum(dim, keepdim, dtype);
 }
+/// Needs floating point, to which `dtype` may convert the input first.
 inline Tensor mean(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.mean(dtype); }
 inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false,
                    std::optional<Dtype> dtype = {}) {
   return self.mean(dim, keepdim, dtype);
 }
+/// Integers and bools give int64. The product of no elements is 1.
 inline Tensor prod(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.prod(dtype); }
 inline Tensor prod(const Tensor& self, int64_t dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
   return self.prod(dim, keepdim, dtype);
@@ -65,6 +67,7 @@ TENON_EXTREME_FUNCTIONS(max)
 TENON_EXTREME_FUNCTIONS(min)
 #undef TENON_EXTREME_FUNCTIONS
 
+/// Whether all elements, or any, are not 0. The result is bool, or uint8 for uint8.
 inline Tensor all(const Tensor& self) { return self.all(); }
 inline Tensor all(const Tensor& self, int64_t dim, bool keepdim = false) { return self.all(dim, keepdim); }
 inline Tensor all(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false) {
@@ -105,6 +108,7 @@ struct Dims {
   DimVector values;
 };
 
+/// The norm's order and dimensions, and the least divisor.
 struct NormalizeOptions {
   double p = 2;
   Dims dim = 1;
@@ -117,6 +121,7 @@ Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
 /// The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`.
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim = 1, double eps = 1e-8);
 
+/// `exp(x) / sum(exp(x))` along `dim`, and its logarithm, without overflow. `dtype` converts the input first.
 inline Tensor softmax(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
   return self.softmax(dim, dtype);
 }

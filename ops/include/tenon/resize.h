@@ -27,6 +27,7 @@ struct PerAxis : std::vector<T> {
   PerAxis(std::vector<T> each) : std::vector<T>(std::move(each)) {}
 };
 
+/// The size that `interpolate` gives, and its filter.
 struct InterpolateOptions {
   /// Give one of these two.
   PerAxis<int64_t> size = {};

@@ -2,6 +2,7 @@
 
 /// Whether operators on this tensor are recorded for a backward pass.
 bool requires_grad() const;
+/// Only a floating-point leaf can change this.
 const Tensor& requires_grad_(bool on = true) const;
 const Tensor& set_requires_grad(bool on) const;
 /// Whether no recorded operator produced this tensor.
@@ -9,6 +10,7 @@ bool is_leaf() const;
 
 /// The gradient summed over backward passes; undefined before the first.
 const Tensor& grad() const;
+/// The same handle, to assign or reset.
 Tensor& mutable_grad() const;
 /// Makes backward passes fill grad() although this tensor is no leaf.
 void retain_grad() const;
@@ -33,14 +35,16 @@ unsigned register_hook(Hook hook) const {
     return add_hook(std::move(hook));
   }
 }
+/// Throws if this tensor has no such hook, or has been written to since it was added.
 void remove_hook(unsigned id) const;
 
 /// The same memory, without history.
 Tensor detach() const;
+/// Drops this tensor's own history. Throws for a view.
 Tensor& detach_() const;
 /// The same as detach().
 Tensor data() const;
-/// Points this tensor, through every handle to it, at the memory and layout of `values`.
+/// Points this leaf, through every handle to it, at the memory, layout and dtype of `values`.
 void set_data(const Tensor& values) const;
 
 private:

@@ -1,5 +1,7 @@
 // Tensor's pointwise methods; tenon/pointwise.h has the matching functions. Defined in the ops layer.
+// A name that ends in `_` writes in place, and throws if the result has another shape or a higher kind.
 
+// `x.exp()`, `x.exp_()` and so on; pointwise_list.h has the names.
 #define TENON_UNARY_METHODS(name, Formula) \
   Tensor name() const;                     \
   Tensor& name##_() const;
@@ -8,13 +10,16 @@ TENON_UNARY_METHODS(square, )
 TENON_UNARY_METHODS(logical_not, )
 TENON_UNARY_METHODS(bitwise_not, )
 #undef TENON_UNARY_METHODS
+/// To so many decimal places; a negative count rounds to tens, hundreds and so on.
 Tensor round(int64_t decimals) const;
 Tensor& round_(int64_t decimals) const;
+/// By default NaN becomes 0, and the infinities the dtype's extremes.
 Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
                   std::optional<double> neginf = {}) const;
 Tensor& nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
                     std::optional<double> neginf = {}) const;
 
+// `x.mul(y)`, `x.mul_(y)` and so on, with a tensor or a number.
 #define TENON_BINARY_METHODS(name, Formula)   \
   Tensor name(const Tensor& other) const;     \
   Tensor name(const Scalar& other) const;     \
@@ -30,11 +35,13 @@ TENON_BINARY_METHODS(clamp_min, )
 TENON_BINARY_METHODS(clamp_max, )
 #undef TENON_BINARY_METHODS
 
+/// `rounding_mode` is "floor", "trunc", or absent for true division.
 Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
 Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
 Tensor& div_(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
 Tensor& div_(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
 
+/// `alpha` multiplies `other`, and cannot be floating point unless the result is.
 Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
 Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
 Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
@@ -44,6 +51,7 @@ Tensor sub(const Scalar& other, const Scalar& alpha = 1) const;
 Tensor& sub_(const Tensor& other, const Scalar& alpha = 1) const;
 Tensor& sub_(const Scalar& other, const Scalar& alpha = 1) const;
 
+/// These write in place, so every handle and every view sees the change.
 Tensor& operator+=(const Tensor& other) const { return add_(other); }
 Tensor& operator+=(const Scalar& other) const { return add_(other); }
 Tensor& operator-=(const Tensor& other) const { return sub_(other); }
@@ -55,6 +63,7 @@ Tensor& operator/=(const Scalar& other) const { return div_(other); }
 Tensor& operator&=(const Tensor& other) const { return bitwise_and_(other); }
 Tensor& operator|=(const Tensor& other) const { return bitwise_or_(other); }
 Tensor& operator^=(const Tensor& other) const { return bitwise_xor_(other); }
+/// New tensors. For bools `-` throws, and `~` is the logical not.
 Tensor operator-() const { return neg(); }
 Tensor operator~() const { return bitwise_not(); }
 
@@ -80,17 +89,22 @@ TENON_METHODS(logical_or, const Tensor& other)
 TENON_METHODS(logical_xor, const Tensor& other)
 #undef TENON_METHODS
 
+/// NaN wins.
 Tensor maximum(const Tensor& other) const;
 Tensor minimum(const Tensor& other) const;
+/// Scales the negative elements by one weight, or by one for each channel (dimension 1).
 Tensor prelu(const Tensor& weight) const;
 
 /// This tensor where `condition` holds, and `other` elsewhere.
 Tensor where(const Tensor& condition, const Tensor& other) const;
 Tensor where(const Tensor& condition, const Scalar& other) const;
 
+/// Bool tensors. Integers are always finite.
 Tensor isnan() const;
 Tensor isinf() const;
 Tensor isfinite() const;
+/// Whether `|self - other| <= atol + rtol * |other|`, for each element or for all.
 Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
 bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
+/// Whether the shapes and all the values are the same. The dtypes may differ.
 bool equal(const Tensor& other) const;

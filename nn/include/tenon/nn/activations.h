@@ -8,26 +8,32 @@
 
 namespace tenon::nn {
 
+/// `max(x, 0)`.
 struct ReLU : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// x clamped to [0, 6].
 struct ReLU6 : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// `1 / (1 + exp(-x))`.
 struct Sigmoid : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// `log(sigmoid(x))`, which stays finite where the sigmoid rounds to 0.
 struct LogSigmoid : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// The hyperbolic tangent, from -1 to 1.
 struct Tanh : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// `x * sigmoid(x)`.
 struct SiLU : Module {
   Tensor operator()(const Tensor& input) const;
 };
@@ -36,6 +42,7 @@ struct LeakyReLUOptions {
   double negative_slope = 0.01;
 };
 
+/// x above 0, and `negative_slope * x` elsewhere.
 struct LeakyReLU : detail::Configured<LeakyReLUOptions> {
   using Configured::Configured;
   explicit LeakyReLU(detail::PlainNumber auto slope) { negative_slope = slope; }
@@ -49,6 +56,7 @@ struct PReLUOptions {
   double init = 0.25;
 };
 
+/// LeakyReLU with learned slopes, which start at `init`. The channels are dimension 1.
 struct PReLU : Module, PReLUOptions {
   Parameter weight;
   TENON_FIELDS(weight)
@@ -65,6 +73,7 @@ struct ELUOptions {
   double alpha = 1;
 };
 
+/// x above 0, and `alpha * (exp(x) - 1)` elsewhere.
 struct ELU : detail::Configured<ELUOptions> {
   using Configured::Configured;
   explicit ELU(detail::PlainNumber auto scale) { alpha = scale; }
@@ -77,6 +86,7 @@ struct GELUOptions {
   std::string approximate = "none";
 };
 
+/// x times the standard normal's cumulative probability at x.
 struct GELU : detail::Configured<GELUOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
@@ -88,6 +98,7 @@ struct SoftplusOptions {
   double threshold = 20;
 };
 
+/// `log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above `threshold`.
 struct Softplus : detail::Configured<SoftplusOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
@@ -99,6 +110,7 @@ struct HardtanhOptions {
   double max_val = 1;
 };
 
+/// x clamped to [min_val, max_val]. The constructor throws unless `min_val` is the lower.
 struct Hardtanh : Module, HardtanhOptions {
   Hardtanh() = default;
   explicit Hardtanh(const HardtanhOptions& options);
@@ -111,6 +123,7 @@ struct SoftmaxOptions {
   std::optional<int64_t> dim = {};
 };
 
+/// What Softmax and LogSoftmax share.
 struct SoftmaxBase : detail::Configured<SoftmaxOptions> {
   using Configured::Configured;
   explicit SoftmaxBase(std::integral auto along) { dim = along; }
@@ -120,11 +133,13 @@ struct SoftmaxBase : detail::Configured<SoftmaxOptions> {
   int64_t dim_for(const Tensor& input) const;
 };
 
+/// `exp(x) / sum(exp(x))` along `dim`.
 struct Softmax : SoftmaxBase {
   using SoftmaxBase::SoftmaxBase;
   Tensor operator()(const Tensor& input) const;
 };
 
+/// `x - logsumexp(x)` along `dim`.
 struct LogSoftmax : SoftmaxBase {
   using SoftmaxBase::SoftmaxBase;
   Tensor operator()(const Tensor& input) const;

@@ -36,6 +36,7 @@ struct MultiheadAttentionForwardOptions {
   bool is_causal = false;
 };
 
+/// Projects query, key and value, attends in `num_heads` equal parts of `embed_dim`, and projects the result.
 struct MultiheadAttention : Module {
   int64_t embed_dim;
   int64_t kdim;

@@ -7,6 +7,7 @@
 
 namespace tenon::nn {
 
+/// `groups` must divide both numbers of channels, and the padding "same" needs a stride of 1.
 template <size_t N>
 struct ConvOptions {
   Size<N> stride = 1;
@@ -20,7 +21,7 @@ struct ConvOptions {
 using Conv1dOptions = ConvOptions<1>;
 using Conv2dOptions = ConvOptions<2>;
 
-/// What Conv1d and Conv2d share.
+/// What Conv1d and Conv2d share. Weight and bias start uniform within 1 / sqrt(fan in) of 0.
 template <size_t N>
 struct ConvBase : Module {
   int64_t in_channels;
@@ -42,11 +43,12 @@ struct ConvBase : Module {
   std::string extra_repr() const override;
 };
 
+/// Over [N,C,L] or [C,L].
 struct Conv1d : ConvBase<1> {
   using ConvBase::ConvBase;
 };
 
-/// Its weight lies in memory as KRSC, so its output is channels-last.
+/// Over [N,C,H,W] or [C,H,W]. Its weight lies in memory as KRSC, so its output is channels-last.
 struct Conv2d : ConvBase<2> {
   using ConvBase::ConvBase;
 };
@@ -54,6 +56,7 @@ struct Conv2d : ConvBase<2> {
 struct ConvTranspose2dOptions {
   Size2d stride = 1;
   Size2d padding = 0;
+  /// Rows and columns added at the end of the output.
   Size2d output_padding = 0;
   int64_t groups = 1;
   bool bias = true;

@@ -10,6 +10,7 @@ struct DropoutOptions {
   double p = 0.5;
 };
 
+/// What Dropout and Dropout2d share. The constructor throws unless `p` is from 0 to 1.
 struct DropoutBase : Module {
   double p;
 
@@ -19,6 +20,7 @@ struct DropoutBase : Module {
   std::string extra_repr() const override;
 };
 
+/// In training mode, zeroes each element with probability `p` and scales the rest by 1 / (1 - p).
 struct Dropout : DropoutBase {
   using DropoutBase::DropoutBase;
   Tensor operator()(const Tensor& input) const;

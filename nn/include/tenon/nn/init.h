@@ -11,6 +11,7 @@
 namespace tenon {
 namespace nn::init {
 
+/// What follows a layer, for calculate_gain. Up to kSigmoid the gain is 1.
 enum class NonlinearityType : uint8_t {
   kLinear,
   kConv1D,
@@ -25,6 +26,7 @@ enum class NonlinearityType : uint8_t {
   kLeakyReLU,
   kSELU,
 };
+/// Whether the variance is kept in the forward pass or in the backward pass.
 enum class FanModeType : uint8_t { kFanIn, kFanOut };
 
 }  // namespace nn::init
@@ -41,11 +43,13 @@ double calculate_gain(NonlinearityType nonlinearity, double param = 0.01);
 std::tuple<int64_t, int64_t> _calculate_fan_in_and_fan_out(
     const Tensor& tensor);  // NOLINT(bugprone-reserved-identifier)
 
+/// Fixed values. `eye_` takes any matrix, square or not.
 Tensor constant_(const Tensor& tensor, const Scalar& value);
 Tensor zeros_(const Tensor& tensor);
 Tensor ones_(const Tensor& tensor);
 Tensor eye_(const Tensor& matrix);
 
+/// These and the rest draw from the default generator.
 Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
 Tensor normal_(const Tensor& tensor, double mean = 0, double std = 1);
 /// Normal, but within [a, b]. The bounds are values, not multiples of `std`.

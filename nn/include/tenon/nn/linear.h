@@ -8,6 +8,7 @@
 
 namespace tenon::nn {
 
+/// Returns its input itself, not a copy.
 struct Identity : Module {
   Tensor operator()(const Tensor& input) const { return reported(input); }
 };
@@ -16,6 +17,7 @@ struct LinearOptions {
   bool bias = true;
 };
 
+/// Acts on the last dimension. Weight and bias start uniform within 1 / sqrt(in_features) of 0.
 struct Linear : Module {
   int64_t in_features;
   int64_t out_features;
@@ -40,6 +42,7 @@ struct EmbeddingOptions {
   bool sparse = false;
 };
 
+/// From integer indices [...] to rows of the weight, [..., embedding_dim]. The weight starts standard normal.
 struct Embedding : Module {
   int64_t num_embeddings;
   int64_t embedding_dim;

@@ -27,6 +27,7 @@ struct LoadOptions {
   bool strict = true;
 };
 
+/// The module's keys that the state lacks, and the state's that the module lacks. A strict load leaves none.
 struct LoadResult {
   std::vector<std::string> missing_keys;
   std::vector<std::string> unexpected_keys;
@@ -57,6 +58,7 @@ class Module {
   /// Copies the values in, converting them. On failure it lists every fault, and nothing has changed.
   LoadResult load_state_dict(const StateDict& given, LoadOptions options = {});
 
+  /// Sets the mode of every sub-module too. A new module is in training mode. GradMode is not affected.
   void train(bool on = true);
   void eval() { train(false); }
   bool is_training() const { return training_; }
@@ -66,6 +68,7 @@ class Module {
   void to(const TensorOptions& options);
   void to(Device device, Dtype dtype) { to(TensorOptions(dtype).device(device)); }
 
+  /// Makes the parameters' gradients undefined, or with `false` fills them with zeros.
   void zero_grad(bool set_to_none = true);
   /// With `false`, freezes every parameter.
   void requires_grad_(bool on = true);

@@ -13,6 +13,7 @@ class DataParallel;
 
 namespace tenon::nn {
 
+/// What one call of a layer gives. The output keeps the input's leading dimensions.
 struct MoEResult {
   Tensor output;
   /// The balance loss, which is 1 when the load is even, and the mean squared log-sum-exp of the logits.

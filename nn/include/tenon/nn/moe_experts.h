@@ -61,6 +61,7 @@ class ExpertList : public Module {
         rows, routing, experts_.size(), [this](size_t e, const Tensor& group) { return experts_[e](group); });
   }
   size_t size() const { return experts_.size(); }
+  /// Throws if there is no such position.
   Expert& at(size_t index) {
     TENON_CHECK(index < size(), "ExpertList::at: position {} is out of range for {} experts", index, size());
     return experts_[index];

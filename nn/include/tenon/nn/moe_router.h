@@ -20,6 +20,7 @@ struct RouterChoices {
   Tensor z_loss = {};
 };
 
+/// How a router turns its logits into the weights of the chosen experts.
 enum class Scoring : uint8_t {
   SoftmaxAfterTopK,   ///< the chosen weights sum to 1, as in Mixtral
   SoftmaxBeforeTopK,  ///< they are shares of all the experts, as in Switch
@@ -29,6 +30,7 @@ enum class Scoring : uint8_t {
 /// Which tokens an expert keeps when more choose it than its capacity.
 enum class DropPolicy : uint8_t { HighestProbs, EarliestTokens };
 
+/// One set for the layer and its router, each of which reads its own part.
 struct MoEOptions {
   // The router's.
   int64_t top_k = 2;
@@ -51,6 +53,7 @@ struct MoEOptions {
   /// Each expert takes at most `ceil(capacity_factor * T * top_k / E)` tokens.
   std::optional<double> capacity_factor = {};
   DropPolicy drop_policy = DropPolicy::HighestProbs;
+  /// Gives every expert exactly that many rows. It needs a `capacity_factor`.
   bool pad_to_capacity = false;
   /// So many experts' worth of a dense layer sees every token; with `gate_shared`, behind a sigmoid.
   int64_t shared_experts = 0;

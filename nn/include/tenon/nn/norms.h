@@ -9,6 +9,8 @@
 
 namespace tenon::nn {
 
+/// Without `affine` there is neither weight nor bias. Without `track_running_stats`, evaluation too uses the
+/// batch's statistics.
 struct BatchNormOptions {
   double eps = 1e-5;
   /// With `std::nullopt`, the running statistics are a plain average over all batches.
@@ -18,6 +20,7 @@ struct BatchNormOptions {
   bool bias = true;
 };
 
+/// As BatchNormOptions, but by default nothing is learned or tracked.
 struct InstanceNormOptions {
   double eps = 1e-5;
   /// With `std::nullopt`, the running statistics stay as they are.
@@ -41,7 +44,9 @@ struct NormBase : Module {
   Buffer num_batches_tracked;
   TENON_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked)
 
+  /// The mean and the count become 0, and the variance 1.
   void reset_running_stats();
+  /// The same, and the weight becomes 1 and the bias 0.
   void reset_parameters();
   std::string extra_repr() const override;
 
@@ -49,6 +54,7 @@ struct NormBase : Module {
   NormBase(const char* name, int64_t num_features, const BatchNormOptions& options);
 };
 
+/// Normalises each channel over the batch: in training by its statistics, and else by the running ones.
 struct BatchNormBase : NormBase {
   explicit BatchNormBase(int64_t num_features, const BatchNormOptions& options = {})
       : NormBase("BatchNorm", num_features, options) {}
@@ -69,6 +75,7 @@ struct BatchNorm2d : BatchNormBase {
   Tensor operator()(const Tensor& input) const;
 };
 
+/// Normalises each channel of each sample by its own statistics, or in evaluation by tracked ones.
 struct InstanceNormBase : NormBase {
   explicit InstanceNormBase(int64_t num_features, const InstanceNormOptions& options = {});
 
@@ -94,6 +101,7 @@ struct LayerNormOptions {
   bool bias = true;
 };
 
+/// Gives the last dimensions, `normalized_shape`, mean 0 and variance 1. Weight and bias have that shape.
 struct LayerNorm : Module {
   std::vector<int64_t> normalized_shape;
   double eps;
@@ -112,10 +120,12 @@ struct LayerNorm : Module {
 };
 
 struct RMSNormOptions {
+  /// By default the machine epsilon of float32, or of float64 for such an input.
   std::optional<double> eps = {};
   bool elementwise_affine = true;
 };
 
+/// Divides by the root mean square over the last dimensions, `normalized_shape`, and applies the weight.
 struct RMSNorm : Module {
   std::vector<int64_t> normalized_shape;
   std::optional<double> eps;
@@ -137,6 +147,7 @@ struct GroupNormOptions {
   bool bias = true;
 };
 
+/// Normalises each group of channels of each sample of [N,C,...]. `num_groups` must divide the channels.
 struct GroupNorm : Module {
   int64_t num_groups;
   int64_t num_channels;

@@ -8,6 +8,7 @@
 
 namespace tenon::nn {
 
+/// The stride defaults to the kernel's size. `ceil_mode` rounds the output's size up instead of down.
 template <size_t N>
 struct MaxPoolOptions {
   Stride<N> stride = std::nullopt;
@@ -32,14 +33,17 @@ struct MaxPoolBase : Module {
   std::string extra_repr() const override;
 };
 
+/// Over [N,C,L] or [C,L].
 struct MaxPool1d : MaxPoolBase<1> {
   using MaxPoolBase::MaxPoolBase;
 };
 
+/// Over [N,C,H,W] or [C,H,W].
 struct MaxPool2d : MaxPoolBase<2> {
   using MaxPoolBase::MaxPoolBase;
 };
 
+/// Stride and `ceil_mode` are as in MaxPoolOptions. With `count_include_pad`, padding counts as zeros.
 struct AvgPool1dOptions {
   Stride<1> stride = std::nullopt;
   Size<1> padding = 0;
@@ -47,6 +51,7 @@ struct AvgPool1dOptions {
   bool count_include_pad = true;
 };
 
+/// Over [N,C,L] or [C,L].
 struct AvgPool1d : Module {
   Size<1> kernel_size;
   Size<1> stride;
@@ -59,6 +64,7 @@ struct AvgPool1d : Module {
   std::string extra_repr() const override;
 };
 
+/// As AvgPool1dOptions. `divisor_override` divides each window's sum in place of its size.
 struct AvgPool2dOptions {
   Stride<2> stride = std::nullopt;
   Size2d padding = 0;
@@ -67,6 +73,7 @@ struct AvgPool2dOptions {
   std::optional<int64_t> divisor_override = {};
 };
 
+/// Over [N,C,H,W] or [C,H,W].
 struct AvgPool2d : Module {
   Size2d kernel_size;
   Size2d stride;
@@ -80,6 +87,7 @@ struct AvgPool2d : Module {
   std::string extra_repr() const override;
 };
 
+/// Averages [N,C,L] or [C,L] over whatever windows give the length `output_size`.
 struct AdaptiveAvgPool1d : Module {
   int64_t output_size;
 
@@ -88,6 +96,7 @@ struct AdaptiveAvgPool1d : Module {
   std::string extra_repr() const override;
 };
 
+/// The same for [N,C,H,W] or [C,H,W]. An output size of 1 is the global average.
 struct AdaptiveAvgPool2d : Module {
   Size2d output_size;
 

@@ -23,6 +23,7 @@ struct RecurrentCellOptions {
   bool bias = true;
 };
 
+/// What LSTMCell and GRUCell share. Every parameter starts uniform within 1 / sqrt(hidden_size) of 0.
 struct RecurrentCellBase : Module, RecurrentWeights {
   int64_t input_size;
   int64_t hidden_size;
@@ -62,6 +63,7 @@ struct RecurrentOptions {
 using LSTMOptions = RecurrentOptions;
 using GRUOptions = RecurrentOptions;
 
+/// What LSTM and GRU share. The parameters start as those of the cells do.
 struct RecurrentBase : Module, RecurrentOptions {
   int64_t input_size;
   int64_t hidden_size;

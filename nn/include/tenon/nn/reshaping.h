@@ -16,12 +16,14 @@ struct FlattenOptions {
   int64_t end_dim = -1;
 };
 
+/// Merges the dimensions from `start_dim` to `end_dim`: by default, all but the batch's.
 struct Flatten : detail::Configured<FlattenOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
   std::string extra_repr() const override;
 };
 
+/// Splits dimension `dim` into those sizes, one of which may be -1.
 struct Unflatten : Module {
   int64_t dim;
   std::vector<int64_t> unflattened_size;
@@ -31,6 +33,7 @@ struct Unflatten : Module {
   std::string extra_repr() const override;
 };
 
+/// From [..., C * r * r, H, W] to [..., C, H * r, W * r], where r is the factor.
 struct PixelShuffle : Module {
   int64_t upscale_factor;
 
@@ -39,6 +42,7 @@ struct PixelShuffle : Module {
   std::string extra_repr() const override;
 };
 
+/// The inverse of PixelShuffle.
 struct PixelUnshuffle : Module {
   int64_t downscale_factor;
 
@@ -56,17 +60,20 @@ struct UpsampleOptions {
   std::optional<bool> recompute_scale_factor = {};
 };
 
+/// Resamples all dimensions after the first two, as `interpolate` does. It can shrink too.
 struct Upsample : detail::Configured<UpsampleOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
   std::string extra_repr() const override;
 };
 
+/// Give one of the two.
 struct Upsampling2dOptions {
   PerAxis<int64_t> size = {};
   PerAxis<double> scale_factor = {};
 };
 
+/// Upsample in its default mode, "nearest".
 struct UpsamplingNearest2d : Upsample {
   explicit UpsamplingNearest2d(const Upsampling2dOptions& options);
 };

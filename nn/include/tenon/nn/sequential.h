@@ -59,12 +59,14 @@ class Sequential : public Module {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 
+  /// Takes the module over. References to the earlier ones stay valid.
   template <TensorToTensorModule T>
   void push_back(T module) {
     modules_.push_back(std::make_unique<T>(std::move(module)));
     stages_.push_back(tenon::detail::Stage::of(static_cast<T&>(*modules_.back())));
   }
 
+  /// Runs of built-in modules may be fused; see set_fusion_enabled.
   Tensor operator()(const Tensor& input) const;
 
   size_t size() const { return stages_.size(); }

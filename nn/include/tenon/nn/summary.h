@@ -13,6 +13,7 @@
 
 namespace tenon::nn {
 
+/// One row of the table: a module at any depth.
 struct LayerSummary {
   /// As in the keys of state_dict(); empty for the model itself.
   std::string name = {};
@@ -25,6 +26,7 @@ struct LayerSummary {
   int64_t parameters = 0;
 };
 
+/// What `summary` returns: the rows, and the totals in elements.
 struct Summary {
   /// The model, and then its sub-modules in the order of `<<`.
   std::vector<LayerSummary> layers = {};
@@ -32,6 +34,7 @@ struct Summary {
   int64_t trainable_parameters = 0;
 };
 
+/// Columns of layer, output shape and parameters, then the totals.
 std::string to_string(const Summary& summary);
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
 

@@ -6,6 +6,7 @@
 
 namespace tenon::optim {
 
+/// The scale is multiplied by `growth_factor` to grow, and by `backoff_factor` to shrink.
 struct GradScalerOptions {
   double init_scale = 65536;
   double growth_factor = 2;
@@ -32,6 +33,7 @@ class GradScaler {
   /// Ends an iteration: shrinks the scale if any gradient was not finite, or else may grow it.
   void update(std::optional<double> new_scale = std::nullopt);
 
+  /// 1 if it is not enabled.
   double get_scale() const { return options_.enabled ? scale_ : 1; }
   bool is_enabled() const { return options_.enabled; }
 

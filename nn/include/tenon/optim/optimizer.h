@@ -23,11 +23,13 @@ class Optimizer {
 
   /// Updates the parameters from their gradients.
   virtual void step() = 0;
+  /// Makes the gradients undefined, or with `false` fills them with zeros.
   void zero_grad(bool set_to_none = true);
 
   /// Those of all groups, in order.
   std::vector<Tensor> parameters() const;
   virtual size_t group_count() const = 0;
+  /// Throws if there is no such group.
   double lr(size_t group = 0) const;
   /// For every group, or for one.
   void set_lr(double lr);
@@ -45,6 +47,7 @@ class Optimizer {
     std::variant<double*, bool*, int64_t*, std::string*> value;
   };
 
+  /// A group's parameters and options, whatever the type of those options.
   struct GroupView {
     const std::vector<Tensor>& params;
     /// The learning rate comes first.
@@ -76,6 +79,7 @@ class Optimizer {
   Optimizer(Optimizer&& other) noexcept;
   Optimizer& operator=(Optimizer&& other) noexcept;
 
+  /// It points into the group, so that set_lr and load_state_dict can write the options.
   virtual GroupView view_group(size_t group) = 0;
   /// Throws if a group's options are out of range, or do not suit its parameters.
   virtual void check_options(size_t group) const = 0;
@@ -135,6 +139,7 @@ class OptimizerWith : public Optimizer {
   /// Their options may be changed between steps.
   std::span<Group> param_groups() { return groups_; }
   std::span<const Group> param_groups() const { return groups_; }
+  /// Throws, and adds nothing, if an option is out of range or a parameter is no leaf or is already listed.
   void add_param_group(Group group);
   size_t group_count() const final { return groups_.size(); }
 

@@ -1,5 +1,6 @@
 // The built-in optimizers, with PyTorch's options and arithmetic. But for Muon's, a step is one pass
-// over each parameter.
+// over each parameter. Each takes parameters and one set of options, or groups with options of their own.
+// Below, g is the gradient, negated to `maximize`, plus `weight_decay` times the parameter.
 #pragma once
 
 #include <string>
@@ -10,6 +11,7 @@
 
 namespace tenon::optim {
 
+/// `nesterov` needs a momentum and no dampening.
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -19,6 +21,7 @@ struct SGDOptions {
   bool maximize = false;
 };
 
+/// `betas` are the decays of the two averages. `amsgrad` divides by the largest mean square so far.
 struct AdamOptions {
   double lr = 1e-3;
   std::tuple<double, double> betas = {0.9, 0.999};
@@ -26,9 +29,11 @@ struct AdamOptions {
   double weight_decay = 0;
   bool amsgrad = false;
   bool maximize = false;
+  /// Makes it AdamW.
   bool decoupled_weight_decay = false;
 };
 
+/// As AdamOptions, but each step first scales the parameter by `1 - lr * weight_decay`.
 struct AdamWOptions {
   double lr = 1e-3;
   std::tuple<double, double> betas = {0.9, 0.999};
@@ -38,6 +43,7 @@ struct AdamWOptions {
   bool maximize = false;
 };
 
+/// `alpha` is the decay of the mean square. `centered` subtracts the squared mean from it.
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;
@@ -48,6 +54,7 @@ struct RMSpropOptions {
   bool maximize = false;
 };
 
+/// After n steps the rate is `lr / (1 + n * lr_decay)`.
 struct AdagradOptions {
   double lr = 1e-2;
   double lr_decay = 0;
@@ -57,6 +64,7 @@ struct AdagradOptions {
   bool maximize = false;
 };
 
+/// `rho` is the decay of both averages.
 struct AdadeltaOptions {
   double lr = 1;
   double rho = 0.9;
@@ -65,6 +73,7 @@ struct AdadeltaOptions {
   bool maximize = false;
 };
 
+/// `ns_` stands for the Newton-Schulz iteration that orthogonalises. The weights decay as in AdamW.
 struct MuonOptions {
   double lr = 1e-3;
   double weight_decay = 0.1;
@@ -85,6 +94,7 @@ extern template class OptimizerWith<AdagradOptions>;
 extern template class OptimizerWith<AdadeltaOptions>;
 extern template class OptimizerWith<MuonOptions>;
 
+/// Steps against g, or against a velocity `momentum * v + (1 - dampening) * g` that starts as g.
 class SGD : public OptimizerWith<SGDOptions> {
  public:
   explicit SGD(Params params, const SGDOptions& options = {});
@@ -92,6 +102,7 @@ class SGD : public OptimizerWith<SGDOptions> {
   void step() override;
 };
 
+/// Steps against `m / (sqrt(v) + eps)`, where m and v are bias-corrected moving averages of g and its square.
 class Adam : public OptimizerWith<AdamOptions> {
  public:
   explicit Adam(Params params, const AdamOptions& options = {});
@@ -107,6 +118,7 @@ class AdamW : public OptimizerWith<AdamWOptions> {
   void step() override;
 };
 
+/// Steps against `g / (sqrt(v) + eps)`, where v is a moving average of g squared.
 class RMSprop : public OptimizerWith<RMSpropOptions> {
  public:
   explicit RMSprop(Params params, const RMSpropOptions& options = {});
@@ -114,6 +126,7 @@ class RMSprop : public OptimizerWith<RMSpropOptions> {
   void step() override;
 };
 
+/// Steps against `g / (sqrt(s) + eps)`, where s is the sum of g squared over all steps.
 class Adagrad : public OptimizerWith<AdagradOptions> {
  public:
   explicit Adagrad(Params params, const AdagradOptions& options = {});
@@ -121,6 +134,7 @@ class Adagrad : public OptimizerWith<AdagradOptions> {
   void step() override;
 };
 
+/// Scales g by the running root mean square of the earlier updates over that of g.
 class Adadelta : public OptimizerWith<AdadeltaOptions> {
  public:
   explicit Adadelta(Params params, const AdadeltaOptions& options = {});

@@ -44,6 +44,7 @@ class LRScheduler {
 
   /// The position, and the starting and current rates; not the constructor's arguments.
   StateDict state_dict() const;
+  /// Also sets the optimizer's rates. Throws on the state of another kind of schedule.
   void load_state_dict(const StateDict& state);
 
  protected:

@@ -122,6 +122,7 @@ struct OneCycleLROptions {
   std::optional<int64_t> total_steps = std::nullopt;
   std::optional<int64_t> epochs = std::nullopt;
   std::optional<int64_t> steps_per_epoch = std::nullopt;
+  /// The share of the steps in which the rate rises.
   double pct_start = 0.3;
   /// Or "linear".
   std::string anneal_strategy = "cos";
@@ -130,6 +131,7 @@ struct OneCycleLROptions {
   PerGroup<double> max_momentum = 0.95;
   double div_factor = 25;
   double final_div_factor = 1e4;
+  /// The rate falls back to its start as fast as it rose, and only then to its end.
   bool three_phase = false;
 };
 
@@ -154,11 +156,14 @@ struct ReduceLROnPlateauOptions {
   std::string mode = "min";
   double factor = 0.1;
   int64_t patience = 10;
+  /// A metric improves only if it beats the best by this share of it, or with "abs" by this amount.
   double threshold = 1e-4;
   /// Or "abs".
   std::string threshold_mode = "rel";
+  /// So many steps after a reduction do not count as failures.
   int64_t cooldown = 0;
   PerGroup<double> min_lr = 0.0;
+  /// A reduction of no more than this is skipped.
   double eps = 1e-8;
 };
 
@@ -168,10 +173,12 @@ class ReduceLROnPlateau final : LRScheduler {
  public:
   explicit ReduceLROnPlateau(Optimizer& optimizer, ReduceLROnPlateauOptions options = {});
 
+  /// Call it once for each measurement. A tensor must have one element.
   void step(double metric);
   void step(const Tensor& metric) { step(metric.item<double>()); }
   using LRScheduler::get_last_lr;
 
+  /// As LRScheduler's, with the best metric and the two counters.
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
