@@ -35,32 +35,35 @@ std::string find_file(const std::string& folder, const std::string& stem, int ra
              rank);
 }
 
-// zlib passes a file that is not gzipped through as it is.
-std::vector<uint8_t> read_all(const std::string& path) {
-  constexpr unsigned kPiece = 1 << 20;
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  TENON_CHECK(file, "cannot open it: {}", std::strerror(errno));
-  std::vector<uint8_t> bytes;
-  for (int count = kPiece; count == kPiece;) {
-    const size_t size = bytes.size();
-    bytes.resize(size + kPiece);
-    count = gzread(file.get(), bytes.data() + size, kPiece);
-    bytes.resize(size + std::max(count, 0));
+// Reads on until `bytes` has `size` of them, or the file ends. A header may promise far more than is there,
+// so memory is taken piece by piece.
+void read_up_to(gzFile file, std::vector<uint8_t>& bytes, int64_t size) {
+  constexpr int64_t kPiece = 1 << 20;
+  for (bool ended = false; !ended && std::ssize(bytes) < size;) {
+    const int64_t done = std::ssize(bytes);
+    const int64_t wanted = std::min(kPiece, size - done);
+    bytes.resize(done + wanted);
+    const int count = gzread(file, bytes.data() + done, static_cast<unsigned>(wanted));
+    bytes.resize(done + std::max(count, 0));
+    ended = count < wanted;
   }
   int status = Z_OK;
-  gzerror(file.get(), &status);
+  gzerror(file, &status);
   TENON_CHECK(status != Z_ERRNO, "cannot read it: {}", std::strerror(errno));
   TENON_CHECK(status == Z_OK, "its gzip data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
-  return bytes;
 }
 
 const char* contents_of(int64_t rank) { return rank == 1 ? "labels" : "images"; }
 
 // [N, item...] as `dtype`.
 Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
-  std::vector<uint8_t> bytes = read_all(path);
+  // zlib passes a file that is not gzipped through as it is.
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
+  TENON_CHECK(file, "cannot open it: {}", std::strerror(errno));
   const int64_t rank = 1 + std::ssize(item);
   const int64_t header_bytes = 4 + 4 * rank;
+  std::vector<uint8_t> bytes;
+  read_up_to(file.get(), bytes, header_bytes);
   TENON_CHECK(bytes.size() >= 4, "it is cut short, at {} bytes", bytes.size());
   TENON_CHECK(bytes[0] == 0 && bytes[1] == 0 && bytes[2] == 8 && (bytes[3] == 1 || bytes[3] == 3),
               "it is not an IDX file of images or labels");
@@ -72,9 +75,12 @@ Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
   TENON_CHECK(IntArrayRef(sizes).slice(1) == item, "its images are {}, not {}", IntArrayRef(sizes).slice(1),
               item);
   const int64_t expected = header_bytes + sizes[0] * (item.empty() ? 1 : kSide * kSide);
-  TENON_CHECK(std::ssize(bytes) == expected, "it is {}: {} {} take {} bytes, and it has {}",
-              std::ssize(bytes) < expected ? "cut short" : "too long", sizes[0], contents_of(rank), expected,
-              bytes.size());
+  // Asking for one byte more shows a file that is too long, and takes zlib through its checksum.
+  read_up_to(file.get(), bytes, expected + 1);
+  TENON_CHECK(std::ssize(bytes) >= expected, "it is cut short: {} {} take {} bytes, and it has {}", sizes[0],
+              contents_of(rank), expected, bytes.size());
+  TENON_CHECK(std::ssize(bytes) == expected, "it is too long: {} {} take {} bytes, and it has more", sizes[0],
+              contents_of(rank), expected);
   TENON_CHECK(sizes[0] > 0, "it holds no {}", contents_of(rank));
   return from_blob(bytes.data() + header_bytes, sizes, kUInt8).to(dtype);
 } catch (...) {
