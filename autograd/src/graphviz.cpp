@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <map>
 
 #include "graph.h"
@@ -10,9 +12,14 @@ using detail::Edge;
 using detail::message;
 using detail::Node;
 
+// DOT has no escape for a control byte, so the label shows its code, as in \x0a.
 std::string escaped(std::string_view text) {
   std::string result;
   for (const char c : text) {
+    if (const auto byte = static_cast<uint8_t>(c); byte < 0x20 || byte == 0x7F) {
+      result += fmt::format("\\\\x{:02x}", byte);
+      continue;
+    }
     if (c == '"' || c == '\\') result += '\\';
     result += c;
   }
