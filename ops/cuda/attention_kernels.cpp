@@ -24,8 +24,7 @@ void copy_each(TensorList outputs, TensorList results) {
 Tensor in_whole_lines(const Tensor& heads) {
   const int64_t line = 16 / heads.element_size();
   const int64_t width = heads.size(-1);
-  bool fits =
-      heads.stride(-1) == 1 && width % line == 0 && reinterpret_cast<uintptr_t>(heads.data_ptr()) % 16 == 0;
+  bool fits = heads.stride(-1) == 1 && width % line == 0 && starts_aligned(heads.data_ptr());
   for (int64_t d = 0; d < heads.dim() - 1; ++d) fits &= heads.size(d) == 1 || heads.stride(d) % line == 0;
   if (fits) return heads;
   DimVector sizes = heads.sizes();

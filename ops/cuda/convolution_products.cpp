@@ -45,7 +45,7 @@ struct Images {
   // `run` elements at a time are neighbours in memory.
   Factor factor(const Axis& outer, const Axis& depth, int64_t group_step, int64_t run) const {
     return {array.data, outer, depth, group_step,
-            reinterpret_cast<uintptr_t>(array.data) % 16 == 0 && run * element_size(array.dtype) % 16 == 0};
+            starts_aligned(array.data) && run * element_size(array.dtype) % 16 == 0};
   }
 
   Array array;

@@ -117,15 +117,11 @@ class Plan {
         call.pass, array_of(call.input).data, array_of(call.weight).data, array_of(call.output).data);
     const Tensor workspace =
         detail::allocate({static_cast<int64_t>(algorithm_->memory)}, kUInt8, call.input.device());
-    static constexpr float kFloats[] = {0, 1};
-    static constexpr double kDoubles[] = {0, 1};
-    const auto number = [&](int value) -> const void* {
-      return call.input.dtype() == kFloat64 ? static_cast<const void*>(kDoubles + value) : kFloats + value;
-    };
-    check_cudnn(
-        functions_.convolve(handle_, number(1), a, a_data, b, b_data, window_.get(), algorithm_->algorithm,
-                            array_of(workspace).data, algorithm_->memory, number(0), result, result_data),
-        "convolving");
+    const Dtype dtype = call.input.dtype();
+    check_cudnn(functions_.convolve(handle_, one_or_zero(true, dtype), a, a_data, b, b_data, window_.get(),
+                                    algorithm_->algorithm, array_of(workspace).data, algorithm_->memory,
+                                    one_or_zero(false, dtype), result, result_data),
+                "convolving");
     ++counters.launches;
     return true;
   }
@@ -196,7 +192,7 @@ class Library {
 bool run_in_cudnn(const Call& call) {
   // It counts elements in 32 bits, and its algorithms are chosen for aligned tensors.
   for (const Tensor& tensor : {call.input, call.weight, call.output}) {
-    if (tensor.numel() > INT32_MAX || reinterpret_cast<uintptr_t>(tensor.data_ptr()) % 16 != 0) return false;
+    if (tensor.numel() > INT32_MAX || !starts_aligned(tensor.data_ptr())) return false;
   }
   static auto* const by_device = new std::array<Library, kMaxDevices>;
   return by_device->at(current_device()).run(call);

@@ -18,6 +18,16 @@ T* pointer_to(const Tensor& tensor) {
   return static_cast<T*>(array_of(tensor).data);
 }
 
+/// To 16 bytes, as wide loads and the libraries' fast algorithms need.
+inline bool starts_aligned(const void* data) { return reinterpret_cast<uintptr_t>(data) % 16 == 0; }
+
+/// The host's 1 or 0, in the type in which cuBLAS and cuDNN scale a result of that dtype.
+inline const void* one_or_zero(bool one, Dtype dtype) {
+  static constexpr float kFloats[] = {0, 1};
+  static constexpr double kDoubles[] = {0, 1};
+  return dtype == kFloat64 ? static_cast<const void*>(kDoubles + one) : kFloats + one;
+}
+
 /// In the memory order of the first operand. `sizes` holds at least one element.
 Walk walk_of(IntArrayRef sizes, ArrayRef<DimVector> operand_strides);
 

@@ -121,18 +121,13 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, bool accumula
   const int m = narrowed(a.size(1));
   const int n = narrowed(b.size(2));
   const cudaDataType type = type_of(out.dtype());
-  static constexpr float kFloats[] = {0, 1};
-  static constexpr double kDoubles[] = {0, 1};
-  const auto number = [&](int value) -> const void* {
-    return type == CUDA_R_64F ? static_cast<const void*>(kDoubles + value) : kFloats + value;
-  };
   static Gemm* const gemm = loaded<Gemm>("cublasGemmStridedBatchedEx");
   with_handle([&](cublasHandle_t handle) {
-    return gemm(handle, right.operation, left.operation, n, m, narrowed(a.size(2)), number(1),
-                array_of(right.matrices).data, type, narrowed(right.leading), right.matrices.stride(0),
-                array_of(left.matrices).data, type, narrowed(left.leading), left.matrices.stride(0),
-                number(accumulates ? 1 : 0), array_of(out).data, type, n, int64_t{m} * n, narrowed(a.size(0)),
-                precision_of(out.dtype()), CUBLAS_GEMM_DEFAULT);
+    return gemm(handle, right.operation, left.operation, n, m, narrowed(a.size(2)),
+                one_or_zero(true, out.dtype()), array_of(right.matrices).data, type, narrowed(right.leading),
+                right.matrices.stride(0), array_of(left.matrices).data, type, narrowed(left.leading),
+                left.matrices.stride(0), one_or_zero(accumulates, out.dtype()), array_of(out).data, type, n,
+                int64_t{m} * n, narrowed(a.size(0)), precision_of(out.dtype()), CUBLAS_GEMM_DEFAULT);
   });
 }
 
@@ -147,7 +142,7 @@ struct Product {
 // aligned.
 bool can_be_grouped(const Product& product) {
   const Dtype dtype = product.out.dtype();
-  const auto is_aligned = [](const Tensor& t) { return reinterpret_cast<uintptr_t>(t.data_ptr()) % 16 == 0; };
+  const auto is_aligned = [](const Tensor& t) { return starts_aligned(t.data_ptr()); };
   return (element_size(dtype) > 2 && precision_of(dtype) != CUBLAS_COMPUTE_32F_FAST_TF32) ||
          (is_aligned(product.out) && is_aligned(product.a) && is_aligned(product.b));
 }
