@@ -3,6 +3,7 @@ add_library(tenon_cuda_host OBJECT
   attention_kernels.cpp
   backend.cpp
   bias_activation_kernels.cpp
+  blas.cpp
   compiled_kernels.cpp
   convolution_kernels.cpp
   convolution_products.cpp
