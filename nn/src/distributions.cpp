@@ -11,15 +11,6 @@ namespace {
 
 constexpr double kLogRootTwoPi = 0.91893853320467274178;
 
-// Tensors on kMeta have no values that could be wrong.
-bool holds_everywhere(const Tensor& condition) { return condition.is_meta() || condition.all().item<bool>(); }
-
-DimVector joined(IntArrayRef first, IntArrayRef second) {
-  DimVector sizes = first;
-  sizes.append(second);
-  return sizes;
-}
-
 // The gap between 1 and the next number.
 double epsilon_of(Dtype dtype) {
   if (dtype == kFloat64) return 0x1p-52;

@@ -101,7 +101,7 @@ HWY_NOINLINE inline void draw_dropout(float* factors, const Head& head, Span key
   }
   // A draw is the top 24 bits of a word, as a fraction.
   const auto threshold = static_cast<int32_t>(std::ceil(static_cast<float>(head.dropout_p) * 0x1p24F));
-  const auto kept = std::bit_cast<uint32_t>(head.dropout_p < 1 ? float(1 / (1 - head.dropout_p)) : 0);
+  const auto kept = std::bit_cast<uint32_t>(static_cast<float>(op::dropout_scale(head.dropout_p)));
   const RandomStream stream = head.stream;
   for (int64_t i = 0; i < keys.count * kBlocks; ++i) {
     const std::array<uint32_t, 4> words = detail::philox(stream, blocks[i]);

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "kernel_support.h"
+#include "rules.h"
 #include "strided_copy.h"
 
 namespace tenon::cpu {
@@ -11,7 +12,7 @@ using detail::StridedLoop;
 
 // The indices as int64, once all are known to be in range: a bad one must not leave a result half written.
 Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
-  const int64_t limit = self.dim() == 0 ? 1 : self.size(dim);
+  const int64_t limit = length_of(self, dim);
   Tensor indices = index.to(kInt64);
   if (indices.numel() == 0) return indices;
   // An expanded index is checked once, not once for each repeat.
@@ -61,11 +62,8 @@ template <class T, class Move>
 void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, const Tensor& index,
                     const Move& move) {
   if (index.numel() == 0) return;
-  const auto strides_of = [](const Tensor& t) {
-    return t.dim() == 0 ? DimVector{0} : DimVector(t.strides());
-  };
-  const DimVector strides[] = {strides_of(paired), strides_of(picked), strides_of(index)};
-  DimVector others = index.dim() == 0 ? DimVector{1} : DimVector(index.sizes());
+  const DimVector strides[] = {strides_or_zero(paired), strides_or_zero(picked), strides_or_zero(index)};
+  DimVector others = sizes_or_one(index);
   const int64_t length = std::exchange(others[dim], 1);
   const StridedLoop walk(others, strides);
   const StridedLoop::Offsets across = walk.dims()[0].strides;

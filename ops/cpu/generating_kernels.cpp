@@ -101,7 +101,7 @@ void random_integers_kernel(Tensor& out, const Tensor& /*self*/, int64_t low, in
 void dropout_kernel(Tensor& out, const Tensor& input, double p, RandomStream stream) {
   const Tensor x = contiguous(input);
   const auto threshold = static_cast<float>(p);
-  const auto scale = static_cast<float>(p < 1 ? 1 / (1 - p) : 0);
+  const auto scale = static_cast<float>(op::dropout_scale(p));
   generate<float>(out, [=, inputs = elements(x)](float* values, int64_t first, int64_t count) {
     float units[kBatch];
     unit_batch(units, stream, first);

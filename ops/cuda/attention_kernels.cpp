@@ -64,7 +64,7 @@ struct Call {
             .scale = static_cast<float>(scale),
             .causal = is_causal,
             .drop_below = static_cast<uint32_t>(std::ceil(static_cast<float>(dropout_p) * 0x1p24F)),
-            .kept_factor = dropout_p < 1 ? static_cast<float>(1 / (1 - dropout_p)) : 0,
+            .kept_factor = static_cast<float>(op::dropout_scale(dropout_p)),
             .stream = stream} {}
 
   const Attention& writing(const Tensor& first, const Tensor& second = {}) {

@@ -26,7 +26,7 @@ void dropout_kernel(Tensor& out, const Tensor& input, double p, RandomStream str
   const Tensor x = input.contiguous();
   generate(out, {.kind = Generation::Dropout,
                  .stream = stream,
-                 .reals = {p, p < 1 ? 1 / (1 - p) : 0},
+                 .reals = {p, op::dropout_scale(p)},
                  .input = array_of(x)});
 }
 

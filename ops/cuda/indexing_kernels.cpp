@@ -13,13 +13,9 @@ void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& i
     return launch_row_gather({matrix_of(out), matrix_of(self.narrow(1, 0, out.size(1))), array_of(index),
                               index.stride(0), fault_record()});
   }
-  const auto strides_of = [](const Tensor& t) {
-    return t.dim() == 0 ? DimVector{0} : DimVector(t.strides());
-  };
-  DimVector across = strides_of(self);
+  DimVector across = strides_or_zero(self);
   const int64_t step = std::exchange(across[wrap_dim(dim, self.dim())], 0);
-  const Walk walk = walk_of(out.dim() == 0 ? DimVector{1} : DimVector(out.sizes()),
-                            {strides_of(out), across, strides_of(index)});
+  const Walk walk = walk_of(sizes_or_one(out), {strides_or_zero(out), across, strides_or_zero(index)});
   launch_gather(
       {walk, array_of(out), array_of(self), array_of(index), length_of(self, dim), step, fault_record()});
 }

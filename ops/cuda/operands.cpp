@@ -30,7 +30,7 @@ Lines lines_of(IntArrayRef sizes, int64_t dim, TensorList operands) {
   Lines lines{.starts = {}, .length = std::exchange(others[dim], 1)};
   detail::SmallVector<DimVector, 4> strides;
   for (const Tensor& operand : operands) {
-    strides.push_back(operand.dim() == 0 ? DimVector{0} : DimVector(operand.strides()));
+    strides.push_back(strides_or_zero(operand));
     lines.steps[strides.size() - 1] = strides.back()[dim];
   }
   lines.starts = walk_of(others, strides);

@@ -17,9 +17,7 @@ using Optional = OptionalTensor;
 IntArrayRef batch_of(const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); }
 
 DimVector matrices(IntArrayRef batch, int64_t rows, int64_t columns) {
-  DimVector sizes(batch);
-  sizes.append(IntArrayRef{rows, columns});
-  return sizes;
+  return joined(batch, {rows, columns});
 }
 
 DimVector draw_sizes(const Tensor& query, const Tensor& key) {
@@ -104,7 +102,7 @@ op::TensorPair attention_weights(const Tensor& query, const Tensor& key, const T
 Tensor dropped(const Tensor& values, const Tensor& query, const Tensor& key, double p, RandomStream stream) {
   if (p == 0) return values;
   const Tensor draws = op::uniform(query.new_empty(draw_sizes(query, key), kFloat32), 0, 1, stream);
-  return values * (draws.narrow(-1, 0, query.size(-2)).mT() >= p) * (p < 1 ? 1 / (1 - p) : 0);
+  return values * (draws.narrow(-1, 0, query.size(-2)).mT() >= p) * op::dropout_scale(p);
 }
 
 op::TensorPair forward_reference(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -32,6 +32,8 @@ inline constinit Op<Tensor(const Scalar&, const Scalar&, const Scalar&, Device, 
 inline constinit Op<Tensor(const Tensor&, double, double, RandomStream)> uniform, normal;
 inline constinit Op<Tensor(const Tensor&, int64_t, int64_t, RandomStream)> random_integers;
 inline constinit Op<Tensor(const Tensor&, double, RandomStream)> dropout;
+/// What dropout multiplies the elements that it keeps by.
+constexpr double dropout_scale(double p) { return p < 1 ? 1 / (1 - p) : 0; }
 
 #define TENON_UNARY_HANDLES(name, Formula) \
   inline constinit Unary name;             \

@@ -252,15 +252,14 @@ struct Plan {
   bool needs_float64;  // as the yardstick
 };
 
-constexpr DtypeSet kFloats{kFloat64, kFloat32, kFloat16, kBFloat16};
 constexpr Plan kPlans[] = {
-    {OpCheck::Values, "values", &Checker::values, kFloats, true},
+    {OpCheck::Values, "values", &Checker::values, kFloatingDtypes, true},
     {OpCheck::Effects, "effects", &Checker::effects, {kFloat64, kFloat32, kBFloat16}, false},
     {OpCheck::Strides, "strides", &Checker::strides, {kFloat32, kFloat64}, false},
     {OpCheck::Derivatives, "derivatives", &Checker::derivatives, kFloat64, true},
     {OpCheck::Float32Gradients, "gradients", &Checker::float32_gradients, kFloat32, true},
     {OpCheck::Meta, "kMeta", &Checker::meta, kFloat64, false},
-    {OpCheck::OtherDevice, "other device", &Checker::other_device, kFloats, false},
+    {OpCheck::OtherDevice, "other device", &Checker::other_device, kFloatingDtypes, false},
 };
 
 }  // namespace

@@ -9,12 +9,6 @@ constinit Op<Tensor(const Tensor&, int64_t, const Tensor&, const Tensor&, const 
 constinit op::BinaryWith<int64_t> take_along_dim_op;
 constinit op::UnaryWith<int64_t> one_hot_op;
 
-// These operators treat a tensor without dimensions as one of shape [1].
-IntArrayRef sizes_or_one(const Tensor& tensor) {
-  static constexpr int64_t kOne = 1;
-  return tensor.dim() == 0 ? IntArrayRef(kOne) : tensor.sizes();
-}
-
 void check_index_dtype(const Tensor& index) {
   TENON_CHECK(index.dtype() == kInt64 || index.dtype() == kInt32, "the index must be int64 or int32, got {}",
               index.dtype());

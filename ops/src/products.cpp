@@ -50,12 +50,6 @@ IntArrayRef without_last(const Tensor& tensor, int64_t count) {
   return tensor.sizes().slice(0, tensor.dim() - count);
 }
 
-DimVector joined(IntArrayRef first, IntArrayRef second) {
-  DimVector sizes = first;
-  sizes.append(second);
-  return sizes;
-}
-
 // All leading dimensions as the rows of one matrix.
 Tensor as_rows(const Tensor& tensor) {
   return tensor.dim() == 1 ? tensor.unsqueeze(0) : tensor.flatten(0, -2);

@@ -89,7 +89,7 @@ void declare_random() {
       .reference =
           [](const Tensor& input, double p, RandomStream stream) {
             const Tensor kept = op::uniform(empty_like(input, kFloat32), 0, 1, stream) >= p;
-            return (widen(input) * kept * (p < 1 ? 1 / (1 - p) : 0)).to(input.dtype());
+            return (widen(input) * kept * op::dropout_scale(p)).to(input.dtype());
           },
       // Drawing the mask again is cheaper than keeping it.
       .gradient =

@@ -102,4 +102,8 @@ int64_t length_of(const Tensor& tensor, int64_t dim) {
 
 bool has_values(const Tensor& tensor) { return tensor.impl().storage->backend().holds_data(); }
 
+bool holds_everywhere(const Tensor& condition) {
+  return !has_values(condition) || condition.all().item<bool>();
+}
+
 }  // namespace tenon

@@ -72,10 +72,28 @@ Tensor& overwrite(const char* name, const Tensor& self, const std::function<Tens
 /// PyTorch.
 Tensor& with_zero_slope(Tensor& self, const Tensor& source);
 
+inline DimVector joined(IntArrayRef first, IntArrayRef second) {
+  DimVector sizes = first;
+  sizes.append(second);
+  return sizes;
+}
+
+// These two treat a tensor without dimensions as one of shape [1].
+inline IntArrayRef sizes_or_one(const Tensor& tensor) {
+  static constexpr int64_t kOne = 1;
+  return tensor.dim() == 0 ? IntArrayRef(kOne) : tensor.sizes();
+}
+inline DimVector strides_or_zero(const Tensor& tensor) {
+  return tensor.dim() == 0 ? DimVector{0} : DimVector(tensor.strides());
+}
+
 /// The size of a dimension; 1 for a tensor that has none.
 int64_t length_of(const Tensor& tensor, int64_t dim);
 
 /// Whether the elements can be read: false on kMeta, where checks of values are skipped.
 bool has_values(const Tensor& tensor);
+
+/// Whether every element is true, or none can be read.
+bool holds_everywhere(const Tensor& condition);
 
 }  // namespace tenon

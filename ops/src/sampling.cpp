@@ -10,10 +10,6 @@ namespace {
 
 using OptionalGenerator = std::optional<Generator>;
 
-bool holds_everywhere(const Tensor& condition) {
-  return !has_values(condition) || condition.all().item<bool>();
-}
-
 }  // namespace
 
 Tensor Tensor::bernoulli(const OptionalGenerator& generator) const {
