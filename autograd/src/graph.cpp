@@ -38,6 +38,11 @@ void Node::destroy() noexcept {
   destroying_nodes = false;
 }
 
+void GradSink::take_layout_of(const Tensor& tensor) {
+  sizes = tensor.sizes();
+  strides = dense_strides_like(tensor);
+}
+
 AutogradState::~AutogradState() {
   if (!sink) return;
   // A grad() made with create_graph owns the graph that owns this sink; dropping it breaks the cycle.

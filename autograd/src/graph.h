@@ -84,6 +84,8 @@ struct SavedTensor {
 
 /// A tensor's grad(), shared with the node that fills it.
 struct GradSink final : RefCounted {
+  void take_layout_of(const Tensor& tensor);
+
   std::mutex mutex;  // threads may run backward passes into one leaf
   Tensor grad;
   DimVector sizes;

@@ -93,16 +93,8 @@ class Run : public Watcher {
                 "it as it was; write to a clone");
   }
 
-  bool made(const Tensor& tensor) const {
-    return storage_of(tensor).serial() >= first_serial_ &&
-           storage_of(tensor).serial() < Storage::next_serial();
-  }
-
   std::vector<Ref<Node>> nodes;
   std::map<uint64_t, Overwritten> overwritten;  // by serial
-
- private:
-  uint64_t first_serial_ = Storage::next_serial();
 };
 
 // The forward pass notes the state of all that it touches from outside.

@@ -21,11 +21,6 @@ StepWatcher::~StepWatcher() {
   }
 }
 
-bool StepWatcher::made(const Tensor& tensor) const {
-  const uint64_t serial = tensor.impl().storage->serial();
-  return serial >= first_serial_ && serial < Storage::next_serial();
-}
-
 void StepWatcher::before_call(const OperatorRecord& op, const Call& call) {
   if (!op.traits.random) return;
   if (!op.name.starts_with("tenon::"))

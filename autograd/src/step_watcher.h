@@ -50,10 +50,7 @@ class StepWatcher final : public Watcher {
     void check() const;
   };
 
-  bool made(const Tensor& tensor) const;
-
   Capture& capture_;
-  uint64_t first_serial_ = Storage::next_serial();
   std::map<uint64_t, Outside> outside_;  // by serial
   std::map<const GradSink*, Gradient> gradients_;
 };

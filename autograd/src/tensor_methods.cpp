@@ -12,11 +12,6 @@ using detail::AutogradState;
 using detail::edge_of;
 using detail::state_of;
 
-void describe_to_sink(const Tensor& tensor, detail::GradSink& sink) {
-  sink.sizes = tensor.sizes();
-  sink.strides = detail::dense_strides_like(tensor);
-}
-
 detail::Ref<detail::Node> make_leaf_node(const Tensor& tensor, detail::Observers observers) {
   auto node = detail::Ref<detail::Node>::make("leaf");
   node->add_output(tensor);
@@ -28,7 +23,7 @@ detail::GradSink& sink_of(const Tensor& tensor) {
   AutogradState& state = state_of(tensor);
   if (!state.sink) {
     state.sink = detail::Ref<detail::GradSink>::make();
-    describe_to_sink(tensor, *state.sink);
+    state.sink->take_layout_of(tensor);
   }
   return *state.sink;
 }
@@ -141,7 +136,7 @@ void Tensor::set_data(const Tensor& values) const {
   if (!target.autograd) return;
   AutogradState& state = *target.autograd;
   forget_base(state);
-  if (state.sink) describe_to_sink(*this, *state.sink);
+  if (state.sink) state.sink->take_layout_of(*this);
   if (!state.leaf) return;
   // Older graphs may be converted to a new dtype or device, but keep the old node if the shape has changed.
   if (sizes() != state.leaf->outputs[0].sizes) state.leaf = make_leaf_node(*this, state.leaf->observe());

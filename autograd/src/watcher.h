@@ -20,6 +20,12 @@ class Watcher {
 
   Watcher* outer() const { return outer_; }
 
+  /// Whether this thread allocated the tensor's storage since the watcher began.
+  bool made(const Tensor& tensor) const {
+    const uint64_t serial = tensor.impl().storage->serial();
+    return serial >= first_serial_ && serial < Storage::next_serial();
+  }
+
   // Every watcher hears of these.
   virtual void before_call(const OperatorRecord& /*op*/, const Call& /*call*/) {}
   virtual void after_call(const Call& /*call*/, TensorList /*results*/) {}
@@ -32,6 +38,7 @@ class Watcher {
 
  private:
   Watcher* outer_;
+  uint64_t first_serial_ = Storage::next_serial();
 };
 
 /// Hides the thread's watchers for a scope, except `visible` and those outside it.

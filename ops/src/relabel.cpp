@@ -20,10 +20,7 @@ Tensor& become_view(const char* name, const Tensor& self, const std::function<Te
     self.impl().is_contiguous = view.is_contiguous();
     if (!view.requires_grad()) return;
     detail::set_history(self, detail::edge_of(view));
-    if (const auto& sink = detail::state_of(self).sink) {
-      sink->sizes = self.sizes();
-      sink->strides = detail::dense_strides_like(self);
-    }
+    if (const auto& sink = detail::state_of(self).sink) sink->take_layout_of(self);
   });
   return const_cast<Tensor&>(self);
 }
