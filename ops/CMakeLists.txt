@@ -54,6 +54,7 @@ tenon_add_layer(ops ON autograd
     src/scatter_reduce.cpp
     src/search.cpp
     src/selection.cpp
+    src/shorthands.cpp
     src/softmax.cpp
     src/staging.cpp
     src/statistics.cpp

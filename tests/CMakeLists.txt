@@ -53,6 +53,7 @@ add_executable(tenon_tests
   ops/rotary_test.cpp
   ops/routing_test.cpp
   ops/semantics_test.cpp
+  ops/shorthands_test.cpp
   ops/tensor_ops_test.cpp
   nn/attention_test.cpp
   nn/autocast_test.cpp

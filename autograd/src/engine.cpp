@@ -83,7 +83,9 @@ class Engine {
   /// Finds the part of the graph that lies between `outputs` and the targets.
   void plan(TensorList outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      TENON_CHECK(edge_of(outputs[i]), "output {} does not require grad, so it has no graph to go through",
+      TENON_CHECK(edge_of(outputs[i]),
+                  "output {} does not require grad, so it has no graph to go through; if it is a gradient, "
+                  "compute it with create_graph = true",
                   i);
       roots_.push_back(edge_of(outputs[i]));
       explore(task_for(*roots_[i].node));

@@ -117,4 +117,9 @@ std::string to_string(const Tensor& tensor) {
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
 
+std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
+  return out << options.dtype() << " on " << options.device()
+             << (options.requires_grad() ? ", requires grad" : "");
+}
+
 }  // namespace tenon

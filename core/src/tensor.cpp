@@ -74,7 +74,9 @@ TensorImpl::TensorImpl(Ref<Storage> storage, Dtype dtype, IntArrayRef sizes, Int
 
 }  // namespace detail
 
-void Tensor::fail_undefined() { TENON_FAIL("the tensor is undefined"); }
+void Tensor::fail_undefined() {
+  TENON_FAIL("the tensor is undefined, as a grad() is until backward reaches it");
+}
 
 int64_t Tensor::size(int64_t dim) const {
   TENON_CHECK(this->dim() > 0, "size: asked for dimension {} of a tensor without dimensions", dim);

@@ -86,7 +86,8 @@ void Optimizer::check_groups() const try {
       TENON_CHECK(seen.insert(&param.impl()).second, "parameter {} is listed twice", index);
     }
   }
-  TENON_CHECK(!seen.empty(), "there are no parameters to optimize");
+  TENON_CHECK(!seen.empty(),
+              "there are no parameters to optimize; a module has only those that its TENON_FIELDS lists");
 } catch (...) {
   detail::rethrow_in(name_);
 }

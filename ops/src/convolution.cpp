@@ -14,7 +14,7 @@ std::atomic<bool> use_winograd = true;
 std::atomic<bool> use_cudnn = false;
 
 DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Window& window, int64_t groups) {
-  DimVector sizes = window.output_sizes(input);
+  TENON_CHECK(input.size() == 4, "the input must be [N,C,H,W], got shape {}", input);
   TENON_CHECK(weight.size() == 4 && weight[2] == window.rows.taps && weight[3] == window.columns.taps &&
                   !window.ceil_mode,
               "a weight of shape {} does not match the window", weight);
@@ -24,6 +24,7 @@ DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Wind
   TENON_CHECK(input[1] == weight[1] * groups,
               "a weight of shape {} with groups = {} takes {} channels, but the input has shape {}", weight,
               groups, weight[1] * groups, input);
+  DimVector sizes = window.output_sizes(input);
   sizes[1] = weight[0];
   return sizes;
 }

@@ -86,6 +86,11 @@ TEST_CASE("the graph as Graphviz text") {
   CHECK_ERROR(autograd::to_dot(ones({1})), "to_dot:", "does not require grad");
 }
 
+TEST_CASE("to_dot escapes names") {
+  const Tensor x = variable({1});
+  CHECK(autograd::to_dot(x.exp(), {{"a\"\n", x}}).find(R"(a\"\\x0a)") != std::string::npos);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

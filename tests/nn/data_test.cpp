@@ -117,6 +117,14 @@ TEST_CASE("mnist names a missing, cut, damaged or swapped file") {
   check(gzipped, labels, "gzip data is damaged");
 }
 
+TEST_CASE("mnist unpacks no more than its header promises") {
+  const TempFolder folder;
+  write_digit_files(folder.path());
+  write_gzipped(folder / "t10k-images-idx3-ubyte.gz",
+                idx_bytes(make_digits(1).images) + std::string(1 << 22, '\0'));
+  CHECK_ERROR(data::mnist(folder.path(), data::Split::Test), "too long", "it has more");
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

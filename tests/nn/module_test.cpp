@@ -186,6 +186,18 @@ TEST_CASE("batch norm can average over all batches, or keep no statistics") {
   CHECK_VALUES(stateless(tensor({{0.0}, {200.0}})), {{-1}, {1}});
 }
 
+TEST_CASE("a Sequential that was moved from refuses to run, until it is filled again") {
+  nn::Sequential inner{nn::ReLU()};
+  nn::Sequential outer;
+  outer.push_back(std::move(inner));
+  CHECK_ERROR(inner(ones({1})), "moved from");  // NOLINT(bugprone-use-after-move)
+  inner = nn::Sequential();
+  CHECK_VALUES(inner(outer(ones({1}))), {1});
+  static_assert(!std::is_constructible_v<nn::Sequential, nn::ReLU&, nn::ReLU>);
+  CHECK(optim::Adam({variable({1})}, 0.5).lr() == 0.5);
+  CHECK(optim::Adam({variable({1})}, {}).lr() == 1e-3);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

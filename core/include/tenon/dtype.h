@@ -34,6 +34,8 @@ inline constexpr Dtype kLong = kInt64;
 inline constexpr Dtype kHalf = kFloat16;
 inline constexpr Dtype kFloat = kFloat32;
 inline constexpr Dtype kDouble = kFloat64;
+inline constexpr Dtype kF16 = kFloat16, kF32 = kFloat32, kF64 = kFloat64;
+inline constexpr Dtype kU8 = kUInt8, kI8 = kInt8, kI16 = kInt16, kI32 = kInt32, kI64 = kInt64;
 
 namespace detail {
 

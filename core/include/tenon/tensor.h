@@ -73,6 +73,7 @@ class Tensor {
   Dtype dtype() const { return impl().dtype; }
   Dtype scalar_type() const { return dtype(); }
   int64_t element_size() const { return tenon::element_size(dtype()); }
+  int64_t itemsize() const { return element_size(); }
   int64_t nbytes() const { return numel() * element_size(); }
   bool is_floating_point() const { return tenon::is_floating_point(dtype()); }
   /// It has an index exactly if devices of its type are numbered.
@@ -87,7 +88,9 @@ class Tensor {
   Scalar item() const;
   template <class T>
   T item() const {
-    return item().to<T>();
+    static_assert(std::is_convertible_v<T, Scalar>,
+                  "item<T>() takes a number type, such as float or int64_t");
+    if constexpr (std::is_convertible_v<T, Scalar>) return item().to<T>();
   }
 
   /// The address of the first element. Autograd cannot see a write through it.
@@ -120,6 +123,7 @@ class Tensor {
 #include "tenon/detail/methods_pointwise.inc"
 #include "tenon/detail/methods_products.inc"
 #include "tenon/detail/methods_reduce.inc"
+#include "tenon/detail/methods_shorthands.inc"
 #include "tenon/detail/methods_views.inc"
 
   /// For Tenon's own use.

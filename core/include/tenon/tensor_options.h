@@ -67,4 +67,7 @@ TensorOptions dtype() {
 inline TensorOptions device(Device device) { return device; }
 inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
 
+/// As in `float32 on cpu`.
+std::ostream& operator<<(std::ostream& out, const TensorOptions& options);
+
 }  // namespace tenon

@@ -18,4 +18,5 @@
 #include "tenon/random.h"
 #include "tenon/reductions.h"
 #include "tenon/resize.h"
+#include "tenon/shorthands.h"
 #include "tenon/views.h"

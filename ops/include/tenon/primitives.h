@@ -10,7 +10,7 @@ namespace tenon::primitives {
 using Unary = Op<Tensor(const Tensor&)>;
 using Binary = Op<Tensor(const Tensor&, const Tensor&)>;
 using Random = Op<Tensor(const Tensor& self, double, double, RandomStream)>;
-using Reduction = Op<Tensor(const Tensor& self, IntArrayRef dims, bool keepdim)>;
+using Reducing = Op<Tensor(const Tensor& self, IntArrayRef dims, bool keepdim)>;
 using Position = Op<Tensor(const Tensor& self, int64_t dim)>;
 using Scatter = Op<Tensor(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src)>;
 
@@ -26,7 +26,7 @@ extern const Binary &mul, &div, &trunc_divide, &fmod, &pow, &atan2, &bitwise_and
 extern const Op<Tensor(const Tensor& condition, const Tensor& self, const Tensor& other)>& where;
 
 /// Along dimensions. The Position operators keep theirs, with size 1.
-extern const Reduction &sum, &amax, &amin;
+extern const Reducing &sum, &amax, &amin;
 extern const Position &argmax, &argmin;
 extern const Op<Tensor(const Tensor& self, int64_t k, int64_t dim, bool descending)>& sorted_indices;
 /// Reading and writing by index.

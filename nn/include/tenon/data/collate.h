@@ -16,13 +16,13 @@ void append_fields(std::vector<Tensor>& fields, const T& item) {
     fields.push_back(tensor(item));
   } else if constexpr (std::convertible_to<const T&, TensorList>) {
     fields.insert(fields.end(), item.begin(), item.end());
+  } else if constexpr (requires { std::tuple_size<T>::value; }) {
+    std::apply([&](const auto&... parts) { (append_fields(fields, parts), ...); }, item);
   } else {
     static_assert(
-        requires { std::tuple_size<T>::value; },
+        sizeof(T) == 0,
         "an item is a Tensor, a number, a std::vector of tensors, or a pair or tuple of these; for any "
-        "other, "
-        "give the loader a collate function");
-    std::apply([&](const auto&... parts) { (append_fields(fields, parts), ...); }, item);
+        "other, give the loader a collate function");
   }
 }
 

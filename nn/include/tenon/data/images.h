@@ -23,7 +23,8 @@ struct WriteImageOptions {
   int64_t quality = 90;
 };
 
-/// Writes [C,H,W] or [H,W] as .png, .jpg or .bmp. The image is uint8, or floating point from 0 to 1.
+/// Writes [C,H,W] or [H,W] as .png, .jpg or .bmp. The image is uint8, or floating point, which is clamped to
+/// 0..1.
 void write_image(const Tensor& image, const std::string& path, const WriteImageOptions& options = {});
 
 }  // namespace tenon::data

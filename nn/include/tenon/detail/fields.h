@@ -38,12 +38,13 @@ void add_field(Fields& fields, const std::string& name, T& member, bool in_list)
     fields.push_back({.name = name, .module = &member});
   } else if constexpr (requires { member.has_value(); }) {
     if (member.has_value()) add_field(fields, name, *member, in_list);
-  } else {
-    static_assert(
-        requires { member.begin(); },
-        "a field is a module, an nn::Parameter, an nn::Buffer, or a std::vector or std::optional of these");
+  } else if constexpr (requires { member.begin(); }) {
     size_t index = 0;
     for (auto& element : member) add_field(fields, name + "." + std::to_string(index++), element, true);
+  } else {
+    static_assert(
+        sizeof(T) == 0,
+        "a field is a module, an nn::Parameter, an nn::Buffer, or a std::vector or std::optional of these");
   }
 }
 

@@ -40,8 +40,8 @@ namespace nn::init {
 double calculate_gain(NonlinearityType nonlinearity, double param = 0.01);
 
 /// For a weight of shape [out, in, ...]: the inputs of one output, and the outputs of one input.
-std::tuple<int64_t, int64_t> _calculate_fan_in_and_fan_out(
-    const Tensor& tensor);  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier): LibTorch's name
+std::tuple<int64_t, int64_t> _calculate_fan_in_and_fan_out(const Tensor& tensor);
 
 /// Fixed values. `eye_` takes any matrix, square or not.
 Tensor constant_(const Tensor& tensor, const Scalar& value);

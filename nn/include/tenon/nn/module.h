@@ -38,7 +38,7 @@ struct LoadResult {
 class Module {
  public:
   Module() = default;
-  Module(const Module&) = delete;
+  Module(const Module&) = delete;  // modules only move: use std::move, or emplace_back in a vector
   Module& operator=(const Module&) = delete;
   Module(Module&& other) noexcept : training_(other.training_) {}
   Module& operator=(Module&& other) noexcept {

@@ -60,9 +60,17 @@ class Sequential : public Module {
   }
 
   /// Takes the module over. References to the earlier ones stay valid.
+  // The compiler shows the line of a deleted function, so these say what is wrong.
+  template <class... Modules>
+    requires(sizeof...(Modules) > 1 && !(TensorToTensorModule<Modules> && ...))
+  Sequential(Modules&&...) = delete;  // std::move each module in; each needs Tensor operator()(const Tensor&)
+  template <class T>
+  void push_back(T&) = delete;  // modules do not copy: std::move it in
+
   template <TensorToTensorModule T>
-  void push_back(T module) {
-    modules_.push_back(std::make_unique<T>(std::move(module)));
+  void push_back(T&& module) {
+    moved_.from = false;
+    modules_.push_back(std::make_unique<T>(std::forward<T>(module)));
     stages_.push_back(tenon::detail::Stage::of(static_cast<T&>(*modules_.back())));
   }
 
@@ -88,6 +96,15 @@ class Sequential : public Module {
   [[noreturn]] void fail_wrong_type(size_t index) const;
   static void list_stages(Module& module, tenon::detail::Fields& fields);
 
+  // Or one that was moved from would pass for an empty one, which returns its input.
+  struct Moved {
+    Moved() = default;
+    Moved(Moved&& other) noexcept : from(std::exchange(other.from, true)) {}
+    Moved& operator=(Moved&& other) noexcept { return from = std::exchange(other.from, true), *this; }
+    bool from = false;
+  };
+
+  Moved moved_;
   std::vector<std::unique_ptr<Module>> modules_;
   std::vector<tenon::detail::Stage> stages_;
   tenon::detail::FieldRegistration registration_{*this, list_stages};

@@ -1,6 +1,7 @@
 // The built-in optimizers, with PyTorch's options and arithmetic. But for Muon's, a step is one pass
-// over each parameter. Each takes parameters and one set of options, or groups with options of their own.
-// Below, g is the gradient, negated to `maximize`, plus `weight_decay` times the parameter.
+// over each parameter. Each takes parameters and a learning rate or one set of options, or groups with
+// options of their own. Below, g is the gradient, negated to `maximize`, plus `weight_decay` times the
+// parameter.
 #pragma once
 
 #include <string>
@@ -97,6 +98,7 @@ extern template class OptimizerWith<MuonOptions>;
 /// Steps against g, or against a velocity `momentum * v + (1 - dampening) * g` that starts as g.
 class SGD : public OptimizerWith<SGDOptions> {
  public:
+  SGD(Params params, std::floating_point auto lr) : SGD(std::move(params), SGDOptions{.lr = lr}) {}
   explicit SGD(Params params, const SGDOptions& options = {});
   explicit SGD(std::vector<Group> groups);
   void step() override;
@@ -105,6 +107,7 @@ class SGD : public OptimizerWith<SGDOptions> {
 /// Steps against `m / (sqrt(v) + eps)`, where m and v are bias-corrected moving averages of g and its square.
 class Adam : public OptimizerWith<AdamOptions> {
  public:
+  Adam(Params params, std::floating_point auto lr) : Adam(std::move(params), AdamOptions{.lr = lr}) {}
   explicit Adam(Params params, const AdamOptions& options = {});
   explicit Adam(std::vector<Group> groups);
   void step() override;
@@ -113,6 +116,7 @@ class Adam : public OptimizerWith<AdamOptions> {
 /// Adam that decays the weights themselves, not through the gradient.
 class AdamW : public OptimizerWith<AdamWOptions> {
  public:
+  AdamW(Params params, std::floating_point auto lr) : AdamW(std::move(params), AdamWOptions{.lr = lr}) {}
   explicit AdamW(Params params, const AdamWOptions& options = {});
   explicit AdamW(std::vector<Group> groups);
   void step() override;
@@ -121,6 +125,8 @@ class AdamW : public OptimizerWith<AdamWOptions> {
 /// Steps against `g / (sqrt(v) + eps)`, where v is a moving average of g squared.
 class RMSprop : public OptimizerWith<RMSpropOptions> {
  public:
+  RMSprop(Params params, std::floating_point auto lr)
+      : RMSprop(std::move(params), RMSpropOptions{.lr = lr}) {}
   explicit RMSprop(Params params, const RMSpropOptions& options = {});
   explicit RMSprop(std::vector<Group> groups);
   void step() override;
@@ -129,6 +135,8 @@ class RMSprop : public OptimizerWith<RMSpropOptions> {
 /// Steps against `g / (sqrt(s) + eps)`, where s is the sum of g squared over all steps.
 class Adagrad : public OptimizerWith<AdagradOptions> {
  public:
+  Adagrad(Params params, std::floating_point auto lr)
+      : Adagrad(std::move(params), AdagradOptions{.lr = lr}) {}
   explicit Adagrad(Params params, const AdagradOptions& options = {});
   explicit Adagrad(std::vector<Group> groups);
   void step() override;
@@ -137,6 +145,8 @@ class Adagrad : public OptimizerWith<AdagradOptions> {
 /// Scales g by the running root mean square of the earlier updates over that of g.
 class Adadelta : public OptimizerWith<AdadeltaOptions> {
  public:
+  Adadelta(Params params, std::floating_point auto lr)
+      : Adadelta(std::move(params), AdadeltaOptions{.lr = lr}) {}
   explicit Adadelta(Params params, const AdadeltaOptions& options = {});
   explicit Adadelta(std::vector<Group> groups);
   void step() override;
@@ -145,6 +155,7 @@ class Adadelta : public OptimizerWith<AdadeltaOptions> {
 /// Orthogonalises each update. It takes matrices alone; give the other parameters to another optimizer.
 class Muon : public OptimizerWith<MuonOptions> {
  public:
+  Muon(Params params, std::floating_point auto lr) : Muon(std::move(params), MuonOptions{.lr = lr}) {}
   explicit Muon(Params params, const MuonOptions& options = {});
   explicit Muon(std::vector<Group> groups);
   void step() override;
