@@ -1,5 +1,4 @@
 #include <pthread.h>
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -7,6 +6,7 @@
 
 #include "backends.h"
 #include "caching_allocator.h"
+#include "poison.h"
 #include "promotion.h"
 #include "raw_tensor.h"
 #include "strided_copy.h"

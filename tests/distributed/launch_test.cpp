@@ -79,7 +79,7 @@ TEST_CASE("a rank that fails or is killed ends the job, and the last checkpoint 
                 "the ranks disagree");
 
   const Outcome interrupted =
-      run_until(folder, on_ranks(2, kMnist + " --epochs 100000 --checkpoint paused"), "epoch 1/", SIGINT);
+      run_until(folder, on_ranks(2, kMnist + " --epochs 1000 --checkpoint paused"), "epoch 1/", SIGINT);
   CHECK(interrupted.status == 128 + SIGINT);
   CHECK(number_after("interrupted: step", interrupted) ==
         load(folder / "paused").at("step.value").item<double>());

@@ -43,3 +43,4 @@ endforeach()
 file(CONFIGURE OUTPUT fragments.cpp @ONLY CONTENT "@fragments@")
 add_library(tenon_manual_samples OBJECT ${CMAKE_CURRENT_BINARY_DIR}/fragments.cpp)
 set_up_sample(tenon_manual_samples)
+target_compile_options(tenon_manual_samples PRIVATE -w)  # fragments leave things unused and undefined

@@ -1,10 +1,10 @@
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cstring>
 
 #include "emulator.h"
+#include "poison.h"
 
 namespace tenon::cuda::emulator {
 namespace {
