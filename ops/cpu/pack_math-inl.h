@@ -79,8 +79,10 @@ HWY_INLINE Pack exp(Pack x) {
   // Two steps reach the subnormals and infinity, which one exponent field could not.
   const Mask is_small = x < Pack(0);
   const Pack scale = power_of_two(parts.n_plus_rounder + select(is_small, Pack(64), Pack(-64)));
-  return select(vanishes, Pack(0),
-                fma(scale, parts.excess, scale) * select(is_small, Pack(0x1p-64), Pack(0x1p64)));
+  const Pack result = select(vanishes, Pack(0),
+                             fma(scale, parts.excess, scale) * select(is_small, Pack(0x1p-64), Pack(0x1p64)));
+  // The portable target rounds the product in its multiply-add, and the first way's may be subnormal.
+  return HWY_TARGET == HWY_EMU128 ? select(abs(x) > Pack(87), result, moderate_exp(x)) : result;
 }
 
 // A positive, finite x is 2^n * (1 + f), with 1 + f within sqrt(2) of 1.
