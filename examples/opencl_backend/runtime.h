@@ -10,9 +10,7 @@
 
 namespace opencl {
 
-// NOLINTBEGIN(performance-enum-size): OpenCL C cannot say it
 #include "shared.inc"
-// NOLINTEND(performance-enum-size)
 
 const char* kernel_source();
 

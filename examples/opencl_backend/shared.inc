@@ -1,5 +1,6 @@
 // What the host and the kernels both know. It is C++ and OpenCL C at once; a long has 64 bits in each.
 
+// NOLINTBEGIN(performance-enum-size): OpenCL C cannot say it
 enum { kMaxRank = 12 };
 
 // In the order of tenon::Dtype.
@@ -14,6 +15,7 @@ enum {
   kGather, kScatter, kScatterAdd, kAscending, kDescending
 };
 // clang-format on
+// NOLINTEND(performance-enum-size)
 
 // The sizes that a kernel's work items run through, innermost first.
 struct Shape {

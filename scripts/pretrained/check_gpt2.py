@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares the gpt2 example with transformers on real weights: tokens, logits, text, fine-tuning and speed."""
+"""Compares the gpt2 example with transformers on real weights: tokens, logits, fine-tuning and speed."""
 
 import argparse
 import random

@@ -26,7 +26,7 @@ class Spoiler {
     if (number == nullptr) return value;
     if (number->isBoolean()) return !number->toBool();
     if (!number->isFloatingPoint()) return spoil(number->toLong());
-    const double reals[] = {0, -1, 2.5, 1e300, -INFINITY, NAN};
+    const double reals[] = {0, -1, 2.5, 1e300, -HUGE_VAL, std::nan("")};
     return reals[below(std::ssize(reals))];
   }
 
