@@ -18,7 +18,7 @@ constexpr int kWorkPerSave = 50;  // which keeps saving under 2% of the run
 std::atomic<int> pending_signal = 0;
 
 void handle_signals(void (*handler)(int)) {
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, handler);
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, handler);
 }
 
 }  // namespace

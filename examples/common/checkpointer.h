@@ -7,7 +7,7 @@
 
 #include "run_flags.h"
 
-/// Ends a run that was saved because of Ctrl-C, SIGTERM or SIGUSR1.
+/// Ends a run that was saved because of Ctrl-C or SIGTERM.
 struct Interrupted : std::runtime_error {
   Interrupted(const std::string& message, int signal) : runtime_error(message), signal(signal) {}
   int signal;
