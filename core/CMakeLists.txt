@@ -38,3 +38,6 @@ tenon_add_layer(core
     src/usable_cpus.cpp
 )
 target_link_libraries(tenon_core PRIVATE nlohmann_json::nlohmann_json)
+tenon_optimise_lightly(
+  src/chrome_trace.cpp src/load.cpp src/print.cpp src/profiler.cpp src/registry.cpp
+  src/safetensors_header.cpp src/save.cpp)

@@ -57,3 +57,9 @@ if(TENON_HAS_MPI)
 else()
   target_sources(tenon_nn PRIVATE src/distributed/no_mpi.cpp)
 endif()
+tenon_optimise_lightly(
+  src/attention.cpp src/checkpoint.cpp src/distributed/data_parallel.cpp src/distributed/group.cpp
+  src/distributed/sharding.cpp src/distributions.cpp src/grad_scaler.cpp src/image_files.cpp
+  src/image_folder.cpp src/init.cpp src/load_into.cpp src/loader.cpp src/module_state.cpp
+  src/moving_average.cpp src/recurrent.cpp src/scheduler.cpp src/schedulers.cpp src/summary.cpp
+  src/summary_writer.cpp src/transforms.cpp)

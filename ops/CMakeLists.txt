@@ -122,3 +122,11 @@ tenon_add_layer(ops ON autograd
 )
 # A file of SIMD kernels includes itself by name, once for each target.
 target_include_directories(tenon_ops PUBLIC cpu)
+tenon_optimise_lightly(
+  src/attention.cpp src/average_pool.cpp src/check_op.cpp src/combinations.cpp src/einsum.cpp
+  src/elementwise_losses.cpp src/embedding.cpp src/gather.cpp src/gradcheck.cpp src/group_norm.cpp
+  src/grouped_products.cpp src/integer_arithmetic.cpp src/layer_norm.cpp src/neighbours.cpp
+  src/optimizer_steps.cpp src/pad.cpp src/permute_tokens.cpp src/quantiles.cpp src/random.cpp
+  src/rearrange.cpp src/rotary_embedding.cpp src/routing_layouts.cpp src/sampling.cpp src/scans.cpp
+  src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/shorthands.cpp src/statistics.cpp
+  src/swiglu.cpp)
