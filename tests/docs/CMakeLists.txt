@@ -1,6 +1,6 @@
 # Compiles every code sample of the manual. One with a `main` is a program, and runs as a test. Any other becomes
 # the body of a function that can use the names in context.h.
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
 function(set_up_sample target)
