@@ -21,7 +21,7 @@ namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
 // Writes `factor` times a block over those rows of `to`, or adds it.
-void write_block(Rows to, Rows from, Span rows, int64_t width, float factor, bool overwrite) {
+void write_block(Rows to, Rows from, Range rows, int64_t width, float factor, bool overwrite) {
   for (int64_t r = 0; r < rows.count; ++r) {
     float* row = to[rows.first + r];
     const float* values = from[r];
@@ -39,14 +39,14 @@ HWY_INLINE float mean_weight_gradient(const float* output, const float* grad, in
   return sum_of_lanes(sum);
 }
 
-void clear(Rows rows, Span which, int64_t width) {
+void clear(Rows rows, Range which, int64_t width) {
   for (int64_t r = which.first; r < which.end(); ++r) std::fill_n(rows[r], width, 0.0F);
 }
 
 // Up to kQueryBand queries of one head, held in working memory while the tiles of keys pass by.
 class Band {
  public:
-  Band(const Head& head, const HeadGradients& gradients, Span span)
+  Band(const Head& head, const HeadGradients& gradients, Range span)
       : head_(head), gradients_(gradients), span_(span) {
     const int64_t padded = round_up(span.count, kPanel);
     const int64_t pitch = pitch_for(head.width);
@@ -70,16 +70,16 @@ class Band {
   }
 
   // Adds to the gradients, or writes over those of the queries or the keys if they are `blank` so far.
-  void meet(Span keys, bool blank_queries, bool blank_keys) const {
+  void meet(Range keys, bool blank_queries, bool blank_keys) const {
     std::fill_n(d_queries_.data, span_.count * d_queries_.pitch, 0.0F);
     for (int64_t j = 0; j < keys.count; j += kKeyTile) {
-      const Span tile = keys.part(j, kKeyTile);
+      const Range tile = keys.part(j, kKeyTile);
       read_block(keys_, head_.key, tile, {0, head_.width});
       read_block(values_, head_.value, tile, {0, head_.value_width});
       int64_t begun = 0;  // the keys whose sums have been started
       for (int64_t at = 0; at < span_.count; at += kQueryBlock) {
-        const Span block = span_.part(at, kQueryBlock);
-        const Span visible = head_.visible(tile, block);
+        const Range block = span_.part(at, kQueryBlock);
+        const Range visible = head_.visible(tile, block);
         if (visible.count == 0) continue;
         for (int64_t i = 0; i < block.count; i += kPanel) differentiate_panel(at + i, tile);
         add_to_keys(block, visible, std::exchange(begun, visible.count));
@@ -100,7 +100,7 @@ class Band {
   Rows grad_panel(int64_t at) const { return grad_panels_.from(at / kPanel * head_.value_width); }
 
   void read_panel(int64_t at) const {
-    const Span queries = span_.part(at, kPanel);
+    const Range queries = span_.part(at, kPanel);
     const Rows outputs = values_;  // which no tile has filled yet
     read_block(queries_.from(at), head_.query, queries, {0, head_.width}, head_.scale);
     read_block(grads_.from(at), gradients_.grad, queries, {0, head_.value_width});
@@ -116,9 +116,9 @@ class Band {
   }
 
   // Fills a panel's columns of `weights_` and `d_scores_`, and adds to its queries' gradient.
-  void differentiate_panel(int64_t at, Span tile) const {
-    const Span queries = span_.part(at, kPanel);
-    const Span keys = head_.visible(tile, queries);
+  void differentiate_panel(int64_t at, Range tile) const {
+    const Range queries = span_.part(at, kPanel);
+    const Range keys = head_.visible(tile, queries);
     const Rows weights = weights_.from(0, at % kQueryBlock);
     const Rows d_scores = d_scores_.from(0, at % kQueryBlock);
     score_panel(weights, head_, keys_, keys, query_panel(at), queries);
@@ -129,7 +129,7 @@ class Band {
   }
 
   // From the scores and the kept weights' gradients, to the kept weights and the scores' gradients.
-  void differentiate_softmax(Rows weights, Rows d_scores, Rows softmax, Span queries, Span keys) const {
+  void differentiate_softmax(Rows weights, Rows d_scores, Rows softmax, Range queries, Range keys) const {
     HWY_ALIGN float factors[kKeyTile * kPanel];
     const bool drops = head_.dropout_p > 0;
     if (drops) draw_dropout(factors, head_, keys, queries.first);
@@ -147,7 +147,7 @@ class Band {
     }
   }
 
-  void add_to_mask(Rows d_scores, Span queries, Span keys) const {
+  void add_to_mask(Rows d_scores, Range queries, Range keys) const {
     for (int64_t i = 0; i < queries.count; ++i) {
       float* row = gradients_.mask[queries.first + i] + keys.first;
       for (int64_t j = 0; j < keys.count; ++j) row[j] += d_scores[j][i];
@@ -155,7 +155,7 @@ class Band {
   }
 
   // Adds a block's share to the sums of the keys and the values, of which the first `begun` hold something.
-  void add_to_keys(Span block, Span keys, int64_t begun) const {
+  void add_to_keys(Range block, Range keys, int64_t begun) const {
     const int64_t at = block.first - span_.first;
     // Under a causal mask, each panel's worth of keys on the diagonal skips one more panel of queries.
     const int64_t diagonal = head_.causal ? block.first - keys.first : keys.count;
@@ -173,7 +173,7 @@ class Band {
 
   const Head& head_;
   const HeadGradients& gradients_;
-  Span span_;
+  Range span_;
   Rows queries_, d_queries_, grads_, query_panels_, grad_panels_, softmax_;
   Rows keys_, d_keys_, values_, d_values_;  // of a tile
   Rows weights_, d_scores_;                 // of that tile and one block of the queries
@@ -182,18 +182,18 @@ class Band {
 }  // namespace
 
 // `blank` says that the gradients of the cell's queries and keys hold nothing yet.
-void differentiate_cell(const Head& head, const HeadGradients& gradients, Span queries, Span keys,
+void differentiate_cell(const Head& head, const HeadGradients& gradients, Range queries, Range keys,
                         bool blank) {
   if (blank) {
-    const Span unseen = keys.part(head.visible(keys, queries).count, keys.count);
+    const Range unseen = keys.part(head.visible(keys, queries).count, keys.count);
     clear(gradients.key, unseen, head.width);
     clear(gradients.value, unseen, head.value_width);
   }
   // The last band goes first, since it sees every key that the others do.
   const int64_t last = (queries.count - 1) / kQueryBand * kQueryBand;
   for (int64_t at = last; at >= 0; at -= kQueryBand) {
-    const Span band = queries.part(at, kQueryBand);
-    if (const Span seen = head.visible(keys, band); seen.count > 0) {
+    const Range band = queries.part(at, kQueryBand);
+    if (const Range seen = head.visible(keys, band); seen.count > 0) {
       Band(head, gradients, band).meet(seen, blank, blank && at == last);
     } else if (blank) {
       clear(gradients.query, band, head.width);
@@ -259,9 +259,9 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
                                       .key = matrix_of(sums[1], key_copy).rows(),
                                       .value = matrix_of(sums[2], key_copy).rows(),
                                       .mask = matrix_of(mask_sums, mask_copies > 1 ? key_copy : head).rows()};
-        Span own_keys = piece_of(keys, key_pieces, cell % key_pieces);
+        Range own_keys = piece_of(keys, key_pieces, cell % key_pieces);
         if (own_keys.end() == keys) own_keys.count = key.size(-2) - own_keys.first;
-        const Span own_queries = piece_of(queries, query_pieces, (round + cells - cell) % query_pieces);
+        const Range own_queries = piece_of(queries, query_pieces, (round + cells - cell) % query_pieces);
         HWY_DYNAMIC_DISPATCH(differentiate_cell)(call.head(head), gradients, own_queries, own_keys,
                                                  round == 0);
       }

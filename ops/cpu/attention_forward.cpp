@@ -61,7 +61,7 @@ void weigh_panel(Rows scores, int64_t keys, int64_t queries, const Running& runn
   for (int64_t i = 0; i < queries; ++i) scale_row(running.weighted_values[i], value_width, shrink[i]);
 }
 
-void attend_panel(const Head& head, Rows panel, Span queries, Rows key_rows, Rows value_rows, Span keys,
+void attend_panel(const Head& head, Rows panel, Range queries, Rows key_rows, Rows value_rows, Range keys,
                   const Running& running) {
   HWY_ALIGN float tile[kKeyTile * kPanel];
   const Rows weights{tile, kPanel};
@@ -109,7 +109,7 @@ HWY_INLINE void add_weighted(float* sums, const float* weights, Rows values, int
 }
 
 // The same step for one query, with the features along the lanes.
-void attend_row(const Head& head, const float* row, int64_t query, Rows key_rows, Rows value_rows, Span keys,
+void attend_row(const Head& head, const float* row, int64_t query, Rows key_rows, Rows value_rows, Range keys,
                 const Running& running) {
   HWY_ALIGN float scores[kKeyTile] = {};
   if (head.mask.data != nullptr) read_mask({scores, 0}, head.mask, {query, 1}, keys);
@@ -138,7 +138,7 @@ void attend_row(const Head& head, const float* row, int64_t query, Rows key_rows
 }
 
 // Rows that are used once or twice are best read where they lie, and others from a block that fits the cache.
-Rows tile_of(const StridedMatrix& matrix, Span keys, int64_t width, bool in_place, Rows block) {
+Rows tile_of(const StridedMatrix& matrix, Range keys, int64_t width, bool in_place, Rows block) {
   if (in_place && matrix.has_float_rows()) return matrix.rows().from(keys.first);
   read_block(block, matrix, keys, {0, width});
   return block;
@@ -147,7 +147,7 @@ Rows tile_of(const StridedMatrix& matrix, Span keys, int64_t width, bool in_plac
 }  // namespace
 
 // Writes these queries' rows of `output` and `statistics`, as if there were no other keys.
-void attend(const Head& head, Span queries, Span keys, Rows output, Rows statistics) {
+void attend(const Head& head, Range queries, Range keys, Rows output, Rows statistics) {
   const int64_t padded = round_up(queries.count, kPanel);
   const int64_t width = head.width;
   const auto [query_rows, panels, key_block, value_block, sums, state] =
@@ -165,18 +165,18 @@ void attend(const Head& head, Span queries, Span keys, Rows output, Rows statist
   const bool by_rows = queries.count <= kFewQueries && head.dropout_p == 0;
   const int64_t step = by_rows ? 1 : kPanel;
   for (int64_t i = 0; i < queries.count; i += kPanel) {
-    const Span panel = queries.part(i, kPanel);
+    const Range panel = queries.part(i, kPanel);
     read_block(query_rows, head.query, panel, {0, width}, head.scale);
     if (!by_rows) turn_panel(panels.from(i / kPanel * width), query_rows, panel.count, width);
   }
   keys = head.visible(keys, queries);
   for (int64_t j = 0; j < keys.count; j += kKeyTile) {
-    const Span tile = keys.part(j, kKeyTile);
+    const Range tile = keys.part(j, kKeyTile);
     const Rows key_rows = tile_of(head.key, tile, width, by_rows, key_block);
     const Rows value_rows = tile_of(head.value, tile, head.value_width, by_rows, value_block);
     for (int64_t i = 0; i < queries.count; i += step) {
-      const Span some = queries.part(i, step);
-      const Span seen = head.visible(tile, some);
+      const Range some = queries.part(i, step);
+      const Range seen = head.visible(tile, some);
       if (seen.count == 0) continue;
       if (by_rows) {
         attend_row(head, query_rows[i], some.first, key_rows, value_rows, seen, running.from(i));

@@ -2,7 +2,7 @@
 
 namespace tenon::cpu {
 
-Span piece_of(int64_t length, int64_t pieces, int64_t index) {
+Range piece_of(int64_t length, int64_t pieces, int64_t index) {
   const int64_t blocks = ceil_div(length, kQueryBlock);
   const int64_t first = blocks * index / pieces * kQueryBlock;
   return {first, std::min(length, blocks * (index + 1) / pieces * kQueryBlock) - first};

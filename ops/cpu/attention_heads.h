@@ -18,17 +18,18 @@ inline constexpr int64_t kQueryBand = 256;
 /// A call with fewer heads than this cuts each into pieces.
 inline constexpr int64_t kWantedTasks = 32;
 
-struct Span {
+/// Consecutive queries, keys or columns.
+struct Range {
   int64_t first;
   int64_t count;
 
   int64_t end() const { return first + count; }
   /// Up to `most` positions, from `offset` positions in.
-  Span part(int64_t offset, int64_t most) const { return {first + offset, std::min(most, count - offset)}; }
+  Range part(int64_t offset, int64_t most) const { return {first + offset, std::min(most, count - offset)}; }
 };
 
 /// Piece `index` of [0, length), cut as evenly as whole blocks allow.
-Span piece_of(int64_t length, int64_t pieces, int64_t index);
+Range piece_of(int64_t length, int64_t pieces, int64_t index);
 
 /// A matrix of any dtype and strides, where it lies. A dimension of size 1 has step 0, so it broadcasts.
 struct StridedMatrix {
@@ -62,8 +63,8 @@ struct Head {
   int64_t blocks_per_key;
 
   /// The first part of `keys` that holds all which these queries may see.
-  Span visible(Span keys, Span queries) const {
-    return causal ? Span{keys.first, std::clamp<int64_t>(queries.end() - keys.first, 0, keys.count)} : keys;
+  Range visible(Range keys, Range queries) const {
+    return causal ? Range{keys.first, std::clamp<int64_t>(queries.end() - keys.first, 0, keys.count)} : keys;
   }
 };
 

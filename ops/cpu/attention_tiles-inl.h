@@ -22,7 +22,7 @@ inline constexpr int64_t kPanel = kLanes > 8 ? 2 * kLanes : 16;
 HWY_INLINE void fetch_ahead(const float* row, int64_t pitch) { __builtin_prefetch(row + 8 * pitch); }
 
 /// Copies a block as floats times `factor`, and fills each row's last pack with zeros.
-HWY_NOINLINE inline void read_block(Rows to, const StridedMatrix& from, Span rows, Span columns,
+HWY_NOINLINE inline void read_block(Rows to, const StridedMatrix& from, Range rows, Range columns,
                                     float factor = 1) {
   if (columns.count == 0) return;
   const bool direct = from.has_float_rows();
@@ -48,7 +48,7 @@ inline void turn_panel(Rows panel, Rows rows, int64_t count, int64_t width) {
 }
 
 /// What the mask adds to the scores, as [query][key].
-HWY_NOINLINE inline void read_mask(Rows to, const StridedMatrix& mask, Span queries, Span keys) {
+HWY_NOINLINE inline void read_mask(Rows to, const StridedMatrix& mask, Range queries, Range keys) {
   if (mask.dtype != kBool) return read_block(to, mask, queries, keys);
   constexpr auto kMinusInfinity = std::bit_cast<uint32_t>(-INFINITY);
   for (int64_t r = 0; r < queries.count; ++r) {
@@ -65,8 +65,8 @@ HWY_NOINLINE inline void read_mask(Rows to, const StridedMatrix& mask, Span quer
 }
 
 /// The masked scores of a panel of queries, which come turned and scaled, against a tile of keys.
-HWY_NOINLINE inline void score_panel(Rows scores, const Head& head, Rows key_rows, Span keys, Rows panel,
-                                     Span queries) {
+HWY_NOINLINE inline void score_panel(Rows scores, const Head& head, Rows key_rows, Range keys, Rows panel,
+                                     Range queries) {
   if (head.mask.data != nullptr) {
     HWY_ALIGN float added[kPanel * kKeyTile];
     if (head.mask.row_step == 0) {
@@ -92,7 +92,7 @@ HWY_NOINLINE inline void score_panel(Rows scores, const Head& head, Rows key_row
 }
 
 /// What dropout multiplies a panel's weights by, as [key][kPanel]: the reference's draws, from the same bits.
-HWY_NOINLINE inline void draw_dropout(float* factors, const Head& head, Span keys, int64_t first_query) {
+HWY_NOINLINE inline void draw_dropout(float* factors, const Head& head, Range keys, int64_t first_query) {
   constexpr int64_t kBlocks = kPanel / op::kDrawsPerBlock;
   uint64_t blocks[kKeyTile * kBlocks];
   for (int64_t i = 0; i < keys.count * kBlocks; ++i) {
