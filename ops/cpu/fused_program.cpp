@@ -3,7 +3,7 @@
 
 #include "fused_program.h"
 
-#include <cstring>
+#include <algorithm>
 
 #include "broadcast_sum.h"
 #include "denormals.h"
@@ -205,10 +205,7 @@ class PassRun {
     if (cycle.period == 1) return cycle.convert(buffer, 1, cycle.bytes, 0, count);
     const int64_t width = element_size(pass_.instructions[cycle.instruction].dtype);
     cycle.convert(buffer, 1, cycle.bytes, cycle.stride, cycle.period);
-    const int64_t needed = (count + cycle.period) * width;
-    for (int64_t done = cycle.period * width; done < needed; done *= 2) {
-      std::memcpy(buffer + done, buffer, std::min(done, needed - done));
-    }
+    repeat_start(buffer, cycle.period * width, (count + cycle.period) * width);
   }
 
   void locate(int64_t begin, int64_t count, char* scratch, char** values) const {

@@ -1,6 +1,9 @@
 // What most CPU kernels need.
 #pragma once
 
+#include <algorithm>
+#include <cstring>
+
 #include "builtins.h"
 #include "families.h"
 #include "layout.h"
@@ -28,6 +31,13 @@ T* elements(const Tensor& tensor) {
 
 /// Working memory for the task that this thread is running. It is valid until the thread asks again.
 float* task_scratch(int64_t floats);
+
+/// Repeats the first `period_bytes` of `buffer` until it holds `size_bytes`.
+inline void repeat_start(char* buffer, int64_t period_bytes, int64_t size_bytes) {
+  for (int64_t done = period_bytes; done < size_bytes; done *= 2) {
+    std::memcpy(buffer + done, buffer, std::min(done, size_bytes - done));
+  }
+}
 
 /// Sets `total` to the sum of the rows of a contiguous float32 matrix, added in order.
 void add_rows(float* total, const Tensor& rows);

@@ -1,7 +1,7 @@
 // The one driver behind every pointwise kernel. It owns strides, broadcasting, dtypes and threads, so that a
 // formula's loop only ever sees contiguous values of one type.
 
-#include <cstring>
+#include <algorithm>
 
 #include "formula_kernels.h"
 #include "formula_loops.h"
@@ -72,9 +72,7 @@ class BlockedRun {
       const int64_t run = walk_.run_length();
       if (operand.access != Access::Repeating) continue;
       operand.convert(buffers[i], 1, operand.bytes, walk_.run_stride(static_cast<int>(i)), run);
-      const int64_t needed = (std::min(kBlock, end - begin) + run) * width_;
-      for (int64_t done = run * width_; done < needed; done *= 2)
-        std::memcpy(buffers[i] + done, buffers[i], std::min(done, needed - done));
+      repeat_start(buffers[i], run * width_, (std::min(kBlock, end - begin) + run) * width_);
     }
     while (begin < end) {
       int64_t count = std::min(kBlock, end - begin);

@@ -19,11 +19,10 @@ namespace tenon::cpu::HWY_NAMESPACE {
 HWY_INLINE Pack softmax_weight(Pack x) {
   const Mask vanishes = x < Pack(-60);
   x = hn::IfThenZeroElse(vanishes, x.raw);
-  // Adding this rounds to an integer, and leaves the biased exponent of its power of two in the low bits.
-  const Pack rounder(0x1.8p23 + 127);
+  const Pack rounder(kExponentRounder);
   const Pack log2e(std::numbers::log2e);
   const Pack rounded = fma(x, log2e, rounder);
-  const Pack power = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Integers(), rounded.raw)));
+  const Pack power = power_of_two(rounded);
   // A minimax fit of 2^r for |r| <= 1/2, within 1e-7 of it and exact at 0.
   const Pack rest = polynomial(fma(x, log2e, rounder - rounded), 1.0, 0.693146978, 0.240222421, 0.0555073374,
                                0.00967151279, 0.00132647273);

@@ -71,10 +71,8 @@ class Correlation {
   }
 
   Span rows_of(int64_t band) const {
-    const auto first_row = [&](int64_t strip) {
-      return strip / grid_.strips_per_image * result_.height + strip % grid_.strips_per_image * grid_.side;
-    };
-    return {first_row(strips_of(band).begin), first_row(strips_of(band).end)};
+    const Span strips = strips_of(band);
+    return {grid_.first_row(strips.begin, result_.height), grid_.first_row(strips.end, result_.height)};
   }
 
   Span channels_of(int64_t part) const {

@@ -4,6 +4,8 @@
 // over channels, of which there must be a vector's worth.
 #pragma once
 
+#include <algorithm>
+
 #include "block_product.h"
 #include "images.h"
 
@@ -22,6 +24,10 @@ struct TileGrid {
         strips(outputs.count * strips_per_image) {}
 
   int64_t tiles() const { return strips * per_strip; }
+  /// Where a strip starts in images of that height, whose rows count on from one to the next.
+  int64_t first_row(int64_t strip, int64_t height) const {
+    return strip / strips_per_image * height + std::min(strip % strips_per_image * side, height);
+  }
 
   int64_t side;
   int64_t per_strip;
@@ -63,9 +69,7 @@ struct TileSource {
 /// The rows of `images` that lie beside those tiles, which may run past the last.
 inline ArrayRef<float> rows_beside(const Images& images, const TileGrid& grid, Span tiles) {
   const auto first_row = [&](int64_t tile) {
-    const int64_t strip = std::min(ceil_div(tile, grid.per_strip), grid.strips);
-    return strip / grid.strips_per_image * images.height +
-           std::min(strip % grid.strips_per_image * grid.side, images.height);
+    return grid.first_row(std::min(ceil_div(tile, grid.per_strip), grid.strips), images.height);
   };
   return images.rows({first_row(tiles.begin), first_row(tiles.end)});
 }
