@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <mutex>
 #include <string_view>
+#include <utility>
 
 #include "gemm.h"
 #include "layout.h"

@@ -67,7 +67,7 @@ HWY_INLINE void multiply_columns(const BlockProduct& product, int64_t column) {
 
 }  // namespace
 
-void multiply_block(const BlockProduct& product) {
+void multiply_all_columns(const BlockProduct& product) {
   int64_t column = 0;
   for (; column + kLanes < product.columns; column += 2 * kLanes) multiply_columns<2>(product, column);
   if (column < product.columns) multiply_columns<1>(product, column);
@@ -80,11 +80,11 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 namespace {
 
-HWY_EXPORT(multiply_block);
+HWY_EXPORT(multiply_all_columns);
 
 }  // namespace
 
-void multiply(const BlockProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_block)(product); }
+void multiply(const BlockProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_all_columns)(product); }
 
 }  // namespace tenon::cpu
 #endif

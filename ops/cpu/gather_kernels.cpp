@@ -1,3 +1,5 @@
+// Kernels that move elements by position: gather, the scatters, index_select and flip.
+
 #include <cmath>
 #include <cstring>
 

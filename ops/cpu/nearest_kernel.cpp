@@ -22,6 +22,7 @@ constexpr int64_t kPanel = 2 * kLanes;
 
 // The nearest points so far, unordered. An entry holds the distance's bits above the index, which orders
 // entries by distance, NaN last, and then by index. The list is cut back to k only when it is full.
+// The shape rule keeps an index within its 32 bits.
 class Shortlist {
  public:
   void start(int64_t k, int64_t itself) {

@@ -1,3 +1,5 @@
+// Kernels whose results are positions: sorting, searchsorted and nonzero.
+
 #include <algorithm>
 #include <bit>
 #include <cmath>

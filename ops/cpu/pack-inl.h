@@ -31,7 +31,7 @@ using Mask = hn::Mask<Floats>;
 
 HWY_INLINE Pack load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(float* to, Pack value) { hn::StoreU(value.raw, Floats(), to); }
-// Small integers travel in a Pack as floats.
+// Integers travel in a Pack as floats, so they are exact only up to 2^24.
 HWY_INLINE Pack load(const int32_t* from) { return hn::ConvertTo(Floats(), hn::LoadU(Integers(), from)); }
 HWY_INLINE void store(int32_t* to, Pack value) { hn::StoreU(hn::NearestInt(value.raw), Integers(), to); }
 

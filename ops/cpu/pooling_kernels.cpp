@@ -1,5 +1,6 @@
 // Pooling, vectorised over channels. Forward and backward alike gather: each result pixel lists the source
-// pixels that it reads, so no two threads write one place. The lists come from one AxisMap an axis.
+// pixels that it reads, so no two threads write one place. Except for the maxima, the lists come from one
+// AxisMap an axis. Taps are counted in floats, which the shape rule allows for by limiting their number.
 
 #include <cmath>
 

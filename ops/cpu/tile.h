@@ -19,6 +19,7 @@ struct Tile {
   int64_t a_step;
   const int64_t* segments;
   int64_t segment_count;
+  /// At least 1.
   int64_t segment_length;
   /// One panel of B: for each k, the tile's columns, padded with zeros to whole vectors.
   const float* b;

@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kWantedTasks = 32;
 constexpr int64_t kSharedRows = 48;  // of a task that finds B packed; a multiple of most tiles' height
 constexpr int64_t kFewRows = 64;
+// In multiply-adds.
+constexpr int64_t kLeastTask = 100'000;
 constexpr int64_t kLongTask = 4'000'000;
 
 // In multiply-adds. Reading an element of B costs about as much as eight.
@@ -21,10 +23,9 @@ int64_t work_of(const Product<float>& p, int64_t rows, int64_t columns) {
 
 // Each task packs its own operands, so a short job is better off with a few large ones.
 int64_t task_work_for(int64_t total) {
-  constexpr int64_t kLeast = 100'000;
   constexpr int64_t kShortJob = 60'000'000;
   constexpr int64_t kMost = 20'000'000;
-  return std::clamp(total / (total < kShortJob ? 8 : kWantedTasks), kLeast, kMost);
+  return std::clamp(total / (total < kShortJob ? 8 : kWantedTasks), kLeastTask, kMost);
 }
 
 // One product's blocks, and its place among the tasks.
@@ -97,7 +98,7 @@ void multiply_sharing_b(const Product<float>& p) {
   const int64_t columns = round_up(ceil_div(p.n, ceil_div(p.n, kMaxBlockColumns)), kernels.panel_width);
   const int64_t column_blocks = ceil_div(p.n, columns);
   const int64_t rows = p.m * column_blocks >= kSharedRows * kWantedTasks ? kSharedRows : kSharedRows / 4;
-  const int64_t grain = task_work_for(0) / work_of(p, rows, std::min(columns, p.n));
+  const int64_t grain = kLeastTask / work_of(p, rows, std::min(columns, p.n));
   parallel_for(0, ceil_div(p.m, rows) * column_blocks, grain, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       // In C's own order, so that a thread gets the rows that it also gets in the next kernel.

@@ -1,4 +1,4 @@
-// The SIMD loops of permute and unpermute, for float or double.
+// The SIMD loops of unpermute and its backward, for float or double.
 #pragma once
 
 #include <cstdint>

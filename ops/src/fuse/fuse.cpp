@@ -3,6 +3,7 @@
 #include "tenon/fuse.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "autocasting.h"
 #include "drivers.h"

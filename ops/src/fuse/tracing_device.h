@@ -3,8 +3,6 @@
 // gradient rule, leaves the very steps that it would take on the CPU.
 #pragma once
 
-#include <utility>
-
 #include "terms.h"
 
 namespace tenon::fusion {
