@@ -19,11 +19,17 @@ class Lookahead {
         next_(first.empty() ? first : second),
         step_floats_((std::ssize(first) + std::ssize(second)) / steps + 1) {}
 
-  void advance(int64_t steps = 1) {
+  void advance(int64_t steps) {
+    advance(steps, [](const float* line) { __builtin_prefetch(line, 0, 2); });
+  }
+
+  /// Calls `fetch` with one address for each cache line's worth of floats that these steps cover.
+  template <class Fetch>
+  void advance(int64_t steps, const Fetch& fetch) {
     for (int64_t wanted = steps * step_floats_; wanted > 0 && !current_.empty();) {
       const int64_t end = std::min(done_ + wanted, std::ssize(current_));
       for (int64_t i = (done_ + kLineFloats - 1) & -kLineFloats; i < end; i += kLineFloats)
-        __builtin_prefetch(current_.data() + i, 0, 2);
+        fetch(current_.data() + i);
       wanted -= end - done_;
       done_ = end;
       if (end == std::ssize(current_)) {

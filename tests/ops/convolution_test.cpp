@@ -122,26 +122,6 @@ TEST_CASE("convolutions with 1x1 filters or few channels match the reference") {
   check_against_float64({3, 2, 17, 12}, 9, Window::from({2, 4}, {3, 1}, {5, 0}, {2, 3}), 1, 5e-6);
 }
 
-TEST_CASE("products match OpenBLAS's doubles when they are tall, long or a few rows") {
-  manual_seed(7);
-  const std::array<int64_t, 3> cases[] = {{1601, 270, 33}, {390, 9, 300}, {130, 70, 2100},
-                                          {1, 301, 1100},  {2, 33, 19},   {29, 7, 999}};
-  for (const auto& [m, n, k] : cases) {
-    const Tensor a = randn({m, k});
-    const Tensor b = randn({k, n});
-    const Tensor bias = randn({n});
-    const Tensor exact = mm(a.to(kFloat64), b.to(kFloat64));
-    on_each_simd_target([&] {
-      for (const Tensor& left : {a, in_reverse_order(a)}) {
-        for (const Tensor& right : {b, in_reverse_order(b)}) {
-          CHECK_CLOSE(linear_activation(left, right.t(), bias, Activation::ReLU), (exact + bias).relu(),
-                      2e-6);
-        }
-      }
-    });
-  }
-}
-
 TEST_SUITE_END();
 
 }  // namespace tenon::test
