@@ -2,6 +2,7 @@
 // pixels that it reads, so no two threads write one place. Except for the maxima, the lists come from one
 // AxisMap an axis. Taps are counted in floats, which the shape rule allows for by limiting their number.
 
+#include <algorithm>
 #include <cmath>
 
 #include "axis_map.h"
@@ -75,18 +76,45 @@ HWY_INLINE void gather_pixels(const Images& result, const Images& source, const 
   });
 }
 
+// One chain of additions loses digits as it grows, so a longer list of sources is summed by halves.
+constexpr size_t kLongestChain = 256;
+
+template <class At>
+HWY_INLINE Pack sum_in_order(At at, const float* image, ArrayRef<Source> sources) {
+  Pack sum(0);
+  for (const Source& source : sources) sum = fma(at.load(image + source.offset), Pack(source.value), sum);
+  return sum;
+}
+
+template <class At>
+HWY_NOINLINE Pack sum_by_halves(At at, const float* image, ArrayRef<Source> sources) {
+  if (sources.size() <= kLongestChain) return sum_in_order(at, image, sources);
+  const size_t half = sources.size() / 2;
+  const Pack first = sum_by_halves(at, image, sources.slice(0, half));
+  return first + sum_by_halves(at, image, sources.slice(half));
+}
+
+size_t longest_list(const AxisMap& map) {
+  size_t longest = 0;
+  for (const auto& terms : map.outputs) longest = std::max(longest, terms.size());
+  return longest;
+}
+
 }  // namespace
 
 void weighted_sums(const Images& y, const Images& x, const AxisMap& rows, const AxisMap& columns) {
-  const auto pixel = [in = x.data, out = y.data](auto at, int64_t to, int64_t from, ArrayRef<Source> sources)
-                         HWY_ATTR {
-                           Pack sum(0);
-                           for (const Source& source : sources) {
-                             sum = fma(at.load(in + from + source.offset), Pack(source.value), sum);
-                           }
-                           at.store(out + to, sum);
-                         };
-  gather_pixels(y, x, rows, columns, std::multiplies(), pixel);
+  const auto gather_with = [&](auto sum) HWY_ATTR {
+    gather_pixels(
+        y, x, rows, columns, std::multiplies(),
+        [in = x.data, out = y.data, sum](auto at, int64_t to, int64_t from, ArrayRef<Source> sources)
+            HWY_ATTR { at.store(out + to, sum(at, in + from, sources)); });
+  };
+  // Chosen once, so that the loop over small windows holds no call.
+  if (longest_list(rows) * longest_list(columns) <= kLongestChain) {
+    gather_with([](auto... arguments) HWY_ATTR { return sum_in_order(arguments...); });
+  } else {
+    gather_with([](auto... arguments) HWY_ATTR { return sum_by_halves(arguments...); });
+  }
 }
 
 // Straight from the windows, since making the lists would take a small call longer than the pooling.

@@ -457,6 +457,18 @@ TEST_CASE("pooling, batch norm and softmax match their references across tasks")
   }
 }
 
+TEST_CASE("the average of a large window stays accurate") {
+  for (const int64_t channels : {1, 17}) {
+    const Tensor x = full({1, channels, 300, 301}, 0.1F);
+    on_each_simd_target([&] {
+      CHECK_CLOSE(adaptive_avg_pool2d(x, {1, 1}) * 10, ones({1, channels, 1, 1}), 5e-6);
+      CHECK_CLOSE(avg_pool2d(x, 150) * 10, ones({1, channels, 2, 2}), 5e-6);
+    });
+  }
+  check_against_float64([](const auto& v) { return adaptive_avg_pool2d(v[0], {1, 2}); },
+                        {randn({2, 19, 33, 41})});
+}
+
 TEST_CASE("batch statistics survive a mean that dwarfs the spread") {
   const Tensor x = randn({5000, 3}) + 1e4;
   const auto [y, mean, variance] = op::batch_norm_training(x, {}, {}, 1e-5);
