@@ -104,6 +104,7 @@ double Epochs::weight() const {
 }
 
 std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
+  TENON_CHECK(make_batch_, "Loader: it has been moved from");
   if (!std::exchange(resuming_, false)) {
     ++epochs_begun_;
     position_ = 0;
@@ -137,6 +138,8 @@ Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs), source_(epochs.begin_
 
 void Epochs::Cursor::advance() {
   batch_.reset();
+  // A loop that goes on after a load overwrites the loaded position, which leaves nothing to resume.
+  epochs_->resuming_ = false;
   if (next_ == epochs_->batches()) {
     epochs_->position_ = kBetweenEpochs;
     return;

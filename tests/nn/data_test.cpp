@@ -69,6 +69,19 @@ TEST_CASE("the first loop after a load finishes the interrupted epoch") {
   CHECK_ERROR(data::Loader({arange(11)}).load_state_dict(between), "'rows' was 10, but is 11");
 }
 
+TEST_CASE("a loop that goes on after a load is followed by a whole new epoch") {
+  const auto make = [] { return data::Loader({arange(10)}, {.batch_size = 3, .shuffle = true, .seed = 1}); };
+  data::Loader undisturbed = make();
+  epoch_of(undisturbed);
+  data::Loader loader = make();
+  for (auto batch = loader.begin(); batch != loader.end(); ++batch)
+    loader.load_state_dict(loader.state_dict());
+  CHECK(epoch_of(loader) == epoch_of(undisturbed));
+
+  const data::Loader taker = std::move(loader);
+  CHECK_ERROR(loader.begin(), "moved from");  // NOLINT(bugprone-use-after-move)
+}
+
 TEST_CASE("mnist reads both spellings, gzipped or not") {
   const data::LabelledImages digits = make_digits(5);
   for (const std::string separator : {"-", "."}) {
