@@ -1,8 +1,10 @@
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
 
+#include <algorithm>
 #include <climits>
 #include <memory>
+#include <string_view>
 
 #include "extension.h"
 #include "file.h"
@@ -15,6 +17,9 @@ namespace {
 // Deflate shrinks by at most 1,032, and a byte holds at most eight pixels. JPEG reaches less.
 constexpr int64_t kMostPixelsPerByte = 10'000;
 constexpr int64_t kLongestJpegSide = 65'535;
+// How JPEG, PNG, BMP and GIF begin. stb knows more formats, but overruns its buffer on some of them. One byte
+// would not do: a TGA file may begin with any, and only its second must be 0 or 1.
+constexpr std::string_view kSignatures[] = {"\xFF\xD8", "\x89P", "BM", "GI"};
 
 // Past the end of a BMP or GIF file stb makes up pixels, so it reads through this, which notices.
 struct Source {
@@ -57,10 +62,7 @@ Tensor read_image(const std::string& path, const ReadImageOptions& options) try 
   int width = 0;
   int height = 0;
   int channels = 0;
-  // stb knows more formats than start with these bytes, but overruns its buffer on some of them.
-  const bool is_known = bytes.find_first_of(
-                            "\xFF\x89"
-                            "BG") == 0;
+  const bool is_known = std::ranges::count(kSignatures, std::string_view(bytes).substr(0, 2)) > 0;
   TENON_CHECK(is_known && stbi_info_from_memory(encoded, length, &width, &height, &channels) != 0,
               "its {} bytes are not a JPEG, PNG, BMP or GIF image that can be read", length);
   // A BMP that is stored from the top has a negative height.

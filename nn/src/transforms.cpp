@@ -13,7 +13,8 @@ namespace {
 void check_image(const Tensor& image, IntArrayRef size = {1, 1}) {
   TENON_CHECK(image.dim() == 3 && image.numel() > 0, "the image must be [C,H,W] and not empty, got shape {}",
               image.sizes());
-  TENON_CHECK(size[0] > 0 && size[1] > 0, "the size must be positive, got {}", size);
+  TENON_CHECK(std::ranges::min(size) > 0 && std::ranges::max(size) <= INT32_MAX,
+              "the size must be positive and fit in 32 bits, got {}", size);
 }
 
 double uniform(double low, double high) {

@@ -57,6 +57,9 @@ TEST_CASE("an unreadable image is named") {
   data::write_image(data::read_image(fixture_path("files/colour.jpg")), folder / "whole.bmp");
   write_file(path, "P5 20 20 65535\n" + std::string(800, 'x'));
   CHECK_ERROR(data::read_image(path, {.channels = 3}), "not a JPEG, PNG, BMP or GIF");
+  // A TGA file of 2 by 2 pixels. Its first byte, the length of its label, is that of a BMP file.
+  write_file(path, std::string("B\0\2\0\0\0\0\0\0\0\0\0\2\0\2\0\30\0", 18) + std::string('B' + 12, 'x'));
+  CHECK_ERROR(data::read_image(path), "not a JPEG, PNG, BMP or GIF");
   for (const std::string& whole : {fixture_path("files/colour.jpg"), fixture_path("files/progressive.jpg"),
                                    fixture_path("files/alpha.png"), folder / "whole.bmp"}) {
     CHECK(data::read_image(whole).size(0) >= 3);
@@ -110,6 +113,7 @@ TEST_CASE("the fixed transforms give torchvision's values") {
   CHECK_CLOSE(data::normalize_image(bytes, {0.1, 0.2, 0.3}, {0.5, 2, 4}), expected.at("normalized"), 1e-6);
   CHECK_ERROR(data::normalize_image(bytes, {0.1, 0.2}, 1), "3 channels");
   CHECK_ERROR(data::resize(bytes[0], 4), "resize:", "[18, 26]");
+  CHECK_ERROR(data::resize_shorter_side(ones({1, 4, 4}), (int64_t{1} << 62) + 1), "32 bits");
 }
 
 TEST_CASE("the random transforms reach every outcome that they allow, and no other") {
