@@ -89,7 +89,8 @@ Categorical::Categorical(const CategoricalOptions& options)
       TENON_CHECK(holds_everywhere(given_ == given_),
                   "a row of logits holds NaN or infinity, or only -infinity");
     } else {
-      TENON_CHECK(holds_everywhere(given_ >= 0),
+      // Dividing by the sum hides the signs of a row of log-probabilities, and shows a sum of 0 as NaN.
+      TENON_CHECK(holds_everywhere((given >= 0).logical_and(given_ >= 0)),
                   "each row of probs must be finite, not negative, and not all zero");
     }
   });

@@ -91,6 +91,7 @@ TEST_CASE("distributions refuse parameters and values outside their range") {
   CHECK_ERROR(Categorical({.probs = ones({2}), .logits = ones({2})}), "Categorical:", "either");
   CHECK_ERROR(Categorical(ones({})), "Categorical:", "shape []");
   CHECK_ERROR(Categorical(tensor({2.0, -1.0})), "Categorical:", "not negative");
+  CHECK_ERROR(Categorical(tensor({0.2, 0.8}).log()), "Categorical:", "not negative");
   CHECK_ERROR(Categorical(zeros({2})), "Categorical:", "not all zero");
   CHECK_ERROR(Categorical({.logits = full({2}, -INFINITY)}), "Categorical:", "only -infinity");
   for (const double value : {-1.0, 0.5, 2.0})
