@@ -1,6 +1,9 @@
 #include "tenon/nn/summary.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ostream>
 
@@ -20,17 +23,15 @@ constinit thread_local std::map<const Module*, Shapes>* reported_shapes = nullpt
 // handles are exchanged, so the tensors themselves, their gradients and any optimizer see nothing of it.
 class DryRun {
  public:
-  explicit DryRun(Module& model) : model_(model) {
+  explicit DryRun(Module& model) : model_(model), was_training_(model.is_training()) {
     std::map<const void*, Tensor> stand_ins;  // by the original, so that tied tensors stay tied
     const detail::Fields fields = all_tensors(model);
     for (const detail::Field& field : fields) {
       const Tensor& original = originals_[field.name] = tensor_of(field);
       stand_ins[&original.impl()] = original.detach().to(kMeta).requires_grad_(original.requires_grad());
     }
-    modes_.emplace_back(&model, model.is_training());
-    model.for_each<Module>([&](const std::string& /*name*/, Module& module) {
-      modes_.emplace_back(&module, module.is_training());
-    });
+    model.for_each<Module>(
+        [&](const std::string& name, Module& module) { modes_[name] = module.is_training(); });
 
     for (const detail::Field& field : fields)
       tensor_of(field) = stand_ins.at(&originals_.at(field.name).impl());
@@ -42,20 +43,24 @@ class DryRun {
 
   ~DryRun() {
     reported_shapes = outer_shapes_;
-    // The fields are listed anew, since the forward pass may have filled a cache or grown a list.
+    // Everything is found anew by its name, since the forward pass may have filled a cache or grown a list.
     for (const detail::Field& field : all_tensors(model_)) {
       tensor_of(field) = originals_.contains(field.name) ? originals_.at(field.name) : Tensor();
     }
     // Parents come before their sub-modules, whose modes they also set.
-    for (const auto& [module, training] : modes_) module->train(training);
+    model_.train(was_training_);
+    model_.for_each<Module>([&](const std::string& name, Module& module) {
+      if (modes_.contains(name)) module.train(modes_.at(name));
+    });
   }
 
   const Shapes& shapes_of(const Module& module) { return shapes_[&module]; }
 
  private:
   Module& model_;
+  bool was_training_;
   StateDict originals_;
-  std::vector<std::pair<Module*, bool>> modes_;
+  std::map<std::string, bool> modes_;  // of the sub-modules
   std::map<const Module*, Shapes> shapes_;
   std::map<const Module*, Shapes>* outer_shapes_;
 };
@@ -108,8 +113,7 @@ std::string to_string(const Summary& summary) {
   }
   std::string table;
   for (const auto& row : rows) {
-    const auto gap = [&](size_t i) { return std::string(widths[i] - row[i].size(), ' '); };
-    table += detail::message("{}{}  {}{}  {}{}\n", {row[0], gap(0), row[1], gap(1), gap(2), row[2]});
+    table += fmt::format("{:<{}}  {:<{}}  {:>{}}\n", row[0], widths[0], row[1], widths[1], row[2], widths[2]);
   }
   return table +
          detail::message("{} parameters, {} trainable", {summary.parameters, summary.trainable_parameters});

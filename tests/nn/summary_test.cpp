@@ -33,6 +33,16 @@ struct Tagger : nn::Module {
   }
 };
 
+struct Growing : nn::Module {
+  std::vector<nn::Dropout> stages = std::vector<nn::Dropout>(1);
+  TENON_FIELDS(stages)
+
+  Tensor operator()(const Tensor& x) {
+    stages.resize(stages.capacity() + 1);
+    return stages[0](x);
+  }
+};
+
 nn::Sequential image_model() {
   return {nn::Conv2d(3, 8, 3, {.padding = 1, .padding_mode = "reflect"}),
           nn::BatchNorm2d(8),
@@ -120,6 +130,14 @@ TEST_CASE("a summary leaves the model as it was, also when the model fails") {
   for (const auto& entry : model.state_dict()) CHECK_SAME(entry.second, before.at(entry.first));
   CHECK(model.at<nn::BatchNorm2d>(1).is_training());
   CHECK(!model.at<nn::Dropout2d>(6).is_training());
+}
+
+TEST_CASE("a summary restores the mode of a module that the forward pass moves") {
+  Growing model;
+  model.stages[0].eval();
+  nn::summary(model, {2, 3});
+  CHECK(model.is_training());
+  CHECK(!model.stages[0].is_training());
 }
 
 TEST_SUITE_END();
