@@ -95,8 +95,7 @@ const MoEResult& MoEBase::last_call(const char* asker) const {
   TENON_CHECK(
       last_call_,
       "MoE::{}: no call of the layer has recorded gradients yet. C++ leaves the order of operands open, so "
-      "in "
-      "`f(layer(x)) + layer.{}()` it may be evaluated first; call the layer in a statement of its own",
+      "in `f(layer(x)) + layer.{}()` it may be evaluated first; call the layer in a statement of its own",
       asker, asker);
   return *last_call_;
 }

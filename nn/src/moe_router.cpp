@@ -1,10 +1,11 @@
 #include "tenon/nn/moe_router.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "autocasting.h"
 #include "layer_support.h"
-#include "visit_dtype.h"
+#include "rules.h"
 
 namespace tenon::nn {
 namespace {
@@ -28,8 +29,6 @@ void check_options(int64_t experts, const MoEOptions& o) {
   TENON_CHECK(std::isfinite(o.scale), "MoE: the scale must be finite, got {}", o.scale);
   TENON_CHECK(o.jitter >= 0 && o.jitter <= 1, "MoE: jitter must be from 0 to 1, got {}", o.jitter);
 }
-
-Tensor widened(const Tensor& tensor) { return tensor.to(detail::widened(tensor.dtype())); }
 
 Tensor best_of(const Tensor& scores, int64_t k) { return std::get<1>(scores.topk(k)); }
 
@@ -80,7 +79,7 @@ RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   const Tensor x =
       noisy ? tokens * empty_like(tokens).uniform_(1 - options.jitter, 1 + options.jitter) : tokens;
   const Tensor logits =
-      options.float32_logits || autocast ? linear(widened(x), widened(weight)) : widened(linear(x, weight));
+      options.float32_logits || autocast ? linear(widen(x), widen(weight)) : widen(linear(x, weight));
   const bool sigmoid = options.scoring == Scoring::Sigmoid;
   const Tensor scores = sigmoid ? logits.sigmoid() : logits.softmax(1);
 
@@ -109,9 +108,12 @@ void TopKRouter::update_bias(const Tensor& counts, double rate) {
   TENON_CHECK(counts.sizes() == e_score_correction_bias.sizes(),
               "update_bias: needs a count for each of {} experts, got shape {}", weight.size(0),
               counts.sizes());
+  TENON_CHECK(rate >= 0 && std::isfinite(rate),
+              "update_bias: the rate must be finite and not negative, got {}", rate);
   const NoGradGuard no_grad;
-  // Times E, so that integers compare exactly.
-  const Tensor shortfall = counts.sum() - counts * counts.numel();
+  // Times E, so that integers compare exactly; a narrow dtype would overflow.
+  const Tensor loads = counts.is_floating_point() ? widen(counts) : counts.to(kInt64);
+  const Tensor shortfall = loads.sum() - loads * loads.numel();
   e_score_correction_bias.add_(shortfall.sign().to(e_score_correction_bias), rate);
 }
 

@@ -149,6 +149,9 @@ TEST_CASE("the bias moves against the load of training calls alone, and stays fl
   layer.update_bias(0.5);
   CHECK_VALUES(layer.state_dict()["gate.e_score_correction_bias"], {-0.5, 0.0, 0.5});
   CHECK_VALUES(layer.forward(x).counts, {0, 0, 3});
+  layer.gate.update_bias(tensor({100, 1, 1}, kUInt8), 0.5);
+  CHECK_VALUES(layer.gate.e_score_correction_bias, {-1.0, 0.5, 1.0});
+  CHECK_ERROR(layer.update_bias(NAN), "update_bias:", "finite");
   layer.to(kBFloat16);
   CHECK(layer.gate.e_score_correction_bias.dtype() == kFloat32);
   CHECK(layer(x.to(kBFloat16)).dtype() == kBFloat16);
