@@ -249,6 +249,16 @@ TEST_CASE("ranks whose models or data differ get an error at the start") {
   CHECK_ERROR(parallel.backward(model(ones({2})).sum()), "a gradient for bias");
 }
 
+TEST_CASE("a DataParallel that was moved from says so") {
+  nn::Linear model(2, 2);
+  DataParallel parallel(model);
+  const DataParallel taker = std::move(parallel);
+  // NOLINTBEGIN(bugprone-use-after-move)
+  CHECK_ERROR(parallel.backward(model(ones({2})).sum()), "moved from");
+  CHECK_ERROR(parallel.broadcast_buffers(), "moved from");
+  // NOLINTEND(bugprone-use-after-move)
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -5,6 +5,7 @@
 #include "tenon/distributed/data_parallel.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "graph.h"
@@ -156,9 +157,13 @@ DataParallel::DataParallel(DataParallel&& other) noexcept = default;
 DataParallel& DataParallel::operator=(DataParallel&& other) noexcept = default;
 DataParallel::~DataParallel() = default;
 
-void DataParallel::broadcast_buffers() const { state_->broadcast(state_->model->named_buffers()); }
+void DataParallel::broadcast_buffers() const {
+  TENON_CHECK(state_, "DataParallel::broadcast_buffers: it has been moved from");
+  state_->broadcast(state_->model->named_buffers());
+}
 
 void DataParallel::backward(const Tensor& loss, bool retain_graph) try {
+  TENON_CHECK(state_, "it has been moved from");
   const Group& group = state_->group;
   if (group.size() == 1) return loss.backward({}, retain_graph);
   TENON_CHECK(!state_->interrupted, "an earlier pass failed half-way, so the ranks are out of step");
