@@ -124,6 +124,8 @@ OneCycleLR::OneCycleLR(Optimizer& optimizer, PerGroup<double> max_lr, OneCycleLR
   const OneCycleLROptions& o = options_;
   const bool counted = o.total_steps ? *o.total_steps > 0 : o.epochs > 0 && o.steps_per_epoch > 0;
   TENON_CHECK(counted, "OneCycleLR: needs a positive total_steps, or positive epochs and steps_per_epoch");
+  TENON_CHECK(o.total_steps || *o.epochs <= INT64_MAX / *o.steps_per_epoch,
+              "OneCycleLR: {} epochs of {} steps are too many", *o.epochs, *o.steps_per_epoch);
   total_steps_ = o.total_steps ? *o.total_steps : *o.epochs * *o.steps_per_epoch;
   TENON_CHECK(o.pct_start >= 0 && o.pct_start <= 1, "OneCycleLR: pct_start must be from 0 to 1, got {}",
               o.pct_start);
@@ -168,7 +170,8 @@ std::optional<double> OneCycleLR::momentum_at(size_t group, int64_t epoch) const
 ReduceLROnPlateau::ReduceLROnPlateau(Optimizer& optimizer, ReduceLROnPlateauOptions options)
     : LRScheduler("ReduceLROnPlateau", optimizer), options_(std::move(options)) {
   const ReduceLROnPlateauOptions& o = options_;
-  TENON_CHECK(o.factor < 1, "ReduceLROnPlateau: the factor must be below 1, got {}", o.factor);
+  TENON_CHECK(o.factor >= 0 && o.factor < 1,
+              "ReduceLROnPlateau: the factor must be from 0 to below 1, got {}", o.factor);
   TENON_CHECK(o.mode == "min" || o.mode == "max", "ReduceLROnPlateau: mode must be 'min' or 'max', got '{}'",
               o.mode);
   TENON_CHECK(o.threshold_mode == "rel" || o.threshold_mode == "abs",
