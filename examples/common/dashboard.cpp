@@ -24,6 +24,7 @@ void Dashboard::record_loss(int64_t step, double loss) {
 }
 
 void Dashboard::finish(const std::string& name, double value) {
+  TENON_CHECK(std::isfinite(value), "the trained model's {} is {}; try a lower --lr", name, value);
   record(name, last_step_, value);
   if (!plot_path_.empty()) tenon::save_bytes(plot_as_svg(title_, curves_), plot_path_);
 }

@@ -18,7 +18,8 @@ class Dashboard {
   void record(const std::string& name, int64_t step, double value);
   /// Throws if it is not finite, so that no checkpoint of a ruined model replaces a good one.
   void record_loss(int64_t step, double loss);
-  /// Records a result of the finished run, and draws the plot.
+  /// Records a result of the finished run, and draws the plot. Throws if the result is not finite, as when
+  /// the last step has ruined the model.
   void finish(const std::string& name, double value);
 
   tenon::StateDict state_dict() const;

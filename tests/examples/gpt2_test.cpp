@@ -70,6 +70,8 @@ TEST_CASE("gpt2 names what is wrong with its input") {
   check_refusal(workshop.gpt2("--tokens 90"), "96 positions");
   check_refusal(workshop.gpt2("--data prompt --context 16"), "too short");
   check_refusal(workshop.gpt2("--checkpoint run"), "needs --data");
+  check_refusal(workshop.gpt2("--data text --context 16 --steps 1 --lr 1e30 --save ruined"), "a lower --lr");
+  CHECK(!fs::exists(workshop / "ruined"));
   write_file(workshop / "text", "a<|endoftext|>caf\xE9 au lait");
   check_refusal(workshop.gpt2("--data text --context 16"), "text: it is not UTF-8 at byte 17");
   fs::remove(workshop / "model/model.safetensors.index.json");

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "programs.h"
 
 namespace tenon::test {
@@ -38,6 +40,10 @@ TEST_CASE("resnet fine-tunes on a folder, saves a model that classifies, and nam
   const Outcome classified = resnet("--model tuned --top 1 data/light/1.png data/dark*/1.png");
   CHECK_MESSAGE(classified.output.find("%  light\ndata/dark") != std::string::npos, classified.errors);
   CHECK(classified.output.ends_with("%  dark \"é\"\n"));
+
+  model.fc.bias.detach().fill_(NAN);
+  save(model.state_dict(), folder / "model.safetensors");
+  check_refusal(resnet("--model . data/light/1.png"), "outputs for data/light/1.png are not finite");
 
   write_file(folder / "data/light/1.png", "no image");
   check_refusal(resnet("--model . --data data"), "data/light/1.png");
