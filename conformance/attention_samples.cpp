@@ -7,38 +7,32 @@
 namespace tenon::detail {
 namespace {
 
-using Table = std::map<std::string, OpSamples>;
-
-void add(Table& table, const std::string& name, const Sample& sample) {
-  table["tenon::" + name].samples.push_back(sample);
-}
-
 // Small values, since the walk rounds the saved statistics to 16 bits along with everything else.
 Tensor modest(IntArrayRef sizes) { return (randn(sizes, kFloat64) / 2).requires_grad_(); }
 
-void add_attention(Table& table, const Tensor& query, const Tensor& key, const Tensor& value,
+void add_attention(SampleTable& table, const Tensor& query, const Tensor& key, const Tensor& value,
                    const Tensor& mask, double dropout_p, bool causal) {
   const RandomStream stream{.key = 5, .offset = 3};
   const NoGradGuard no_grad;
   const auto [output, statistics] = op::attention(query, key, value, mask, dropout_p, causal, 0.7, stream);
-  add(table, "scaled_dot_product_attention", {query, key, value, mask, dropout_p, causal, 0.7, stream});
-  add(table, "scaled_dot_product_attention_backward",
-      {modest(output.sizes()), query, key, value, mask, output, statistics, dropout_p, causal, 0.7, stream,
-       mask.defined() && mask.requires_grad()});
+  table.add("scaled_dot_product_attention", {query, key, value, mask, dropout_p, causal, 0.7, stream});
+  table.add("scaled_dot_product_attention_backward",
+            {modest(output.sizes()), query, key, value, mask, output, statistics, dropout_p, causal, 0.7,
+             stream, mask.defined() && mask.requires_grad()});
 }
 
-void add_cross_entropy(Table& table, const Tensor& logits, const Tensor& target, const Tensor& weight,
+void add_cross_entropy(SampleTable& table, const Tensor& logits, const Tensor& target, const Tensor& weight,
                        Reduction reduction, double smoothing) {
   const NoGradGuard no_grad;
   const auto [loss, statistics, total] = op::cross_entropy(logits, target, weight, 1, reduction, smoothing);
-  add(table, "cross_entropy", {logits, target, weight, 1, reduction, smoothing});
-  add(table, "cross_entropy_backward",
-      {modest(loss.sizes()), logits, target, weight, statistics, total, 1, reduction, smoothing});
+  table.add("cross_entropy", {logits, target, weight, 1, reduction, smoothing});
+  table.add("cross_entropy_backward",
+            {modest(loss.sizes()), logits, target, weight, statistics, total, 1, reduction, smoothing});
 }
 
 }  // namespace
 
-void add_attention_samples(Table& table) {
+void add_attention_samples(SampleTable& table) {
   const Tensor blind_first_query = tensor({{0, 0, 0}, {1, 0, 1}}, kBool);
   add_attention(table, modest({5, 2}), modest({3, 2}), modest({3, 1}), {}, 0, true);
   add_attention(table, modest({2, 3}), modest({3, 3}), modest({3, 2}), blind_first_query, 0, false);
@@ -49,11 +43,11 @@ void add_attention_samples(Table& table) {
   add_attention(table, modest({2, 2}), modest({0, 2}), modest({0, 2}), {}, 0, false);
   add_attention(table, modest({0, 2, 2}), modest({0, 3, 2}), modest({0, 3, 2}), {}, 0.5, true);
 
-  add(table, "rotary_embedding", {variable({2, 3, 4}), 10000, 0, false, false});
-  add(table, "rotary_embedding", {variable({3, 10}), 50, 62, true, false});
-  add(table, "rotary_embedding", {variable({2, 1, 2, 6}), 0.5, -1, false, true});
-  add(table, "rotary_embedding", {variable({0, 4}), 10000, 0, false, false});
-  add(table, "rotary_embedding", {variable({2, 0}), 10000, 0, true, false});
+  table.add("rotary_embedding", {variable({2, 3, 4}), 10000, 0, false, false});
+  table.add("rotary_embedding", {variable({3, 10}), 50, 62, true, false});
+  table.add("rotary_embedding", {variable({2, 1, 2, 6}), 0.5, -1, false, true});
+  table.add("rotary_embedding", {variable({0, 4}), 10000, 0, false, false});
+  table.add("rotary_embedding", {variable({2, 0}), 10000, 0, true, false});
 
   const Tensor weight = tensor({0.5, 2.0, 1.25}, kFloat64);
   add_cross_entropy(table, modest({3, 11}), tensor({10, 1, 4}), {}, Reduction::Mean, 0);

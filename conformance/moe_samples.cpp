@@ -4,13 +4,10 @@
 
 namespace tenon::detail {
 
-void add_moe_samples(std::map<std::string, OpSamples>& table) {
-  const auto add = [&](const std::string& name, const Sample& sample) {
-    table["tenon::" + name].samples.push_back(sample);
-  };
+void add_moe_samples(SampleTable& table) {
   const Tensor ids = tensor({{2, 0}, {-1, -1}, {0, 0}, {2, -1}});
   const Tensor none = zeros({0, 2}, kInt64);
-  for (const Tensor& choices : {ids, none}) add("moe_sort", {choices, 4});
+  for (const Tensor& choices : {ids, none}) table.add("moe_sort", {choices, 4});
 
   const std::pair<moe::Routing, int64_t> routings[] = {
       {moe::Routing::from_indices(ids, 4), 19},
@@ -23,28 +20,29 @@ void add_moe_samples(std::map<std::string, OpSamples>& table) {
     const Tensor rows = routing.slot_rows();
     const DimVector tokens = {routing.num_tokens(), width};
     const DimVector copies = {routing.num_rows(), width};
-    add("moe_permute", {variable(tokens), slots, rows});
-    add("moe_unpermute", {variable(copies), slots, rows, {}});
-    add("moe_unpermute", {variable(copies), slots, rows, variable(rows.sizes())});
-    add("moe_unpermute_backward", {variable(tokens), variable(copies), slots, rows, variable(rows.sizes())});
+    table.add("moe_permute", {variable(tokens), slots, rows});
+    table.add("moe_unpermute", {variable(copies), slots, rows, {}});
+    table.add("moe_unpermute", {variable(copies), slots, rows, variable(rows.sizes())});
+    table.add("moe_unpermute_backward",
+              {variable(tokens), variable(copies), slots, rows, variable(rows.sizes())});
   }
 
   const std::vector<int64_t> offsets = {0, 3, 3, 4};
   const std::vector<int64_t> idle = {0, 0};
-  add("grouped_linear", {variable({4, 9}), variable({3, 2, 9}), offsets, variable({3, 2})});
-  add("grouped_linear", {variable({4, 2}), variable({3, 3, 2}), offsets, {}});
-  add("grouped_linear", {variable({4, 0}), variable({3, 2, 0}), offsets, variable({3, 2})});
-  add("grouped_linear", {variable({0, 2}), variable({1, 3, 2}), idle, variable({1, 3})});
-  add("grouped_outer", {variable({4, 3}), variable({4, 2}), offsets});
-  add("grouped_outer", {variable({0, 3}), variable({0, 2}), idle});
+  table.add("grouped_linear", {variable({4, 9}), variable({3, 2, 9}), offsets, variable({3, 2})});
+  table.add("grouped_linear", {variable({4, 2}), variable({3, 3, 2}), offsets, {}});
+  table.add("grouped_linear", {variable({4, 0}), variable({3, 2, 0}), offsets, variable({3, 2})});
+  table.add("grouped_linear", {variable({0, 2}), variable({1, 3, 2}), idle, variable({1, 3})});
+  table.add("grouped_outer", {variable({4, 3}), variable({4, 2}), offsets});
+  table.add("grouped_outer", {variable({0, 3}), variable({0, 2}), idle});
 
   for (const DimVector& sizes : {DimVector{2, 11}, DimVector{3}, DimVector{0, 2}, DimVector{2, 0}}) {
     DimVector both = sizes;
     both.back() *= 2;
-    add("swiglu", {variable(both), {}});
-    add("swiglu", {variable(sizes), variable(sizes)});
-    add("swiglu_backward", {variable(sizes), variable(both), {}});
-    add("swiglu_backward", {variable(sizes), variable(sizes), variable(sizes)});
+    table.add("swiglu", {variable(both), {}});
+    table.add("swiglu", {variable(sizes), variable(sizes)});
+    table.add("swiglu_backward", {variable(sizes), variable(both), {}});
+    table.add("swiglu_backward", {variable(sizes), variable(sizes), variable(sizes)});
   }
 }
 

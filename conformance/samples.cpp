@@ -10,7 +10,6 @@ namespace tenon::detail {
 namespace {
 
 using Ints = std::vector<int64_t>;
-using Table = std::map<std::string, OpSamples>;
 using Tensors = std::vector<Tensor>;
 
 constexpr RandomStream kStream{7, 11};
@@ -23,14 +22,13 @@ Tensor inside_unit(IntArrayRef sizes) { return (rand(sizes, kFloat64) * 1.6 - 0.
 Tensor integers(IntArrayRef sizes) { return randint(-5, 6, sizes, kInt32); }
 Tensor mask(IntArrayRef sizes) { return rand(sizes) < 0.5; }
 
-void add(Table& table, std::initializer_list<const char*> names, const std::vector<Sample>& samples) {
+void add(SampleTable& table, std::initializer_list<const char*> names, const std::vector<Sample>& samples) {
   for (const char* name : names) {
-    std::vector<Sample>& all = table[std::string("tenon::") + name].samples;
-    all.insert(all.end(), samples.begin(), samples.end());
+    for (const Sample& sample : samples) table.add(name, sample);
   }
 }
 
-void add_activation(Table& table, const std::string& name, Tensor (*make)(IntArrayRef),
+void add_activation(SampleTable& table, const std::string& name, Tensor (*make)(IntArrayRef),
                     const Sample& constants = {}) {
   const auto with_constants = [&](Sample sample) {
     sample.insert(sample.end(), constants.begin(), constants.end());
@@ -42,14 +40,14 @@ void add_activation(Table& table, const std::string& name, Tensor (*make)(IntArr
       {with_constants({x({3, 7}), make({3, 7})}), with_constants({x({0}), make({0})})});
 }
 
-void add_unary(Table& table, std::initializer_list<const char*> names, Tensor (*make)(IntArrayRef)) {
+void add_unary(SampleTable& table, std::initializer_list<const char*> names, Tensor (*make)(IntArrayRef)) {
   for (const char* name : names) {
     add_activation(table, name, make);
     add(table, {name}, {{randint(1, 5, {4}, kInt16)}});
   }
 }
 
-void add_formulas(Table& table) {
+void add_formulas(SampleTable& table) {
   add_unary(table,
             {"neg", "abs", "sign", "exp", "expm1", "sin", "cos", "atan", "tanh", "erf", "floor", "ceil",
              "round", "trunc", "sigmoid", "relu"},
@@ -68,7 +66,7 @@ void add_formulas(Table& table) {
   add(table, {"prelu"}, {{x({2, 3, 4}), x({3})}, {x({5}), x({1})}, {x({0, 2}), x({2})}});
 }
 
-void add_combinations(Table& table) {
+void add_combinations(SampleTable& table) {
   const Tensor divisors = tensor({-3, -2, -1, 1, 2, 3, 4}, kInt8);
   add(table, {"trunc_divide", "floor_divide", "fmod", "remainder"},
       {{x({3, 7}), positive({7})},
@@ -89,7 +87,7 @@ void add_combinations(Table& table) {
        {integers({9}), integers({9}), tensor(2)}});
 }
 
-void add_pointwise(Table& table) {
+void add_pointwise(SampleTable& table) {
   add(table, {"add", "sub"},
       {{x({3, 7}), x({3, 7}), 1},
        {x({2, 1, 3}), x({4, 1}), -0.5},
@@ -123,7 +121,7 @@ void add_pointwise(Table& table) {
       {{x({3, 7}), mask({7}), -2}, {x({3}), mask({2, 3}), 0.5}, {x({0}), mask({}), 1}});
 }
 
-void add_making(Table& table) {
+void add_making(SampleTable& table) {
   add(table, {"copy"},
       {{x({3, 4}), x({3, 4})}, {x({3, 4}), x({4})}, {x({2}), integers({2})}, {x({0}), x({})}});
   add(table, {"fill"}, {{x({3, 4}), 1.5}, {x({0}), 1}, {mask({3}), true}});
@@ -140,7 +138,7 @@ void add_making(Table& table) {
   add(table, {"dropout"}, {{x({3, 7}), 0.3, kStream}, {x({4}), 1.0, kStream}, {x({0}), 0.5, kStream}});
 }
 
-void add_moving(Table& table) {
+void add_moving(SampleTable& table) {
   add(table, {"view"}, {{x({2, 6}), Ints{3, -1, 2}}, {x({}), Ints{1, 1}}, {x({0, 3}), Ints{3, 0}}});
   add(table, {"as_strided"},
       {{x({12}), Ints{2, 2}, Ints{5, 2}, 1},
@@ -185,7 +183,7 @@ void add_moving(Table& table) {
       {{x({4, 3}), 0, randint(4, {6}), x({6, 3}), 0.5}, {x({3}), 0, randint(3, {0}), x({0}), 1}});
 }
 
-void add_rearranging(Table& table) {
+void add_rearranging(SampleTable& table) {
   add(table, {"diagonal"}, {{x({3, 4}), 1, 0, 1}, {x({3, 2, 4}), -1, -1, 0}, {x({0, 2}), 0, 0, 1}});
   add(table, {"unfold"},
       {{x({2, 7}), 1, 3, 2}, {x({6, 2}), 0, 2, 3}, {x({}), 0, 1, 1}, {x({0, 3}), 1, 2, 1}});
@@ -215,7 +213,7 @@ void add_rearranging(Table& table) {
   }
 }
 
-void add_searching(Table& table) {
+void add_searching(SampleTable& table) {
   const auto sorted = [](const Tensor& values) { return std::get<0>(values.sort()); };
   add(table, {"median"}, {{x({3, 4})}, {x({5})}, {integers({9})}, {constant({0})}});
   for (const char* interpolation : {"linear", "lower", "higher", "midpoint", "nearest"}) {
@@ -238,7 +236,7 @@ void add_searching(Table& table) {
   add(table, {"cdist"}, {{x({3, 4}), x({2, 2, 4}), 2, true}, {x({0, 2}), x({3, 2}), 2, false}});
 }
 
-void add_reducing(Table& table) {
+void add_reducing(SampleTable& table) {
   add(table, {"prod"},
       {{x({3, 4}), Ints{0}, true},
        {x({2, 3}), Ints{}, false},
@@ -281,7 +279,7 @@ void add_reducing(Table& table) {
        {x({0, 3}), randint(3, {0}), kAbsent, -100}});
 }
 
-void add_products(Table& table) {
+void add_products(SampleTable& table) {
   add(table, {"mm", "matmul"},
       {{x({3, 5}), x({5, 4})},
        {x({1, 2}), x({2, 1})},
@@ -316,7 +314,8 @@ void add_products(Table& table) {
        {x({2, 0}), x({3, 0}), x({3})}});
 }
 
-void add_convolution(Table& table, const Ints& input, int64_t filters, const Window& window, int64_t groups) {
+void add_convolution(SampleTable& table, const Ints& input, int64_t filters, const Window& window,
+                     int64_t groups) {
   const Ints weight = {filters, input[1] / groups, window.rows.taps, window.columns.taps};
   DimVector output = window.output_sizes(input);
   output[1] = filters;
@@ -326,13 +325,13 @@ void add_convolution(Table& table, const Ints& input, int64_t filters, const Win
   add(table, {"conv2d_weight_grad"}, {{x(output), x(input), window, groups}});
 }
 
-void add_max_pool(Table& table, const Ints& input, const Window& window) {
+void add_max_pool(SampleTable& table, const Ints& input, const Window& window) {
   const Tensor winner = std::get<1>(op::max_pool2d(constant(input), window));
   add(table, {"max_pool2d"}, {{x(input), window}});
   add(table, {"max_pool2d_backward"}, {{x(winner.sizes()), winner, input, window}});
 }
 
-void add_batch_norm(Table& table, const Tensor& input, bool affine) {
+void add_batch_norm(SampleTable& table, const Tensor& input, bool affine) {
   const int64_t channels = input.size(1);
   const Value weight = affine ? Value(x({channels})) : kAbsent;
   const Value bias = affine ? Value(x({channels})) : kAbsent;
@@ -342,7 +341,7 @@ void add_batch_norm(Table& table, const Tensor& input, bool affine) {
   add(table, {"batch_norm_inference"}, {{input, x({channels}), positive({channels}), weight, bias, 1e-3}});
 }
 
-void add_layers(Table& table) {
+void add_image_layers(SampleTable& table) {
   add_convolution(table, {2, 2, 4, 3}, 3, Window::from(3, 1, 1, 1), 1);
   add_convolution(table, {1, 4, 5, 4}, 2, Window::from({2, 3}, {2, 1}, {1, 2}, {1, 2}), 2);
   add_convolution(table, {0, 1, 3, 3}, 2, Window::from(2, 1, 0, 1), 1);
@@ -358,7 +357,7 @@ void add_layers(Table& table) {
   add_batch_norm(table, x({0, 3}), false);
 }
 
-void add_optimizers(Table& table) {
+void add_optimizers(SampleTable& table) {
   const auto list = [] { return Tensors{constant({3, 7}), constant({0}), constant({})}; };
   const auto squares = [] {
     return Tensors{positive({3, 7}).detach(), constant({0}), positive({}).detach()};
@@ -387,19 +386,16 @@ void add_optimizers(Table& table) {
 
 }  // namespace
 
-const std::map<std::string, OpSamples>& builtin_samples() {
-  static const Table samples = [] {
+const SampleTable& builtin_samples() {
+  static const SampleTable samples = [] {
     const GeneratorGuard fixed(Generator(2024));
-    Table table;
+    SampleTable table;
     for (const auto add_family :
          {add_formulas, add_pointwise, add_combinations, add_making, add_moving, add_rearranging,
-          add_searching, add_reducing, add_products, add_layers, add_optimizers}) {
+          add_searching, add_reducing, add_products, add_image_layers, add_optimizers, add_layer_samples,
+          add_attention_samples, add_moe_samples, add_fused_samples}) {
       add_family(table);
     }
-    add_layer_samples(table);
-    add_attention_samples(table);
-    add_moe_samples(table);
-    add_fused_samples(table);
     return table;
   }();
   return samples;

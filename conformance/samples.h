@@ -18,6 +18,14 @@ struct OpSamples {
   bool reads_strides = false;
 };
 
+/// The samples of each operator, by qualified name.
+struct SampleTable : std::map<std::string, OpSamples> {
+  /// `name` is a built-in operator's, without "tenon::".
+  void add(const std::string& name, const Sample& sample) {
+    (*this)["tenon::" + name].samples.push_back(sample);
+  }
+};
+
 /// A float64 leaf of standard normal values that requires grad.
 inline Tensor variable(IntArrayRef sizes) { return randn(sizes, dtype(kFloat64).requires_grad(true)); }
 /// The same, with these values.
@@ -25,12 +33,11 @@ inline Tensor variable_of(const TensorData& values) {
   return tensor(values, dtype(kFloat64).requires_grad(true));
 }
 
-void add_layer_samples(std::map<std::string, OpSamples>& table);
-void add_attention_samples(std::map<std::string, OpSamples>& table);
-void add_fused_samples(std::map<std::string, OpSamples>& table);
-void add_moe_samples(std::map<std::string, OpSamples>& table);
+void add_layer_samples(SampleTable& table);
+void add_attention_samples(SampleTable& table);
+void add_fused_samples(SampleTable& table);
+void add_moe_samples(SampleTable& table);
 
-/// By qualified name.
-const std::map<std::string, OpSamples>& builtin_samples();
+const SampleTable& builtin_samples();
 
 }  // namespace tenon::detail
