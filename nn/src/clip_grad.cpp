@@ -10,21 +10,22 @@ Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type)
   TENON_CHECK(max_norm >= 0, "clip_grad_norm_: the maximum must not be negative, got {}", max_norm);
   const NoGradGuard no_grad;
   std::vector<Tensor> grads;
-  std::vector<Tensor> norms;
-  for (const Tensor& parameter : parameters) {
-    if (!parameter.grad().defined() || detail::sharding_of(parameter)) continue;
-    grads.push_back(parameter.grad());
-    norms.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
-  }
-  // Every rank has the gradients above, which count once. Each has its own part of a sharded one.
-  for (const distributed::Group& group : detail::shardings_of(parameters)) {
-    std::vector<Tensor> parts;
+  // Adds the gradients that are sharded over `group`, or with null the whole ones, and returns their norms.
+  const auto collect = [&](const detail::GroupState* group) {
+    std::vector<Tensor> norms;
     for (const Tensor& parameter : parameters) {
+      if (!parameter.grad().defined()) continue;
       const distributed::Group* own = detail::sharding_of(parameter);
-      if (!parameter.grad().defined() || own == nullptr || own->state() != group.state()) continue;
+      if ((own != nullptr ? own->state() : nullptr) != group) continue;
       grads.push_back(parameter.grad());
-      parts.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
+      norms.push_back(widen(parameter.grad()).norm(norm_type).to(grads[0].device()));
     }
+    return norms;
+  };
+  // Every rank has the whole gradients, which count once. Each has its own part of a sharded one.
+  std::vector<Tensor> norms = collect(nullptr);
+  for (const distributed::Group& group : detail::shardings_of(parameters)) {
+    const std::vector<Tensor> parts = collect(group.state());
     if (parts.empty()) continue;
     for (const Tensor& norm : group.all_gather(stack(parts)).norm(norm_type, 0).unbind(0))
       norms.push_back(norm);

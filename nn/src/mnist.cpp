@@ -3,12 +3,12 @@
 
 #include "tenon/data/mnist.h"
 
-#include <sys/stat.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <memory>
 
 #include "tenon/ops.h"
@@ -19,16 +19,11 @@ namespace {
 constexpr int64_t kSide = 28;
 constexpr int64_t kClasses = 10;
 
-bool has_type(const std::string& path, mode_t type) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && (status.st_mode & S_IFMT) == type;
-}
-
 std::string find_file(const std::string& folder, const std::string& stem, int rank) {
   for (const char* separator : {"-", "."}) {
     for (const char* suffix : {"", ".gz"}) {
       std::string path = detail::message("{}/{}{}idx{}-ubyte{}", {folder, stem, separator, rank, suffix});
-      if (has_type(path, S_IFREG)) return path;
+      if (std::error_code unreadable; std::filesystem::is_regular_file(path, unreadable)) return path;
     }
   }
   TENON_FAIL("{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz", folder, stem,
@@ -90,7 +85,8 @@ Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
 }  // namespace
 
 LabelledImages mnist(const std::string& folder, Split split) try {
-  TENON_CHECK(has_type(folder, S_IFDIR), "{} is not a folder", folder);
+  std::error_code unreadable;
+  TENON_CHECK(std::filesystem::is_directory(folder, unreadable), "{} is not a folder", folder);
   const std::string prefix = split == Split::Train ? "train" : "t10k";
   const std::string image_path = find_file(folder, prefix + "-images", 3);
   const std::string label_path = find_file(folder, prefix + "-labels", 1);
