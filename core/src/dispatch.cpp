@@ -9,8 +9,8 @@ namespace tenon::detail {
 namespace {
 
 bool same_elements(const Tensor& a, const Tensor& b) {
-  return a.storage_offset() == b.storage_offset() && a.sizes() == b.sizes() &&
-         same_strides(a.sizes(), a.strides(), b.strides());
+  return a.element_size() == b.element_size() && a.storage_offset() == b.storage_offset() &&
+         a.sizes() == b.sizes() && same_strides(a.sizes(), a.strides(), b.strides());
 }
 
 // Whether writing `target` element by element could change what is later read from `input`.

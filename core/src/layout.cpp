@@ -163,8 +163,12 @@ bool same_strides(IntArrayRef sizes, IntArrayRef a, IntArrayRef b) {
 
 bool ranges_intersect(const Tensor& a, const Tensor& b) {
   if (!a.is_alias_of(b) || a.numel() == 0 || b.numel() == 0) return false;
-  return a.storage_offset() < b.storage_offset() + checked_extent(b.sizes(), b.strides()) &&
-         b.storage_offset() < a.storage_offset() + checked_extent(a.sizes(), a.strides());
+  // In bytes, since view(dtype) puts elements of several widths on one storage.
+  const auto begin = [](const Tensor& t) { return t.storage_offset() * t.element_size(); };
+  const auto end = [&](const Tensor& t) {
+    return begin(t) + checked_extent(t.sizes(), t.strides()) * t.element_size();
+  };
+  return begin(a) < end(b) && begin(b) < end(a);
 }
 
 std::optional<DimVector> view_strides(const Tensor& tensor, IntArrayRef sizes) {

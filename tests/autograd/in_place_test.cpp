@@ -119,6 +119,16 @@ TEST_CASE("writes that could not be differentiated are refused before they happe
   CHECK_ERROR(unrecorded.sum(), "sum:", "after a recorded write to its base");
 }
 
+TEST_CASE("a write's overlap with elements of another width is measured in bytes") {
+  const Tensor words = ones({64}, kInt32);
+  const Tensor bytes = words.view(kUInt8);
+  CHECK_ERROR(words.narrow(0, 16, 16).add_(bytes.narrow(0, 64, 16)), "add_:", "shares part of its memory");
+  CHECK_ERROR(words.copy_(bytes.narrow(0, 0, 64)), "copy_:", "shares part of its memory");
+  CHECK_SAME(words, ones({64}, kInt32));
+  // Counted in elements these two would overlap.
+  CHECK_VALUES(words.narrow(0, 8, 4).add_(bytes.narrow(0, 9, 4)), {1, 1, 1, 2});
+}
+
 TEST_CASE("a view can become a leaf") {
   const Tensor x = arange(6.0).view({2, 3}).requires_grad_();
   x[1].square().sum().backward();
