@@ -149,6 +149,11 @@ variable_list FunctionCall::finish(const variable_list& results) try {
     return outputs;
   }
   check_writes(results);
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!node_->inputs[i] || !is_in(context_->dirty_, inputs_[i])) continue;
+    link_view_to_base(inputs_[i]);
+    node_->inputs[i] = edge_of(inputs_[i]);
+  }
   for (const Tensor& result : results) {
     outputs.push_back(own_handle(result, outputs));
     node_->add_output(result);

@@ -100,6 +100,10 @@ TEST_CASE("a Function may write to an input, also through a view, if it says so"
   const Tensor y = x * 1;
   Triple::apply(y[1], true, 3);
   CHECK_VALUES(autograd::grad({y.sum()}, {x})[0], {1, 3});
+  // This view reaches an element that the view before it does not hold.
+  const Tensor z = x * 1;
+  Triple::apply(z[0].as_strided({2}, {1}), true, 3);
+  CHECK_VALUES(autograd::grad({z.sum()}, {x})[0], {3, 3});
   CHECK_ERROR(Triple::apply(x * 1, false, 3), "Triple:", "without mark_dirty");
   CHECK_ERROR(Triple::apply(x * 1, true, 1).sum().backward(), "Triple:", "1 gradients", "3 arguments");
 }
