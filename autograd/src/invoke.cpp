@@ -82,13 +82,14 @@ bool any_input_requires_grad(const Call& call) {
   return found;
 }
 
-// An output's layout must not depend on whether a gradient was wanted.
-void lay_out_as_specified(Outputs& outputs, const Specs& specs) {
+// An output's layout, and whether its memory is its own, must not depend on whether a gradient was wanted.
+void lay_out_as_specified(Outputs& outputs, const Specs& specs, const Call& call) {
   for (size_t i = 0; i < std::min(outputs.size(), specs.size()); ++i) {
     const TensorSpec& spec = specs[i];
     if (!outputs[i].defined() || outputs[i].sizes() != spec.sizes) continue;
-    const DimVector strides = spec.strides.empty() ? contiguous_strides(spec.sizes) : spec.strides;
-    if (same_strides(spec.sizes, outputs[i].strides(), strides)) continue;
+    const DimVector strides = strides_of(spec);
+    if (same_strides(spec.sizes, outputs[i].strides(), strides) && !aliases_an_input(outputs[i], call))
+      continue;
     Tensor copy = allocate_strided(spec.sizes, strides, outputs[i].dtype(), outputs[i].device());
     graph_ops.copy(copy, outputs[i]);
     outputs[i] = std::move(copy);
@@ -98,7 +99,7 @@ void lay_out_as_specified(Outputs& outputs, const Specs& specs) {
 // An operator that writes to its arguments is not recorded, so no gradient may depend on the write.
 void check_written_arguments(const OperatorRecord& op, const Call& call) {
   for (const Call::Input& input : call.inputs) {
-    TENON_CHECK((op.written_arguments >> input.argument & 1) == 0 || !edge_of(*input.tensor),
+    TENON_CHECK(!is_written(op, input) || !edge_of(*input.tensor),
                 "it writes to '{}', which requires grad; call it under NoGradGuard",
                 op.arguments[input.argument]);
   }
@@ -112,7 +113,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   if (!record.shape || (differentiated && record.gradient_kind == GradientKind::ThroughReference)) {
     profile_reference();
     call.apply_reference(record.reference, outputs);
-    if (!record.traits.view) lay_out_as_specified(outputs, dispatch.specs());
+    if (!record.traits.view) lay_out_as_specified(outputs, dispatch.specs(), call);
     return;
   }
 
@@ -177,11 +178,10 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   for (const Call::Input& input : call.inputs) {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined()) continue;
-    const bool is_written = (op.written_arguments >> input.argument & 1) != 0 ||
-                            (outputs == nullptr && &input == call.inputs.data());
-    if (is_written) written.push_back(tensor);
+    const bool is_target = is_written(op, input) || (outputs == nullptr && &input == call.inputs.data());
+    if (is_target) written.push_back(tensor);
     for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
-      is_written ? watcher->before_write(tensor) : watcher->before_read(tensor);
+      is_target ? watcher->before_write(tensor) : watcher->before_read(tensor);
     }
     if (checks_nan && has_nan(tensor)) source_of_nan = message("'{}'", {op.arguments[input.argument]});
   }
@@ -223,8 +223,7 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
 
   SmallVector<Tensor, 6> tensors;
   for (const Call::Input& input : call.inputs) {
-    const bool is_written = (record.written_arguments >> input.argument & 1) != 0;
-    tensors.push_back(is_written ? *input.tensor : cast(*input.tensor));
+    tensors.push_back(is_written(record, input) ? *input.tensor : cast(*input.tensor));
   }
   SmallVector<TensorList, 8> by_argument(record.arguments.size());
   for (size_t i = 0; i < tensors.size(); ++i) {

@@ -1,5 +1,8 @@
 #include "dispatch.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "denormals.h"
 #include "layout.h"
 #include "profile_log.h"
@@ -26,6 +29,16 @@ void check_no_self_overlap(const Tensor& target) {
 }
 
 }  // namespace
+
+DimVector strides_of(const TensorSpec& spec) {
+  return spec.strides.empty() ? contiguous_strides(spec.sizes) : spec.strides;
+}
+
+bool aliases_an_input(const Tensor& result, const Call& call) {
+  return std::ranges::any_of(call.inputs, [&](const Call::Input& input) {
+    return input.tensor->defined() && input.tensor->is_alias_of(result);
+  });
+}
 
 Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(call) {
   find_device();
@@ -56,7 +69,7 @@ void Dispatch::find_device() {
       continue;
     }
     if (!std::exchange(has_dtype, true)) dtype_ = tensor.dtype();
-    if ((op_.written_arguments >> input.argument & 1) != 0) check_no_self_overlap(tensor);
+    if (is_written(op_, input)) check_no_self_overlap(tensor);
     const bool follows_others = op_.traits.pointwise && tensor.dim() == 0 && tensor.is_cpu();
     if (!deciding && (op_.traits.mixes_devices || !follows_others)) {
       deciding = &input;
@@ -71,6 +84,7 @@ void Dispatch::find_device() {
 Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
   if (spec.absent) return {};
   if (op_.traits.view) {
+    TENON_CHECK(!call_.inputs.empty(), "it is declared a view, but was given no tensor to view");
     const Tensor& input = *call_.inputs[0].tensor;
     if (spec.strides.empty()) {
       return alias(input, spec.sizes, contiguous_strides(spec.sizes), spec.storage_offset);
@@ -91,7 +105,7 @@ void Dispatch::run(Outputs& outputs) const {
   }
   if (op_.written_arguments == 0) return;
   for (const Call::Input& input : call_.inputs) {
-    if ((op_.written_arguments >> input.argument & 1) != 0 && input.tensor->defined()) {
+    if (is_written(op_, input) && input.tensor->defined()) {
       input.tensor->impl().storage->bump_version();
     }
   }
@@ -115,13 +129,13 @@ void Dispatch::run_reference(Outputs& outputs) const {
     const Tensor result = std::move(outputs[i]);
     if (spec.absent) continue;
     if (op_.traits.data_dependent_shape) {
-      outputs[i] = alias(result);
+      outputs[i] = aliases_an_input(result, call_) ? copy_of(result) : alias(result);
       continue;
     }
     TENON_CHECK(result.sizes() == spec.sizes && result.dtype() == spec.dtype,
                 "the reference gave {} of shape {}, but the shape rule says {} of shape {}", result.dtype(),
                 result.sizes(), spec.dtype, spec.sizes);
-    const DimVector strides = spec.strides.empty() ? contiguous_strides(spec.sizes) : spec.strides;
+    const DimVector strides = strides_of(spec);
     const TensorImpl& impl = result.impl();
     if (impl.use_count() == 1 && impl.storage->use_count() == 1 && result.device() == device_ &&
         same_strides(spec.sizes, result.strides(), strides)) {

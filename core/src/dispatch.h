@@ -9,6 +9,17 @@ namespace tenon::detail {
 /// static link cannot drop a family.
 void declare_builtins();
 
+/// Whether the operator's traits say that it writes to that input.
+inline bool is_written(const OperatorRecord& op, const Call::Input& input) {
+  return (op.written_arguments >> input.argument & 1) != 0;
+}
+
+/// Those that the spec states, or else contiguous ones.
+DimVector strides_of(const TensorSpec& spec);
+
+/// Whether `result` lies in the memory of one of the call's tensors. A reference's result may.
+bool aliases_an_input(const Tensor& result, const Call& call);
+
 /// One call, checked and ready to run. Making it applies the shape rule and picks the kernel, and changes
 /// nothing; so autograd can save what it needs before a write.
 class Dispatch {

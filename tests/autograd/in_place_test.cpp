@@ -129,6 +129,34 @@ TEST_CASE("a write's overlap with elements of another width is measured in bytes
   CHECK_VALUES(words.narrow(0, 8, 4).add_(bytes.narrow(0, 9, 4)), {1, 1, 1, 2});
 }
 
+TEST_CASE("a write to an operator's result never reaches its input, whatever the reference returns") {
+  const auto declare = [](const char* name, bool data_dependent) {
+    return Op<Tensor(const Tensor&)>({.name = name,
+                                      .arguments = {"x"},
+                                      .traits = {.data_dependent_shape = data_dependent},
+                                      .shape = [](const Tensor& x) { return TensorSpec::like(x); },
+                                      .reference = [](const Tensor& x) { return x; },
+                                      .gradient = kThroughReference});
+  };
+  for (const auto& same : {declare("aliasing::same", false), declare("aliasing::all_selected", true)}) {
+    const Tensor leaf = variable_of({1, 2});
+    const Tensor x = leaf * 1;
+    same(x.detach()).zero_();
+    same(x).mul_(3).sum().backward();
+    CHECK_VALUES(x, {1, 2});
+    CHECK_VALUES(leaf.grad(), {3, 3});
+  }
+}
+
+TEST_CASE("a view of no tensor is refused") {
+  const Op<Tensor(TensorList)> first({.name = "aliasing::first",
+                                      .arguments = {"tensors"},
+                                      .traits = {.view = true},
+                                      .shape = [](TensorList /*tensors*/) { return TensorSpec(); },
+                                      .gradient = kNotDifferentiable});
+  CHECK_ERROR(first({}), "aliasing::first:", "no tensor to view");
+}
+
 TEST_CASE("a view can become a leaf") {
   const Tensor x = arange(6.0).view({2, 3}).requires_grad_();
   x[1].square().sum().backward();
