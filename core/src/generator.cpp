@@ -1,9 +1,11 @@
 #include "tenon/generator.h"
 
+#include <atomic>
 #include <cstring>
+#include <optional>
+#include <utility>
 
 #include "capture.h"
-#include "layout.h"
 #include "random_tape.h"
 #include "raw_tensor.h"
 #include "replayed_stream.h"
@@ -30,6 +32,17 @@ RandomStream reserve_in_replays(const std::optional<Generator>& generator, int64
     std::memcpy(bytes, &stream, sizeof(stream));
   });
   return {reinterpret_cast<uint64_t>(variable), detail::kReplayedStream};
+}
+
+// Returns the position before. One from kReplayedStream on would make a kernel read the key as an address.
+uint64_t advance(std::atomic<uint64_t>& position, int64_t elements) {
+  const uint64_t blocks = (static_cast<uint64_t>(elements) + 1) / 2;
+  uint64_t before = position;
+  do {
+    TENON_CHECK(before + blocks < detail::kReplayedStream,
+                "the generator has fewer than {} random numbers left; seed it again", elements);
+  } while (!position.compare_exchange_weak(before, before + blocks));
+  return before;
 }
 
 void refuse_state_in_capture() {
@@ -89,7 +102,7 @@ RandomStream Generator::reserve(int64_t elements) const {
     const bool is_default = state_.get() == default_generator().state_.get();
     stream = reserve_in_replays(is_default ? std::nullopt : std::optional(*this), elements);
   } else {
-    stream = {state_->key, state_->offset.fetch_add(detail::ceil_div(elements, 2))};
+    stream = {state_->key, advance(state_->offset, elements)};
   }
   for (RandomTape* tape = innermost_tape; tape != source; tape = tape->outer_) {
     tape->draws_.push_back({elements, stream});

@@ -93,6 +93,15 @@ TEST_CASE("random numbers depend on the seed, the position and the index alone")
   CHECK_ERROR(set_rng_state(zeros({3})), "set_rng_state:", "[3]");
 }
 
+TEST_CASE("a generator that runs out says so, and keeps a state that it can restore") {
+  Generator generator(1);
+  generator.reserve(INT64_MAX);
+  const Tensor state = generator.get_state();
+  CHECK_ERROR(generator.reserve(INT64_MAX), "random numbers left");
+  CHECK_SAME(generator.get_state(), state);
+  CHECK_NOTHROW(generator.set_state(state));
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test
