@@ -49,13 +49,7 @@ struct AutocastScope {
   // and no bit depends on what was kept.
   Tensor lower(const Tensor& weight) {
     Tensor result = alias(values_of(weight));
-    if (!GradMode::is_enabled()) return result;
-    const auto node = Ref<Node>::make("to");
-    node->inputs.push_back(edge_of(weight));
-    node->add_output(result);
-    node->backward = [](BackwardPass& pass) { pass.set(0, pass.grad()); };
-    set_history(result, {node, 0});
-    announce(node);
+    if (GradMode::is_enabled()) announce(pass_gradient_through("to", result, edge_of(weight)));
     return result;
   }
 

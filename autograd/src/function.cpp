@@ -53,10 +53,7 @@ void FunctionCall::add_tensor(const Tensor& tensor) {
   is_tensor_.push_back(true);
   inputs_.push_back(tensor);
   versions_.push_back(version_of(tensor));
-  for (Watcher* watcher = innermost_watcher; watcher != nullptr && tensor.defined();
-       watcher = watcher->outer()) {
-    watcher->before_read(tensor);
-  }
+  if (tensor.defined()) for_each_watcher([&](Watcher& watcher) { watcher.before_read(tensor); });
 }
 
 // The operators in forward were checked one by one, which leaves what it wrote through raw pointers.

@@ -79,6 +79,15 @@ void set_history(const Tensor& tensor, Edge edge) {
   state.edge = std::move(edge);
 }
 
+Ref<Node> pass_gradient_through(std::string_view name, const Tensor& tensor, Edge input) {
+  auto node = Ref<Node>::make(name);
+  node->inputs.push_back(std::move(input));
+  node->add_output(tensor);
+  node->backward = [](BackwardPass& pass) { pass.set(0, pass.grad()); };
+  set_history(tensor, {node, 0});
+  return node;
+}
+
 bool is_exclusively_owned(const Tensor& gradient) {
   const TensorImpl& impl = gradient.impl();
   if (GradMode::is_enabled() || impl.use_count() != 1 || impl.storage->is_borrowed()) return false;

@@ -162,6 +162,9 @@ const Edge& edge_of(const Tensor& tensor);
 /// Makes `edge` the tensor's history. A retained grad() follows it.
 void set_history(const Tensor& tensor, Edge edge);
 
+/// Gives `tensor` a node of its own, which it returns, and which hands the gradient on to `input`.
+Ref<Node> pass_gradient_through(std::string_view name, const Tensor& tensor, Edge input);
+
 /// Whether the engine may keep or overwrite `gradient`, because nothing else can see its memory.
 bool is_exclusively_owned(const Tensor& gradient);
 

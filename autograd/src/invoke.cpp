@@ -27,6 +27,8 @@ void GradMode::set_enabled(bool enabled) { grad_enabled = enabled; }
 
 namespace detail {
 
+constinit thread_local Watcher* innermost_watcher = nullptr;
+
 /// The node of one call: begun before the kernel runs, and finished with its outputs.
 class Recording {
  public:
@@ -162,6 +164,12 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   return true;
 }
 
+SmallVector<const Tensor*, 6> tensors_of(const Call& call) {
+  SmallVector<const Tensor*, 6> tensors;
+  for (const Call::Input& input : call.inputs) tensors.push_back(input.tensor);
+  return tensors;
+}
+
 bool is_observed() {
   return innermost_watcher != nullptr || looking_for_nan || active_profile != nullptr ||
          active_autocast != nullptr;
@@ -172,17 +180,14 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   const bool checks_nan = looking_for_nan && !op.traits.view;
   std::string source_of_nan;
   Outputs written;
-  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
-    watcher->before_call(op, call);
-  }
+  for_each_watcher([&](Watcher& watcher) { watcher.before_call(op, call); });
   for (const Call::Input& input : call.inputs) {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined()) continue;
     const bool is_target = is_written(op, input) || (outputs == nullptr && &input == call.inputs.data());
     if (is_target) written.push_back(tensor);
-    for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
-      is_target ? watcher->before_write(tensor) : watcher->before_read(tensor);
-    }
+    for_each_watcher(
+        [&](Watcher& watcher) { is_target ? watcher.before_write(tensor) : watcher.before_read(tensor); });
     if (checks_nan && has_nan(tensor)) source_of_nan = message("'{}'", {op.arguments[input.argument]});
   }
   const InsideOperator inside;
@@ -193,9 +198,7 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
   } else {
     ran = run_in_place(op, call);
   }
-  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
-    watcher->after_call(call, written);
-  }
+  for_each_watcher([&](Watcher& watcher) { watcher.after_call(call, written); });
   if (ran && checks_nan) check_results(written, source_of_nan);
   return ran;
 }
@@ -203,10 +206,8 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
 // The same, and as its profiler sees it.
 [[gnu::noinline]] bool run_observed(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
   if (active_profile == nullptr) return run_watched(op, call, outputs);
-  SmallVector<const Tensor*, 6> inputs;
-  for (const Call::Input& input : call.inputs) inputs.push_back(input.tensor);
   ProfileScope profile;
-  profile.begin(Activity::Operator, op.label, outputs != nullptr ? "" : "_", shapes_of(inputs));
+  profile.begin(Activity::Operator, op.label, outputs != nullptr ? "" : "_", shapes_of(tensors_of(call)));
   if (!run_watched(op, call, outputs)) return false;
   if (op.flops) profile.set_flops(call.apply_flop_count(op.flops));
   return true;
@@ -215,8 +216,7 @@ bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* 
 // Converts the arguments as the operator's class says, except those that it writes.
 [[gnu::noinline]] void run_autocast(const Operator& op, const RecordableCall& call, Outputs& outputs) {
   const OperatorRecord& record = op.record();
-  SmallVector<const Tensor*, 6> given;
-  for (const Call::Input& input : call.inputs) given.push_back(input.tensor);
+  const auto given = tensors_of(call);
   const AutocastAs cast(record.traits.autocast, given);
   if (std::ranges::none_of(given, [&](const Tensor* tensor) { return cast.converts(*tensor); }))
     return invoke(op, call, outputs);

@@ -175,9 +175,8 @@ class Segment final : public RefCounted {
     versions_ = std::move(run.versions);
     overwritten_ = std::move(run.overwritten);
 
-    const HideWatchers passed(run.outer());
-    announce(arguments_);
-    for (const Ref<Node>& node : run.nodes) announce(node);
+    run.pass_on(arguments_);
+    for (const Ref<Node>& node : run.nodes) run.pass_on(node);
   }
 
  private:
@@ -212,12 +211,7 @@ class Segment final : public RefCounted {
       if (!saved.is_present()) continue;
       arguments[i] = alias(saved.read());
       if (saved.packed) saved.packed->after_use();
-      if (!arguments_->inputs[i]) continue;
-      const auto node = Ref<Node>::make(kName);
-      node->inputs.push_back(arguments_->inputs[i]);
-      node->add_output(arguments[i]);
-      node->backward = [](BackwardPass& pass) { pass.set(0, pass.grad()); };
-      set_history(arguments[i], {node, 0});
+      if (arguments_->inputs[i]) pass_gradient_through(kName, arguments[i], arguments_->inputs[i]);
     }
     return arguments;
   }

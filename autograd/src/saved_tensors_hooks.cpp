@@ -4,9 +4,6 @@
 
 namespace tenon {
 namespace detail {
-
-constinit thread_local Watcher* innermost_watcher = nullptr;
-
 namespace {
 
 using Pack = autograd::SavedTensorsHooksGuard::Pack;
@@ -52,8 +49,7 @@ class Packer final : public Watcher {
       const NoGradGuard no_grad;
       saved.replace_by(Ref<PackedByHook>::make(saved, pack_, unpack_).get());
     }
-    const HideWatchers passed(outer());
-    announce(node);
+    pass_on(node);
   }
 
  private:

@@ -45,11 +45,6 @@ void StepWatcher::before_write(const Tensor& tensor) {
   before_read(tensor);
 }
 
-void StepWatcher::recorded(const Ref<Node>& node) {
-  const HideWatchers passed(outer());
-  announce(node);
-}
-
 void StepWatcher::before_accumulating(const Ref<GradSink>& sink) {
   current->gradients_.try_emplace(sink.get(), Gradient{sink, sink->grad, false});
 }

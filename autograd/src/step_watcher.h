@@ -25,7 +25,6 @@ class StepWatcher final : public Watcher {
   void before_call(const OperatorRecord& op, const Call& call) override;
   void before_read(const Tensor& tensor) override;
   void before_write(const Tensor& tensor) override;
-  void recorded(const Ref<Node>& node) override;
 
  private:
   /// Memory from outside the step. Holding it keeps the graph's addresses valid.

@@ -104,9 +104,7 @@ void check_recordable_write(const Tensor& target, bool writes_differentiable_val
               "cannot record a write to one of the views from split, chunk or unbind; use narrow or select");
   TENON_CHECK(!base.defined() || !may_overlap_itself(base.sizes(), base.strides()),
               "cannot record a write through a view of a tensor whose elements share memory");
-  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) {
-    watcher->before_recorded_write(target);
-  }
+  for_each_watcher([&](Watcher& watcher) { watcher.before_recorded_write(target); });
 }
 
 void record_write(const Tensor& target, Edge edge) {

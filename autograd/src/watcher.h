@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "graph.h"
 #include "tenon/detail/call.h"
 
@@ -33,8 +35,11 @@ class Watcher {
   virtual void before_write(const Tensor& /*tensor*/) {}
   virtual void before_recorded_write(const Tensor& /*tensor*/) {}
 
-  /// Only the innermost hears of a finished node. It may pack the node's saved tensors, and passes it on.
-  virtual void recorded(const Ref<Node>& node) = 0;
+  /// Only the innermost hears of a finished node. It may pack the node's saved tensors, and then passes it
+  /// on.
+  virtual void recorded(const Ref<Node>& node) { pass_on(node); }
+  /// Announces the node to the watchers outside this one.
+  void pass_on(const Ref<Node>& node) const;
 
  private:
   Watcher* outer_;
@@ -57,6 +62,17 @@ inline void announce(const Ref<Node>& node) {
   if (innermost_watcher) [[unlikely]] {
     innermost_watcher->recorded(node);
   }
+}
+
+inline void Watcher::pass_on(const Ref<Node>& node) const {
+  const HideWatchers passed(outer_);
+  announce(node);
+}
+
+/// Calls `tell(watcher)` for each of this thread's watchers, innermost first.
+template <class Tell>
+void for_each_watcher(const Tell& tell) {
+  for (Watcher* watcher = innermost_watcher; watcher != nullptr; watcher = watcher->outer()) tell(*watcher);
 }
 
 }  // namespace tenon::detail

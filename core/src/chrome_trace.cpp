@@ -54,11 +54,10 @@ Json complete_event(const ProfileLog::Event& call, const Profiler::Row& row, dou
 void Profiler::save_trace(const std::string& path) const try {
   log_->await_kernels();
   detail::AtomicOutputFile file(path);
-  const auto write = [&](std::string_view text) { file.write(text.data(), std::ssize(text)); };
   const auto write_event = [&](std::string_view before, const Json& event) {
-    write(before);
+    file.write(before);
     // A range's name need not be valid UTF-8.
-    write(event.dump(-1, ' ', false, Json::error_handler_t::replace));
+    file.write(event.dump(-1, ' ', false, Json::error_handler_t::replace));
   };
 
   Json process = event_at("process_name", "M", 0);
@@ -88,7 +87,7 @@ void Profiler::save_trace(const std::string& path) const try {
     notice["args"]["dropped_events"] = dropped_trace_events();
     write_event(",\n", notice);
   }
-  write("\n]}\n");
+  file.write("\n]}\n");
   file.commit();
 } catch (...) {
   detail::rethrow_in(detail::message("saving the trace to '{}'", {path}));

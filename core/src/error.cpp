@@ -2,9 +2,11 @@
 
 #include <fmt/args.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <new>
 #include <ostream>
+#include <typeinfo>
 
 #include "tenon/array_ref.h"
 
@@ -42,12 +44,7 @@ void rethrow_in(std::string_view context) {
 }  // namespace detail
 
 std::string to_string(IntArrayRef values) {
-  std::string text = "[";
-  for (const int64_t value : values) {
-    if (text.size() > 1) text += ", ";
-    text += std::to_string(value);
-  }
-  return text + "]";
+  return fmt::format("[{}]", fmt::join(values.begin(), values.end(), ", "));
 }
 
 std::ostream& operator<<(std::ostream& out, IntArrayRef values) { return out << to_string(values); }
