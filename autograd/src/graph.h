@@ -41,7 +41,7 @@ std::string to_string(const OutputInfo& info);
 class PackedTensor : public RefCounted {
  public:
   virtual Tensor unpack() = 0;
-  /// The node has run, and the graph is retained.
+  /// What `unpack` gave has been used, and the graph is retained.
   virtual void after_use() {}
 };
 
@@ -109,7 +109,7 @@ struct Observers {
   std::vector<Sink> sinks;
 };
 
-/// One recorded call. A leaf's node has no inputs and no backward, only a sink.
+/// One recorded call. A leaf's node has no inputs and no backward, only a sink and hooks.
 struct Node final : RefCounted {
   explicit Node(std::string_view name);
 

@@ -8,7 +8,13 @@
 #include "profile_log.h"
 #include "raw_tensor.h"
 
-namespace tenon::detail {
+namespace tenon {
+
+TensorSpec TensorSpec::like(const Tensor& tensor) {
+  return {.sizes = tensor.sizes(), .dtype = tensor.dtype(), .strides = detail::dense_strides_like(tensor)};
+}
+
+namespace detail {
 namespace {
 
 bool same_elements(const Tensor& a, const Tensor& b) {
@@ -184,4 +190,5 @@ void Dispatch::run_in_place() const {
   target.impl().storage->bump_version();
 }
 
-}  // namespace tenon::detail
+}  // namespace detail
+}  // namespace tenon

@@ -39,6 +39,7 @@ class AtomicOutputFile {
   void commit();
 
  private:
+  /// Gives the new file the permissions of the one that it replaces, if there is one, and `more`.
   void keep_mode(unsigned more) const;
 
   std::string path_;

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "dispatch.h"
-#include "layout.h"
 #include "tenon/operator.h"
 
 namespace tenon {
@@ -119,10 +118,6 @@ std::vector<Tensor> Operator::call(const std::vector<Value>& arguments) const {
 std::vector<Tensor> Operator::call_reference(const std::vector<Value>& arguments) const {
   TENON_CHECK(has_reference(), "{}: it is a primitive, without a reference", record_.label);
   return record_.call_boxed(*this, arguments, true);
-}
-
-TensorSpec TensorSpec::like(const Tensor& tensor) {
-  return {.sizes = tensor.sizes(), .dtype = tensor.dtype(), .strides = detail::dense_strides_like(tensor)};
 }
 
 }  // namespace tenon

@@ -60,6 +60,7 @@ struct JsonLimits final : Json::json_sax_t {
   size_t outer_keys = 0;
 };
 
+// Returns how many keys the outermost object spells, repeats included.
 size_t check_limits(const std::string& text) {
   TENON_CHECK(std::ssize(text) <= kMaxJsonBytes, "it is longer than {} bytes", kMaxJsonBytes);
   // The parser would take a zero for the end.

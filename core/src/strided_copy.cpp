@@ -11,6 +11,7 @@ namespace tenon::detail {
 namespace {
 
 constexpr int64_t kTile = 64;
+
 // Rows that are a power of two apart fall into the same few sets of the cache, and would evict each other
 // before they are full. So the tile is turned in a buffer, and each line outside is touched once.
 void transpose_tile(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,

@@ -32,6 +32,7 @@ inline bool covers_whole_lines(const void* first, int64_t size_bytes) {
   return (reinterpret_cast<uintptr_t>(first) | static_cast<uintptr_t>(size_bytes)) % kLineBytes == 0;
 }
 
+/// memcpy, which streams if it is asked to and the run covers whole lines.
 void copy_bytes(void* to, const void* from, int64_t size_bytes, bool streamed);
 
 }  // namespace tenon::detail

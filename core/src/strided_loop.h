@@ -34,7 +34,8 @@ class StridedLoop {
   /// Takes one dimension out of the walk, for the caller to handle.
   Dim extract(size_t dim);
 
-  /// Calls `body(offsets, count)` for each innermost run within positions [begin, end) of the walk.
+  /// Calls `body(offsets, count)` for each innermost run within positions [begin, end) of the walk. The range
+  /// must not be empty.
   template <class Body>
   void for_each_run(int64_t begin, int64_t end, const Body& body) const {
     DimVector index(dims_.size(), 0);
