@@ -31,6 +31,8 @@ Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) 
     const Tensor& grad = pass.grad();
     const auto laid_out_as_base = [&] {
       Tensor copy = allocate_strided(grad.sizes(), strides, grad.dtype(), grad.device());
+      // as_strided can reach into the gaps of a base, where no gradient arrives.
+      if (!is_dense(copy)) fill_elements(alias(copy, {checked_extent(grad.sizes(), strides)}, {1}, 0), 0);
       graph_ops.copy(copy, grad);
       return copy;
     };

@@ -157,6 +157,16 @@ TEST_CASE("a view of no tensor is refused") {
   CHECK_ERROR(first({}), "aliasing::first:", "no tensor to view");
 }
 
+TEST_CASE("what is written into the gaps of a base gets no gradient from that base") {
+  const Tensor base = ones({800}, kFloat64).slice(0, 0, 800, 2).detach();
+  const Tensor w = variable({4});
+  base.as_strided({4}, {1}).mul_(w);
+  const Tensor loss = base.sum();
+  full({799}, 77, kFloat64);  // the backward pass is handed this block next
+  loss.backward();
+  CHECK_VALUES(w.grad(), {1, 0, 1, 0});
+}
+
 TEST_CASE("a view can become a leaf") {
   const Tensor x = arange(6.0).view({2, 3}).requires_grad_();
   x[1].square().sum().backward();
