@@ -151,7 +151,9 @@ void multiply_each(const std::vector<MatrixProduct>& products, bool accumulates)
   const size_t count = products.size();
   std::vector<cublasOperation_t> left_operations(count), right_operations(count);
   std::vector<int> m(count), n(count), k(count), left_leading(count), right_leading(count);
-  std::vector<int64_t> addresses(3 * count);
+  // cuBLAS may refuse a table that does not itself start at a multiple of 16 bytes.
+  const size_t table_step = count + count % 2;
+  std::vector<int64_t> addresses(3 * table_step);
   for (size_t i = 0; i < count; ++i) {
     const auto& [out, a, b] = products[i];
     const Factor left(a);
@@ -164,8 +166,8 @@ void multiply_each(const std::vector<MatrixProduct>& products, bool accumulates)
     left_leading[i] = narrowed(left.leading);
     right_leading[i] = narrowed(right.leading);
     addresses[i] = reinterpret_cast<int64_t>(a.data_ptr());
-    addresses[count + i] = reinterpret_cast<int64_t>(b.data_ptr());
-    addresses[2 * count + i] = reinterpret_cast<int64_t>(out.data_ptr());
+    addresses[table_step + i] = reinterpret_cast<int64_t>(b.data_ptr());
+    addresses[2 * table_step + i] = reinterpret_cast<int64_t>(out.data_ptr());
   }
   const Tensor uploaded = tensor(addresses, products[0].out.options().dtype(kInt64));
   void* const* table = pointer_to<void*>(uploaded);
@@ -177,8 +179,8 @@ void multiply_each(const std::vector<MatrixProduct>& products, bool accumulates)
   static auto* const gemm = loaded<decltype(cublasGemmGroupedBatchedEx)>("cublasGemmGroupedBatchedEx");
   with_handle([&](cublasHandle_t handle) {
     return gemm(handle, right_operations.data(), left_operations.data(), n.data(), m.data(), k.data(),
-                alphas.data_ptr(), table + count, type, right_leading.data(), table, type,
-                left_leading.data(), betas.data_ptr(), table + 2 * count, type, n.data(),
+                alphas.data_ptr(), table + table_step, type, right_leading.data(), table, type,
+                left_leading.data(), betas.data_ptr(), table + 2 * table_step, type, n.data(),
                 narrowed(std::ssize(products)), group_sizes.data(), precision_of(dtype));
   });
 }

@@ -154,6 +154,10 @@ cublasStatus_t grouped_gemm(cublasHandle_t handle, const cublasOperation_t a_ope
   if (groups < 0 || !emulator::is_current(handle->stream) || !is_table(a_table) || !is_table(b_table) ||
       !is_table(c_table))
     return CUBLAS_STATUS_INVALID_VALUE;
+  // The manual is silent on this, but the real batched product has refused such tables.
+  for (const void* const* table : {a_table, b_table, static_cast<const void* const*>(c_table)}) {
+    if (reinterpret_cast<uintptr_t>(table) % 16 != 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
   emulator::queue(handle->stream, [=] {
     for (size_t i = 0; i < products.size(); ++i) {
       Product product = products[i];
