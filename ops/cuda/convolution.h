@@ -22,7 +22,7 @@ struct Call {
 /// The forward can add a contiguous bias and apply a ReLU.
 void run_as_products(const Call& call, const Tensor& bias, bool rectified);
 
-/// Does nothing and returns false if cuDNN cannot take the tensors, or has no deterministic algorithm.
+/// Returns false, with the result still to compute, if cuDNN refuses or has no deterministic algorithm.
 bool run_in_cudnn(const Call& call);
 
 }  // namespace convolution

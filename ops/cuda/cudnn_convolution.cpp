@@ -118,10 +118,12 @@ class Plan {
     const Tensor workspace =
         detail::allocate({static_cast<int64_t>(algorithm_->memory)}, kUInt8, call.input.device());
     const Dtype dtype = call.input.dtype();
-    check_cudnn(functions_.convolve(handle_, one_or_zero(true, dtype), a, a_data, b, b_data, window_.get(),
-                                    algorithm_->algorithm, array_of(workspace).data, algorithm_->memory,
-                                    one_or_zero(false, dtype), result, result_data),
-                "convolving");
+    const int status = functions_.convolve(
+        handle_, one_or_zero(true, dtype), a, a_data, b, b_data, window_.get(), algorithm_->algorithm,
+        array_of(workspace).data, algorithm_->memory, one_or_zero(false, dtype), result, result_data);
+    // An algorithm that was listed as fit may still be refused here.
+    if (cudnn::is_unsupported(status)) return false;
+    check_cudnn(status, "convolving");
     ++counters.launches;
     return true;
   }

@@ -235,7 +235,8 @@ TEST_CASE("cuDNN computes the three passes, and leaves to our kernels what it ca
   const Setting cudnn(cuda::set_cudnn_enabled, true);
   const Layer layers[] = {{{2, 4, 7, 6}, {6, 2, 3, 2}, {2, 1}, {1, 0}},
                           {{2, 4, 7, 6}, {6, 2, 3, 2}, {1, 2}, {1, 0}},
-                          {{1, 3, 8, 9}, {8, 3, 2, 3}, {1}, {0, 2}, {2, 3}}};
+                          {{1, 3, 8, 9}, {8, 3, 2, 3}, {1}, {0, 2}, {2, 3}},
+                          {{1, 4, 8, 7}, {4, 4, 2, 2}, {3}}};
   // Some of its algorithms go through transforms, which round.
   for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 1e-4), std::pair(kFloat64, 1e-12),
                                          std::pair(kFloat16, 4e-3), std::pair(kBFloat16, 2e-2)}) {

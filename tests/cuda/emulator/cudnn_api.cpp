@@ -1,6 +1,7 @@
 // The functions of cuDNN that Tenon calls, for channels-last tensors, with the checks that its manual lists.
 // Of its three algorithms the first is not deterministic and gives NaN, and the second wants a terabyte. The
-// third is the one to choose; it has no weight gradient for dilated filters.
+// third is the one to choose; it has no weight gradient for dilated filters, and refuses a stride of 3 only
+// when it is run.
 
 #include "cudnn_api.h"
 
@@ -176,6 +177,7 @@ int convolve(void* handle, const void* alpha, void* a, const void* a_data, void*
       {{const_cast<void*>(a_data), dtype}, {const_cast<void*>(b_data), dtype}, {result_data, dtype}}};
   cudaStream_t stream = static_cast<Handle*>(handle)->stream;
   if (problem.status(algorithm) != kSuccess) return problem.status(algorithm);
+  if (problem.window.rows.stride == 3) return kNotSupported;
   if (!emulator::is_current(stream) || workspace_bytes < problem.workspace_bytes(algorithm) ||
       !emulator::is_device_memory(workspace, workspace_bytes))
     return kBadParameter;
