@@ -7,7 +7,6 @@
 #include "formulas.h"
 #include "launchers.h"
 #include "packs.cuh"
-#include "unroll.cuh"
 
 namespace tenon::cuda {
 namespace {
@@ -96,11 +95,11 @@ __device__ void for_each_cell(const ChannelSums& job, const Spread& spread, int6
   const int64_t step = gridDim.y * sharers;
   for (int64_t i = blockIdx.y * sharers + threadIdx.x / spread.width; i < spread.cells; i += kAtOnce * step) {
     Cell<Stored, kCount> cells[kAtOnce];
-    TENON_UNROLL
+    TENON_UNROLLED
     for (int k = 0; k < kAtOnce; ++k)
       cells[k] =
           fetch_cell<Stored, kCount, kPooled>(job, spread, channel, std::min(i + k * step, spread.cells - 1));
-    TENON_UNROLL
+    TENON_UNROLLED
     for (int k = 0; k < kAtOnce; ++k) {
       if (i + k * step < spread.cells) body(i + k * step, cells[k]);
     }

@@ -20,12 +20,12 @@ struct Share {
   }
 
   __device__ Share(const T* tile, unsigned sharer, unsigned first_depth) {
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned i = 0; i < kCount; ++i) {
       const unsigned first = i / kRun * kRun;
       const auto chunk = *reinterpret_cast<const Items<T, kChunk>*>(
           tile + Tile::offset(index(sharer, first), first_depth + i % kRun));
-      TENON_UNROLL
+      TENON_UNROLLED
       for (unsigned k = 0; k < kChunk; ++k)
         (Tile::kTransposed ? values[first + k][i % kRun] : values[i][k]) = chunk.at[k];
     }
@@ -54,11 +54,11 @@ class RegisterSums {
     for (unsigned depth = 0; depth < Left::kDepth; depth += Left::kChunk) {
       const Rows a(left, threadIdx.x / kAcross, depth);
       const Columns b(right, threadIdx.x % kAcross, depth);
-      TENON_UNROLL
+      TENON_UNROLLED
       for (unsigned k = 0; k < Left::kChunk; ++k) {
-        TENON_UNROLL
+        TENON_UNROLLED
         for (unsigned i = 0; i < kRows; ++i) {
-          TENON_UNROLL
+          TENON_UNROLLED
           for (unsigned j = 0; j < kColumns; ++j) sums_[i][j] += a.values[i][k] * b.values[j][k];
         }
       }

@@ -34,17 +34,17 @@ class FragmentSums {
   __device__ float at(unsigned i, unsigned j) const { return sums_[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
   __device__ void add(const Stored* left, const Stored* right) {
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned depth = 0; depth < Left::kDepth; depth += 16) {
       uint32_t b[kSquaresAcross][4];
-      TENON_UNROLL
+      TENON_UNROLLED
       for (unsigned j = 0; j < kSquaresAcross; ++j)
         load_square<Right>(b[j], right, first_column() + 16 * j, depth);
-      TENON_UNROLL
+      TENON_UNROLLED
       for (unsigned i = 0; i < kSquaresDown; ++i) {
         uint32_t a[4];
         load_square<Left>(a, left, first_row() + 16 * i, depth);
-        TENON_UNROLL
+        TENON_UNROLLED
         for (unsigned j = 0; j < 2 * kSquaresAcross; ++j)
           multiply_fragments<Stored>(sums_[i][j], a, b[j / 2][j % 2], b[j / 2][j % 2 + 2]);
       }

@@ -1,5 +1,5 @@
 // What every kernel needs. nvcc compiles the .cu files for the GPU, and the host's compiler for the tests'
-// emulator; only launches and shared memory differ.
+// emulator; only launches, shared memory and unrolling differ.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -16,6 +16,9 @@
 #ifdef __CUDACC__
 /// Declares `name`, an array in shared memory.
 #define TENON_SHARED(Type, name, count) __shared__ __align__(16) Type name[count]
+/// An array stays in registers only if every loop that indexes it is unrolled.
+#define TENON_UNROLLED _Pragma("unroll")
+#define TENON_NOT_UNROLLED _Pragma("unroll 1")
 #else
 #include "emulated_device.h"
 #endif
@@ -24,6 +27,7 @@ namespace tenon::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kBlock = 256;
+inline constexpr unsigned kEveryLane = ~0U;
 
 TENON_HD constexpr int64_t blocks_for(int64_t count, int64_t per_block) {
   return (count + per_block - 1) / per_block;
@@ -71,6 +75,13 @@ void in_stored(Dtype dtype, const Body& body) {
   if (dtype == kFloat16) return body.template operator()<__half>();
   if (dtype == kBFloat16) return body.template operator()<__nv_bfloat16>();
   dtype == kFloat64 ? body.template operator()<double>() : body.template operator()<float>();
+}
+
+/// As in_stored, for kernels that compute in float32 only.
+template <class Body>
+void in_stored_below_double(Dtype dtype, const Body& body) {
+  if (dtype == kFloat16) return body.template operator()<__half>();
+  dtype == kBFloat16 ? body.template operator()<__nv_bfloat16>() : body.template operator()<float>();
 }
 
 template <class Stored>
@@ -161,7 +172,7 @@ __device__ inline void report(volatile Fault* record, Fault::Kind kind, int64_t 
 template <class T, class Combine>
 __device__ T block_reduce(T value, Combine combine) {
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
-    value = combine(value, __shfl_xor_sync(~0U, value, distance));
+    value = combine(value, __shfl_xor_sync(kEveryLane, value, distance));
   if (blockDim.x == kWarp) return value;
   TENON_SHARED(T, by_warp, kWarp);
   __syncthreads();  // an earlier call may still be reading

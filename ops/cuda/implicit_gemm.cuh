@@ -5,7 +5,6 @@
 #include "convolution_launchers.h"
 #include "formulas.h"
 #include "tensor_core.cuh"
-#include "unroll.cuh"
 
 namespace tenon::cuda::convolution {
 
@@ -46,7 +45,7 @@ class Loader {
         factor_(factor),
         data_(static_cast<const Stored*>(factor.data) + group * factor.group_step),
         outer_count_(factor.outer.count - first_outer) {
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned i = 0; i < kCount; ++i)
       places_[i] = factor.outer[first_outer + outer(i, Tile::kTransposed && factor.aligned)];
   }
@@ -76,7 +75,7 @@ class Loader {
   __device__ void visit(Stored* tile, bool in_chunks, uint32_t first_depth, unsigned depth,
                         uint32_t end_depth, Copy copy) const {
     const Place move = factor_.depth[first_depth + depth];
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned i = 0; i < kCount; ++i) {
       const Place place = places_[i].moved(move);
       const bool present = first_depth + depth < end_depth && outer(i, in_chunks) < outer_count_ &&
@@ -101,7 +100,7 @@ __device__ void write_tile(const Product& job, const Sums& sums, uint32_t group,
   const int64_t group_start = int64_t{group} * job.columns();
   T bias[Sums::kColumns] = {};
   if (kPass == Pass::Forward && job.bias) {
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned j = 0; j < Sums::kColumns; ++j) {
       const uint32_t column = std::min(first_column + Sums::column(j), job.columns() - 1);
       bias[j] = converted<T>(static_cast<const Stored*>(job.bias)[group_start + column]);
@@ -110,15 +109,15 @@ __device__ void write_tile(const Product& job, const Sums& sums, uint32_t group,
   Out* const out = static_cast<Out*>(job.out) + job.all_columns() * job.rows() * blockIdx.y + group_start;
   const bool in_runs =
       job.columns() % Sums::kRun == 0 && reinterpret_cast<uintptr_t>(job.out) % sizeof(Run) == 0;
-  TENON_UNROLL
+  TENON_UNROLLED
   for (unsigned i = 0; i < Sums::kRows; ++i) {
     if (first_row + Sums::row(i) >= job.rows()) continue;
     Out* const row = out + job.out_rows[first_row + Sums::row(i)].offset;
-    TENON_UNROLL
+    TENON_UNROLLED
     for (unsigned j = 0; j < Sums::kColumns; j += Sums::kRun) {
       const uint32_t column = first_column + Sums::column(j);
       Run run;
-      TENON_UNROLL
+      TENON_UNROLLED
       for (unsigned k = 0; k < Sums::kRun; ++k) {
         T value = sums.at(i, j + k);
         if (kPass == Pass::Forward) value += bias[j + k];

@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(kBlock) scan(const __grid_constant__ Scan job)
     const int64_t j = start + threadIdx.x;
     T value = j < job.lines.length ? load<T>(job.input, at[1] + j * job.lines.steps[1]) : neutral;
     for (unsigned distance = 1; distance < kWarp; distance *= 2) {
-      const T earlier = __shfl_up_sync(~0U, value, distance);
+      const T earlier = __shfl_up_sync(kEveryLane, value, distance);
       if (lane >= distance) value = combine(earlier, value);
     }
     if (lane == kWarp - 1) by_warp[threadIdx.x / kWarp] = value;

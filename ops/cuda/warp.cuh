@@ -7,10 +7,6 @@
 #include "device.cuh"
 
 #ifdef __CUDACC__
-/// An array stays in registers only if every loop that indexes it is unrolled.
-#define TENON_UNROLLED _Pragma("unroll")
-#define TENON_NOT_UNROLLED _Pragma("unroll 1")
-
 namespace tenon::cuda {
 
 /// In two instructions. The relative error is near 2^-22 (1 + |x|), and a denormal result is 0.
@@ -26,8 +22,6 @@ __device__ inline float fast_exp(float x) {
 #endif
 
 namespace tenon::cuda {
-
-inline constexpr unsigned kEveryLane = ~0U;
 
 __device__ inline int lane_number() { return static_cast<int>(threadIdx.x % kWarp); }
 __device__ inline int64_t warp_number() { return thread_number() / kWarp; }
@@ -54,12 +48,5 @@ __device__ To same_bits(const From& from) {
 
 /// What to take from scores before exp: the largest, or 0 if all are -inf, since -inf - -inf is NaN.
 __device__ inline float shift_for(float largest) { return largest == -INFINITY ? 0 : largest; }
-
-/// As in_stored, for kernels that compute in float32 only.
-template <class Body>
-void in_stored_below_double(Dtype dtype, const Body& body) {
-  if (dtype == kFloat16) return body.template operator()<__half>();
-  dtype == kBFloat16 ? body.template operator()<__nv_bfloat16>() : body.template operator()<float>();
-}
 
 }  // namespace tenon::cuda

@@ -96,3 +96,5 @@ inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t
   static const char name##_site = 0;    \
   auto* const name =                    \
       static_cast<Type*>(::tenon::cuda::emulator::shared_memory(&name##_site, sizeof(Type) * (count)))
+#define TENON_UNROLLED
+#define TENON_NOT_UNROLLED

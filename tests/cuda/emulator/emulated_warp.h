@@ -7,9 +7,6 @@
 
 #include "emulated_device.h"
 
-#define TENON_UNROLLED
-#define TENON_NOT_UNROLLED
-
 namespace tenon::cuda {
 
 inline float fast_exp(float x) {
