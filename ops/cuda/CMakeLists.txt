@@ -63,7 +63,7 @@ set(kernels
   sort.cu
   swiglu.cu
 )
-add_library(tenon_cuda_device OBJECT ${kernels} load_blas.cpp load_cudnn.cpp load_nccl.cpp load_nvrtc.cpp)
+add_library(tenon_cuda_device OBJECT ${kernels} load_libraries.cpp)
 target_link_libraries(tenon_cuda_device PRIVATE tenon_cuda_host)
 target_compile_definitions(tenon_cuda_device PRIVATE TENON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
 # Kernels call the constexpr parts of the standard library. A spill to local memory is a warning.

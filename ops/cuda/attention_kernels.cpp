@@ -4,6 +4,7 @@
 
 #include "attention_launchers.h"
 #include "attention_ops.h"
+#include "kernel_families.h"
 #include "row_operands.h"
 
 namespace tenon::cuda {

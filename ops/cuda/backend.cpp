@@ -1,13 +1,16 @@
 // CUDA as a device type: memory, copies, and the list of its kernels.
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
+#include <vector>
 
 #include "caching_allocator.h"
-#include "event_timer.h"
 #include "exclusive_use.h"
 #include "graph.h"
+#include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
 #include "tenon/backend.h"
@@ -186,6 +189,8 @@ void add_accelerators() {
   cuda::add_norm_kernels();
   cuda::add_product_kernels();
   cuda::add_convolution_kernels();
+  cuda::add_pooling_kernels();
+  cuda::add_bias_activation_kernels();
   cuda::add_moe_kernels();
   cuda::add_attention_kernels();
   cuda::add_fuse_kernels();

@@ -20,6 +20,4 @@ struct BiasActivation {
 };
 void launch_bias_activation(const BiasActivation& job);
 
-void add_bias_activation_kernels();
-
 }  // namespace tenon::cuda

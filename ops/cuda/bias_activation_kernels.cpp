@@ -1,5 +1,6 @@
 #include "bias_activation.h"
 #include "fused_ops.h"
+#include "kernel_families.h"
 #include "operands.h"
 
 namespace tenon::cuda {

@@ -23,4 +23,7 @@ struct MatrixProduct {
 /// Products of different sizes, in one call if they allow it.
 void multiply_each(const std::vector<MatrixProduct>& products, bool accumulates);
 
+/// A function of cuBLAS, which is loaded on first use: linking it would add 150 ms to every start.
+void* blas_function(const char* name);
+
 }  // namespace tenon::cuda

@@ -31,6 +31,4 @@ bool run_in_cudnn(const Call& call);
 void convolve(const Tensor& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
               const Window& window, int64_t groups, bool rectified);
 
-void add_pooling_kernels();
-
 }  // namespace tenon::cuda

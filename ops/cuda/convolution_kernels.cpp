@@ -3,6 +3,7 @@
 #include "bias_activation.h"
 #include "convolution.h"
 #include "fused_ops.h"
+#include "kernel_families.h"
 #include "tenon/cudnn.h"
 
 namespace tenon::cuda {
@@ -59,8 +60,6 @@ void add_convolution_kernels() {
   add_kernel<forward_kernel<true>>(op::conv2d_relu, kFloatingDtypes);
   add_kernel<input_grad_kernel>(op::conv2d_input_grad, kFloatingDtypes);
   add_kernel<weight_grad_kernel>(op::conv2d_weight_grad, kFloatingDtypes);
-  add_pooling_kernels();
-  add_bias_activation_kernels();
 }
 
 }  // namespace tenon::cuda

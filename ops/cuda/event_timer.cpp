@@ -1,9 +1,10 @@
-#include "event_timer.h"
+// Times kernels for the profiler, with an event before and after each.
 
 #include <deque>
 #include <utility>
 #include <vector>
 
+#include "kernel_families.h"
 #include "runtime.h"
 #include "stream_timer.h"
 

@@ -6,6 +6,7 @@
 #include "fuse/drivers.h"
 #include "fuse_source.h"
 #include "fused_program.h"
+#include "kernel_families.h"
 #include "operands.h"
 
 namespace tenon::cuda {

@@ -1,3 +1,4 @@
+#include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
 

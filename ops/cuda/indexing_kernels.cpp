@@ -1,3 +1,4 @@
+#include "kernel_families.h"
 #include "launchers.h"
 #include "row_launchers.h"
 #include "row_operands.h"

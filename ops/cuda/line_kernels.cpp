@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
 

@@ -1,5 +1,6 @@
 // Routing, and the moves between tokens and rows. The experts' products are in product_kernels.cpp.
 
+#include "kernel_families.h"
 #include "moe_launchers.h"
 #include "moe_ops.h"
 #include "row_operands.h"

@@ -3,6 +3,7 @@
 
 #include "convolution.h"
 #include "fused_ops.h"
+#include "kernel_families.h"
 #include "launchers.h"
 
 namespace tenon::cuda {

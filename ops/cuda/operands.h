@@ -53,17 +53,4 @@ void add_kernel(const Handle& handle, DtypeSet dtypes = kAllDtypes) {
   });
 }
 
-void add_generating_kernels();
-void add_pointwise_kernels();
-void add_reduction_kernels();
-void add_line_kernels();
-void add_row_kernels();
-void add_indexing_kernels();
-void add_norm_kernels();
-void add_product_kernels();
-void add_convolution_kernels();
-void add_moe_kernels();
-void add_attention_kernels();
-void add_fuse_kernels();
-
 }  // namespace tenon::cuda

@@ -1,4 +1,5 @@
 #include "formula_kernels.h"
+#include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 
 #include "axis_map.h"
-#include "convolution.h"
+#include "kernel_families.h"
+#include "operands.h"
 #include "pooling_launchers.h"
 #include "tenon/backend.h"
+#include "window.h"
 
 namespace tenon::cuda {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "blas.h"
+#include "kernel_families.h"
 #include "launchers.h"
 #include "moe_ops.h"
 #include "operands.h"

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
 

@@ -2,6 +2,7 @@
 
 #include "attention_ops.h"
 #include "cross_entropy_ops.h"
+#include "kernel_families.h"
 #include "moe_ops.h"
 #include "row_launchers.h"
 #include "row_operands.h"

@@ -62,7 +62,4 @@ struct Counters {
 };
 inline constinit Counters counters;
 
-/// A function of cuBLAS, which is loaded on first use: linking it would add 150 ms to every start.
-void* blas_function(const char* name);
-
 }  // namespace tenon::cuda

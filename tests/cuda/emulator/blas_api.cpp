@@ -5,6 +5,7 @@
 #include <deque>
 #include <vector>
 
+#include "blas.h"
 #include "device.cuh"
 #include "emulator.h"
 

@@ -1,0 +1,39 @@
+// Where each library's functions come from. The tests' emulator replaces this file.
+
+#include <cublas_v2.h>
+
+#include "blas.h"
+#include "compiled_kernels.h"
+#include "cudnn_api.h"
+#include "nccl_api.h"
+#include "toolkit_library.h"
+
+namespace tenon::cuda {
+
+void* blas_function(const char* name) {
+  static const ToolkitLibrary library("cuBLAS", "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
+  return library.function(name);
+}
+
+void* cudnn_function(const char* name) {
+  static const ToolkitLibrary library("cuDNN", "libcudnn.so." + std::to_string(cudnn::kMajorVersion),
+                                      ", or call cuda::set_cudnn_enabled(false)");
+  return library.function(name);
+}
+
+void* nccl_function(const char* name) {
+  static const ToolkitLibrary library("NCCL", "libnccl.so.2");
+  return library.function(name);
+}
+
+void* nvrtc_function(const char* name) {
+  static const ToolkitLibrary library = [] {
+    const std::string major = std::to_string(CUDART_VERSION / 1000);
+    // NVRTC opens this file by its name alone, which also finds one that is already loaded.
+    open_in_toolkit("libnvrtc-builtins.so." + major + "." + std::to_string(CUDART_VERSION % 1000 / 10));
+    return ToolkitLibrary("NVRTC", "libnvrtc.so." + major);
+  }();
+  return library.function(name);
+}
+
+}  // namespace tenon::cuda
