@@ -41,12 +41,9 @@ struct Matrices {
            emulator::is_device_memory(
                array.data, (offset(batches - 1, rows - 1, columns - 1) + 1) * element_size(array.dtype));
   }
-  // TF32 keeps 10 bits of the mantissa.
   double at(int64_t batch, int64_t row, int64_t column, bool tf32) const {
     const auto value = load<double>(array, offset(batch, row, column));
-    return tf32 ? std::bit_cast<float>((std::bit_cast<uint32_t>(static_cast<float>(value)) + 0x1000) &
-                                       ~0x1FFFU)
-                : value;
+    return tf32 ? emulator::rounded_to_tf32(static_cast<float>(value)) : value;
   }
 };
 

@@ -10,6 +10,7 @@
 #include "convolution_launchers.h"
 #include "device.cuh"
 #include "emulator.h"
+#include "signatures.h"
 
 #if __has_include(<cudnn.h>)
 #include <cudnn.h>
@@ -40,14 +41,8 @@ static_assert(kIsCandidate<cudnnConvolutionFwdAlgoPerf_t> &&
               kIsCandidate<cudnnConvolutionBwdDataAlgoPerf_t> &&
               kIsCandidate<cudnnConvolutionBwdFilterAlgoPerf_t>);
 
-// A signature as the calling convention sees it.
-template <class T>
-using Passed = std::conditional_t<std::is_pointer_v<T>, void*,
-                                  std::conditional_t<std::is_enum_v<T> && sizeof(T) == sizeof(int), int, T>>;
-template <class Result, class... Parameters>
-Passed<Result> (*as_passed(Result (*)(Parameters...)))(Passed<Parameters>...);
 #define TENON_CHECK_SIGNATURE(theirs, Type, ours) \
-  static_assert(std::is_same_v<decltype(as_passed(theirs)), decltype(as_passed(std::declval<Type*>()))>);
+  static_assert(emulator::kCalledAlike<decltype(theirs), Type>);
 #else
 #define TENON_CHECK_SIGNATURE(theirs, Type, ours)
 #endif
@@ -192,9 +187,7 @@ int convolve(void* handle, const void* alpha, void* a, const void* a_data, void*
   emulator::queue(stream, [=, alpha = number(alpha), beta = number(beta)] {
     const auto factor = [&](size_t which, int64_t offset) -> double {
       if (dtype != kFloat32 || problem.window.math == kFmaMath) return load<double>(arrays[which], offset);
-      // TF32 keeps 10 bits of the mantissa.
-      return std::bit_cast<float>((std::bit_cast<uint32_t>(load<float>(arrays[which], offset)) + 0x1000) &
-                                  ~0x1FFFU);
+      return emulator::rounded_to_tf32(load<float>(arrays[which], offset));
     };
     std::vector<double> sums(problem.shapes[2].size(), algorithm == 0 ? NAN : 0);
     problem.for_each_term([&](const std::array<int64_t, 3>& by_role) {

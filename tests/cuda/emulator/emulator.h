@@ -1,10 +1,12 @@
-// The parts of the emulator, which stands in for two GPUs, the CUDA runtime and cuBLAS. It serves one host
-// thread at a time. See docs/cuda.md for what it can and cannot show.
+// The parts of the emulator, which stands in for two GPUs, the CUDA runtime and its libraries. It serves one
+// host thread at a time. See docs/cuda.md for what it can and cannot show.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <stdexcept>
@@ -56,5 +58,10 @@ bool is_current(cudaStream_t stream);
 
 /// Whether the range lies in one block of the current GPU.
 bool is_device_memory(const void* first, size_t size_bytes);
+
+/// TF32 keeps 10 bits of the mantissa.
+inline float rounded_to_tf32(float value) {
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
+}
 
 }  // namespace tenon::cuda::emulator

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "emulator.h"
+#include "signatures.h"
 #include "tenon/error.h"
 
 #if __has_include(<nccl.h>)
@@ -30,16 +31,7 @@ static_assert(sizeof(UniqueId) == sizeof(ncclUniqueId) && kSuccess == ncclSucces
               kInt64Data == ncclInt64 && kFloatData == ncclFloat32 && kDoubleData == ncclFloat64 &&
               kSum == ncclSum && kMax == ncclMax && kMin == ncclMin);
 
-// A signature as the calling convention sees it.
-template <class T>
-using Passed = std::conditional_t<
-    std::is_pointer_v<T>, void*,
-    std::conditional_t<std::is_enum_v<T>, int, std::conditional_t<std::is_class_v<T>, UniqueId, T>>>;
-template <class Result, class... Parameters>
-Passed<Result> (*as_passed(Result (*)(Parameters...)))(Passed<Parameters>...);
-#define TENON_CHECK_SIGNATURE(Name, ours) \
-  static_assert(                          \
-      std::is_same_v<decltype(as_passed(::nccl##Name)), decltype(as_passed(std::declval<Name*>()))>);
+#define TENON_CHECK_SIGNATURE(Name, ours) static_assert(emulator::kCalledAlike<decltype(::nccl##Name), Name>);
 #else
 #define TENON_CHECK_SIGNATURE(Name, ours)
 #endif
