@@ -31,8 +31,9 @@ void convert_run(void* to_bytes, int64_t to_step, const void* from_bytes, int64_
   To* to = static_cast<To*>(to_bytes);
   const From* from = static_cast<const From*>(from_bytes);
   // Only the common pairs get loops that vectorise; a hundred of them would swell the build.
-  constexpr bool kCommon =
-      std::is_same_v<To, From> || std::is_same_v<To, float> || std::is_same_v<From, float>;
+  constexpr bool kCommon = std::is_same_v<To, From> || std::is_same_v<To, float> ||
+                           std::is_same_v<From, float> ||
+                           (std::is_same_v<To, int64_t> && std::is_integral_v<From>);
   if (kCommon && to_step == 1 && from_step == 0) {
     const To value = convert<To>(*from);
     for (int64_t i = 0; i < count; ++i) to[i] = value;

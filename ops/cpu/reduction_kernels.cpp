@@ -7,6 +7,7 @@
 #include "float_rows.h"
 #include "kernel_support.h"
 #include "rules.h"
+#include "strided_copy.h"
 
 namespace tenon::cpu {
 namespace {
@@ -62,36 +63,64 @@ T reduce_row(const T* row, int64_t count) {
   return result;
 }
 
+constexpr int64_t kRun = 1024;
+
+// Reads runs of a dense tensor as T. Widening all of it first would take eight times a mask's memory.
+template <class T>
+class RunReader {
+ public:
+  explicit RunReader(const Tensor& values)
+      : bytes_(elements<char>(values)),
+        width_(values.element_size()),
+        convert_(values.dtype() == dtype_of<T> ? nullptr : detail::converter(dtype_of<T>, values.dtype())) {}
+
+  bool converts() const { return convert_ != nullptr; }
+
+  // If it converts, `count` is at most kRun, and the result lasts until the next call.
+  const T* operator()(int64_t first, int64_t count) {
+    if (!converts()) return reinterpret_cast<const T*>(bytes_) + first;
+    convert_(buffer_, 1, bytes_ + first * width_, 1, count);
+    return buffer_;
+  }
+
+ private:
+  const char* bytes_;
+  int64_t width_;
+  detail::ConvertRun convert_;
+  T buffer_[kRun];
+};
+
 template <class Reducer, class T>
-void reduce_columns(T* __restrict results, const T* __restrict rows, int64_t count, int64_t stride,
+void reduce_columns(T* __restrict results, RunReader<T>& read, int64_t first, int64_t count, int64_t stride,
                     int64_t width) {
-  std::copy_n(rows, width, results);
+  std::copy_n(read(first, width), width, results);
   for (int64_t r = 1; r < count; ++r) {
-    for (int64_t c = 0; c < width; ++c) results[c] = Reducer::combine(results[c], rows[r * stride + c]);
+    const T* __restrict row = read(first + r * stride, width);
+    for (int64_t c = 0; c < width; ++c) results[c] = Reducer::combine(results[c], row[c]);
   }
 }
 
 // From dense [outer, length, inner] to [outer, inner].
 template <class Reducer, class T>
 Tensor reduce_middle(const Tensor& values, int64_t outer, int64_t length, int64_t inner) {
-  constexpr int64_t kColumns = 1024;
-  const int64_t block = inner == 1 ? 1024 : 64;
+  const int64_t block = inner == 1 ? kRun : 64;
   const int64_t blocks = ceil_div(length, block);
-  const int64_t strips = ceil_div(inner, kColumns);
+  const int64_t strips = ceil_div(inner, kRun);
   Tensor partial = detail::allocate({outer * blocks * inner}, dtype_of<T>);
-  const int64_t grain = 2 * kTaskElements / (std::min(length, block) * std::min(inner, kColumns));
+  const int64_t grain = 2 * kTaskElements / (std::min(length, block) * std::min(inner, kRun));
   parallel_for(0, outer * blocks * strips, grain, [&](int64_t begin, int64_t end) {
+    RunReader<T> read(values);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t piece = task / strips;
-      const int64_t column = task % strips * kColumns;
+      const int64_t column = task % strips * kRun;
       const int64_t first = piece % blocks * block;
-      const T* from = elements<T>(values) + (piece / blocks * length + first) * inner + column;
+      const int64_t from = (piece / blocks * length + first) * inner + column;
       T* to = elements<T>(partial) + piece * inner + column;
       const int64_t count = std::min(block, length - first);
       if (inner == 1) {
-        *to = reduce_row<Reducer>(from, count);
+        *to = reduce_row<Reducer>(read(from, count), count);
       } else {
-        reduce_columns<Reducer>(to, from, count, inner, std::min(kColumns, inner - column));
+        reduce_columns<Reducer>(to, read, from, count, inner, std::min(kRun, inner - column));
       }
     }
   });
@@ -102,8 +131,7 @@ using ReduceMiddle = Tensor (*)(const Tensor&, int64_t, int64_t, int64_t);
 
 // Goes through the dimensions in memory order, and reduces each run of listed ones in one step.
 void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddle reduce_run) {
-  const Dtype dtype = detail::widened(self.dtype());
-  Tensor values = self.to(dtype, false, !detail::is_dense(self));
+  Tensor values = detail::is_dense(self) ? self : self.clone();
   const DimVector order = detail::memory_order(values.sizes(), DimVector(values.strides()));
   const auto listed = dim_mask(dims, self.dim());
   DimVector strides(self.dim(), 0);
@@ -135,26 +163,37 @@ void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*kee
          detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; }));
 }
 
+template <class Reducer, class T>
+int64_t locate_in_row(const T* row, int64_t length) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (length >= 16) return find_in_row(row, length, Reducer::of_floats(row, length));
+  }
+  int64_t best = 0;
+  for (int64_t i = 1; i < length && !std::isnan(row[best]); ++i) {
+    if (Reducer::beats(row[i], row[best])) best = i;
+  }
+  return best;
+}
+
 template <class Reducer>
 void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
   if (out.numel() == 0) return;
-  const Tensor rows = contiguous(self.movedim(dim, -1), detail::widened(self.dtype()));
+  const Tensor rows = contiguous(self.movedim(dim, -1), self.dtype());
   const int64_t length = rows.numel() / out.numel();
   detail::visit_widened(self.dtype(), [&]<class T>() {
     parallel_for(0, out.numel(), kTaskElements / length, [&](int64_t begin, int64_t end) {
+      RunReader<T> read(rows);
+      const int64_t step = read.converts() ? kRun : length;
       for (int64_t r = begin; r < end; ++r) {
-        const T* row = elements<T>(rows) + r * length;
-        if constexpr (std::is_same_v<T, float>) {
-          if (length >= 16) {
-            elements<int64_t>(out)[r] = find_in_row(row, length, Reducer::of_floats(row, length));
-            continue;
-          }
+        T best = 0;
+        for (int64_t first = 0; first < length && !std::isnan(best); first += step) {
+          const int64_t count = std::min(step, length - first);
+          const T* run = read(r * length + first, count);
+          const int64_t found = locate_in_row<Reducer>(run, count);
+          if (first > 0 && !Reducer::beats(run[found], best)) continue;
+          best = run[found];
+          elements<int64_t>(out)[r] = first + found;
         }
-        int64_t best = 0;
-        for (int64_t i = 1; i < length && !std::isnan(row[best]); ++i) {
-          if (Reducer::beats(row[i], row[best])) best = i;
-        }
-        elements<int64_t>(out)[r] = best;
       }
     });
   });

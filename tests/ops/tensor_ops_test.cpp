@@ -92,6 +92,29 @@ TEST_CASE("bernoulli, multinomial and normal draw with the right frequencies") {
   CHECK_CLOSE(draws.std(0), tensor({0.25, 0.5}), 0.0125);
 }
 
+TEST_CASE("a reduction widens a narrow dtype run by run, not whole") {
+  for (const Dtype dtype : {kBool, kInt8, kInt32, kFloat16, kBFloat16}) {
+    CAPTURE(dtype);
+    const Tensor x = randint(dtype == kBool ? 2 : 100, {130, 2500}, dtype);
+    const Tensor wide = x.to(x.is_floating_point() ? kFloat32 : kInt64);
+    reset_peak_memory_stats();
+    const Tensor total = x.sum();
+    const Tensor largest = x.amax(0);
+    const auto [least, where] = x.min(1);
+    CHECK(memory_stats().peak_bytes - memory_stats().live_bytes < x.nbytes() / 2);
+    CHECK_SAME(total, wide.sum().to(total));
+    CHECK_SAME(largest, wide.amax(0));
+    CHECK_SAME(where, wide.argmin(1));
+    CHECK_SAME(x.t().sum(0), wide.sum(1).to(total));
+  }
+  const Tensor late = zeros({5000}, kFloat16);
+  late.slice(0, 1500) = 1;
+  CHECK(late.argmax().item<int64_t>() == 1500);
+  late.slice(0, 3000) = NAN;
+  CHECK(late.argmax().item<int64_t>() == 3000);
+  CHECK(late.argmin().item<int64_t>() == 3000);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

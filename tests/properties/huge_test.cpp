@@ -17,6 +17,7 @@ TEST_CASE("bytes: pointwise, reductions, copies, indexing and files") {
   const Tensor x = ones({kRows, kColumns}, kUInt8);
   x[-1][-1] = 7;
   CHECK(x.sum().item<int64_t>() == kCount + 6);
+  CHECK(x.max().item<int>() == 7);
   CHECK(x.argmax().item<int64_t>() == kCount - 1);
   CHECK((x * 2 + 1)[-1][-1].item<int>() == 15);
   CHECK(x.t().contiguous()[-1][-1].item<int>() == 7);
