@@ -123,6 +123,7 @@ TEST_CASE("set_flush_denormal reaches every thread of a kernel, and no other cod
       CHECK(flushing == (on ? threads : 0));
       for (const int64_t size : {3, 300'000})
         CHECK_SAME(full({size}, 0x1p-126) * 0.5, full({size}, on ? 0 : 0x1p-127));
+      CHECK_SAME(full({19}, 0x1p-20, kFloat16) + 0, full({19}, 0x1p-20));  // normal as a float32
       CHECK_ERROR(parallel_for(0, 9, 1, [](int64_t, int64_t) { TENON_FAIL("stop"); }), "stop");
       CHECK(!halves_to_zero());
     }

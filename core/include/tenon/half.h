@@ -16,8 +16,11 @@ struct Half {
     const uint32_t sign = (bits & 0x8000U) << 16;
     const uint32_t magnitude = (bits & 0x7FFFU) << 13;
     if (magnitude >= 0x0F800000U) return std::bit_cast<float>(sign | magnitude | 0x7F800000U);
-    // Multiplying corrects the exponent's bias and normalises subnormals in one step.
-    return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
+    if (magnitude >= 0x00800000U) return std::bit_cast<float>(sign | (magnitude + 0x38000000U));
+    // A subnormal gets a leading one, which is then subtracted. No operand is a denormal, which a CPU may
+    // flush.
+    const float subnormal = std::bit_cast<float>(magnitude + 0x38800000U) - 0x1p-14F;
+    return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(subnormal));
   }
 
  private:
