@@ -20,6 +20,8 @@ tenon_add_layer(nn ON ops
     src/image_folder.cpp
     src/init.cpp
     src/layer_support.cpp
+    src/lbfgs.cpp
+    src/line_search.cpp
     src/linear.cpp
     src/load_into.cpp
     src/loader.cpp
@@ -48,6 +50,7 @@ tenon_add_layer(nn ON ops
     src/summary.cpp
     src/summary_writer.cpp
     src/transforms.cpp
+    src/unlisted_members.cpp
 )
 if(TENON_HAS_MPI)
   target_sources(tenon_nn PRIVATE src/distributed/mpi.cpp)
@@ -60,6 +63,6 @@ endif()
 tenon_optimise_lightly(
   src/attention.cpp src/checkpoint.cpp src/distributed/data_parallel.cpp src/distributed/group.cpp
   src/distributed/sharding.cpp src/distributions.cpp src/grad_scaler.cpp src/image_files.cpp
-  src/image_folder.cpp src/init.cpp src/load_into.cpp src/loader.cpp src/module_state.cpp
+  src/image_folder.cpp src/init.cpp src/lbfgs.cpp src/line_search.cpp src/load_into.cpp src/loader.cpp src/module_state.cpp
   src/moving_average.cpp src/recurrent.cpp src/scheduler.cpp src/schedulers.cpp src/summary.cpp
   src/summary_writer.cpp src/transforms.cpp)

@@ -64,6 +64,7 @@ add_executable(tenon_tests
   nn/images_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp
+  nn/lbfgs_test.cpp
   nn/load_into_test.cpp
   nn/module_test.cpp
   nn/moe_test.cpp
@@ -113,6 +114,9 @@ foreach(suite IN LISTS suites)
   add_test(NAME ${suite} COMMAND tenon_tests --test-suite=${suite})
   set_tests_properties(${suite} PROPERTIES TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
+# Side by side, the longest start first.
+list(FILTER suites INCLUDE REGEX "examples|kernels")
+set_tests_properties(${suites} PROPERTIES COST 100)
 
 add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)

@@ -20,13 +20,18 @@ FieldRegistration::FieldRegistration(nn::Module& module, FieldLister lister)
 }
 
 FieldRegistration::FieldRegistration(FieldRegistration&& other) noexcept
-    : lister_(other.lister_), module_offset_(other.module_offset_) {
+    : lister_(other.lister_), module_offset_(other.module_offset_), owner_bytes_(other.owner_bytes_) {
   enter();
 }
 
 void FieldRegistration::enter() noexcept {
   auto* module = reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
   of_base_ = std::exchange(module->most_derived_fields_, this);
+  enter_member(this, nullptr, module);
+}
+
+size_t FieldRegistration::known_bytes_of(const nn::Module& module) {
+  return module.most_derived_fields_ != nullptr ? module.most_derived_fields_->owner_bytes_ : 0;
 }
 
 Fields FieldRegistration::fields_of(nn::Module& module) {

@@ -14,8 +14,8 @@ namespace {
 using detail::Field;
 using detail::Fields;
 
-void collect_tensors(const Module& module, const std::string& prefix, Fields& tensors) {
-  Fields fields = fields_of(module);
+void collect_tensors(const Module& module, const std::string& prefix, Absent absent, Fields& tensors) {
+  Fields fields = fields_of(module, absent);
   // A module's own parameters come first, then its own buffers, and then its sub-modules and lists.
   const auto rank_of = [](const Field& field) {
     if (field.module || field.in_list) return 2;
@@ -25,7 +25,8 @@ void collect_tensors(const Module& module, const std::string& prefix, Fields& te
     for (Field& field : fields) {
       if (rank_of(field) != rank) continue;
       field.name.insert(0, prefix);
-      field.module ? collect_tensors(*field.module, field.name + ".", tensors) : tensors.push_back(field);
+      field.module ? collect_tensors(*field.module, field.name + ".", absent, tensors)
+                   : tensors.push_back(field);
     }
   }
 }
@@ -90,15 +91,20 @@ std::string describe(const Module& module, const std::string& indent) {
 
 }  // namespace
 
-Fields fields_of(const Module& module) {
-  return detail::FieldRegistration::fields_of(const_cast<Module&>(module));
+Fields fields_of(const Module& module, Absent absent) {
+  Fields fields = detail::FieldRegistration::fields_of(const_cast<Module&>(module));
+  if (absent == Absent::Skipped) {
+    std::erase_if(fields, [](const Field& field) { return !field.module && !tensor_of(field).defined(); });
+  }
+  return fields;
 }
 
-Fields all_tensors(const Module& module) {
+Fields all_tensors(const Module& module, Absent absent) {
   Fields tensors;
-  collect_tensors(module, "", tensors);
+  collect_tensors(module, "", absent, tensors);
   std::map<std::string_view, const Tensor*> by_name;
   for (const Field& field : tensors) {
+    if (!tensor_of(field).defined()) continue;
     TENON_CHECK(by_name.emplace(field.name, &tensor_of(field)).first->second == &tensor_of(field),
                 "{}: two fields are named '{}', in a class and in its base", class_name(module), field.name);
   }
@@ -118,7 +124,12 @@ void zero_gradients(TensorList parameters, bool set_to_none) {
   }
 }
 
-StateDict Module::named_parameters() const { return distinct_tensors(*this, true); }
+StateDict Module::named_parameters() const {
+  StateDict parameters = distinct_tensors(*this, true);
+  check_nothing_unlisted(*this, parameters);
+  return parameters;
+}
+
 StateDict Module::named_buffers() const { return distinct_tensors(*this, false); }
 std::vector<Tensor> Module::parameters() const { return values_of(named_parameters()); }
 std::vector<Tensor> Module::buffers() const { return values_of(named_buffers()); }

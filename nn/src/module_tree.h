@@ -5,11 +5,17 @@
 
 namespace tenon::nn {
 
+/// Whether a list includes undefined tensors, such as the bias of a layer without one.
+enum class Absent : uint8_t { Skipped, Listed };
+
 /// The module's own fields. Listing them changes nothing, and like a Tensor's, a module's const is shallow.
-detail::Fields fields_of(const Module& module);
+detail::Fields fields_of(const Module& module, Absent absent = Absent::Skipped);
 
 /// Every parameter and buffer at any depth, under its full name, in the order of PyTorch's state_dict.
-detail::Fields all_tensors(const Module& module);
+detail::Fields all_tensors(const Module& module, Absent absent = Absent::Skipped);
+
+/// Throws if a member that requires grad is not among the module's `parameters`. See Note [Unlisted members].
+void check_nothing_unlisted(const Module& module, const StateDict& parameters);
 
 inline Tensor& tensor_of(const detail::Field& field) {
   return field.parameter ? static_cast<Tensor&>(*field.parameter) : *field.buffer;

@@ -7,22 +7,22 @@
 #include "tenon/grad_mode.h"
 
 namespace tenon::optim {
-namespace {
+// Inline, since OptimizerWith finds some of these through the options' namespace.
+inline namespace {
 
 void check_not_negative(const char* name, double value) {
   TENON_CHECK(value >= 0, "{} must not be negative, got {}", name, value);
 }
 
-// Each options struct has a `check`, and a `visit` that names its members, the learning rate first.
-
-void check(const SGDOptions& options) {
+void validate(const SGDOptions& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("momentum", options.momentum);
   TENON_CHECK(!options.nesterov || (options.momentum > 0 && options.dampening == 0),
               "nesterov needs a momentum and no dampening, got {} and {}", options.momentum,
               options.dampening);
 }
 
-void visit(SGDOptions& options, const auto& member) {
+void visit_options(SGDOptions& options, const auto& member) {
   member("lr", options.lr);
   member("momentum", options.momentum);
   member("dampening", options.dampening);
@@ -34,14 +34,15 @@ void visit(SGDOptions& options, const auto& member) {
 template <class Options>
 concept OfAdam = requires(Options options) { options.betas; };
 
-void check(const OfAdam auto& options) {
+void validate(const OfAdam auto& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
   const auto [beta1, beta2] = options.betas;
   check_not_negative("eps", options.eps);
   TENON_CHECK(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
               "the betas must be in [0, 1), got {} and {}", beta1, beta2);
 }
 
-void visit(OfAdam auto& options, const auto& member) {
+void visit_options(OfAdam auto& options, const auto& member) {
   member("lr", options.lr);
   member("betas.0", std::get<0>(options.betas));
   member("betas.1", std::get<1>(options.betas));
@@ -54,13 +55,14 @@ void visit(OfAdam auto& options, const auto& member) {
   }
 }
 
-void check(const RMSpropOptions& options) {
+void validate(const RMSpropOptions& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("alpha", options.alpha);
   check_not_negative("eps", options.eps);
   check_not_negative("momentum", options.momentum);
 }
 
-void visit(RMSpropOptions& options, const auto& member) {
+void visit_options(RMSpropOptions& options, const auto& member) {
   member("lr", options.lr);
   member("alpha", options.alpha);
   member("eps", options.eps);
@@ -70,13 +72,14 @@ void visit(RMSpropOptions& options, const auto& member) {
   member("maximize", options.maximize);
 }
 
-void check(const AdagradOptions& options) {
+void validate(const AdagradOptions& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("lr_decay", options.lr_decay);
   check_not_negative("initial_accumulator_value", options.initial_accumulator_value);
   check_not_negative("eps", options.eps);
 }
 
-void visit(AdagradOptions& options, const auto& member) {
+void visit_options(AdagradOptions& options, const auto& member) {
   member("lr", options.lr);
   member("lr_decay", options.lr_decay);
   member("weight_decay", options.weight_decay);
@@ -85,12 +88,13 @@ void visit(AdagradOptions& options, const auto& member) {
   member("maximize", options.maximize);
 }
 
-void check(const AdadeltaOptions& options) {
+void validate(const AdadeltaOptions& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("eps", options.eps);
   TENON_CHECK(options.rho >= 0 && options.rho <= 1, "rho must be from 0 to 1, got {}", options.rho);
 }
 
-void visit(AdadeltaOptions& options, const auto& member) {
+void visit_options(AdadeltaOptions& options, const auto& member) {
   member("lr", options.lr);
   member("rho", options.rho);
   member("eps", options.eps);
@@ -98,7 +102,11 @@ void visit(AdadeltaOptions& options, const auto& member) {
   member("maximize", options.maximize);
 }
 
-void check(const MuonOptions& options) {
+void validate(const MuonOptions& options, TensorList params) {
+  for (const Tensor& param : params) {
+    TENON_CHECK(param.dim() == 2, "it takes only matrices, but a parameter has shape {}", param.sizes());
+  }
+  check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("momentum", options.momentum);
   TENON_CHECK(options.ns_steps >= 0 && options.ns_steps < 100, "ns_steps must be from 0 to 99, got {}",
               options.ns_steps);
@@ -106,7 +114,7 @@ void check(const MuonOptions& options) {
               "adjust_lr_fn must be 'original' or 'match_rms_adamw', got '{}'", options.adjust_lr_fn);
 }
 
-void visit(MuonOptions& options, const auto& member) {
+void visit_options(MuonOptions& options, const auto& member) {
   member("lr", options.lr);
   member("weight_decay", options.weight_decay);
   member("momentum", options.momentum);
@@ -156,44 +164,6 @@ constexpr auto kRunAdam = [](const auto& batch, const AdamStep& step) {
 };
 
 }  // namespace
-
-template <class Options>
-OptimizerWith<Options>::OptimizerWith(const char* name, Slots slots, std::vector<Group> groups)
-    : Optimizer(name, std::move(slots)), groups_(std::move(groups)) {
-  check_groups();
-}
-
-template <class Options>
-void OptimizerWith<Options>::add_param_group(Group group) {
-  groups_.push_back(std::move(group));
-  try {
-    check_groups();
-  } catch (...) {
-    groups_.pop_back();
-    throw;
-  }
-}
-
-template <class Options>
-Optimizer::GroupView OptimizerWith<Options>::view_group(size_t group) {
-  GroupView view{groups_[group].params, {}};
-  view.settings.reserve(10);
-  visit(groups_[group].options,
-        [&](const char* name, auto& value) { view.settings.push_back({name, &value}); });
-  return view;
-}
-
-template <class Options>
-void OptimizerWith<Options>::check_options(size_t group) const {
-  check_not_negative("lr", groups_[group].options.lr);
-  check_not_negative("weight_decay", groups_[group].options.weight_decay);
-  check(groups_[group].options);
-  if constexpr (std::is_same_v<Options, MuonOptions>) {
-    for (const Tensor& param : groups_[group].params) {
-      TENON_CHECK(param.dim() == 2, "it takes only matrices, but a parameter has shape {}", param.sizes());
-    }
-  }
-}
 
 template <class Options>
 template <class Update>

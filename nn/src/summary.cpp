@@ -43,8 +43,8 @@ class DryRun {
 
   ~DryRun() {
     reported_shapes = outer_shapes_;
-    // Everything is found anew by its name, since the forward pass may have filled a cache or grown a list.
-    for (const detail::Field& field : all_tensors(model_)) {
+    // Everything is found anew by its name, since the forward pass may have changed a cache or grown a list.
+    for (const detail::Field& field : all_tensors(model_, Absent::Listed)) {
       tensor_of(field) = originals_.contains(field.name) ? originals_.at(field.name) : Tensor();
     }
     // Parents come before their sub-modules, whose modes they also set.

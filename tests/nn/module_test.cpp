@@ -198,6 +198,42 @@ TEST_CASE("a Sequential that was moved from refuses to run, until it is filled a
   CHECK(optim::Adam({variable({1})}, {}).lr() == 1e-3);
 }
 
+namespace {
+
+template <class Member>
+struct Forgetful : nn::Module {
+  nn::Linear listed{2, 3};
+  Member forgotten;
+  TENON_FIELDS(listed)
+
+  explicit Forgetful(Member member) : forgotten(std::move(member)) {}
+  Tensor operator()(const Tensor& x) const { return listed(x); }
+};
+
+}  // namespace
+
+TEST_CASE("parameters() refuses a trainable member that TENON_FIELDS leaves out") {
+  CHECK_ERROR(Forgetful(nn::Parameter(ones({7}))).parameters(), "Forgetful", "(Parameter)", "[7]");
+  CHECK_ERROR(Forgetful(nn::LSTM(2, 5)).parameters(), "TENON_FIELDS", "(LSTM)");
+  CHECK_ERROR(Forgetful(nn::Sequential{nn::Linear(4, 5)}).parameters(), "(Sequential)", "[5, 4]");
+  CHECK_ERROR(Forgetful(std::optional(nn::Linear(4, 5))).parameters(), "(Linear)");
+  const nn::Sequential outer{nn::ReLU(), Forgetful(nn::Linear(4, 5))};
+  CHECK_ERROR(outer.parameters(), "Forgetful", "(Linear)");
+}
+
+TEST_CASE("a member that is frozen, tied, absent or without parameters need not be listed") {
+  Forgetful teacher(nn::Linear(4, 5));
+  teacher.forgotten.requires_grad_(false);
+  CHECK(teacher.parameters().size() == 2);
+  Forgetful tied{nn::Parameter()};
+  CHECK(tied.parameters().size() == 2);
+  tied.forgotten = tied.listed.weight;
+  CHECK(tied.parameters().size() == 2);
+  CHECK(Forgetful(nn::ReLU()).parameters().size() == 2);
+  const std::array<nn::Linear, 2> neighbours = {nn::Linear(1, 1), nn::Linear(1, 1)};
+  CHECK(neighbours[0].parameters().size() == 2);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -199,6 +199,57 @@ TEST_CASE("a moving average blends parameters, and copies buffers unless told to
   CHECK_SAME(other.parameters()[0], first);
 }
 
+TEST_CASE("schedules refuse a negative factor and a count that overflows") {
+  optim::SGD optimizer({variable({1})});
+  CHECK_ERROR(optim::ReduceLROnPlateau(optimizer, {.factor = -1}), "from 0 to below 1");
+  CHECK_ERROR(optim::OneCycleLR(optimizer, 0.1, {.epochs = 1LL << 32, .steps_per_epoch = 1LL << 32}),
+              "too many");
+}
+
+namespace own {
+
+struct SignOptions {
+  double lr = 0.25;
+  double beta = 0.5;
+};
+void visit_options(SignOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("beta", options.beta);
+}
+inline void validate(const SignOptions& options, TensorList /*params*/) {
+  TENON_CHECK(options.beta < 1, "beta must be below 1");
+}
+
+struct Sign : optim::OptimizerWith<SignOptions> {
+  explicit Sign(optim::Params params, SignOptions options = {})
+      : OptimizerWith("Sign", {{"average"}, 1}, {{std::move(params), options}}) {}
+  void step() override {
+    const NoGradGuard no_grad;
+    const SignOptions& o = param_groups()[0].options;
+    for (const Batch& batch : begin_step(0, {true})) {
+      batch.params[0].sub_(batch.slots[0][0].lerp_(batch.grads[0], 1 - o.beta).sign(), o.lr);
+    }
+  }
+};
+
+}  // namespace own
+
+TEST_CASE("a user's optimizer gets checks, schedules and a state from OptimizerWith") {
+  const Tensor x = zeros({2}, requires_grad());
+  own::Sign first({x}, {.beta = 0.75});
+  optim::ExponentialLR schedule(first, 2);
+  x.mutable_grad() = tensor({4.0, -4.0});
+  first.step();
+  schedule.step();
+  own::Sign second({x});
+  second.load_state_dict(first.state_dict());
+  x.mutable_grad() = tensor({-2.0, 4.0});
+  second.step();
+  CHECK_VALUES(x, {-0.75, -0.25});
+  CHECK_VALUES(second.state_dict()["state.0.average"], {0.25, 0.25});
+  CHECK_ERROR(own::Sign({x}, {.beta = 1}), "Sign: beta must be below 1");
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

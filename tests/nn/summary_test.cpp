@@ -140,6 +140,16 @@ TEST_CASE("a summary restores the mode of a module that the forward pass moves")
   CHECK(!model.stages[0].is_training());
 }
 
+TEST_CASE("a summary gives back a buffer that the forward pass drops") {
+  struct Dropping : nn::Module {
+    nn::Buffer cache{ones({2})};
+    TENON_FIELDS(cache)
+    Tensor operator()(const Tensor& x) { return cache.reset(), x; }
+  } model;
+  nn::summary(model, {2});
+  CHECK_VALUES(model.cache, {1, 1});
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

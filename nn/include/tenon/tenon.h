@@ -35,6 +35,7 @@
 #include "tenon/op.h"
 #include "tenon/ops.h"
 #include "tenon/optim/grad_scaler.h"
+#include "tenon/optim/lbfgs.h"
 #include "tenon/optim/optimizers.h"
 #include "tenon/optim/schedulers.h"
 #include "tenon/parallel.h"

@@ -10,13 +10,10 @@
 
 #include "tenon/nn/parameter.h"
 
-namespace tenon::nn {
-class Module;
-}
-
 namespace tenon::detail {
 
-/// A member of a module, or an element of one that is a list. Exactly one pointer is set.
+/// A member of a module, or an element of one that is a list. Exactly one pointer is set. A tensor may be
+/// undefined.
 struct Field {
   std::string name = {};
   nn::Parameter* parameter = nullptr;
@@ -31,9 +28,9 @@ using FieldLister = void (*)(nn::Module&, Fields&);
 template <class T>
 void add_field(Fields& fields, const std::string& name, T& member, bool in_list) {
   if constexpr (std::is_same_v<T, nn::Parameter>) {
-    if (member.defined()) fields.push_back({.name = name, .parameter = &member, .in_list = in_list});
+    fields.push_back({.name = name, .parameter = &member, .in_list = in_list});
   } else if constexpr (std::is_same_v<T, nn::Buffer>) {
-    if (member.defined()) fields.push_back({.name = name, .buffer = &member, .in_list = in_list});
+    fields.push_back({.name = name, .buffer = &member, .in_list = in_list});
   } else if constexpr (std::is_base_of_v<nn::Module, T>) {
     fields.push_back({.name = name, .module = &member});
   } else if constexpr (requires { member.has_value(); }) {
@@ -64,20 +61,24 @@ class FieldRegistration {
   FieldRegistration(Owner* owner, List /*stateless*/)
       : FieldRegistration(
             *owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {
+    owner_bytes_ = sizeof(Owner);
   }
   FieldRegistration(nn::Module& module, FieldLister lister);
   FieldRegistration(FieldRegistration&& other) noexcept;
   FieldRegistration& operator=(FieldRegistration&& /*other*/) noexcept { return *this; }
-  ~FieldRegistration() = default;
+  ~FieldRegistration() { remove_member(this); }
 
   /// The fields of every class of `module`, those of bases first.
   static Fields fields_of(nn::Module& module);
+  /// The size of the most derived of its classes that has TENON_FIELDS, or 0.
+  static size_t known_bytes_of(const nn::Module& module);
 
  private:
   void enter() noexcept;
 
   FieldLister lister_;
   ptrdiff_t module_offset_;  // in bytes, from this member to the Module base
+  size_t owner_bytes_ = 0;
   const FieldRegistration* of_base_ = nullptr;
 };
 

@@ -32,7 +32,8 @@ struct MultiheadAttentionForwardOptions {
   /// [L, S] or [N * num_heads, L, S]
   OptionalTensor attn_mask = {};
   bool average_attn_weights = true;
-  /// A promise that `attn_mask` is the causal mask, which lets half of the work be skipped.
+  /// A promise that `attn_mask` is the causal mask, which lets half of the work be skipped. As in PyTorch, it
+  /// then also hides the keys that `add_bias_kv` and `add_zero_attn` append.
   bool is_causal = false;
 };
 

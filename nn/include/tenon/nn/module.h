@@ -47,7 +47,8 @@ class Module {
   }
   virtual ~Module() = default;
 
-  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once.
+  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once. Throws if
+  /// TENON_FIELDS leaves out a member that requires grad.
   std::vector<Tensor> parameters() const;
   StateDict named_parameters() const;
   std::vector<Tensor> buffers() const;

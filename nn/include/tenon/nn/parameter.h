@@ -1,8 +1,24 @@
 #pragma once
 
+#include <concepts>
 #include <utility>
 
 #include "tenon/tensor.h"
+
+namespace tenon::nn {
+class Module;
+class Parameter;
+}  // namespace tenon::nn
+
+namespace tenon::detail {
+
+/// Note [Unlisted members]: C++ cannot list a struct's members. So every Parameter, and every module that has
+/// fields, enters its address in one table while it lives, and parameters() looks there for any that lie
+/// inside a module whose TENON_FIELDS forgot them.
+void enter_member(const void* address, const nn::Parameter* parameter, const nn::Module* module) noexcept;
+void remove_member(const void* address) noexcept;
+
+}  // namespace tenon::detail
 
 namespace tenon::nn {
 
@@ -11,10 +27,19 @@ namespace tenon::nn {
 class Parameter : public Tensor {
  public:
   /// Absent, like the bias of a layer without one.
-  Parameter() = default;
-  Parameter(std::nullopt_t /*absent*/) {}
+  Parameter() noexcept { tenon::detail::enter_member(this, this, nullptr); }
+  Parameter(std::nullopt_t /*absent*/) : Parameter() {}
   /// Shares the memory of `values`, but none of its history.
   explicit Parameter(const Tensor& values, bool requires_grad = true);
+
+  Parameter(const Parameter& other) noexcept : Parameter() { *this = other; }
+  Parameter(Parameter&& other) noexcept : Parameter() { *this = std::move(other); }
+  Parameter& operator=(const Parameter&) = default;
+  Parameter& operator=(Parameter&&) noexcept = default;
+  ~Parameter() { tenon::detail::remove_member(this); }
+  // The compiler shows the line of a deleted function, so this one says what is wrong.
+  template <std::same_as<Tensor> T>
+  void operator=(const T&) = delete;  // use copy_ under NoGradGuard, or assign nn::Parameter(tensor)
 };
 
 struct BufferOptions {

@@ -59,7 +59,6 @@ class Sequential : public Module {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 
-  /// Takes the module over. References to the earlier ones stay valid.
   // The compiler shows the line of a deleted function, so these say what is wrong.
   template <class... Modules>
     requires(sizeof...(Modules) > 1 && !(TensorToTensorModule<Modules> && ...))
@@ -67,6 +66,7 @@ class Sequential : public Module {
   template <class T>
   void push_back(T&) = delete;  // modules do not copy: std::move it in
 
+  /// Takes the module over. References to the earlier ones stay valid.
   template <TensorToTensorModule T>
   void push_back(T&& module) {
     moved_.from = false;

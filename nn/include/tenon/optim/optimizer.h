@@ -36,9 +36,9 @@ class Optimizer {
   void set_lr(size_t group, double lr);
 
   /// Every group's options and every parameter's state; docs/files.md lists the keys. It shares memory.
-  StateDict state_dict() const;
+  virtual StateDict state_dict() const;
   /// Copies the state in. On failure nothing has changed.
-  void load_state_dict(const StateDict& state);
+  virtual void load_state_dict(const StateDict& state);
 
  protected:
   /// One option of a group.
@@ -130,7 +130,9 @@ struct ParamGroup {
   Options options = {};
 };
 
-/// An optimizer whose groups have options of one type.
+/// An optimizer whose groups have options of one type; docs/training.md derives one. Beside that type,
+/// `visit_options(options, member)` calls `member(name, value)` for each option, `lr` first, and an optional
+/// `validate(options, params)` throws if they are out of range.
 template <class Options>
 class OptimizerWith : public Optimizer {
  public:
@@ -156,5 +158,38 @@ class OptimizerWith : public Optimizer {
 
   std::vector<Group> groups_;
 };
+
+template <class Options>
+OptimizerWith<Options>::OptimizerWith(const char* name, Slots slots, std::vector<Group> groups)
+    : Optimizer(name, std::move(slots)), groups_(std::move(groups)) {
+  check_groups();
+}
+
+template <class Options>
+void OptimizerWith<Options>::add_param_group(Group group) {
+  groups_.push_back(std::move(group));
+  try {
+    check_groups();
+  } catch (...) {
+    groups_.pop_back();
+    throw;
+  }
+}
+
+template <class Options>
+Optimizer::GroupView OptimizerWith<Options>::view_group(size_t group) {
+  GroupView view{groups_[group].params, {}};
+  view.settings.reserve(10);
+  visit_options(groups_[group].options,
+                [&](const char* name, auto& value) { view.settings.push_back({name, &value}); });
+  return view;
+}
+
+template <class Options>
+void OptimizerWith<Options>::check_options(size_t group) const {
+  const auto& [params, options] = groups_[group];
+  TENON_CHECK(options.lr >= 0, "lr must not be negative, got {}", options.lr);
+  if constexpr (requires(const Options& given) { validate(given, TensorList()); }) validate(options, params);
+}
 
 }  // namespace tenon::optim

@@ -1,0 +1,223 @@
+#include "tenon/optim/lbfgs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "distributed/sharding.h"
+#include "line_search.h"
+#include "saved_state.h"
+#include "tenon/grad_mode.h"
+#include "tenon/ops.h"
+
+namespace tenon::optim {
+// Inline, since OptimizerWith finds the first two through the options' namespace.
+inline namespace {
+
+void visit_options(LBFGSOptions& options, const auto& member) {
+  member("lr", options.lr);
+  member("max_iter", options.max_iter);
+  member("max_eval", options.max_eval);
+  member("tolerance_grad", options.tolerance_grad);
+  member("tolerance_change", options.tolerance_change);
+  member("history_size", options.history_size);
+  member("line_search_fn", options.line_search_fn);
+}
+
+void validate(const LBFGSOptions& o, TensorList params) {
+  TENON_CHECK(o.max_iter >= 0 && o.max_iter <= INT32_MAX && o.max_eval >= 0 && o.history_size > 0,
+              "needs max_iter from 0 to 2^31 - 1, max_eval from 0 and history_size from 1, got {}, {} and {}",
+              o.max_iter, o.max_eval, o.history_size);
+  TENON_CHECK(o.line_search_fn.empty() || o.line_search_fn == "strong_wolfe",
+              "line_search_fn must be empty or 'strong_wolfe', got '{}'", o.line_search_fn);
+  for (const Tensor& param : params) {
+    TENON_CHECK(param.dtype() == params[0].dtype() && param.device() == params[0].device(),
+                "the parameters must share a dtype and a device, got {} on {} and {} on {}",
+                params[0].dtype(), params[0].device(), param.dtype(), param.device());
+    TENON_CHECK(!detail::sharding_of(param), "it cannot take a parameter that is spread over ranks");
+  }
+}
+
+double inner(const Tensor& a, const Tensor& b) { return (a * b).sum().item<double>(); }
+double largest(const Tensor& vector) { return vector.abs().max().item<double>(); }
+
+// All the parameters as one vector, and the loss as a function of it.
+class Problem {
+ public:
+  Problem(const std::vector<Tensor>& params, const std::function<Tensor()>& closure)
+      : params_(params), closure_(closure) {}
+
+  // At the parameters as they are. The slope is left to the caller.
+  Probe evaluate() {
+    const Tensor loss = [&] {
+      const AutoGradMode recording(true);
+      return closure_();
+    }();
+    TENON_CHECK(loss.defined() && loss.numel() == 1, "the closure must return a loss of one element");
+    if (calls++ == 0) first_loss = loss;
+    std::vector<Tensor> grads;
+    bool has_gradient = false;
+    for (const Tensor& param : params_) {
+      const bool counts = param.requires_grad() && param.grad().defined();
+      grads.push_back(counts ? param.grad().reshape({-1}) : param.new_zeros({param.numel()}));
+      has_gradient = has_gradient || counts;
+    }
+    TENON_CHECK(has_gradient, "the closure gave no parameter a gradient; it must call backward");
+    return {0, loss.item<double>(), 0, cat(grads)};
+  }
+
+  void move(const Tensor& direction, double distance) const {
+    int64_t offset = 0;
+    for (const Tensor& param : params_) {
+      const Tensor part = direction.narrow(0, offset, param.numel()).view(param.sizes());
+      if (param.requires_grad()) param.add_(part, distance);
+      offset += param.numel();
+    }
+  }
+
+  // The parameters get their old bits back, also if the closure throws.
+  Probe probe(const Tensor& direction, double distance) {
+    std::vector<Tensor> before;
+    before.reserve(params_.size());
+    for (const Tensor& param : params_) before.push_back(param.clone());
+    const auto restore = [&] {
+      for (size_t i = 0; i < params_.size(); ++i) params_[i].copy_(before[i]);
+    };
+    try {
+      move(direction, distance);
+      const Probe there = evaluate();
+      restore();
+      return {distance, there.loss, inner(there.grad, direction), there.grad};
+    } catch (...) {
+      restore();
+      throw;
+    }
+  }
+
+  int64_t calls = 0;
+  Tensor first_loss;
+
+ private:
+  const std::vector<Tensor>& params_;
+  const std::function<Tensor()>& closure_;
+};
+
+std::string pair_key(size_t index, const char* name) {
+  return detail::message("history.{}.{}", {index, name});
+}
+
+}  // namespace
+
+template class OptimizerWith<LBFGSOptions>;
+
+LBFGS::LBFGS(Params params, const LBFGSOptions& options)
+    : OptimizerWith("LBFGS", {{}, 0}, std::vector{Group{std::move(params), options}}) {}
+
+void LBFGS::step() { TENON_FAIL("LBFGS: step needs a closure that computes the loss and its gradients"); }
+
+// A pair without positive curvature would let the direction point uphill, so it is dropped.
+void LBFGS::remember(const Tensor& grad, int64_t history_size) {
+  // The history follows the parameters through Module::to.
+  std::vector<Pair>& pairs = history_.pairs;
+  for (Pair& pair : pairs) pair = {pair.move.to(grad), pair.change.to(grad), pair.curvature};
+  const Tensor move = history_.last_move.to(grad);
+  const Tensor change = grad - history_.last_grad.to(grad);
+  if (const double curvature = inner(move, change); curvature > 1e-10)
+    pairs.push_back({move, change, curvature});
+  if (std::ssize(pairs) > history_size) pairs.erase(pairs.begin(), pairs.end() - history_size);
+}
+
+// The two-loop recursion (Nocedal and Wright, algorithm 7.4).
+Tensor LBFGS::direction_at(const Tensor& grad) const {
+  const std::vector<Pair>& pairs = history_.pairs;
+  Tensor direction = -grad;
+  std::vector<double> shares(pairs.size());
+  for (size_t i = pairs.size(); i-- > 0;) {
+    shares[i] = inner(pairs[i].move, direction) / pairs[i].curvature;
+    direction.sub_(pairs[i].change, shares[i]);
+  }
+  if (!pairs.empty())
+    direction.mul_(pairs.back().curvature / inner(pairs.back().change, pairs.back().change));
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    direction.add_(pairs[i].move, shares[i] - inner(pairs[i].change, direction) / pairs[i].curvature);
+  }
+  return direction;
+}
+
+Tensor LBFGS::step(const std::function<Tensor()>& closure) try {
+  TENON_CHECK(closure, "the closure is empty");
+  TENON_CHECK(group_count() == 1, "it takes one group of parameters, got {}", group_count());
+  check_groups();
+  const NoGradGuard no_grad;
+  const auto [params, o] = param_groups()[0];
+  const int64_t max_eval = o.max_eval > 0 ? o.max_eval : o.max_iter * 5 / 4;
+  Problem problem(params, closure);
+  Probe here = problem.evaluate();
+  for (int64_t iteration = 1; iteration <= o.max_iter && !(largest(here.grad) <= o.tolerance_grad);
+       ++iteration) {
+    const bool is_first = !history_.last_move.defined();
+    if (!is_first) remember(here.grad, o.history_size);
+    const Tensor direction = direction_at(here.grad);
+    const Probe origin{0, here.loss, inner(here.grad, direction), here.grad};
+    // Nothing is known of the scale at first, so that move is short.
+    double distance = is_first ? o.lr * std::min(1.0, 1 / here.grad.abs().sum().item<double>()) : o.lr;
+    const bool is_level = origin.slope > -o.tolerance_change;
+    if (!is_level && !o.line_search_fn.empty()) {
+      here = search_line([&](double at) { return problem.probe(direction, at); }, origin, distance,
+                         max_eval - problem.calls, o.tolerance_change / largest(direction));
+      distance = here.distance;
+    }
+    history_.last_move = direction * distance;
+    history_.last_grad = origin.grad;
+    if (is_level) break;
+
+    problem.move(direction, distance);
+    if (o.line_search_fn.empty() && iteration < o.max_iter) here = problem.evaluate();
+    if (problem.calls >= max_eval || largest(history_.last_move) <= o.tolerance_change ||
+        std::abs(here.loss - origin.loss) < o.tolerance_change) {
+      break;
+    }
+  }
+  return problem.first_loss;
+} catch (...) {
+  detail::rethrow_in("LBFGS");
+}
+
+StateDict LBFGS::state_dict() const {
+  StateDict state = Optimizer::state_dict();
+  if (!history_.last_move.defined()) return state;
+  state["last_move"] = history_.last_move;
+  state["last_grad"] = history_.last_grad;
+  for (size_t i = 0; i < history_.pairs.size(); ++i) {
+    state[pair_key(i, "move")] = history_.pairs[i].move;
+    state[pair_key(i, "change")] = history_.pairs[i].change;
+  }
+  return state;
+}
+
+void LBFGS::load_state_dict(const StateDict& state) {
+  const NoGradGuard no_grad;
+  StateDict unread = state;
+  History history;
+  try {
+    const std::vector<Tensor> params = parameters();
+    int64_t count = 0;
+    for (const Tensor& param : params) count += param.numel();
+    const auto take = [&](const std::string& key) {
+      return params.at(0).new_empty({count}).copy_(detail::take_tensor(unread, key, count));
+    };
+    if (unread.contains("last_move")) {
+      history = {{}, take("last_move"), take("last_grad")};
+      for (size_t i = 0; unread.contains(pair_key(i, "move")); ++i) {
+        const Tensor move = take(pair_key(i, "move"));
+        const Tensor change = take(pair_key(i, "change"));
+        history.pairs.push_back({move, change, inner(move, change)});
+      }
+    }
+  } catch (...) {
+    detail::rethrow_in("LBFGS::load_state_dict");
+  }
+  Optimizer::load_state_dict(unread);
+  history_ = std::move(history);
+}
+
+}  // namespace tenon::optim

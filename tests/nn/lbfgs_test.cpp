@@ -1,0 +1,102 @@
+#include <cmath>
+
+#include "checks.h"
+
+namespace tenon::test {
+namespace {
+
+// Rosenbrock's valley over two parameters, as in fixtures/make_optim_fixture.py.
+struct Valley {
+  std::vector<Tensor> params = {tensor({-1.2, 1.0}, kFloat64).requires_grad_(),
+                                tensor({{0.5}, {-0.3}, {2.0}}, kFloat64).requires_grad_()};
+  int64_t calls = 0;
+
+  Tensor position() const { return cat({params[0], params[1].flatten()}); }
+  Tensor operator()() {
+    ++calls;
+    for (const Tensor& param : params) param.mutable_grad().reset();
+    const Tensor front = position().slice(0, 0, -1);
+    Tensor loss = (100 * (position().slice(0, 1) - front.square()).square() + (1 - front).square()).sum();
+    loss.backward();
+    return loss;
+  }
+};
+
+Tensor trajectory(const optim::LBFGSOptions& options, int interrupted_at) {
+  Valley valley;
+  optim::LBFGS optimizer(valley.params, options);
+  std::vector<Tensor> rows;
+  for (int step = 0; step < 4; ++step) {
+    if (step == interrupted_at) {
+      const TempFolder folder;
+      save(optimizer.state_dict(), folder / "state");
+      optimizer = optim::LBFGS(valley.params);
+      optimizer.load_state_dict(load(folder / "state"));
+    }
+    optimizer.step(std::ref(valley));
+    rows.push_back(cat({valley.position().detach(), tensor({valley.calls}, kFloat64)}));
+  }
+  return stack(rows);
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("nn");
+
+TEST_CASE("LBFGS takes PyTorch's path with as many calls, and resumes on the same bits") {
+  const StateDict fixture = load(fixture_path("optim.safetensors"));
+  const std::string wolfe = "strong_wolfe";
+  const std::map<std::string, optim::LBFGSOptions> runs = {
+      {"plain", {.lr = 0.5, .max_iter = 5}},
+      {"short_history", {.max_iter = 6, .history_size = 2, .line_search_fn = wolfe}},
+      {"converging", {.line_search_fn = wolfe}},
+      {"timid", {.lr = 0.001, .max_iter = 4, .max_eval = 30, .line_search_fn = wolfe}},
+      {"bold", {.lr = 200, .max_iter = 4, .max_eval = 40, .line_search_fn = wolfe}},
+      {"few_calls", {.lr = 30, .max_eval = 3, .line_search_fn = wolfe}}};
+  for (const auto& run : runs) {
+    INFO(run.first);
+    CHECK_CLOSE(trajectory(run.second, -1), fixture["lbfgs/" + run.first], 1e-9);
+    CHECK_SAME(trajectory(run.second, 2), trajectory(run.second, -1));
+  }
+}
+
+TEST_CASE("LBFGS backs away from a loss of NaN, and leaves frozen parameters alone") {
+  const Tensor x = tensor({3.0}, kFloat64).requires_grad_();
+  const Tensor frozen = ones({2}, kFloat64);
+  optim::LBFGS optimizer({x, frozen}, {.lr = 20, .max_eval = 200, .line_search_fn = "strong_wolfe"});
+  const Tensor first = optimizer.step([&] {
+    optimizer.zero_grad();
+    Tensor loss = (x - x.log() * frozen).mean();
+    loss.backward();
+    return loss;
+  });
+  CHECK_CLOSE(first, tensor(3 - std::log(3.0), kFloat64), 1e-12);
+  CHECK_CLOSE(x, ones({1}), 1e-4);
+  CHECK_VALUES(frozen, {1, 1});
+}
+
+TEST_CASE("LBFGS names what is wrong, and an error changes nothing") {
+  Valley valley;
+  optim::LBFGS optimizer(valley.params, {.line_search_fn = "strong_wolfe"});
+  CHECK_ERROR(optimizer.step(), "LBFGS:", "closure");
+  CHECK_ERROR(optimizer.step([&] { return valley.position().sum(); }), "LBFGS:", "backward");
+  CHECK_ERROR(optimizer.step([&] { return valley.position(); }), "LBFGS:", "one element");
+  CHECK_ERROR(optim::LBFGS(valley.params, {.line_search_fn = "wolfe"}), "LBFGS:", "'wolfe'");
+  CHECK_ERROR(optim::LBFGS(valley.params, {.history_size = 0}), "LBFGS:", "history_size");
+  CHECK_ERROR(optim::LBFGS({valley.params[0], ones({1})}), "LBFGS:", "float32");
+
+  const Tensor start = valley.position().detach();
+  CHECK_ERROR(optimizer.step([&] { return valley.calls == 0 ? valley() : Tensor(); }), "one element");
+  CHECK_SAME(valley.position().detach(), start);
+
+  optimizer.step(std::ref(valley));
+  StateDict damaged = optimizer.state_dict();
+  const size_t entries = damaged.size();
+  damaged.erase("history.1.change");
+  CHECK_ERROR(optimizer.load_state_dict(damaged), "LBFGS::load_state_dict:", "history.1.change");
+  CHECK(optimizer.state_dict().size() == entries);
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test
