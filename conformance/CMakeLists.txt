@@ -9,4 +9,3 @@ target_link_libraries(tenon_conformance INTERFACE $<INSTALL_INTERFACE:tenon::ten
 target_precompile_headers(tenon_conformance PRIVATE samples.h)
 target_compile_options(tenon_conformance PRIVATE -O0)
 tenon_set_warnings(tenon_conformance)
-add_dependencies(tenon_conformance tenon)

@@ -9,7 +9,7 @@ add_test(NAME group_of_one COMMAND tenon_rank_tests --test-suite=ranks)
 # add_rank_test(NAME LABEL RANKS PROGRAM [VARIABLE=VALUE...]). Open MPI itself fails LeakSanitizer.
 function(add_rank_test name label ranks program)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/launch ${ranks} $<TARGET_FILE:${program}> --test-suite=ranks)
-  set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+  set_tests_properties(${name} PROPERTIES LABELS ${label} PROCESSORS ${ranks} TIMEOUT 600 FAIL_REGULAR_EXPRESSION "test cases: +0 "
     ENVIRONMENT "ASAN_OPTIONS=detect_leaks=0;TENON_TEST_RANKS=${ranks};${ARGN}")
 endfunction()
 
@@ -22,6 +22,6 @@ foreach(ranks 2 3 4)
 endforeach()
 if(TENON_BUILD_EXAMPLES)
   add_test(NAME launches COMMAND tenon_tests --test-suite=launches)
-  set_tests_properties(launches PROPERTIES LABELS distributed TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+  set_tests_properties(launches PROPERTIES LABELS distributed PROCESSORS 2 TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "
     ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endif()
