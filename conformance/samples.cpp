@@ -48,12 +48,14 @@ void add_unary(SampleTable& table, std::initializer_list<const char*> names, Ten
 }
 
 void add_formulas(SampleTable& table) {
-  add_unary(table,
-            {"neg", "abs", "sign", "exp", "expm1", "sin", "cos", "atan", "tanh", "erf", "floor", "ceil",
-             "round", "trunc", "sigmoid", "relu"},
+  add_unary(table, {"neg",  "abs",  "sign",  "exp", "exp2",  "expm1", "sin",   "cos",   "atan",    "sinh",
+                    "cosh", "tanh", "asinh", "erf", "floor", "ceil",  "round", "trunc", "sigmoid", "relu"},
             x);
   add_unary(table, {"log", "log1p", "log2", "log10", "sqrt", "rsqrt", "reciprocal"}, positive);
   add_unary(table, {"tan", "asin", "acos", "atanh", "erfinv"}, inside_unit);
+  add_unary(table, {"acosh"},
+            [](IntArrayRef sizes) { return (rand(sizes, kFloat64) + 1.5).requires_grad_(); });
+  add_activation(table, "frac", x);
   add(table, {"round"}, {{tensor({-2.5, -1.5, -0.5, 0.5, 1.5, 2.5}, kFloat64)}});
   for (const char* name : {"silu", "gelu", "gelu_tanh", "log_sigmoid"}) add_activation(table, name, x);
   add_activation(table, "leaky_relu", x, {0.125});

@@ -54,7 +54,6 @@ tenon_add_layer(ops ON autograd
     src/scatter_reduce.cpp
     src/search.cpp
     src/selection.cpp
-    src/shorthands.cpp
     src/softmax.cpp
     src/staging.cpp
     src/statistics.cpp
@@ -63,6 +62,10 @@ tenon_add_layer(ops ON autograd
     src/unary.cpp
     src/views.cpp
     src/window.cpp
+    src/shorthands/indexing.cpp
+    src/shorthands/pointwise.cpp
+    src/shorthands/shapes.cpp
+    src/shorthands/statistics.cpp
     src/fuse/fuse.cpp
     src/fuse/plan.cpp
     src/fuse/program.cpp
@@ -128,5 +131,6 @@ tenon_optimise_lightly(
   src/grouped_products.cpp src/integer_arithmetic.cpp src/layer_norm.cpp src/neighbours.cpp
   src/optimizer_steps.cpp src/pad.cpp src/permute_tokens.cpp src/quantiles.cpp src/random.cpp
   src/rearrange.cpp src/rotary_embedding.cpp src/routing_layouts.cpp src/sampling.cpp src/scans.cpp
-  src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/shorthands.cpp src/statistics.cpp
-  src/swiglu.cpp)
+  src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/statistics.cpp
+  src/swiglu.cpp src/shorthands/indexing.cpp src/shorthands/pointwise.cpp src/shorthands/shapes.cpp
+  src/shorthands/statistics.cpp)

@@ -10,7 +10,6 @@ namespace {
 
 using detail::Edge;
 using detail::message;
-using detail::Node;
 
 // DOT has no escape for a control byte, so the label shows its code, as in \x0a.
 std::string escaped(std::string_view text) {
@@ -27,7 +26,7 @@ std::string escaped(std::string_view text) {
 }
 
 // A box for an operator and an ellipse for a leaf, with a line for each output.
-std::string describe(const Node& node, const StateDict& names) {
+std::string describe(const detail::Node& node, const StateDict& names) {
   std::string label = node.is_leaf() ? "" : escaped(node.name) + "\\n";
   for (uint32_t output = 0; output < node.outputs.size(); ++output) {
     if (output > 0) label += "\\n";
@@ -44,8 +43,8 @@ std::string describe(const Node& node, const StateDict& names) {
 
 std::string autograd::to_dot(TensorList outputs, const StateDict& names) {
   // Nodes are numbered as they are found, so equal graphs give equal text.
-  std::vector<const Node*> nodes;
-  std::map<const Node*, size_t> numbers;
+  std::vector<const detail::Node*> nodes;
+  std::map<const detail::Node*, size_t> numbers;
   std::string text = "digraph {\n  node [shape=box];\n";
   const auto connect = [&](const Edge& from, const std::string& to) {
     const auto [entry, is_new] = numbers.try_emplace(from.node.get(), nodes.size());
@@ -59,7 +58,7 @@ std::string autograd::to_dot(TensorList outputs, const StateDict& names) {
     connect(detail::edge_of(outputs[i]), message("output{}", {i}));
   }
   for (size_t i = 0; i < nodes.size(); ++i) {
-    const Node& node = *nodes[i];
+    const detail::Node& node = *nodes[i];
     text += message("  n{} [{}];\n", {i, describe(node, names)});
     for (const Edge& input : node.inputs) {
       if (input) connect(input, message("n{}", {i}));

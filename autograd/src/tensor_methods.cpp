@@ -40,6 +40,10 @@ bool Tensor::requires_grad() const { return static_cast<bool>(edge_of(*this)); }
 
 bool Tensor::is_leaf() const { return !edge_of(*this) || edge_of(*this).node->is_leaf(); }
 
+std::shared_ptr<autograd::Node> Tensor::grad_fn() const {
+  return is_leaf() ? nullptr : std::make_shared<autograd::Node>(std::string(edge_of(*this).node->name));
+}
+
 const Tensor& Tensor::requires_grad_(bool on) const {
   TENON_CHECK(defined(), "requires_grad_: the tensor is undefined");
   if (on == requires_grad()) return *this;

@@ -26,7 +26,7 @@ void assign_autocast_classes() {
                                   "logsumexp",  "norm",       "normalize",  "pow",
                                   "pow_scalar", "prod",       "reciprocal", "rms_norm",
                                   "rsqrt",      "softmax",    "softplus",   "sum",
-                                  "tan"});
+                                  "tan",        "sinh",       "cosh"});
   assign(AutocastClass::Widest,
          {"add_relu", "addcdiv", "addcmul", "atan2", "cross", "scatter_add", "swiglu"});
 }

@@ -27,6 +27,7 @@ inline Composed select(const Composed& condition, const Composed& a, const Compo
   return where(condition.value, a.value, b.value);
 }
 inline Composed is_nan(const Composed& x) { return x.value.isnan(); }
+inline Composed pow(const Composed& a, const Composed& b) { return a.value.pow(b.value); }
 inline Composed atan2(const Composed& a, const Composed& b) { return a.value.atan2(b.value); }
 inline Composed fmod(const Composed& a, const Composed& b) { return a.value.fmod(b.value); }
 

@@ -206,6 +206,16 @@ Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const Ten
   return linspace(wrap_number(start), end, steps, options);
 }
 
+Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double base,
+                const TensorOptions& options) {
+  return named("logspace", [&] {
+    TENON_CHECK(options.dtype() != kBool, "it cannot make bools");
+    const Tensor powers = linspace(number_in(options.dtype(), start), number_in(options.dtype(), end), steps,
+                                   TensorOptions(kFloat64).device(options.device()));
+    return with_grad_option(pow(base, powers).to(options.dtype()), options);
+  });
+}
+
 Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options); }
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options) {
   Tensor matrix = filled("eye", {n, m}, 0, options);

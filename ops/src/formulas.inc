@@ -4,6 +4,8 @@
 
 #include "formulas/unary.inc"
 
+#include "formulas/trigonometric.inc"
+
 #include "formulas/combining.inc"
 
 #include "formulas/activations.inc"

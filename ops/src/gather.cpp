@@ -57,9 +57,7 @@ TensorSpec index_select_shape(const Tensor& self, int64_t dim, const Tensor& ind
 
 // The index of index_select in the form that gather takes.
 Tensor index_along(const Tensor& index, int64_t dim, IntArrayRef sizes) {
-  DimVector column(sizes.size(), 1);
-  if (!sizes.empty()) column[wrap_dim(dim, std::ssize(sizes))] = index.numel();
-  return index.reshape(column).expand(sizes);
+  return along_dim(index, dim, std::ssize(sizes)).expand(sizes);
 }
 
 // The index and the source of index_add in the form that scatter_add takes.
@@ -81,8 +79,8 @@ Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64
     return sizes;
   };
   const DimVector others = broadcast_shapes(with_length(self.sizes(), 1), with_length(indices.sizes(), 1));
-  const Tensor from_start = where(indices < 0, indices + self.size(dim), indices);
-  return self.expand(with_length(others, -1)).gather(dim, from_start.expand(with_length(others, -1)));
+  return self.expand(with_length(others, -1))
+      .gather(dim, from_start(indices, self.size(dim)).expand(with_length(others, -1)));
 }
 
 TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {

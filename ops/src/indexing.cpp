@@ -126,8 +126,7 @@ class Selection {
                     value, dim_, view_.sizes());
       }
     }
-    const Tensor wide = index.to(kInt64);
-    add_index(where(wide < 0, wide + size, wide));
+    add_index(from_start(index.to(kInt64), size));
   }
 
   void add_index(const Tensor& index) {

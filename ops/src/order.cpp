@@ -18,13 +18,8 @@ Tensor nonzero_reference(const Tensor& self) {
   const Tensor positions = op::sorted_indices(flags, flags.sum().item<int64_t>(), 0, true);
   Tensor indices = positions.new_empty({positions.numel(), self.dim()});
   for (int64_t d = 0; d < self.dim(); ++d) {
-    DimVector along(self.dim(), 1);
-    along[d] = self.size(d);
-    indices.select(1, d).copy_(arange(self.size(d), self.device())
-                                   .view(along)
-                                   .expand_as(self)
-                                   .reshape({-1})
-                                   .index_select(0, positions));
+    const Tensor along = along_dim(arange(self.size(d), self.device()), d, self.dim());
+    indices.select(1, d).copy_(along.expand_as(self).reshape({-1}).index_select(0, positions));
   }
   return indices;
 }

@@ -14,9 +14,9 @@ RandomStream reserve_for(const Tensor& tensor, const std::optional<Generator>& g
   return generator.value_or(default_generator()).reserve(has_values(tensor) ? tensor.numel() : 0);
 }
 
-// Every integer from `low` to `high` must be a value of the dtype.
-void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
-  const auto [least, most] = detail::visit_dtype(dtype, []<class T>() -> std::pair<int64_t, int64_t> {
+// The dtype holds every integer from the first to the second.
+std::pair<int64_t, int64_t> exact_integers(Dtype dtype) {
+  return detail::visit_dtype(dtype, []<class T>() -> std::pair<int64_t, int64_t> {
     if constexpr (std::is_integral_v<T>) {
       return {std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max()};
     } else {
@@ -25,6 +25,10 @@ void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
       return {-(int64_t{1} << digits), int64_t{1} << digits};
     }
   });
+}
+
+void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
+  const auto [least, most] = exact_integers(dtype);
   TENON_CHECK(low >= least && high <= most, "{} cannot hold every integer from {} to {}", dtype, low, high);
 }
 
@@ -105,6 +109,21 @@ Tensor& Tensor::uniform_(double from, double to, const std::optional<Generator>&
 
 Tensor& Tensor::normal_(double mean, double std, const std::optional<Generator>& generator) const {
   return in_place(op::normal, *this, mean, std, reserve_for(*this, generator));
+}
+
+Tensor& Tensor::random_(int64_t from, std::optional<int64_t> to,
+                        const std::optional<Generator>& generator) const {
+  const int64_t limit = to.value_or(std::min(exact_integers(dtype()).second, INT64_MAX - 1) + 1);
+  named("random_", [&] { op::random_integers.in_place(*this, from, limit, reserve_for(*this, generator)); });
+  return self();
+}
+
+Tensor& Tensor::random_(int64_t to, const std::optional<Generator>& generator) const {
+  return random_(0, to, generator);
+}
+
+Tensor& Tensor::random_(const std::optional<Generator>& generator) const {
+  return random_(0, std::optional<int64_t>(), generator);
 }
 
 Tensor rand(IntArrayRef size, const TensorOptions& options) { return rand(size, std::nullopt, options); }

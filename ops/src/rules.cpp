@@ -95,6 +95,12 @@ Tensor& with_zero_slope(Tensor& self, const Tensor& source) {
   return self.copy_(source).copy_(values);
 }
 
+Tensor along_dim(const Tensor& values, int64_t dim, int64_t rank) {
+  DimVector sizes(rank, 1);
+  if (rank > 0) sizes[wrap_dim(dim, rank)] = values.numel();
+  return values.reshape(sizes);
+}
+
 int64_t length_of(const Tensor& tensor, int64_t dim) {
   dim = wrap_dim(dim, tensor.dim());
   return tensor.dim() == 0 ? 1 : tensor.size(dim);

@@ -87,6 +87,14 @@ inline DimVector strides_or_zero(const Tensor& tensor) {
   return tensor.dim() == 0 ? DimVector{0} : DimVector(tensor.strides());
 }
 
+/// `indices` with the negative ones counted from the end of `length`.
+inline Tensor from_start(const Tensor& indices, int64_t length) {
+  return where(indices < 0, indices + length, indices);
+}
+
+/// The elements of `values` along `dim`, in a shape that broadcasts to any of that `rank`.
+Tensor along_dim(const Tensor& values, int64_t dim, int64_t rank);
+
 /// The size of a dimension; 1 for a tensor that has none.
 int64_t length_of(const Tensor& tensor, int64_t dim);
 

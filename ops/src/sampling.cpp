@@ -6,11 +6,8 @@
 #include "tenon/grad_mode.h"
 
 namespace tenon {
-namespace {
 
 using OptionalGenerator = std::optional<Generator>;
-
-}  // namespace
 
 Tensor Tensor::bernoulli(const OptionalGenerator& generator) const {
   return clone(MemoryFormat::Contiguous).bernoulli_(*this, generator);
@@ -30,6 +27,15 @@ Tensor& Tensor::bernoulli_(const Tensor& p, const OptionalGenerator& generator) 
     const Dtype precision = p.dim() == 0 ? kFloat32 : detail::widened(p.dtype());
     const Tensor draws = rand(sizes(), generator, options().dtype(precision));
     return with_zero_slope(copy_(draws < p.detach().to(device()).expand(sizes())), p);
+  });
+}
+
+Tensor& Tensor::exponential_(double lambd, const OptionalGenerator& generator) const {
+  return named("exponential_", [&]() -> Tensor& {
+    check_floating("self", *this);
+    TENON_CHECK(lambd > 0, "the rate must be positive, got {}", lambd);
+    // In doubles, so that a draw is hardly ever 0, whose logarithm or inverse users go on to take.
+    return copy_(rand(sizes(), generator, options().dtype(kFloat64)).neg_().log1p_().div_(-lambd));
   });
 }
 

@@ -91,6 +91,13 @@ TEST_CASE("to_dot escapes names") {
   CHECK(autograd::to_dot(x.exp(), {{"a\"\n", x}}).find(R"(a\"\\x0a)") != std::string::npos);
 }
 
+TEST_CASE("grad_fn names the operator that made a tensor") {
+  const Tensor x = variable({2});
+  CHECK(x.grad_fn() == nullptr);
+  CHECK(!(x * 2).detach().grad_fn());
+  CHECK((x * 2).grad_fn()->name() == "mul");
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -28,6 +28,7 @@ std::map<std::string, Call> calls() {
       UNARY(neg), UNARY(abs), UNARY(sign), UNARY(exp), UNARY(expm1), UNARY(log), UNARY(log1p), UNARY(log2),
       UNARY(log10), UNARY(sqrt), UNARY(rsqrt), UNARY(reciprocal), UNARY(square), UNARY(sin), UNARY(cos),
       UNARY(tan), UNARY(asin), UNARY(acos), UNARY(atan), UNARY(tanh), UNARY(atanh), UNARY(erf), UNARY(erfinv),
+      UNARY(sinh), UNARY(cosh), UNARY(asinh), UNARY(acosh), UNARY(exp2), UNARY(frac),
       UNARY(floor), UNARY(relu), UNARY(sigmoid), UNARY(sum), UNARY(mean), UNARY(prod), UNARY(var),
       CALL(std, a.std()), UNARY(max), UNARY(median), UNARY(norm), UNARY(gelu), UNARY(silu), UNARY(softplus),
       UNARY(leaky_relu), UNARY(elu), UNARY(hardtanh), UNARY(normalize),

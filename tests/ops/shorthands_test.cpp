@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "checks.h"
 
 namespace tenon::test {
@@ -52,6 +54,16 @@ TEST_CASE("shorthands for indexing") {
         .take(tensor({0, 2, 4, 4}));
   };
   CHECK(gradcheck(all, {variable({4})}));
+}
+
+TEST_CASE("exponential_ and random_ follow their distributions") {
+  const Generator generator(3);
+  const Tensor waits = empty({40'000}).exponential_(4, generator);
+  CHECK_CLOSE(stack({waits.mean(), waits.std(), waits.median()}), tensor({0.25, 0.25, std::log(2.0) / 4}),
+              0.006);
+  CHECK_CLOSE(empty({40'000}).random_(-2, 2, generator).histc(4, -2, 2) / 40'000, full({4}, 0.25), 0.01);
+  const auto [least, most] = empty({40'000}, kInt8).random_(generator).aminmax();
+  CHECK_VALUES(stack({least, most}), {0, 127});
 }
 
 TEST_SUITE_END();

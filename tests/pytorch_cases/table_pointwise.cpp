@@ -32,6 +32,17 @@ void add_unary(Table& table) {
   FOUR_FORMS(floor, "", T);
   FOUR_FORMS(ceil, "", T);
   FOUR_FORMS(round, "", T);
+  FOUR_FORMS(trunc, "", T);
+  FOUR_FORMS(frac, "", T);
+  FOUR_FORMS(log10, "", T);
+  FOUR_FORMS(exp2, "", T);
+  FOUR_FORMS(tan, "", T);
+  FOUR_FORMS(asin, "", T);
+  FOUR_FORMS(atan, "", T);
+  FOUR_FORMS(sinh, "", T);
+  FOUR_FORMS(cosh, "", T);
+  FOUR_FORMS(asinh, "", T);
+  FOUR_FORMS(acosh, "", T);
   FOUR_FORMS(round, ".decimals", T, Int);
   FOUR_FORMS(nan_to_num, "", T, Default<Maybe<double>>, Default<Maybe<double>>, Default<Maybe<double>>);
   THREE_FORMS(sign, "", T);
@@ -88,6 +99,7 @@ void add_logic(Table& table) {
   FUNCTION(bitwise_xor, ".Scalar_Tensor", S, T);
   THREE_FORMS(logical_and, "", T, T);
   THREE_FORMS(logical_or, "", T, T);
+  THREE_FORMS(logical_xor, "", T, T);
   TWO_FORMS(isclose, "", T, T, Default<double>, Default<double>, Default<bool>);
   TWO_FORMS(allclose, "", T, T, Default<double>, Default<double>, Default<bool>);
   TWO_FORMS(equal, "", T, T);

@@ -10,6 +10,7 @@ namespace tenon::autograd {
 
 using tenon::AutoGradMode;
 using tenon::GradMode;
+/// LibTorch's names.
 using Variable = Tensor;
 using variable_list = std::vector<Tensor>;
 

@@ -17,6 +17,7 @@
 namespace tenon {
 namespace autograd {
 
+/// LibTorch's other name for a variable_list.
 using tensor_list = std::vector<Tensor>;
 
 /// What a Function's forward leaves for its backward.

@@ -14,6 +14,7 @@ class TensorAccessor {
   TensorAccessor(T* data, const int64_t* sizes, const int64_t* strides)
       : data_(data), sizes_(sizes), strides_(strides) {}
 
+  /// The element, or above one dimension an accessor to that slice.
   decltype(auto) operator[](int64_t i) const {
     if constexpr (N == 1) {
       return data_[i * strides_[0]];
@@ -22,6 +23,7 @@ class TensorAccessor {
     }
   }
 
+  /// The first element, and the layout. `dim` cannot be negative.
   T* data() const { return data_; }
   int64_t size(int64_t dim) const { return sizes_[dim]; }
   int64_t stride(int64_t dim) const { return strides_[dim]; }

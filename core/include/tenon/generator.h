@@ -18,6 +18,7 @@ struct RandomStream {
 /// A handle to a seed and a count of the random numbers reserved so far. Copies share both.
 class Generator {
  public:
+  /// Equal seeds give equal numbers.
   explicit Generator(uint64_t seed = 0);
   // There is no move, so that no handle is ever empty.
   Generator(const Generator&) = default;
@@ -34,7 +35,7 @@ class Generator {
   Tensor get_state() const;
   void set_state(const Tensor& state);
 
-  /// Reserves 64 random bits for each of `elements` values.
+  /// Reserves 64 random bits for each of `elements` values. Throws once the seed has none left.
   RandomStream reserve(int64_t elements) const;
 
  private:

@@ -102,6 +102,7 @@ class Operator {
 
   /// With its namespace, as in `tenon::add`.
   const std::string& name() const { return record_.name; }
+  /// The rest of what its declaration says.
   const std::vector<std::string>& arguments() const { return record_.arguments; }
   const OpTraits& traits() const { return record_.traits; }
   GradientKind gradient_kind() const { return record_.gradient_kind; }

@@ -47,6 +47,7 @@ class Profiler {
     double total_gpu_seconds = 0;  ///< and on those of the operators that it called
   };
 
+  /// Starts to record.
   explicit Profiler(const ProfilerOptions& options = {});
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;

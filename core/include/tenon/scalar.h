@@ -25,7 +25,7 @@ class Scalar {
   constexpr Scalar(Half value) : Scalar(static_cast<float>(value)) {}
   constexpr Scalar(BFloat16 value) : Scalar(static_cast<float>(value)) {}
 
-  /// kBool, kInt64 or kFloat64.
+  /// Its kind: kBool, kInt64 or kFloat64. A bool is integral only with `include_bool`.
   constexpr Dtype type() const { return type_; }
   constexpr bool isFloatingPoint() const { return type_ == kFloat64; }
   constexpr bool isBoolean() const { return type_ == kBool; }

@@ -32,12 +32,14 @@ class StateDict {
   /// Adds an undefined tensor if there is no such name; the const form throws instead.
   Tensor& operator[](std::string_view name);
   const Tensor& operator[](std::string_view name) const { return at(name); }
+  /// Whether there is such a name, even for an undefined tensor.
   bool contains(std::string_view name) const;
   /// Returns how many entries went: 0 or 1.
   size_t erase(std::string_view name);
 
   size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
+  /// The names, in order.
   std::vector<std::string> keys() const;
   /// A copy with memory of its own.
   StateDict clone() const;

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "tenon/accessor.h"
@@ -22,6 +24,18 @@ namespace tenon {
 class OptionalTensor;
 class Tensor;
 using TensorList = ArrayRef<Tensor>;
+
+namespace autograd {
+/// What Tensor::grad_fn tells of the recorded call that made a tensor.
+class Node {
+ public:
+  explicit Node(std::string name) : name_(std::move(name)) {}
+  const std::string& name() const { return name_; }
+
+ private:
+  std::string name_;
+};
+}  // namespace autograd
 
 namespace indexing {
 class TensorIndex;

@@ -35,6 +35,7 @@ class Value {
     }
   }
 
+  /// Whether it holds anything, nothing, or a tensor.
   bool has_value() const { return held_.has_value(); }
   bool isNone() const { return !has_value(); }
   bool isTensor() const { return get_if<Tensor>() != nullptr; }

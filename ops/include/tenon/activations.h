@@ -40,4 +40,20 @@ Tensor softplus(const Tensor& self, const Scalar& beta = 1, const Scalar& thresh
 Tensor hardtanh(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
 Tensor& hardtanh_(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
 
+/// `hardtanh` from 0 to 6.
+Tensor relu6(const Tensor& self);
+
+/// `elu` with the constants that keep a mean of 0 and a variance of 1.
+Tensor selu(const Tensor& self);
+
+/// `x * tanh(softplus(x))`.
+Tensor mish(const Tensor& self);
+
+/// A line from 0 at -3 to 1 at 3, level outside; and x times that.
+Tensor hardsigmoid(const Tensor& self);
+Tensor hardswish(const Tensor& self);
+
+/// The first half along `dim`, times the sigmoid of the second.
+Tensor glu(const Tensor& self, int64_t dim = -1);
+
 }  // namespace tenon

@@ -92,6 +92,10 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
 Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
+/// `base` to the power of each value of that `linspace`.
+Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double base = 10,
+                const TensorOptions& options = {});
+
 /// [n,n] or [n,m], with ones on the main diagonal and zeros elsewhere.
 Tensor eye(int64_t n, const TensorOptions& options = {});
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options = {});

@@ -8,7 +8,8 @@
 namespace tenon {
 
 // `exp(x)`, the in-place `exp_(x)` and so on; tenon/detail/pointwise_list.h has the names. Integers give
-// float32, except in neg, abs, sign, relu, square and the roundings. `round` takes a half to the even side.
+// float32, except in neg, abs, sign, relu, square and the roundings; `frac` refuses them. `round` takes a
+// half to the even side.
 #define TENON_UNARY_FUNCTIONS(name, Formula)                     \
   inline Tensor name(const Tensor& self) { return self.name(); } \
   inline Tensor& name##_(const Tensor& self) { return self.name##_(); }

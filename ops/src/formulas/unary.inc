@@ -50,6 +50,18 @@ struct Exp {
   }
 };
 
+struct Exp2 {
+  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return pow(V(2), x);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V y) {
+    return dy * y * V(std::numbers::ln2);
+  }
+};
+
 struct Expm1 {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
   template <class V>
@@ -146,102 +158,6 @@ struct Reciprocal {
   }
 };
 
-struct Sin {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return sin(x);
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return dy * cos(x);
-  }
-};
-
-struct Cos {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return cos(x);
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return -dy * sin(x);
-  }
-};
-
-struct Tan {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return sin(x) / cos(x);
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V y) {
-    return dy * (V(1) + y * y);
-  }
-};
-
-struct Asin {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return atan2(x, sqrt((V(1) - x) * (V(1) + x)));
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return dy / sqrt(V(1) - x * x);
-  }
-};
-
-struct Acos {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return atan2(sqrt((V(1) - x) * (V(1) + x)), x);
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return -dy / sqrt(V(1) - x * x);
-  }
-};
-
-struct Atan {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return atan2(x, V(1));
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return dy / (V(1) + x * x);
-  }
-};
-
-struct Tanh {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return tanh(x);
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V y) {
-    return dy * (V(1) - y * y);
-  }
-};
-
-struct Atanh {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
-  template <class V>
-  TENON_HD static V forward(V x) {
-    return V(0.5) * (log1p(x) - log1p(-x));
-  }
-  template <class V>
-  TENON_HD static V backward(V dy, V x) {
-    return dy / (V(1) - x * x);
-  }
-};
-
 struct Erf {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
   template <class V>
@@ -310,6 +226,18 @@ struct Trunc : Stepwise {
   template <class V>
   TENON_HD static V forward(V x) {
     return select(x < V(0), -floor(-x), floor(x));
+  }
+};
+
+struct Frac {
+  static constexpr FormulaTraits kTraits = {Domain::Floats, Saves::Nothing};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return x - Trunc::forward(x);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V /*unused*/) {
+    return dy;
   }
 };
 

@@ -43,10 +43,6 @@ void NumberArithmetic::after_call(const Call& call, TensorList results) {
   }
 }
 
-void NumberArithmetic::recorded(const detail::Ref<detail::Node>& node) {
-  if (outer() != nullptr) outer()->recorded(node);
-}
-
 FusionRules::FusionRules(Direction direction, OwnStorages& own, const std::vector<Tensor>& inputs)
     : direction_(direction), own_(own), inputs_(inputs) {
   own.emplace_back(detail::Storage::next_serial(), UINT64_MAX);

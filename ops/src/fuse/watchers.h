@@ -16,7 +16,6 @@ class NumberArithmetic final : detail::Watcher {
  private:
   void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
   void after_call(const detail::Call& call, TensorList results) override;
-  void recorded(const detail::Ref<detail::Node>& node) override;
 
   const detail::Call* among_numbers_ = nullptr;
 };

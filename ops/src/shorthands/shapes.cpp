@@ -1,63 +1,106 @@
+// The shorthands that reshape, join, split or multiply.
+
 #include "rules.h"
 
 namespace tenon {
 namespace {
 
-std::vector<Tensor> with_rank(TensorList tensors, int64_t least) {
-  std::vector<Tensor> raised = tensors.vec();
-  for (Tensor& tensor : raised) {
-    while (tensor.dim() < least) tensor = tensor.unsqueeze(0);
+Tensor with_rank(Tensor tensor, int64_t least) {
+  while (tensor.dim() < least) tensor = tensor.unsqueeze(0);
+  return tensor;
+}
+
+template <class Change>
+std::vector<Tensor> each_changed(TensorList tensors, const Change& change) {
+  std::vector<Tensor> changed = tensors.vec();
+  for (Tensor& tensor : changed) tensor = change(tensor);
+  return changed;
+}
+
+// The dimensions that `dims` does not list.
+DimVector other_dims(IntArrayRef dims, int64_t rank) {
+  const auto listed = dim_mask(dims, rank);
+  DimVector others;
+  for (int64_t d = 0; d < rank; ++d) {
+    if (dims.empty() || !listed[d]) others.push_back(d);
   }
-  return raised;
-}
-
-void check_positions(const Tensor& index, int64_t most_dims) {
-  TENON_CHECK(index.dtype() == kInt64 && index.dim() <= most_dims,
-              "the index must be int64 with at most {} dimensions, got {} of shape {}", most_dims,
-              index.dtype(), index.sizes());
-}
-
-// Negative ones count from the end.
-Tensor from_start(const Tensor& index, int64_t length) { return where(index < 0, index + length, index); }
-
-// `values` along `dim`, in a shape that broadcasts to `self`.
-Tensor along(const Tensor& values, const Tensor& self, int64_t dim) {
-  DimVector sizes(self.dim(), 1);
-  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = values.numel();
-  return values.reshape(sizes);
-}
-
-Tensor slices_named(const Tensor& self, int64_t dim, const Tensor& index) {
-  check_positions(index, 1);
-  const int64_t length = length_of(self, dim);
-  return along(self.new_zeros({length}, kBool).scatter(0, from_start(index.flatten(), length), true), self,
-               dim);
-}
-
-Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
-  check_positions(index, 1);
-  DimVector sizes = self.sizes();
-  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = index.numel();
-  const bool fits = source.sizes() == sizes || (source.numel() == 1 && self.dim() + source.dim() == 1);
-  TENON_CHECK(fits && length_of(source, dim) == index.numel(),
-              "{} indices into shape {} take a source of shape {}, got {}", index.numel(), self.sizes(),
-              sizes, source.sizes());
-  return along(index, source, dim).expand(source.sizes());
+  return others;
 }
 
 }  // namespace
 
 Tensor Tensor::broadcast_to(IntArrayRef size) const { return expand(size); }
 Tensor Tensor::swapaxes(int64_t axis0, int64_t axis1) const { return transpose(axis0, axis1); }
+Tensor Tensor::moveaxis(int64_t source, int64_t destination) const { return movedim(source, destination); }
+Tensor Tensor::moveaxis(IntArrayRef source, IntArrayRef destination) const {
+  return movedim(source, destination);
+}
+Tensor Tensor::ravel() const { return contiguous().view({-1}); }
+Tensor atleast_1d(const Tensor& self) { return with_rank(self, 1); }
+Tensor atleast_2d(const Tensor& self) { return with_rank(self, 2); }
 Tensor concat(TensorList tensors, int64_t dim) { return cat(tensors, dim); }
 
+std::vector<Tensor> broadcast_tensors(TensorList tensors) {
+  return named("broadcast_tensors", [&] {
+    DimVector sizes;
+    for (const Tensor& tensor : tensors) sizes = broadcast_shapes(sizes, tensor.sizes());
+    return each_changed(tensors, [&](const Tensor& tensor) { return tensor.expand(sizes); });
+  });
+}
+
 Tensor vstack(TensorList tensors) {
-  return named("vstack", [&] { return cat(with_rank(tensors, 2)); });
+  return named("vstack", [&] { return cat(each_changed(tensors, atleast_2d)); });
 }
 
 Tensor hstack(TensorList tensors) {
-  return named("hstack",
-               [&] { return cat(with_rank(tensors, 1), !tensors.empty() && tensors[0].dim() > 1 ? 1 : 0); });
+  return named("hstack", [&] {
+    return cat(each_changed(tensors, atleast_1d), !tensors.empty() && tensors[0].dim() > 1 ? 1 : 0);
+  });
+}
+
+Tensor column_stack(TensorList tensors) {
+  const auto as_columns = [](const Tensor& t) { return t.dim() > 1 ? t : t.reshape({t.numel(), 1}); };
+  return named("column_stack", [&] { return cat(each_changed(tensors, as_columns), 1); });
+}
+
+std::vector<Tensor> Tensor::tensor_split(IntArrayRef indices, int64_t dim) const {
+  return named("tensor_split", [&] {
+    std::vector<Tensor> pieces;
+    int64_t start = 0;
+    for (const int64_t end : indices) pieces.push_back(slice(dim, std::exchange(start, end), end));
+    pieces.push_back(slice(dim, start));
+    return pieces;
+  });
+}
+
+std::vector<Tensor> Tensor::tensor_split(int64_t sections, int64_t dim) const {
+  return named("tensor_split", [&] {
+    TENON_CHECK(sections > 0, "the number of sections must be positive, got {}", sections);
+    std::vector<int64_t> ends(sections - 1);
+    for (int64_t i = 1; i < sections; ++i)
+      ends[i - 1] = i * (size(dim) / sections) + std::min(i, size(dim) % sections);
+    return tensor_split(ends, dim);
+  });
+}
+
+Tensor Tensor::fliplr() const {
+  TENON_CHECK(dim() >= 2, "fliplr: needs at least two dimensions, got shape {}", sizes());
+  return flip(1);
+}
+
+Tensor Tensor::flipud() const {
+  TENON_CHECK(dim() >= 1, "flipud: needs at least one dimension");
+  return flip(0);
+}
+
+Tensor Tensor::rot90(int64_t k, IntArrayRef dims) const {
+  return named("rot90", [&] {
+    TENON_CHECK(dims.size() == 2 && wrap_dim(dims[0], dim()) != wrap_dim(dims[1], dim()),
+                "needs two different dimensions of shape {}, got {}", sizes(), dims);
+    const int64_t turns = k & 3;
+    if (turns % 2 == 0) return turns == 0 ? clone(MemoryFormat::Contiguous) : flip(dims);
+    return flip(dims[turns == 1 ? 1 : 0]).transpose_(dims[0], dims[1]);
+  });
 }
 
 Tensor Tensor::tile(IntArrayRef dims) const {
@@ -92,20 +135,32 @@ std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
   });
 }
 
+Tensor Tensor::diag_embed(int64_t offset, int64_t dim1, int64_t dim2) const {
+  return named("diag_embed", [&] {
+    TENON_CHECK(offset > INT32_MIN && offset < INT32_MAX, "diagonal {} is out of range", offset);
+    const int64_t side = size(-1) + std::abs(offset);
+    const auto [first, second] =
+        std::pair<int64_t, int64_t>(std::minmax(wrap_dim(dim1, dim() + 1), wrap_dim(dim2, dim() + 1)));
+    TENON_CHECK(first != second, "needs two different dimensions, got {} twice", first);
+    DimVector shape = sizes().slice(0, dim() - 1);
+    shape.insert(first, side);
+    shape.insert(second, side);
+    Tensor matrices = new_zeros(shape);
+    matrices.diagonal(offset, dim1, dim2).copy_(*this);
+    return matrices;
+  });
+}
+
 Tensor Tensor::diag(int64_t diagonal) const {
   return named("diag", [&] {
     TENON_CHECK(dim() == 1 || dim() == 2, "needs a vector or a matrix, got shape {}", sizes());
-    if (dim() == 2) return this->diagonal(diagonal).clone(MemoryFormat::Contiguous);
-    TENON_CHECK(diagonal > INT32_MIN && diagonal < INT32_MAX, "diagonal {} is out of range", diagonal);
-    const int64_t side = numel() + std::abs(diagonal);
-    Tensor matrix = new_zeros({side, side});
-    matrix.diagonal(diagonal).copy_(*this);
-    return matrix;
+    return dim() == 1 ? diag_embed(diagonal) : this->diagonal(diagonal).clone(MemoryFormat::Contiguous);
   });
 }
 
 Tensor Tensor::trace() const {
   TENON_CHECK(dim() == 2, "trace: needs a matrix, got shape {}", sizes());
+  TENON_CHECK(dtype() != kBool, "trace: it is not defined for bools");
   return diagonal().sum();
 }
 
@@ -117,66 +172,48 @@ Tensor Tensor::mv(const Tensor& vec) const {
   });
 }
 
-Tensor Tensor::take(const Tensor& index) const {
-  return named("take", [&] {
-    check_positions(index, index.dim());
-    return flatten().index_select(0, from_start(index.flatten(), numel())).view(index.sizes());
-  });
-}
-
-Tensor Tensor::count_nonzero(IntArrayRef dim) const {
-  return named("count_nonzero", [&] { return to(kBool).sum(dim); });
-}
-Tensor Tensor::count_nonzero(std::optional<int64_t> dim) const {
-  return count_nonzero(dim ? IntArrayRef(*dim) : IntArrayRef());
-}
-
-Tensor diff(const Tensor& self, int64_t n, int64_t dim, const OptionalTensor& prepend,
-            const OptionalTensor& append) {
-  return named("diff", [&] {
-    TENON_CHECK(self.dim() > 0 && n >= 0, "needs a dimension and an order of at least 0, got shape {} and {}",
-                self.sizes(), n);
-    std::vector<Tensor> parts = {prepend, self, append};
-    std::erase_if(parts, [&](const Tensor& part) { return !part.defined(); });
-    Tensor result = n > 0 && parts.size() > 1 ? cat(parts, dim) : self;
-    for (int64_t left = std::min(n, result.size(dim)); left > 0; --left) {
-      const Tensor later = result.slice(dim, 1);
-      const Tensor earlier = result.slice(dim, 0, -1);
-      result = result.dtype() == kBool ? later != earlier : later - earlier;
+Tensor Tensor::kron(const Tensor& other) const {
+  return named("kron", [&] {
+    const Tensor a = with_rank(*this, other.dim());
+    const Tensor b = with_rank(other, dim());
+    DimVector coarse;
+    DimVector fine;
+    DimVector merged;
+    for (int64_t d = 0; d < a.dim(); ++d) {
+      coarse.append({a.size(d), 1});
+      fine.append({1, b.size(d)});
+      merged.push_back(detail::checked_numel({a.size(d), b.size(d)}));
     }
-    return result.is_same(self) ? self.clone() : result;
+    return (a.view(coarse) * b.view(fine)).reshape(merged);
   });
 }
-Tensor Tensor::diff(int64_t n, int64_t dim) const { return tenon::diff(*this, n, dim); }
-Tensor Tensor::diff(int64_t n, int64_t dim, const OptionalTensor& prepend) const {
-  return tenon::diff(*this, n, dim, prepend);
-}
-Tensor Tensor::diff(int64_t n, int64_t dim, const OptionalTensor& prepend,
-                    const OptionalTensor& append) const {
-  return tenon::diff(*this, n, dim, prepend, append);
-}
 
-Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return named("index_fill", [&] { return masked_fill(slices_named(*this, dim, index), value); });
-}
-Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Tensor& value) const {
-  return named("index_fill", [&] { return masked_fill(slices_named(*this, dim, index), value); });
-}
-Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return named("index_fill_",
-               [&]() -> Tensor& { return masked_fill_(slices_named(*this, dim, index), value); });
-}
-Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Tensor& value) const {
-  return named("index_fill_",
-               [&]() -> Tensor& { return masked_fill_(slices_named(*this, dim, index), value); });
-}
-
-Tensor Tensor::index_copy(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return named("index_copy", [&] { return scatter(dim, spread_index(*this, dim, index, source), source); });
-}
-Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) const {
-  return named("index_copy_",
-               [&]() -> Tensor& { return scatter_(dim, spread_index(*this, dim, index, source), source); });
+Tensor tensordot(const Tensor& self, const Tensor& other, IntArrayRef dims_self, IntArrayRef dims_other) {
+  return named("tensordot", [&] {
+    TENON_CHECK(dims_self.size() == dims_other.size(), "needs as many dimensions of each, got {} and {}",
+                dims_self, dims_other);
+    Tensor a = self;
+    Tensor b = other;
+    for (size_t i = 0; i < dims_self.size(); ++i) {
+      const int64_t left = a.size(dims_self[i]);
+      const int64_t right = b.size(dims_other[i]);
+      TENON_CHECK(left == right || left == 1 || right == 1,
+                  "dimensions {} of shape {} do not match {} of shape {}", dims_self, self.sizes(),
+                  dims_other, other.sizes());
+      if (left != right && right == 1) a = a.sum(dims_self[i], true, a.dtype());
+      if (left != right && left == 1) b = b.sum(dims_other[i], true, b.dtype());
+    }
+    const DimVector free_a = other_dims(dims_self, a.dim());
+    const DimVector free_b = other_dims(dims_other, b.dim());
+    a = a.permute(joined(free_a, dims_self));
+    b = b.permute(joined(dims_other, free_b));
+    const IntArrayRef rows = a.sizes().slice(0, free_a.size());
+    const IntArrayRef columns = b.sizes().slice(dims_other.size());
+    const int64_t inner = detail::checked_numel(a.sizes().slice(free_a.size()));
+    return mm(a.reshape({detail::checked_numel(rows), inner}),
+              b.reshape({inner, detail::checked_numel(columns)}))
+        .view(joined(rows, columns));
+  });
 }
 
 }  // namespace tenon

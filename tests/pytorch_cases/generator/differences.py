@@ -19,8 +19,9 @@ GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
 
 CONVOLUTIONS = "conv1d conv2d conv_transpose2d"
 NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
-NORMS = "norm normalize cosine_similarity cdist"
-CLAMPS = "clamp clip clamp_min clamp_max hardtanh"
+NORMS = "norm normalize cosine_similarity cdist dist pairwise_distance"
+SPREADS = "var std var_mean std_mean"
+CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
 RESAMPLING = "interpolate upsample_bilinear2d"
 ATTENTION = "scaled_dot_product_attention"
 
@@ -81,7 +82,7 @@ def failing_backward(call: Call) -> Kinds:
 def internal_errors(call: Call) -> Kinds:
     """PyTorch trips over a valid call, with a message about its own internals."""
     messages = ["INTERNAL ASSERT", "Autograd not support dtype"]  # that of an integer result
-    messages += only_if(call.is_of("isin take_along_dim"), ["view size"])
+    messages += only_if(call.is_of("isin take_along_dim kron"), ["view size"])
     messages += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["Unsupported memory format"])
     messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
     messages += only_if(call.is_of("cross_entropy"), ["output with shape []"])  # smoothing, for one sample
@@ -144,7 +145,9 @@ def wraps_around(call: Call) -> bool:
 
 def expanded_targets(call: Call) -> Kinds:
     """Writing to elements that share memory is deprecated, and only some of PyTorch's operators refuse it."""
-    lenient = call.overload.in_place and call.is_of("index_put masked_fill tril triu nan_to_num baddbmm")
+    lenient = call.overload.in_place and call.is_of(
+        "index_put index_fill masked_fill tril triu nan_to_num baddbmm"
+    )
     expanded = any(0 in (each.strides or []) for each in call.inputs)
     if not expanded or not (lenient or call.is_of("batch_norm instance_norm")):
         return []
@@ -158,8 +161,8 @@ def empty_tensors(call: Call) -> Kinds:
     rules = ["must have one dtype", "not defined for bools", "must be floating point", "does not fit in"]
     rules += only_if(call.is_of("bernoulli"), ["a probability must be"])
     rules += only_if(call.is_of("bincount"), ["must have shape"])
-    rules += only_if(call.is_of("repeat"), ["must not be negative"])
-    rules += only_if(call.is_of("cat roll embedding"), ["is out of range"])
+    rules += only_if(call.is_of("repeat tile"), ["must not be negative"])
+    rules += only_if(call.is_of("cat concat roll embedding cummax cummin"), ["is out of range"])
     rules += only_if(call.is_of("batch_norm instance_norm"), ["running"])
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
@@ -169,7 +172,7 @@ def empty_tensors(call: Call) -> Kinds:
     kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["shape"])
     kinds += only_if(call.is_of("contiguous"), ["view"])
     means = ["non-finite", "gradient non-finite", "second non-finite"]  # of no elements
-    return kinds + only_if(call.is_of(NORMALISATIONS, "cross_entropy var std"), means)
+    return kinds + only_if(call.is_of(NORMALISATIONS, SPREADS, "cross_entropy"), means)
 
 
 def non_finite_terms(call: Call) -> Kinds:
@@ -184,17 +187,22 @@ def non_finite_terms(call: Call) -> Kinds:
             return []  # a mask's -inf is no excuse
         return only_if(call[5], ["non-finite"]) + ["gradient non-finite"]
     losses = "cross_entropy binary_cross_entropy_with_logits"
-    kinds = only_if(call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm"), ["non-finite"])
+    kinds = only_if(
+        call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm var_mean std_mean"), ["non-finite"]
+    )
     kinds += only_if(call.is_of("cdist"), NUMBERS)
-    spreads = call.is_of(NORMALISATIONS, NORMS, "prod cumprod scatter_reduce var std amax amin hardtanh elu")
+    spreads = call.is_of(NORMALISATIONS, NORMS, SPREADS, "prod cumprod scatter_reduce amax amin aminmax")
+    spreads |= call.is_of("hardtanh relu6 elu selu hardsigmoid hardswish mish logit logaddexp hypot")
     kinds += only_if(call.is_of("instance_norm"), ["input non-finite"])
     return kinds + only_if(spreads, GRADIENTS)
 
 
 def singular_points(call: Call) -> Kinds:
     """Where no second derivative exists, PyTorch's is NaN or one-sided as its formula happens to give."""
-    at_zero = call.is_of(NORMS, "atan2 prelu") and (0 in call.numbers() or call.is_empty())
-    if call.is_of("std") and any(not abs(each) > 1e-6 for each in call.results()):
+    at_zero = call.is_of(NORMS, "atan2 prelu logit") and (
+        0 in call.numbers() + call.results() or call.is_empty()
+    )
+    if call.is_of("std std_mean") and any(not abs(each) > 1e-6 for each in call.results()):
         return GRADIENTS  # of a constant; even the first depends on how its mean was rounded
     at_threshold = call.is_of("softplus") and call[2] in [
         call[1] * each for each in call[0].values if call[1]
@@ -209,6 +217,8 @@ def open_ties(call: Call) -> Kinds:
         return only_if(any(each.strides for each in call.inputs[1:]), [*NUMBERS, "sign of zero"])
     if call.is_of("quantile"):
         return only_if(len(set(call[0].values)) < math.prod(call[0].sizes), GRADIENTS)
+    if call.is_of("kthvalue") and len(set(map(str, call[0].values))) < math.prod(call[0].sizes):
+        return ["values", *GRADIENTS]  # the index
     if call.is_of("unique") and any(map(math.isnan, call[0].values)):  # the order of NaNs
         return ["values", "sign of zero"] + only_if(call[4] is not None, ["shape", "non-finite"])
     picks = call.is_of(CLAMPS, "max min amax amin maximum minimum median unique elu max_pool1d max_pool2d")
@@ -232,6 +242,10 @@ def accidental_rounding(call: Call) -> Kinds:
         return only_if(
             to_integers and not all(abs(each) < 2**31 for each in reals), ["values"]
         )  # undefined in C++
+    if call.is_of("histc"):  # it finds the bin in 16 bits
+        return only_if(call[0].dtype in (torch.float16, torch.bfloat16) and call[1] is None, ["values"])
+    if call.is_of("hardsigmoid"):  # its slope is a float32 sixth
+        return only_if(call[0].dtype == torch.float64, ["gradient values", "second values"])
     if call.is_of("add sub") and call[2] not in (None, 1):  # a fused multiply-add does not overflow halfway
         return only_if(any(abs(each) > 1e38 for each in call.results()), ["values"])
     one_exponent = call.is_of("pow") and isinstance(call[0], Input) and not getattr(call[1], "sizes", [])
@@ -249,6 +263,8 @@ def wrong_results(call: Call) -> Kinds:
         return NUMBERS + GRADIENTS  # a pos_weight of 0, less 1, is 255
     if call.is_of("instance_norm") and call[7] == 0:  # 0 / 0 is 0
         return NUMBERS + GRADIENTS
+    if call.is_of("fill_diagonal"):  # it wraps as if the matrix were contiguous
+        return only_if(call[2] and call[0].strides, ["accepted", "values", *GRADIENTS])
     if call.is_of("to"):  # left as it is, though not in the format asked for
         return only_if(
             call[4] in (torch.contiguous_format, torch.channels_last) and call[0].strides, ["view"]
@@ -264,9 +280,9 @@ def wrong_gradients(call: Call) -> Kinds:
         return []
     has_integers = any(not each.dtype.is_floating_point for each in call.inputs)
     first = [
-        call.is_of("logical_and logical_or logical_not"),  # in place, the gradient passes through
+        call.is_of("logical_and logical_or logical_xor logical_not"),  # in place, the gradient passes through
         call.overload.key == "elu_" and any(each <= 0 for each in call.arguments[1:]),  # takes the wrong side
-        call.is_of("var std") and call[1] == [],  # counts one element
+        call.is_of(SPREADS) and call[1] == [],  # counts one element
         call.is_of("atan2") and call.is_extreme(1e18),  # overflows
         call.is_of("atan2 addcdiv addcmul") and has_integers,  # overflows, or divides in float32
         call.is_of("pow") and call[1] is False,  # NaN at 0

@@ -35,6 +35,9 @@ declare(
 declare("bitwise_not[_]", "exact", one, WHOLE)
 declare("exp[_] expm1[_] log[_] log1p[_] log2[_] sqrt[_] rsqrt[_] reciprocal[_] square[_]", "relative", one)
 declare("sin[_] cos[_] acos[_] tanh[_] atanh[_] erf[_] sigmoid[_]", "relative", one)
+declare("log10[_] exp2[_] tan[_] asin[_] atan[_] sinh[_] cosh[_] asinh[_] acosh[_]", "relative", one)
+declare("trunc[_]", "exact", one)
+declare("frac[_]", "relative", one, REAL)
 declare("round[_].decimals", "relative", lambda d: [d.tensor(), d.between(-2, 3)], REAL)
 declare("nan_to_num[_]", "exact", lambda d: [d.tensor(), *(d.maybe(d.real()) for _ in range(3))], defaults=3)
 declare("clamp_min[_] clamp_max[_]", "exact", number_second)
@@ -100,7 +103,7 @@ for name, mirrored in {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt
     compare = aten(f"{mirrored}.Scalar")
     declare(f"{name}.number_first", "exact", number_first, oracle=lambda a, b, f=compare: f(b, a))
 
-declare("logical_and[_] logical_or[_]", "exact", two)
+declare("logical_and[_] logical_or[_] logical_xor[_]", "exact", two)
 for name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
     declare(f"{name}[_].Tensor", "exact", two, WHOLE)
     declare(f"{name}[_].Scalar", "exact", number_second, WHOLE)

@@ -21,7 +21,8 @@ from overloads import OVERLOADS, Overload
 from record import Json, record
 
 FOLDER = Path(__file__).resolve().parent.parent
-FAMILIES = "creation pointwise reductions views copies indexing order products layers attention losses"
+FAMILIES = """creation pointwise reductions views copies indexing order products layers attention losses
+    shorthands"""
 
 
 def make_case(overload: Overload, arguments: list[Argument]) -> Json:
@@ -68,7 +69,7 @@ def make_cases(seed: int, count: int, only: str) -> Iterator[Json]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=6000, help="the least number of random cases")
+    parser.add_argument("--count", type=int, default=7000, help="the least number of random cases")
     parser.add_argument("--only", default=".*", help="a regular expression for whole operator names")
     parser.add_argument("--out", type=Path, default=FOLDER / "cases.jsonl.gz")
     flags = parser.parse_args()

@@ -7,6 +7,8 @@ const Tensor& requires_grad_(bool on = true) const;
 const Tensor& set_requires_grad(bool on) const;
 /// Whether no recorded operator produced this tensor.
 bool is_leaf() const;
+/// The operator that did; null for a leaf.
+std::shared_ptr<autograd::Node> grad_fn() const;
 
 /// The gradient summed over backward passes; undefined before the first.
 const Tensor& grad() const;

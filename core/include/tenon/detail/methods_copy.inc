@@ -28,6 +28,12 @@ Tensor& zero_() const;
 /// Overwrite this tensor with random values, from the default generator unless one is given.
 Tensor& uniform_(double from = 0, double to = 1, const std::optional<Generator>& generator = {}) const;
 Tensor& normal_(double mean = 0, double std = 1, const std::optional<Generator>& generator = {}) const;
+Tensor& exponential_(double lambd = 1, const std::optional<Generator>& generator = {}) const;
+/// Integers in [from, to). By default they run from 0 through all that the dtype holds exactly.
+Tensor& random_(int64_t from, std::optional<int64_t> to,
+                const std::optional<Generator>& generator = {}) const;
+Tensor& random_(int64_t to, const std::optional<Generator>& generator = {}) const;
+Tensor& random_(const std::optional<Generator>& generator = {}) const;
 /// 1 with probability `p`, or else with the one that each element gives; otherwise 0.
 Tensor bernoulli(const std::optional<Generator>& generator = {}) const;
 Tensor bernoulli(double p, const std::optional<Generator>& generator = {}) const;

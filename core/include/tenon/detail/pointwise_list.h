@@ -9,6 +9,7 @@
   X(abs, Abs)                      \
   X(sign, Sign)                    \
   X(exp, Exp)                      \
+  X(exp2, Exp2)                    \
   X(expm1, Expm1)                  \
   X(log, Log)                      \
   X(log1p, Log1p)                  \
@@ -23,7 +24,11 @@
   X(asin, Asin)                    \
   X(acos, Acos)                    \
   X(atan, Atan)                    \
+  X(sinh, Sinh)                    \
+  X(cosh, Cosh)                    \
   X(tanh, Tanh)                    \
+  X(asinh, Asinh)                  \
+  X(acosh, Acosh)                  \
   X(atanh, Atanh)                  \
   X(erf, Erf)                      \
   X(erfinv, Erfinv)                \
@@ -31,6 +36,7 @@
   X(ceil, Ceil)                    \
   X(round, Round)                  \
   X(trunc, Trunc)                  \
+  X(frac, Frac)                    \
   X(sigmoid, Sigmoid)              \
   X(relu, Relu)
 
