@@ -1,6 +1,7 @@
 #include "tenon/detail/fields.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tenon/nn/module.h"
 
@@ -20,18 +21,32 @@ FieldRegistration::FieldRegistration(nn::Module& module, FieldLister lister)
 }
 
 FieldRegistration::FieldRegistration(FieldRegistration&& other) noexcept
-    : lister_(other.lister_), module_offset_(other.module_offset_), owner_bytes_(other.owner_bytes_) {
+    : lister_(other.lister_),
+      module_offset_(other.module_offset_),
+      owner_offset_(other.owner_offset_),
+      owner_bytes_(other.owner_bytes_) {
   enter();
 }
 
-void FieldRegistration::enter() noexcept {
-  auto* module = reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
-  of_base_ = std::exchange(module->most_derived_fields_, this);
-  enter_member(this, nullptr, module);
+// A base's destructor may still list the fields, and must not meet those of this class.
+FieldRegistration::~FieldRegistration() {
+  module().most_derived_fields_ = of_base_;
+  remove_member(this);
 }
 
-size_t FieldRegistration::known_bytes_of(const nn::Module& module) {
-  return module.most_derived_fields_ != nullptr ? module.most_derived_fields_->owner_bytes_ : 0;
+nn::Module& FieldRegistration::module() noexcept {
+  return *reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
+}
+
+void FieldRegistration::enter() noexcept {
+  of_base_ = std::exchange(module().most_derived_fields_, this);
+  enter_member(this, nullptr, &module());
+}
+
+ArrayRef<char> FieldRegistration::known_bytes_of(const nn::Module& module) {
+  const FieldRegistration* level = module.most_derived_fields_;
+  if (level == nullptr) return {};
+  return {reinterpret_cast<const char*>(level) + level->owner_offset_, level->owner_bytes_};
 }
 
 Fields FieldRegistration::fields_of(nn::Module& module) {

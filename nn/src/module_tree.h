@@ -14,8 +14,9 @@ detail::Fields fields_of(const Module& module, Absent absent = Absent::Skipped);
 /// Every parameter and buffer at any depth, under its full name, in the order of PyTorch's state_dict.
 detail::Fields all_tensors(const Module& module, Absent absent = Absent::Skipped);
 
-/// Throws if a member that requires grad is not among the module's `parameters`. See Note [Unlisted members].
-void check_nothing_unlisted(const Module& module, const StateDict& parameters);
+/// Throws if a member requires grad, and neither `listed` nor anything else holds its tensor too. See Note
+/// [Unlisted members].
+void check_nothing_unlisted(const Module& module, const StateDict& listed);
 
 inline Tensor& tensor_of(const detail::Field& field) {
   return field.parameter ? static_cast<Tensor&>(*field.parameter) : *field.buffer;

@@ -5,8 +5,10 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <vector>
 
 #include "module_tree.h"
+#include "tenon/detail/tensor_impl.h"
 
 namespace tenon {
 namespace {
@@ -33,27 +35,28 @@ Members& members() {
 }
 
 std::vector<Member> members_inside(const nn::Module& module) {
-  const auto* begin = static_cast<const char*>(dynamic_cast<const void*>(&module));
-  const char* end = begin + detail::FieldRegistration::known_bytes_of(module);
+  const ArrayRef<char> bytes = detail::FieldRegistration::known_bytes_of(module);
   std::vector<Member> inside;
   const std::scoped_lock lock(members().mutex);
   const auto& all = members().by_address;
-  for (auto entry = all.lower_bound(begin), last = all.lower_bound(end); entry != last; ++entry) {
+  for (auto entry = all.lower_bound(bytes.begin()), last = all.lower_bound(bytes.end()); entry != last;
+       ++entry) {
     inside.push_back(entry->second);
   }
   return inside;
 }
 
 // Sub-modules come first, so that the error names the class at fault. `checked` gathers the listed modules.
-void check_members(const nn::Module& module, const std::set<const void*>& tensors,
-                   std::set<const nn::Module*>& checked) {
+void check_members(const nn::Module& module, std::set<const nn::Module*>& checked) {
   checked.insert(&module);
   for (const detail::Field& field : nn::fields_of(module)) {
-    if (field.module) check_members(*field.module, tensors, checked);
+    if (field.module) check_members(*field.module, checked);
   }
+  // A second handle may be a tied parameter elsewhere in the model, or an optimizer's. Listed ones all have
+  // one.
   const auto check = [&](const Tensor& parameter, const nn::Module* holder) {
     TENON_CHECK(
-        !parameter.requires_grad() || tensors.contains(&parameter.impl()),
+        !parameter.requires_grad() || parameter.impl().use_count() > 1,
         "{}: TENON_FIELDS leaves out a member ({}), so a parameter of shape {} would never be trained. "
         "List it, or freeze it with requires_grad_(false)",
         nn::class_name(module), holder ? nn::class_name(*holder) : "Parameter", parameter.sizes());
@@ -83,11 +86,9 @@ void detail::remove_member(const void* address) noexcept {
   members().by_address.erase(address);
 }
 
-void nn::check_nothing_unlisted(const Module& module, const StateDict& parameters) {
-  std::set<const void*> tensors;
-  for (const auto& entry : parameters) tensors.insert(&entry.second.impl());
+void nn::check_nothing_unlisted(const Module& module, const StateDict& /*listed*/) {
   std::set<const Module*> checked;
-  check_members(module, tensors, checked);
+  check_members(module, checked);
 }
 
 }  // namespace tenon

@@ -210,6 +210,35 @@ struct Forgetful : nn::Module {
   Tensor operator()(const Tensor& x) const { return listed(x); }
 };
 
+// The head's alias of the embedding is left out, so that a file holds that weight under one name.
+struct TiedAcross : nn::Module {
+  nn::Linear embedding{4, 2};
+  Forgetful<nn::Parameter> head{embedding.weight};
+  TENON_FIELDS(embedding, head)
+
+  Tensor operator()(const Tensor& x) const { return head(embedding(x)); }
+};
+
+struct Critic {
+  virtual ~Critic() = default;
+  nn::Parameter value{ones({1})};
+};
+struct CriticAndActor : Critic, nn::Linear {
+  CriticAndActor() : Linear(2, 3) {}
+};
+
+struct CountsAtItsEnd : nn::Module {
+  size_t* count = nullptr;
+  nn::Linear own{1, 1};
+  TENON_FIELDS(own)
+
+  ~CountsAtItsEnd() override { *count = state_dict().size(); }
+};
+struct LargerCounter : CountsAtItsEnd {
+  std::vector<nn::Parameter> more = {nn::Parameter(ones({1}))};
+  TENON_FIELDS(more)
+};
+
 }  // namespace
 
 TEST_CASE("parameters() refuses a trainable member that TENON_FIELDS leaves out") {
@@ -232,6 +261,23 @@ TEST_CASE("a member that is frozen, tied, absent or without parameters need not 
   CHECK(Forgetful(nn::ReLU()).parameters().size() == 2);
   const std::array<nn::Linear, 2> neighbours = {nn::Linear(1, 1), nn::Linear(1, 1)};
   CHECK(neighbours[0].parameters().size() == 2);
+  CHECK(CriticAndActor().parameters().size() == 2);
+}
+
+TEST_CASE("a member that another module or an optimizer holds need not be listed") {
+  const TiedAcross model;
+  CHECK(model.parameters().size() == 4);
+  CHECK(model.head.parameters().size() == 2);
+  CHECK(nn::summary(model, {1, 4}).parameters == 19);
+  const Forgetful apart(nn::Linear(4, 5));
+  const optim::Adam optimizer(apart.forgotten.parameters());
+  CHECK(apart.parameters().size() == 2);
+}
+
+TEST_CASE("a base's destructor sees only the fields that still exist") {
+  size_t count = 0;
+  std::make_unique<LargerCounter>()->count = &count;
+  CHECK(count == 2);
 }
 
 TEST_SUITE_END();

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "tenon/array_ref.h"
 #include "tenon/nn/parameter.h"
 
 namespace tenon::detail {
@@ -61,23 +62,26 @@ class FieldRegistration {
   FieldRegistration(Owner* owner, List /*stateless*/)
       : FieldRegistration(
             *owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {
+    owner_offset_ = reinterpret_cast<char*>(owner) - reinterpret_cast<char*>(this);
     owner_bytes_ = sizeof(Owner);
   }
   FieldRegistration(nn::Module& module, FieldLister lister);
   FieldRegistration(FieldRegistration&& other) noexcept;
   FieldRegistration& operator=(FieldRegistration&& /*other*/) noexcept { return *this; }
-  ~FieldRegistration() { remove_member(this); }
+  ~FieldRegistration();
 
   /// The fields of every class of `module`, those of bases first.
   static Fields fields_of(nn::Module& module);
-  /// The size of the most derived of its classes that has TENON_FIELDS, or 0.
-  static size_t known_bytes_of(const nn::Module& module);
+  /// The memory of the most derived of its classes that has TENON_FIELDS; empty if there is none.
+  static ArrayRef<char> known_bytes_of(const nn::Module& module);
 
  private:
+  nn::Module& module() noexcept;
   void enter() noexcept;
 
   FieldLister lister_;
-  ptrdiff_t module_offset_;  // in bytes, from this member to the Module base
+  ptrdiff_t module_offset_;     // in bytes, from this member to the Module base
+  ptrdiff_t owner_offset_ = 0;  // and to the class that holds it
   size_t owner_bytes_ = 0;
   const FieldRegistration* of_base_ = nullptr;
 };

@@ -48,7 +48,7 @@ class Module {
   virtual ~Module() = default;
 
   /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once. Throws if
-  /// TENON_FIELDS leaves out a member that requires grad.
+  /// TENON_FIELDS leaves out a member that requires grad, and that nothing else holds.
   std::vector<Tensor> parameters() const;
   StateDict named_parameters() const;
   std::vector<Tensor> buffers() const;
