@@ -25,7 +25,8 @@ TEST_CASE("shorthands for matrices, counts and differences") {
   const Tensor m = tensor({{1, 0, 3}, {4, 5, 0}});
   CHECK_VALUES(diag(m, 1), {0, 0});
   CHECK_VALUES(diag(tensor({1, 2}), -1), {{0, 0, 0}, {1, 0, 0}, {0, 2, 0}});
-  CHECK_SAME(trace(m.to(kInt32)), tensor(6));
+  CHECK_VALUES(trace(m), 6);
+  CHECK(trace(m.to(kInt32)).dtype() == kInt64);
   CHECK_VALUES(mv(m, tensor({1, 1, 2})), {7, 9});
   CHECK_SAME(count_nonzero(m), tensor(4));
   CHECK_VALUES(m.count_nonzero(0), {2, 1, 1});
@@ -54,6 +55,36 @@ TEST_CASE("shorthands for indexing") {
         .take(tensor({0, 2, 4, 4}));
   };
   CHECK(gradcheck(all, {variable({4})}));
+}
+
+TEST_CASE("shorthands do not walk a huge dimension that has no values") {
+  const int64_t huge = int64_t{1} << 50;
+  CHECK(empty({huge, 0}).fill_diagonal_(1, true).sizes() == IntArrayRef{huge, 0});
+  CHECK(empty({huge, 2}, kMeta).fill_diagonal_(1, true).sizes() == IntArrayRef{huge, 2});
+  CHECK(empty({0, huge}).diff(huge - 3).sizes() == IntArrayRef{0, 3});
+  CHECK(empty({huge}, kMeta).diff(huge + 3).sizes() == IntArrayRef{0});
+}
+
+TEST_CASE("shorthands that read values, but whose shape is fixed, run on kMeta") {
+  const Tensor x = empty({2, 3}, kMeta);
+  CHECK(x.masked_scatter(x[0] > 0, x).sizes() == x.sizes());
+  CHECK(x.histc(5).sizes() == IntArrayRef{5});
+}
+
+TEST_CASE("histc finds the bins of large values") {
+  for (const double value : {0.1, 1e9, 1e30}) CHECK_VALUES(full({4}, value).histc(3), {0, 4, 0});
+  CHECK_VALUES(tensor({-3e38, 0.0, 1.0, 3e38}).histc(3), {1, 2, 1});
+  CHECK_VALUES(tensor({0.0, 5.05e37, 1e38}).histc(100).nonzero(), {{0}, {50}, {99}});
+}
+
+TEST_CASE("logaddexp keeps a small term, is smooth at a tie, and can be fused") {
+  const Tensor a = tensor({0.0, 2.0, -HUGE_VAL, HUGE_VAL, 1e30});
+  const Tensor b = tensor({-30.0, 2.0, -HUGE_VAL, HUGE_VAL, 1.0});
+  CHECK_VALUES(logaddexp(a, b) / tensor({std::exp(-30.0), 2 + std::log(2.0), 1.0, 1.0, 1e30}),
+               {1.0, 1.0, -HUGE_VAL, HUGE_VAL, 1.0});
+  CHECK_SAME(fuse([](const Tensor& x, const Tensor& y) { return logaddexp(x, y); })(a, b), logaddexp(a, b));
+  CHECK(gradgradcheck([](const std::vector<Tensor>& x) { return logaddexp(x[0], x[1]); },
+                      {ones({1}, kFloat64).requires_grad_(), ones({1}, kFloat64).requires_grad_()}));
 }
 
 TEST_CASE("exponential_ and random_ follow their distributions") {

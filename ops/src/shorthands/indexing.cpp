@@ -1,5 +1,7 @@
 // The shorthands that read or write chosen elements.
 
+#include <algorithm>
+
 #include "rules.h"
 
 namespace tenon {
@@ -68,7 +70,8 @@ Tensor Tensor::masked_scatter(const Tensor& mask, const Tensor& source) const {
     TENON_CHECK(mask.dtype() == kBool, "the mask must be a bool tensor, got {}", mask.dtype());
     check_same_dtype("self", *this, "source", source);
     const DimVector both = broadcast_shapes(sizes(), mask.sizes());
-    const Tensor places = mask.expand(both).reshape({-1}).nonzero().view({-1});
+    const Tensor places =
+        has_values(mask) ? mask.expand(both).reshape({-1}).nonzero().view({-1}) : mask.new_empty({0}, kInt64);
     TENON_CHECK(places.numel() <= source.numel(), "the mask picks {} elements, but the source has {}",
                 places.numel(), source.numel());
     return expand(both).reshape({-1}).scatter(0, places, source.reshape({-1})).view(both);
@@ -85,11 +88,13 @@ Tensor& Tensor::fill_diagonal_(const Scalar& fill_value, bool wrap) const {
     TENON_CHECK(dim() == 2 || (dim() > 2 && std::ranges::count(sizes(), size(0)) == dim()),
                 "needs a matrix, or more dimensions of one size, got shape {}", sizes());
     // With `wrap`, a tall matrix's diagonal starts again after each square and one more row.
-    for (int64_t row = 0; row == 0 || (wrap && row < size(0)); row += size(1) + 1) {
-      Tensor line = slice(0, row);
-      while (line.dim() > 1) line = line.diagonal();
-      line.fill_(fill_value);
-    }
+    const int64_t period = size(1) + 1;
+    const int64_t blocks = wrap ? size(0) / period : 0;
+    if (blocks > 0)
+      slice(0, 0, blocks * period).unflatten(0, {blocks, period}).diagonal(0, 1, 2).fill_(fill_value);
+    Tensor line = slice(0, blocks * period);
+    while (line.dim() > 1) line = line.diagonal();
+    line.fill_(fill_value);
   });
   return self();
 }

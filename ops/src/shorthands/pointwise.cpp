@@ -43,8 +43,13 @@ Tensor Tensor::logit(std::optional<double> eps) const {
 }
 
 Tensor Tensor::logaddexp(const Tensor& other) const {
-  return of_two_floats("logaddexp", *this, other,
-                       [](const Tensor& a, const Tensor& b) { return stack({a, b}).logsumexp(0); });
+  return of_two_floats("logaddexp", *this, other, [](const Tensor& a, const Tensor& b) {
+    // `maximum` and `abs` would lose the second derivative at a tie. Equal infinities have no difference.
+    const Tensor first_wins = a > b;
+    const Tensor larger = tenon::where(first_wins, a, b);
+    const Tensor smaller = tenon::where(first_wins, b, a);
+    return tenon::where((a == b) & a.isinf(), a, larger + (smaller - larger).exp().log1p());
+  });
 }
 
 Tensor Tensor::hypot(const Tensor& other) const {

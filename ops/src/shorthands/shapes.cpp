@@ -1,5 +1,8 @@
 // The shorthands that reshape, join, split or multiply.
 
+#include <algorithm>
+#include <utility>
+
 #include "rules.h"
 
 namespace tenon {

@@ -1,6 +1,9 @@
 // The shorthands that count, reduce or scan.
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "rules.h"
 
@@ -44,7 +47,11 @@ Tensor diff(const Tensor& self, int64_t n, int64_t dim, const OptionalTensor& pr
     std::erase_if(parts, [&](const Tensor& part) { return !part.defined(); });
     Tensor result = parts.size() > 1 ? cat(parts, dim) : self;
     if (n == 0) result = self;
-    for (int64_t left = std::min(n, result.size(dim)); left > 0; --left) {
+    int64_t left = std::min(n, result.size(dim));
+    // Without values only the shape matters, and one step gives that.
+    if (left > 1 && (result.numel() == 0 || !has_values(result)))
+      result = result.slice(dim, std::exchange(left, 1) - 1);
+    for (; left > 0; --left) {
       const Tensor later = result.slice(dim, 1);
       const Tensor earlier = result.slice(dim, 0, -1);
       result = result.dtype() == kBool ? later != earlier : later - earlier;
@@ -121,13 +128,20 @@ Tensor Tensor::histc(int64_t bins, const Scalar& min, const Scalar& max) const {
     const Tensor x = widen(detach()).reshape({-1});
     double low = min.toDouble();
     double high = max.toDouble();
-    if (low == high && numel() > 0)
+    if (low == high && numel() > 0 && has_values(x))
       std::tie(low, high) = std::pair(x.min().item<double>(), x.max().item<double>());
-    if (low == high) std::tie(low, high) = std::pair(low - 1, high + 1);
+    const bool is_constant = low == high;
+    if (is_constant) {
+      low = std::min(low - 1, std::nextafter(low, -HUGE_VAL));
+      high = std::max(high + 1, std::nextafter(high, HUGE_VAL));
+    }
     TENON_CHECK(low < high && std::isfinite(high - low), "needs a finite range, got {} to {}", low, high);
     const Tensor inside = (x >= low) & (x <= high);
-    const Tensor bin =
-        tenon::where(inside, (x - low) * bins / (high - low), 0).to(kInt64).clamp_(0, bins - 1);
+    // PyTorch's rounding decides the edges, except where float32 would lose the margins or overflow.
+    const Tensor place = is_constant || (high - low) * static_cast<double>(bins) > FLT_MAX
+                             ? (x.to(kFloat64) - low) / (high - low) * bins
+                             : (x - low) * bins / (high - low);
+    const Tensor bin = tenon::where(inside, place, 0).to(kInt64).clamp_(0, bins - 1);
     return bin.new_zeros({bins}).scatter_add_(0, bin, inside.to(kInt64)).to(dtype());
   });
 }
