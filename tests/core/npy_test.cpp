@@ -32,6 +32,9 @@ TEST_CASE("Fortran order, big-endian bytes, later versions and unsigned integers
   CHECK_SAME(load_npy(fixture_path("files/scalar.npy")), tensor(2.5));
   CHECK_SAME(load_npy(fixture_path("files/u2.npy")), tensor({1, 65535}, kInt32));
   CHECK_SAME(load_npy(fixture_path("files/u4.npy")), tensor({int64_t{1}, (int64_t{1} << 32) - 1}));
+  CHECK(fortran.dtype() == kFloat64);
+  CHECK(load_npy(fixture_path("files/u2.npy")).dtype() == kInt32);
+  CHECK(load_npy(fixture_path("files/u4.npy")).dtype() == kInt64);
 }
 
 TEST_CASE("a damaged .npy file is refused with its name and the cause") {

@@ -98,7 +98,6 @@ TEST_CASE("mnist --profile prints a table before the accuracy, and writes a trac
     CHECK(std::filesystem::exists(folder / "trace.json") == !file.empty());
   }
   CHECK(read_file(folder / "trace.json").find(R"("name":"linear")") != std::string::npos);
-  CHECK(run_mnist(folder, "--data . --profile absent/trace.json").output.empty());
 }
 
 TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
@@ -107,10 +106,9 @@ TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
   const auto check = [&](const std::string& flags, const std::string& cause) {
     const Outcome outcome = run_mnist(folder, flags);
     INFO(flags, ": ", outcome.errors);
-    CHECK(outcome.status == 1);
+    check_refusal(outcome, cause);
     CHECK(outcome.output.empty());
     CHECK(std::ranges::count(outcome.errors, '\n') == 1);
-    CHECK(outcome.errors.find(cause) != std::string::npos);
   };
   check("", "--data");
   check("--data absent", "absent is not a folder");
@@ -122,6 +120,7 @@ TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
   check("--data . --device cuda:99", "is not available");
   check("--data . --device meta", "meta");
   check("--data . --save absent/weights", "--save");
+  check("--data . --profile absent/trace.json", "--profile: cannot write");
   check("--data . --colour", "--colour");
   std::filesystem::resize_file(folder / "t10k-images-idx3-ubyte.gz", 1000);
   check("--data .", "t10k-images-idx3-ubyte.gz: its gzip data is cut short");

@@ -98,6 +98,7 @@ TEST_CASE("autocast gives the dtypes that PyTorch gives on CUDA, and each operan
         CHECK(to_string(result.dtype()) == (follows ? to_string(low) : expected));
         result.backward(ones_like(result));
         CHECK(a.grad().dtype() == a.dtype());
+        if (b.grad().defined()) CHECK(b.grad().dtype() == b.dtype());
       }
     }
   }

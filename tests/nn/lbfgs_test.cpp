@@ -28,10 +28,9 @@ Tensor trajectory(const optim::LBFGSOptions& options, int interrupted_at) {
   std::vector<Tensor> rows;
   for (int step = 0; step < 4; ++step) {
     if (step == interrupted_at) {
-      const TempFolder folder;
-      save(optimizer.state_dict(), folder / "state");
+      const StateDict saved = through_file(optimizer.state_dict());
       optimizer = optim::LBFGS(valley.params);
-      optimizer.load_state_dict(load(folder / "state"));
+      optimizer.load_state_dict(saved);
     }
     optimizer.step(std::ref(valley));
     rows.push_back(cat({valley.position().detach(), tensor({valley.calls}, kFloat64)}));

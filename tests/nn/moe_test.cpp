@@ -9,11 +9,7 @@ using nn::Scoring;
 
 // What fixtures/make_moe_fixture.py computed with Hugging Face transformers.
 StateDict fixture_under(const std::string& prefix) {
-  StateDict found;
-  for (const auto& [name, tensor] : load(fixture_path("moe.safetensors"))) {
-    if (name.starts_with(prefix + "/")) found[name.substr(prefix.size() + 1)] = tensor;
-  }
-  return found;
+  return entries_under(load(fixture_path("moe.safetensors")), prefix);
 }
 
 void check_against_transformers(const std::string& name, int64_t experts, const nn::MoEOptions& options) {

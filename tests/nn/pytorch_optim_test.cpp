@@ -11,12 +11,6 @@ const StateDict& fixture() {
   return tensors;
 }
 
-StateDict through_file(const StateDict& state) {
-  const TempFolder folder;
-  save(state, folder / "state.safetensors");
-  return load(folder / "state.safetensors");
-}
-
 template <class Optimizer>
 void check_optimizer(const std::string& name, const decltype(Optimizer::Group::options)& options) {
   CAPTURE(name);

@@ -10,14 +10,6 @@ const StateDict& fixture() {
   return tensors;
 }
 
-StateDict under(const std::string& prefix) {
-  StateDict found;
-  for (const auto& [name, tensor] : fixture()) {
-    if (name.starts_with(prefix + "/")) found[name.substr(prefix.size() + 1)] = tensor;
-  }
-  return found;
-}
-
 template <class Optimizer, class Options>
 void check_training(const std::string& name, const Options& options) {
   CAPTURE(name);
@@ -32,7 +24,7 @@ void check_training(const std::string& name, const Options& options) {
       nn::Linear(24, 8),
       nn::BatchNorm1d(8, {.momentum = 0.3}),
       nn::Linear(8, 5)};
-  model.load_state_dict(under("start"));
+  model.load_state_dict(entries_under(fixture(), "start"));
   Optimizer optimizer(model.parameters(), options);
   for (int step = 0; step < 4; ++step) {
     optimizer.zero_grad();
@@ -40,7 +32,8 @@ void check_training(const std::string& name, const Options& options) {
     optimizer.step();
   }
   const StateDict state = model.state_dict();
-  for (const auto& [key, expected] : under(name)) CHECK_CLOSE(state.at(key), expected, 2e-5);
+  for (const auto& [key, expected] : entries_under(fixture(), name))
+    CHECK_CLOSE(state.at(key), expected, 2e-5);
   model.eval();
   CHECK_CLOSE(model(fixture()["images"]), fixture()[name + ".logits"], 2e-5);
 }
@@ -49,7 +42,7 @@ void check_training(const std::string& name, const Options& options) {
 
 TEST_SUITE_BEGIN("nn");
 
-TEST_CASE("a network with every layer follows PyTorch's weights under each optimizer") {
+TEST_CASE("a convolutional network follows PyTorch's weights under each optimizer") {
   on_each_simd_target([] {
     check_training<optim::SGD>(
         "sgd", optim::SGDOptions{.lr = 0.05, .momentum = 0.9, .dampening = 0.1, .weight_decay = 0.01});
@@ -97,7 +90,7 @@ TEST_CASE("functions with options give PyTorch's values and gradients") {
   };
   for (const auto& entry : outputs) {
     CAPTURE(entry.first);
-    const StateDict expected = under(entry.first);
+    const StateDict expected = entries_under(fixture(), entry.first);
     CHECK_CLOSE(entry.second, expected["output"], 2e-6);
     CHECK_CLOSE(autograd::grad({entry.second.square().sum()}, {x})[0], expected["gradient"], 2e-6);
   }

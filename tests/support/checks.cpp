@@ -42,6 +42,21 @@ TempFolder::~TempFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
+StateDict entries_under(const StateDict& fixture, const std::string& prefix) {
+  StateDict found;
+  for (const auto& [name, tensor] : fixture) {
+    if (name.starts_with(prefix + "/")) found[name.substr(prefix.size() + 1)] = tensor;
+  }
+  REQUIRE_MESSAGE(!found.empty(), prefix);
+  return found;
+}
+
+StateDict through_file(const StateDict& state) {
+  const TempFolder folder;
+  save(state, folder / "state.safetensors");
+  return load(folder / "state.safetensors");
+}
+
 std::string read_file(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   REQUIRE_MESSAGE(file.is_open(), path);

@@ -59,8 +59,19 @@ inline std::string fixture_path(const std::string& name) {
   return TENON_SOURCE_DIR "/tests/fixtures/" + name;
 }
 
+/// Those named `prefix/NAME`, as NAME. Fails if there are none, so that a loop over them checks something.
+StateDict entries_under(const StateDict& fixture, const std::string& prefix);
+
+/// The state, saved and loaded again.
+StateDict through_file(const StateDict& state);
+
 std::string read_file(const std::string& path);
 void write_file(const std::string& path, const std::string& bytes);
+
+/// Integers must be exact: a tolerance grows with the largest value, and would hide the small ones.
+inline std::string difference_in_values(const Tensor& actual, const Tensor& expected) {
+  return difference(actual, expected, actual.defined() && actual.is_floating_point() ? 1e-6 : 0);
+}
 
 inline void report(const std::string& fault, const std::string& file, int line) {
   INFO(file, ":", line, ": ", fault);
@@ -71,9 +82,13 @@ inline void report(const std::string& fault, const std::string& file, int line) 
 
 #define CHECK_CLOSE(actual, expected, tolerance) \
   ::tenon::test::report(::tenon::test::difference(actual, expected, tolerance), __FILE__, __LINE__)
+/// In shape and values; the dtypes may differ.
 #define CHECK_SAME(actual, ...) CHECK_CLOSE(actual, (__VA_ARGS__), 0)
 /// Against nested braces of numbers.
-#define CHECK_VALUES(actual, ...) CHECK_CLOSE(actual, ::tenon::tensor(__VA_ARGS__, ::tenon::kFloat64), 1e-6)
+#define CHECK_VALUES(actual, ...)                                                                   \
+  ::tenon::test::report(                                                                            \
+      ::tenon::test::difference_in_values(actual, ::tenon::tensor(__VA_ARGS__, ::tenon::kFloat64)), \
+      __FILE__, __LINE__)
 #define CHECK_ERROR(expression, ...)                                                                         \
   ::tenon::test::report(::tenon::test::missing_error([&] { static_cast<void>(expression); }, {__VA_ARGS__}), \
                         __FILE__, __LINE__)
