@@ -155,7 +155,7 @@ TEST_CASE("a chain of a million nodes runs and is freed") {
   for (int i = 0; i < 1'000'000; ++i) y = y * x;
   y.backward({}, true);
   y.reset();
-  CHECK_VALUES(x.grad(), 1'000'001);
+  CHECK_SAME(x.grad(), tensor(1'000'001));
 }
 
 TEST_CASE("grad mode is scoped and belongs to its thread") {
