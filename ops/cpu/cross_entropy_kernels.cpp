@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cross_entropy_ops.h"
+#include "float_run.h"
 #include "kernel_support.h"
 #include "simd.h"
 
@@ -104,12 +105,14 @@ HWY_EXPORT(scaled_softmax);
 // The operands as the kernels read them. Rows with gaps between them stay where they are.
 struct Classification {
   Classification(const Tensor& input, const Tensor& target, const Tensor& weight)
-      : staged{input.dtype() == kFloat32 && input.stride(1) == 1 ? input : contiguous(input),
+      : staged{input.dtype() == kFloat32 && input.stride(1) == 1 ? input : contiguous(input, input.dtype()),
                contiguous(target, kInt64), contiguous(weight)},
         rows(input.size(0)),
         classes(input.size(1)) {}
 
-  const float* logits(int64_t row) const { return first_row + row * pitch; }
+  FloatRun logits(int64_t begin, int64_t end) const {
+    return {staged[0], begin * pitch, (end - begin - 1) * pitch + classes};
+  }
 
   // The weight of a row's target, which must be a class.
   float weight_of(int64_t row) const {
@@ -123,7 +126,6 @@ struct Classification {
   int64_t classes;
   int64_t pitch = staged[0].stride(0);
   int64_t grain = std::max<int64_t>(kTaskElements / 2 / (classes + 16), 1);
-  const float* first_row = elements(staged[0]);
   const int64_t* labels = elements<int64_t>(staged[1]);
   const float* weights = elements(staged[2]);
 };
@@ -140,18 +142,20 @@ void forward_kernel(op::TensorTriple& out, const Tensor& input, const Tensor& ta
   };
   std::vector<Sums> pieces(ceil_div(batch.rows, batch.grain));
   parallel_for(0, batch.rows, batch.grain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(row_statistics)(statistics + 2 * begin, batch.logits(begin), batch.pitch,
-                                         end - begin, batch.classes);
+    const FloatRun run = batch.logits(begin, end);
+    const float* logits = run.read();
+    HWY_DYNAMIC_DISPATCH(row_statistics)(statistics + 2 * begin, logits, batch.pitch, end - begin,
+                                         batch.classes);
     Sums sums;
-    for (int64_t row = begin; row < end; ++row) {
+    for (int64_t row = begin; row < end; ++row, logits += batch.pitch) {
       double loss = 0;
       if (batch.labels[row] != ignore_index) {
         const float own_weight = batch.weight_of(row);
         const float* own = statistics + 2 * row;
-        loss = -(batch.logits(row)[batch.labels[row]] - own[0] - own[1]) * own_weight;
+        loss = -(logits[batch.labels[row]] - own[0] - own[1]) * own_weight;
         if (smoothing > 0) {
-          const double all = HWY_DYNAMIC_DISPATCH(weighted_log_probabilities)(
-              batch.logits(row), batch.weights, batch.classes, own);
+          const double all =
+              HWY_DYNAMIC_DISPATCH(weighted_log_probabilities)(logits, batch.weights, batch.classes, own);
           loss = loss * (1 - smoothing) - all * smoothing / static_cast<double>(batch.classes);
         }
         sums = {sums.loss + loss, sums.weight + own_weight};
@@ -178,19 +182,23 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& input, const
   const auto classes = static_cast<double>(batch.classes);
   const double all_weights =
       spread_weights ? std::accumulate(spread_weights, spread_weights + batch.classes, 0.0) : classes;
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& gradient) {
+  write_staged(out, MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& gradient) {
     parallel_for(0, batch.rows, batch.grain, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
+      const FloatRun run = batch.logits(begin, end);
+      const FloatRun result(gradient, begin * batch.classes, (end - begin) * batch.classes);
+      const float* logits = run.read();
+      for (int64_t row = begin; row < end; ++row, logits += batch.pitch) {
         const bool counts = batch.labels[row] != ignore_index;
         const double factor = counts ? elements(dy)[reduction == Reduction::None ? row : 0] / divisor : 0;
         const double own = counts ? factor * (1 - smoothing) * batch.weight_of(row) : 0;
         const double spread = smoothing > 0 ? factor * smoothing / classes : 0;
-        float* dx = elements(gradient) + row * batch.classes;
+        float* dx = result.data() + (row - begin) * batch.classes;
         HWY_DYNAMIC_DISPATCH(scaled_softmax)(
-            dx, batch.logits(row), spread_weights, batch.classes, elements(saved) + 2 * row,
+            dx, logits, spread_weights, batch.classes, elements(saved) + 2 * row,
             static_cast<float>(own + spread * all_weights), static_cast<float>(spread));
         if (counts) dx[batch.labels[row]] -= static_cast<float>(own);
       }
+      result.write();
     });
   });
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "float_run.h"
 #include "kernel_support.h"
 #include "simd.h"
 
@@ -128,14 +129,17 @@ int64_t row_width(const Tensor& input, int64_t rank) {
 template <bool kCentred>
 void forward_kernel(Tensor& out, const Tensor& input, int64_t rank, const OptionalTensor& weight,
                     const OptionalTensor& bias, double eps) {
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& y) {
-    const Tensor x = contiguous(input);
+  write_staged(out, MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& y) {
+    const Tensor x = contiguous(input, input.dtype());
     const Tensor w = contiguous(weight);
     const Tensor b = contiguous(bias);
     const int64_t width = row_width(x, rank);
     parallel_for(0, x.numel() / width, kTaskElements / 2 / width, [&](int64_t begin, int64_t end) {
-      HWY_DYNAMIC_DISPATCH(normalise_rows)(elements(y) + begin * width, elements(x) + begin * width,
-                                           elements(w), elements(b), end - begin, width, eps, kCentred);
+      const FloatRun from(x, begin * width, (end - begin) * width);
+      const FloatRun to(y, begin * width, (end - begin) * width);
+      HWY_DYNAMIC_DISPATCH(normalise_rows)(to.data(), from.read(), elements(w), elements(b), end - begin,
+                                           width, eps, kCentred);
+      to.write();
     });
   });
 }
@@ -147,22 +151,23 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
     for (const Tensor& gradient : out) detail::fill_elements(gradient, 0);
     return;
   }
-  const Tensor x = contiguous(input);
-  const Tensor dy = contiguous(grad);
+  const Tensor x = contiguous(input, input.dtype());
+  const Tensor dy = contiguous(grad, grad.dtype());
   const Tensor w = contiguous(weight);
   const int64_t width = row_width(x, rank);
   const int64_t rows = x.numel() / width;
   // Each block of rows has parameter sums of its own: enough rows to repay those, and few enough to add well.
   const int64_t block = std::clamp<int64_t>(kTaskElements / 2 / width, affine ? 16 : 1, 256);
   const Tensor sums = affine ? detail::allocate({ceil_div(rows, block), 2 * width}, kFloat32) : Tensor();
-  write_staged(out[0], MemoryFormat::Contiguous, kFloat32, [&](const Tensor& dx) {
+  write_staged(out[0], MemoryFormat::Contiguous, out[0].dtype(), [&](const Tensor& dx) {
     parallel_for(0, rows, block, [&](int64_t begin, int64_t end) {
       float* own_sums = affine ? elements(sums) + begin / block * 2 * width : nullptr;
       if (affine) std::fill_n(own_sums, 2 * width, 0.0F);
-      const int64_t offset = begin * width;
-      HWY_DYNAMIC_DISPATCH(row_gradients)(elements(dx) + offset, own_sums, elements(dy) + offset,
-                                          elements(x) + offset, elements(w), end - begin, width, eps,
-                                          kCentred);
+      const auto run_of = [&](const Tensor& t) { return FloatRun(t, begin * width, (end - begin) * width); };
+      const FloatRun to = run_of(dx);
+      HWY_DYNAMIC_DISPATCH(row_gradients)(to.data(), own_sums, run_of(dy).read(), run_of(x).read(),
+                                          elements(w), end - begin, width, eps, kCentred);
+      to.write();
     });
   });
   if (!affine) return;
