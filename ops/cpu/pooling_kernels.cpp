@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "axis_map.h"
+#include "few_channels.h"
 #include "images.h"
 #include "simd.h"
 
@@ -211,6 +212,10 @@ void max_pool_kernel(op::TensorPair& out, const Tensor& input, const Window& win
 void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& winner,
                               IntArrayRef /*input_sizes*/, const Window& window) {
   write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dx) {
+    if (has_few_channels(dx)) {
+      return scatter_to_winners(Images(dx), Images(channels_last(grad)),
+                                elements<int32_t>(channels_last(winner, kInt32)), window);
+    }
     const auto [rows, columns] = tap_maps(window, dx, grad);
     HWY_DYNAMIC_DISPATCH(route_to_winners)(Images(dx), Images(channels_last(grad)),
                                            elements<int32_t>(channels_last(winner, kInt32)),
@@ -219,6 +224,7 @@ void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& win
 }
 
 void resample_kernel(Tensor& out, const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
+  if (has_few_channels(input)) return resample_by_axes(out, input, rows, columns);
   write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
     HWY_DYNAMIC_DISPATCH(weighted_sums)(Images(y), Images(channels_last(input)), rows, columns);
   });

@@ -67,6 +67,36 @@ Tensor take_divisors(AxisMap& map, Device device) {
   return detail::upload_constant(tensor(divisors, kInt64), device);
 }
 
+// A map lists every term of every output, which takes far longer than to pool a few long sequences. So they
+// are cut into overlapping segments, which share one short map as the channels of an image.
+constexpr int64_t kSegmentOutputs = 256;
+
+bool suits_segments(const Tensor& images, const Window& window, int64_t outputs) {
+  return images.size(2) == 1 && window.rows.taps == 1 && images.size(0) * images.size(1) <= 64 &&
+         outputs >= 16 * kSegmentOutputs && window.columns.taps <= images.size(3);
+}
+
+Tensor average_by_segments(const Tensor& images, const WindowAxis& axis, int64_t outputs,
+                           bool count_include_pad) {
+  const int64_t size = images.size(3);
+  const int64_t segments = detail::ceil_div(outputs, kSegmentOutputs);
+  const int64_t span = (kSegmentOutputs - 1) * axis.stride + axis.taps;
+  const int64_t end = axis.input_of(segments * kSegmentOutputs - 1, axis.taps);
+  const Tensor pieces = constant_pad_nd(widen(images), {axis.padding, end - size})
+                            .flatten(0, 2)
+                            .unfold(1, span, kSegmentOutputs * axis.stride)
+                            .unsqueeze(2);
+  const Tensor sums = op::resample2d(pieces, AxisMap::adaptive_average(1, 1),
+                                     window_map({axis.taps, axis.stride}, span, kSegmentOutputs, true, 1));
+  const int64_t margin = count_include_pad ? axis.padding : 0;
+  const Tensor first = arange(-axis.padding, axis.input_of(outputs, 0), axis.stride, images.device());
+  const Tensor counts = (first + axis.taps).clamp_max_(size + margin).sub_(first.clamp_min(-margin));
+  return (sums.reshape({images.size(0), images.size(1), 1, segments * kSegmentOutputs})
+              .narrow(3, 0, outputs) /
+          counts)
+      .to(images.dtype());
+}
+
 }  // namespace
 
 AxisMap AxisMap::adaptive_average(int64_t input_size, int64_t output_size) {
@@ -113,6 +143,10 @@ Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
     TENON_CHECK(divisor_override != 0, "the divisor must not be 0");
     const Window window = Window::for_pooling(kernel_size, stride, padding, 1, ceil_mode);
     const DimVector sizes = window.output_sizes(images.sizes());
+    if (images.is_floating_point() && !divisor_override && suits_segments(images, window, sizes[3])) {
+      return average_by_segments(images, window.columns, sizes[3], count_include_pad)
+          .contiguous(images.suggest_memory_format());
+    }
     const std::optional<int64_t> undivided = divisor_override ? std::optional<int64_t>(1) : std::nullopt;
     AxisMap rows = window_map(window.rows, images.size(2), sizes[2], count_include_pad, divisor_override);
     AxisMap columns = window_map(window.columns, images.size(3), sizes[3], count_include_pad, undivided);
@@ -132,6 +166,11 @@ Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
     for (const int64_t size : output_size) {
       TENON_CHECK(size >= 0 && size <= AxisMap::kLargestOutput, "an output size must be from 0 to {}, got {}",
                   AxisMap::kLargestOutput, output_size);
+    }
+    // A plane in one piece is summed faster where it lies.
+    if (output_size.front() == 1 && output_size.back() == 1 &&
+        images.suggest_memory_format() == MemoryFormat::Contiguous) {
+      return images.mean({2, 3}, true);
     }
     return op::resample2d(images, AxisMap::adaptive_average(images.size(2), output_size.front()),
                           AxisMap::adaptive_average(images.size(3), output_size.back()));
