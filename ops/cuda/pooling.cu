@@ -97,19 +97,18 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks)
   write_pack<Stored>(job.images.array, offset, sums);
 }
 
-template <class Stored, int kCount>
+template <class Stored, int kCount, class Sum>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks) resample(const __grid_constant__ Resampling job) {
-  using T = Widened<Stored>;
   const int64_t offset = thread_number() * kCount;
   if (offset >= job.out.size()) return;
   const Position at = position_of(job.out, offset);
   const Resampling::Entry* table = job.long_table ? job.long_table : job.short_table;
   const Resampling::Entry* row = table + at.row;
   const Resampling::Entry* column = table + job.out.height + at.column;
-  Items<T, kCount> sums = {};
+  Items<Sum, kCount> sums = {};
   for (int64_t r = row[0].index; r < row[1].index; ++r) {
     for (int64_t s = column[0].index; s < column[1].index; ++s) {
-      const auto weight = static_cast<T>(table[r].weight * table[s].weight);
+      const auto weight = static_cast<Sum>(table[r].weight * table[s].weight);
       const auto values = read_pack<Stored, kCount>(
           job.input.array, job.input.offset(at.image, table[r].index, table[s].index, at.channel));
       for (int c = 0; c < kCount; ++c) sums.at[c] += values.at[c] * weight;
@@ -137,7 +136,9 @@ void launch_max_pool_backward(const MaxPool& job) {
 void launch_resampling(const Resampling& job) {
   in_packs(job.input.array.dtype, job.input.channels, {job.input.array, job.out.array},
            [&]<class Stored, int kCount>() {
-             launch(resample<Stored, kCount>, grid_for(job.out.size() / kCount), job);
+             const auto grid = grid_for(job.out.size() / kCount);
+             job.sums_in_doubles ? launch(resample<Stored, kCount, double>, grid, job)
+                                 : launch(resample<Stored, kCount, Widened<Stored>>, grid, job);
            });
 }
 

@@ -38,6 +38,12 @@ void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& win
   });
 }
 
+size_t most_terms(const AxisMap& map) {
+  size_t most = 0;
+  for (const auto& terms : map.outputs) most = std::max(most, terms.size());
+  return most;
+}
+
 // Both tensors have that format.
 void resample(const Tensor& out, const Tensor& input, MemoryFormat format, const AxisMap& rows,
               const AxisMap& columns) {
@@ -51,7 +57,8 @@ void resample(const Tensor& out, const Tensor& input, MemoryFormat format, const
   }
   table[output].index = std::ssize(table);
 
-  Resampling job{pixels_of(out, format), pixels_of(input, format)};
+  Resampling job{pixels_of(out, format), pixels_of(input, format),
+                 most_terms(rows) * most_terms(columns) > 256};
   Tensor uploaded;
   if (table.size() <= Resampling::kShortTable) {
     std::ranges::copy(table, job.short_table);
@@ -61,12 +68,6 @@ void resample(const Tensor& out, const Tensor& input, MemoryFormat format, const
     job.long_table = pointer_to<Resampling::Entry>(uploaded);
   }
   launch_resampling(job);
-}
-
-size_t most_terms(const AxisMap& map) {
-  size_t most = 0;
-  for (const auto& terms : map.outputs) most = std::max(most, terms.size());
-  return most;
 }
 
 void resample_kernel(Tensor& out, const Tensor& input, const AxisMap& rows, const AxisMap& columns) {

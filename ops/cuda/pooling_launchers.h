@@ -49,6 +49,8 @@ struct Resampling {
 
   PixelArray out;
   PixelArray input;
+  /// A thread adds its terms in one chain, which in floats loses digits as it grows.
+  bool sums_in_doubles;
   /// Null if the table travels with the launch, which spares an upload.
   const Entry* long_table = nullptr;
   Entry short_table[kShortTable] = {};

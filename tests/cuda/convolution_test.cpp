@@ -159,6 +159,11 @@ TEST_CASE("average pooling takes small and large windows, and short and long tab
   }
 }
 
+TEST_CASE("the average of a long window stays accurate") {
+  check_same_on_gpu([](const Tensors& t) { return adaptive_avg_pool1d(t[0], 2); }, {ones({1, 2, 200'000})},
+                    1e-6);
+}
+
 TEST_CASE("batch norm takes the ReLU and the pooling into its passes") {
   manual_seed(7);
   for (const auto& [filters, dtype, format, tolerance] :
