@@ -1,5 +1,7 @@
 // Kernels that move elements by position: gather, the scatters, index_select and flip.
 
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -105,6 +107,13 @@ void add_moving_kernels(DtypeSet dtypes) {
   op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
+// Copies only the elements that `indices` names, between tensors of one shape and any dtypes.
+void copy_named(Tensor to, const Tensor& from, int64_t dim, const Tensor& indices) {
+  constexpr std::array kBySize = {scatter_kernel<1>, scatter_kernel<2>, scatter_kernel<4>, scatter_kernel<8>};
+  kBySize[std::countr_zero(static_cast<size_t>(to.element_size()))](to, to, dim, indices,
+                                                                    from.gather(dim, indices).to(to.dtype()));
+}
+
 // Calls `update(value, total)` for each value of `src` and the element of the result that it meets.
 template <class Update>
 void update_widened(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
@@ -112,10 +121,16 @@ void update_widened(const Tensor& out, const Tensor& self, int64_t dim, const Te
   const Tensor indices = checked_indices(index, self, dim);
   const Dtype dtype = detail::widened(out.dtype());
   const Tensor totals = out.dtype() == dtype ? out : detail::allocate(out.sizes(), dtype);
-  if (!totals.is_same(self)) detail::copy_elements(totals, self);
+  // A few updates in place must not cost two passes over a large table. Most of `totals` is then never
+  // touched.
+  const bool sparse = out.is_same(self) && indices.numel() < out.numel() / 8;
+  const auto copy = [&](const Tensor& to, const Tensor& from) {
+    if (!to.is_same(from)) sparse ? copy_named(to, from, dim, indices) : detail::copy_elements(to, from);
+  };
+  copy(totals, self);
   detail::visit_widened(dtype,
                         [&]<class T>() { for_each_index<T>(src.to(dtype), totals, dim, indices, update); });
-  if (!totals.is_same(out)) detail::copy_elements(out, totals);
+  copy(out, totals);
 }
 
 void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,

@@ -20,14 +20,15 @@ Tensor for_blas(const Tensor& t) {
   return by_rows || by_columns ? t : t.clone(MemoryFormat::Contiguous);
 }
 
-void integer_gemm(const Product<int64_t>& p) {
+template <class T>
+void plain_gemm(const Product<T>& p) {
   parallel_for(0, p.batch * p.m, kTaskElements / (p.n * p.k), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      int64_t* c = p.c + row * p.n;
+      T* c = p.c + row * p.n;
       for (int64_t j = 0; j < p.n; ++j) c[j] = p.bias ? p.bias[j] : 0;
       for (int64_t k = 0; k < p.k; ++k) {
-        const int64_t factor = *p.a.at(row / p.m, row % p.m, k);
-        const int64_t* b = p.b.at(row / p.m, k, 0);
+        const T factor = *p.a.at(row / p.m, row % p.m, k);
+        const T* b = p.b.at(row / p.m, k, 0);
         for (int64_t j = 0; j < p.n; ++j) c[j] += factor * b[j * p.b.column_step];
       }
     }
@@ -43,9 +44,15 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
   };
   const Product<T> product = product_of(a, b);
   if constexpr (std::is_same_v<T, int64_t>) {
-    integer_gemm(product);
+    plain_gemm(product);
   } else {
     if constexpr (std::is_same_v<T, float>) {
+      // Many tiny products would leave each tile nearly empty.
+      if (product.batch > 1 && product.m * product.n * product.k <= 16) return plain_gemm(product);
+      // So would a column times a number, as in the gradient of `dot`. Its transpose lies in memory as it
+      // does.
+      if (a.dim() == 2 && product.m > 1 && b.numel() == 1 && !bias.defined())
+        return multiply<T>(c, b, a.t(), bias);
       if (!prefers_blas(product)) return tiled_gemm(product);
     }
     blas_gemm(product_of(for_blas(a), for_blas(b)));

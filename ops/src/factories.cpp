@@ -188,8 +188,9 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
     const double last = steps == 1 ? first : number_in(options.dtype(), end).toDouble();
     const double step = steps > 1 ? (last - first) / static_cast<double>(steps - 1) : 0;
     // Each half counts from its own end, so that both ends are exact.
-    const Tensor i = arange(steps, TensorOptions(kFloat64).device(options.device()));
-    const Tensor values = where(i < steps / 2, i * step + first, (i - (steps - 1)) * step + last);
+    const Tensor values = arange(steps, TensorOptions(kFloat64).device(options.device()));
+    values.slice(0, 0, steps / 2).mul_(step).add_(first);
+    values.slice(0, steps / 2).sub_(steps - 1).mul_(step).add_(last);
     return with_grad_option(values.to(options.dtype()), options);
   });
 }

@@ -33,21 +33,30 @@ Tensor scan_reference(const Tensor& self, int64_t dim) {
 
 Tensor product_before(const Tensor& x, int64_t dim) { return shifted(x, dim, 1, 1).cumprod(dim); }
 
+// Solves s[i] = terms[i] + factors[i] * s[i + 1] along `dim`, where the last element has no factor. Folding
+// each odd element into the even one before it leaves the same problem at half the length.
+Tensor solve_recurrence(const Tensor& terms, const Tensor& factors, int64_t dim) {
+  const int64_t length = terms.size(dim);
+  if (length == 1) return terms;
+  const int64_t pairs = length / 2;
+  const int64_t links = (length - 1) / 2;  // between even elements
+  const auto from = [dim](const Tensor& x, int64_t first, int64_t count) {
+    return x.slice(dim, first, first + 2 * count, 2);
+  };
+  Tensor folded = from(terms, 0, links + 1).clone();
+  folded.narrow(dim, 0, pairs).addcmul_(from(factors, 0, pairs), from(terms, 1, pairs));
+  const Tensor evens = solve_recurrence(folded, from(factors, 0, links) * from(factors, 1, links), dim);
+  Tensor sums = terms.clone();
+  from(sums, 0, links + 1).copy_(evens);
+  from(sums, 1, links).addcmul_(from(factors, 1, links), evens.narrow(dim, 1, links));
+  return sums;
+}
+
 // No element is divided out of a product, so zeros need no special case. The gradient of element i is the
-// product before it times s[i] = grad[i] + x[i + 1] * s[i + 1], a recurrence solved by doubling.
+// product before it times s[i] = grad[i] + x[i + 1] * s[i + 1].
 Tensor cumprod_gradient(const Tensor& grad, const Tensor& x, int64_t dim) {
-  Tensor sums = grad;
-  Tensor factors = shifted(x, dim, -1, 1);
-  const int64_t length = length_of(x, dim);
-  for (int64_t distance = 1; distance < length; distance *= 2) {
-    const Tensor carried =
-        factors.narrow(dim, 0, length - distance) * sums.narrow(dim, distance, length - distance);
-    sums =
-        cat({sums.narrow(dim, 0, length - distance) + carried, sums.narrow(dim, length - distance, distance)},
-            dim);
-    factors = factors * shifted(factors, dim, -distance, 1);
-  }
-  return product_before(x, dim) * sums;
+  return product_before(x, dim) *
+         (length_of(x, dim) <= 1 ? grad : solve_recurrence(grad, x.slice(dim, 1), dim));
 }
 
 // The public function reduces one dimension or all.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <tuple>
 #include <vector>
 
 #include "builtins.h"
@@ -441,7 +443,7 @@ TEST_CASE("a convolution's memory follows the taps that it reads, however far ap
 
 TEST_CASE("pooling, batch norm and softmax match their references across tasks") {
   manual_seed(4);
-  for (const int64_t channels : {1, 16, 37}) {
+  for (const int64_t channels : {1, 3, 16, 37}) {
     for (const MemoryFormat format : {MemoryFormat::Contiguous, kChannelsLast}) {
       const Tensor x = randn({3, channels, 70, 61}).contiguous(format);
       check_against_float64([](const auto& v) { return max_pool2d(v[0], 2); }, {x});
@@ -457,9 +459,97 @@ TEST_CASE("pooling, batch norm and softmax match their references across tasks")
   }
 }
 
+TEST_CASE("softmax over a few classes at many pixels treats each pixel as it would a row") {
+  manual_seed(6);
+  for (const int64_t pixels : {16, 19, 531}) {
+    const Tensor x = randn({7, 5, pixels}) * 5;
+    check_against_float64([](const auto& v) { return softmax(v[0], 1); }, {x});
+    check_against_float64([](const auto& v) { return log_softmax(v[0], -2); }, {x});
+    x[0][1][2] = NAN;
+    x[1][0][3] = INFINITY;
+    x[2][4][4] = -INFINITY;
+    x[3].select(1, 5).fill_(-INFINITY);
+    CHECK_CLOSE(softmax(x, 1), softmax(x.mT(), 2).mT(), 1e-6);
+    CHECK_CLOSE(log_softmax(x, 1), log_softmax(x.mT(), 2).mT(), 1e-6);
+  }
+}
+
+TEST_CASE("row kernels widen 16-bit floats task by task, not whole") {
+  const ThreadCount count(2);
+  const Tensor labels = randint(500, {700});
+  const std::function<Tensor(const Tensor&)> layers[] = {
+      [](const Tensor& x) { return softmax(x, 1); }, [](const Tensor& x) { return layer_norm(x, {500}); },
+      [&](const Tensor& x) { return cross_entropy(x, labels, {.reduction = Reduction::None}); }};
+  for (const auto& layer : layers) {
+    const Tensor x = randn({700, 500}, kFloat16).requires_grad_();
+    const Tensor wide = x.detach().to(kFloat32).requires_grad_();
+    const Tensor expected = layer(wide);
+    const Tensor grad = randn_like(expected).to(kFloat16);
+    reset_peak_memory_stats();
+    const Tensor y = layer(x);
+    y.backward(grad);
+    CHECK(memory_stats().peak_bytes - memory_stats().live_bytes < x.nbytes());
+    expected.backward(grad.to(kFloat32));
+    CHECK_SAME(y, expected.to(kFloat16));
+    CHECK_CLOSE(x.grad(), wide.grad(), 2e-3);
+  }
+}
+
+TEST_CASE("a long sequence is averaged in segments as it would be whole") {
+  for (const bool count_padding : {false, true}) {
+    for (const auto& [taps, stride, padding] :
+         {std::tuple(5, 1, 2), std::tuple(4, 3, 1), std::tuple(2, 3, 0)}) {
+      const Tensor x = randn({2, 1, 12'502}).requires_grad_();
+      const Tensor y = avg_pool1d(x, taps, stride, padding, true, count_padding);
+      // A column of an image is never cut.
+      const Tensor whole =
+          avg_pool2d(x.unsqueeze(3), {taps, 1}, {stride, 1}, {padding, 0}, true, count_padding).squeeze(3);
+      CHECK_CLOSE(y, whole, 1e-6);
+      const Tensor grad = randn_like(y);
+      CHECK_CLOSE(autograd::grad({y}, {x}, {grad})[0], autograd::grad({whole}, {x}, {grad})[0], 1e-6);
+    }
+  }
+}
+
+TEST_CASE("cumprod's gradient matches a plain loop at every length, around zeros too") {
+  for (int64_t length = 1; length < 40; ++length) {
+    const Tensor x = randn({length}, kFloat64);
+    if (length % 3 == 0) x[length / 2] = 0;
+    const Tensor grad = randn_like(x);
+    const std::vector<double> factors = values_of(x);
+    const std::vector<double> terms = values_of(grad);
+    std::vector<double> expected(length);
+    for (int64_t i = 0; i < length; ++i) {
+      double others = 1;
+      for (int64_t j = 0; j < length; ++j) {
+        if (j != i) others *= factors[j];
+        if (j >= i) expected[i] += terms[j] * others;
+      }
+    }
+    x.requires_grad_();
+    CHECK_CLOSE(autograd::grad({x.cumprod(0)}, {x}, {grad})[0], tensor(expected, kFloat64), 1e-12);
+  }
+}
+
+TEST_CASE("a few additions to a narrow table are summed wide, and leave its other rows alone") {
+  const Tensor index = cat({full({300}, 7, kInt64), tensor({0, 4999})});
+  for (const Dtype dtype : {kBool, kInt8, kInt32, kBFloat16}) {
+    const Tensor table = randint(2, {5000, 3}, dtype);
+    const Tensor rows = ones({302, 3}, dtype);
+    const Tensor expected = table.index_add(0, index, rows);
+    CHECK_SAME(table.index_add_(0, index, rows), expected);
+  }
+}
+
+TEST_CASE("many tiny products, and a column times a number, match their references") {
+  check_against_float64([](const auto& v) { return bmm(v[0], v[1].mT()); },
+                        {randn({9000, 2, 3}), randn({9000, 2, 3})});
+  check_against_float64([](const auto& v) { return mm(v[0], v[1]); }, {randn({70, 1}), randn({1, 1})});
+}
+
 TEST_CASE("the average of a large window stays accurate") {
   for (const int64_t channels : {1, 17}) {
-    const Tensor x = full({1, channels, 300, 301}, 0.1F);
+    const Tensor x = full({1, channels, 300, 301}, 0.1F).contiguous(kChannelsLast);
     on_each_simd_target([&] {
       CHECK_CLOSE(adaptive_avg_pool2d(x, {1, 1}) * 10, ones({1, channels, 1, 1}), 5e-6);
       CHECK_CLOSE(avg_pool2d(x, 150) * 10, ones({1, channels, 2, 2}), 5e-6);
