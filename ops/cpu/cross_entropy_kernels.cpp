@@ -124,7 +124,7 @@ struct Classification {
   Tensor staged[3];
   int64_t rows;
   int64_t classes;
-  int64_t pitch = staged[0].stride(0);
+  int64_t pitch = classes == 0 ? 0 : staged[0].stride(0);  // empty rows have a stride but no memory
   int64_t grain = std::max<int64_t>(kTaskElements / 2 / (classes + 16), 1);
   const int64_t* labels = elements<int64_t>(staged[1]);
   const float* weights = elements(staged[2]);
