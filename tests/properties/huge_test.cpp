@@ -1,4 +1,4 @@
-// Past 2^31 elements. It takes about 18 GiB, so it runs only when asked for: tenon_tests --test-suite=huge
+// Past 2^31 elements. It takes about 19 GiB, so it runs only when asked for: tenon_tests --test-suite=huge
 
 #include "checks.h"
 
@@ -42,6 +42,29 @@ TEST_CASE("floats: products, rows and convolution") {
   CHECK_CLOSE(x.softmax(1)[-1], x[-1].softmax(0), 1e-6);
   CHECK_CLOSE(layer_norm(x, kColumns)[-1], layer_norm(x[-1], kColumns), 1e-6);
   CHECK(std::abs(x.uniform_().slice(0, -3).mean().item<double>() - 0.5) < 0.03);
+}
+
+TEST_CASE("floats: pooling, norms, lookups, fuse and a gradient") {
+  const Tensor x = ones({kRows, kColumns});
+  x[-1].copy_(arange(kColumns) / kColumns);
+  const Tensor last = x.slice(0, -1).clone();
+  const auto check_last_row = [&](const std::function<Tensor(const Tensor&)>& f) {
+    CHECK_CLOSE(f(x).slice(0, -1), f(last), 1e-5);
+  };
+  const auto images = [](const Tensor& t) { return t.view({-1, 8, 8, 16}).permute({0, 3, 1, 2}); };
+  check_last_row([&](const Tensor& t) { return max_pool2d(images(t), 4); });
+  check_last_row([&](const Tensor& t) { return avg_pool2d(images(t), 4); });
+  empty_cache();
+  check_last_row([&](const Tensor& t) { return batch_norm(images(t), ones({16}), ones({16})); });
+  check_last_row([](const Tensor& t) { return t.cumsum(1); });
+  check_last_row(fuse([](const auto& t) { return t * t.sigmoid(); }));
+  check_last_row([](const Tensor& t) {
+    return cross_entropy(t, ones({t.size(0)}, kInt64), {.reduction = Reduction::None});
+  });
+  CHECK_SAME(embedding(x, tensor({kRows - 1})), last);
+  x.requires_grad_();
+  x.matmul(last.t()).sum().backward();
+  CHECK_SAME(x.grad().slice(0, -1), last);
 }
 
 TEST_SUITE_END();
