@@ -3,6 +3,7 @@
 #include "graph.h"
 #include "raw_tensor.h"
 #include "tenon/grad_mode.h"
+#include "watcher.h"
 
 namespace tenon {
 
@@ -56,6 +57,25 @@ Tensor BackwardPass::operator[](Saved saved) const {
                                                    : detail::Edge{detail::Ref<detail::Node>::share(&node_),
                                                                   static_cast<uint32_t>(entry.own_output)};
   return with_history;
+}
+
+Tensor BackwardPass::without_curvature(Tensor gradient) const {
+  if (!GradMode::is_enabled()) return gradient;
+  Tensor result = detail::alias(gradient);
+  const auto node = detail::pass_gradient_through(node_.name, result, detail::edge_of(gradient));
+  for (const detail::Edge& input : node_.inputs) node->inputs.push_back(input);
+  node->backward = [count = node->inputs.size()](BackwardPass& pass) {
+    pass.set(0, pass.grad());
+    const Tensor zero = detail::allocate({}, pass.grad().dtype(), pass.grad().device());
+    detail::fill_elements(zero, 0);
+    for (size_t i = 1; i < count; ++i) {
+      if (!pass.needs(i)) continue;
+      const IntArrayRef sizes = pass.input_sizes(i);
+      pass.set(i, detail::alias(zero, sizes, DimVector(sizes.size(), 0), 0));
+    }
+  };
+  detail::announce(node);
+  return result;
 }
 
 void BackwardPass::set(size_t input, Tensor gradient) {

@@ -131,7 +131,7 @@ void declare_average_pool() {
             return [rows = rows.transposed(), columns = columns.transposed(),
                     format = input.suggest_memory_format()](BackwardPass& pass) {
               // `to` also restrides a gradient of 1x1 images, which `contiguous` would find in both formats.
-              pass.set(0, op::resample2d(pass.grad().to(format), rows, columns));
+              pass.set(0, op::resample2d(pass.without_curvature(pass.grad()).to(format), rows, columns));
             };
           },
   });

@@ -22,6 +22,8 @@ struct FormulaTraits {
   /// A formula takes this many tensors, and then this many constants.
   int inputs = 1;
   int parameters = 0;
+  /// See BackwardPass::without_curvature.
+  bool linear_in_pieces = false;
 
   constexpr bool takes_reals() const { return domain != Domain::IntegersAndBools; }
   constexpr bool takes_bools() const {

@@ -9,7 +9,10 @@ namespace {
 
 // The gradient of an activation's input, over that of its output if nothing else can see it.
 Tensor through_activation(BackwardPass& pass, const op::Binary& backward, const Tensor& saved) {
-  if (!pass.owns_grad() || pass.grad().strides() != saved.strides()) return backward(pass.grad(), saved);
+  if (!pass.owns_grad() || pass.grad().strides() != saved.strides()) {
+    const Tensor grad = backward(pass.grad(), saved);
+    return &backward == &op::relu_backward ? pass.without_curvature(grad) : grad;
+  }
   backward.in_place(pass.grad(), saved);
   return pass.grad();
 }

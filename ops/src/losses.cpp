@@ -187,7 +187,8 @@ void declare_losses() {
               if (pass.input_sizes(0)[1] == 0) return pass.set(0, pass.grad().new_zeros(pass.input_sizes(0)));
               const Tensor ignored = pass[target] == ignore_index;
               const Tensor classes = pass[target].masked_fill(ignored, 0);
-              const Tensor terms = (-pass.grad() * pass[weights]).masked_fill(ignored, 0);
+              const Tensor terms =
+                  (-pass.without_curvature(pass.grad()) * pass[weights]).masked_fill(ignored, 0);
               pass.set(0, terms.new_zeros(pass.input_sizes(0))
                               .scatter_add(1, classes.unsqueeze(1), terms.unsqueeze(1)));
             };

@@ -52,8 +52,8 @@ void declare_max_pool() {
           [](Recorder& recorder, const Tensor& input, const Window& window) {
             return [winner = recorder.save_output(1), format = input.suggest_memory_format(),
                     window](BackwardPass& pass) {
-              pass.set(0, op::max_pool2d_backward(pass.grad().contiguous(format), pass[winner],
-                                                  pass.input_sizes(0), window));
+              pass.set(0, op::max_pool2d_backward(pass.without_curvature(pass.grad()).contiguous(format),
+                                                  pass[winner], pass.input_sizes(0), window));
             };
           },
   });

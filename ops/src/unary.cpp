@@ -34,17 +34,21 @@ Tensor backward_reference(const Tensor& grad, const Tensor& saved, Constants... 
 }
 
 template <class... Constants>
-Backward unary_gradient(Recorder& recorder, const Tensor& self, Saves saves,
+Backward unary_gradient(Recorder& recorder, const Tensor& self, const FormulaTraits& traits,
                         const op::BinaryWith<Constants...>& backward, Constants... constants) {
+  const Saves saves = traits.saves;
   Saved saved;
   if (saves == Saves::Input) saved = recorder.save(self);
   if (saves == Saves::Output) saved = recorder.save_output();
-  return [saved, saves, &backward, constants...](BackwardPass& pass) {
+  return [saved, saves, linear = traits.linear_in_pieces, &backward, constants...](BackwardPass& pass) {
     const Tensor& grad = pass.grad();
     // Overwriting the incoming gradient spares the cache a third tensor.
     const bool owned = pass.owns_grad();
     const Tensor value = saves == Saves::Nothing ? grad : pass[saved];
-    if (!owned || grad.strides() != value.strides()) return pass.set(0, backward(grad, value, constants...));
+    if (!owned || grad.strides() != value.strides()) {
+      Tensor result = backward(grad, value, constants...);
+      return pass.set(0, linear ? pass.without_curvature(std::move(result)) : std::move(result));
+    }
     backward.in_place(grad, value, constants...);
     pass.set(0, grad);
   };
@@ -64,7 +68,7 @@ UnaryParts<Constants...> parts_of(const op::UnaryWith<Constants...>& /*forward*/
   return {unary_shape<Formula::kTraits.domain, Constants...>,
           Formula::kTraits.primitive ? nullptr : unary_reference<Formula, Constants...>,
           [](Recorder& recorder, const Tensor& self, Constants... constants) {
-            return unary_gradient(recorder, self, Formula::kTraits.saves, kBackward, constants...);
+            return unary_gradient(recorder, self, Formula::kTraits, kBackward, constants...);
           },
           backward_reference<Formula, Constants...>};
 }

@@ -63,7 +63,8 @@ TEST_CASE("the replay finds planted faults") {
   CHECK(finds("exp", "gradient values", [](X x) { return with_slope(x, 1.001).exp(); }));
   CHECK(finds("exp", "gradient missing",
               [](X x) { return x.detach().requires_grad_(x.requires_grad()).exp(); }));
-  CHECK(finds("exp", "second values", [](X x) { return x.detach().exp() * (1 + (x - x.detach())); }));
+  CHECK(finds("exp", "second missing", [](X x) { return x.detach().exp() * (1 + (x - x.detach())); }));
+  CHECK(finds("exp", "second values", [](X x) { return x.detach().exp() / (1 - (x - x.detach())); }));
   CHECK(finds("squeeze", "view", [](X x) { return x.squeeze().clone(); }));
   CHECK(finds("zeros_like", "strides", [](X x) { return zeros(x.sizes(), x.options()); }));
   CHECK(finds("rand_like", "range", [](X x) { return rand_like(x) + 0.5; }));

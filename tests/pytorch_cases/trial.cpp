@@ -124,7 +124,8 @@ class Trial {
     }
   }
 
-  // A derivative that PyTorch leaves undefined is 0. Tenon may do the same only for second derivatives.
+  // A derivative that PyTorch leaves undefined may be 0. One that it gives must be given, even if it is 0, or
+  // autograd::grad would throw.
   void check_derivatives(const std::string& stage, const Outputs& actual, const Outputs& by,
                          const Json& expected) {
     for (size_t i = 0; i < actual.size(); ++i) {
@@ -133,10 +134,10 @@ class Trial {
         if (actual[i].defined() && !equal(actual[i], zeros)) {
           faults_.push_back({stage + "values", fmt::format("{}tensor {} is not 0", stage, i)});
         }
-      } else if (!actual[i].defined() && stage == "gradient ") {
-        faults_.push_back({"gradient missing", fmt::format("for tensor {}", i)});
+      } else if (!actual[i].defined()) {
+        faults_.push_back({stage + "missing", fmt::format("for tensor {}", i)});
       } else {
-        check_tensor(stage, i, actual[i].defined() ? actual[i] : zeros, expected[i]);
+        check_tensor(stage, i, actual[i], expected[i]);
       }
     }
   }

@@ -75,6 +75,10 @@ class BackwardPass {
   /// The tensor that a ticket stands for. Throws if it has been freed or written to since.
   Tensor operator[](Saved saved) const;
 
+  /// For an operator that is linear in pieces, whose gradient does not read its inputs. Returns `gradient`,
+  /// through which a second pass gives those inputs zeros, where it would otherwise find them unused.
+  Tensor without_curvature(Tensor gradient) const;
+
   /// Gives an input its gradient. The engine sums it over broadcast dimensions and converts it to the
   /// input's dtype and device. An undefined tensor means that nothing flows there.
   void set(size_t input, Tensor gradient);

@@ -62,7 +62,8 @@ struct LogSigmoid {
 };
 
 struct LeakyRelu {
-  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 1};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .parameters = 1, .linear_in_pieces = true};
   template <class V>
   TENON_HD static V forward(V x, V negative_slope) {
     return select(x > V(0), x, x * negative_slope);
@@ -112,7 +113,8 @@ struct Clamp {
 };
 
 struct Hardtanh {
-  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 2};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .parameters = 2, .linear_in_pieces = true};
   template <class V>
   TENON_HD static V forward(V x, V min, V max) {
     return Clamp::forward(x, min, max);

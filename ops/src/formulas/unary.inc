@@ -26,7 +26,8 @@ struct Sign {
 };
 
 struct Abs {
-  static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Numbers, .saves = Saves::Input, .linear_in_pieces = true};
   // 0 - x turns both zeros into +0.
   template <class V>
   TENON_HD static V forward(V x) {
@@ -254,7 +255,8 @@ struct Sigmoid {
 };
 
 struct Relu {
-  static constexpr FormulaTraits kTraits = {Domain::Numbers, Saves::Output};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Numbers, .saves = Saves::Output, .linear_in_pieces = true};
   // Both comparisons are false for NaN, which therefore passes through. So does -0.
   template <class V>
   TENON_HD static V forward(V x) {

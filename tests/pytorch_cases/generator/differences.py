@@ -14,7 +14,7 @@ from record import REFUSALS, Json, evaluate
 
 Kinds = list[str]
 NUMBERS = ["values", "non-finite"]
-SECOND = ["second values", "second non-finite"]
+SECOND = ["second values", "second non-finite", "second missing"]
 GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
 
 CONVOLUTIONS = "conv1d conv2d conv_transpose2d"
@@ -210,6 +210,14 @@ def singular_points(call: Call) -> Kinds:
     return only_if("second" in call.case and (at_zero or at_threshold), SECOND)
 
 
+def absent_zeros(call: Call) -> Kinds:
+    """A second derivative is undefined where PyTorch gives zeros, which both take to mean the same."""
+    linear = (call.is_of("pad") and call[2] in ("reflect", "replicate")) or (
+        call.is_of("scatter_reduce") and call[4] == "prod" and call[5] is False
+    )
+    return only_if("second" in call.case and (linear or call.is_empty()), ["second missing"])
+
+
 def open_ties(call: Call) -> Kinds:
     """Which of two equal values is taken is unspecified, and in PyTorch it changes with the vector width."""
     if call.is_of("index_put") and not call[3] and not all(map(is_mask, inputs_of(call[1]))):
@@ -311,6 +319,7 @@ DIFFERENCES = [
     empty_tensors,
     non_finite_terms,
     singular_points,
+    absent_zeros,
     open_ties,
     accidental_rounding,
     wrong_results,
