@@ -71,7 +71,10 @@ void Dispatch::find_device() {
   for (const Call::Input& input : call_.inputs) {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined()) {
-      TENON_CHECK(input.optional, "argument '{}' is an undefined tensor", op_.arguments[input.argument]);
+      TENON_CHECK(input.optional,
+                  "argument '{}' is an undefined tensor, as a grad() is before backward, or without "
+                  "retain_grad() if it is no leaf's",
+                  op_.arguments[input.argument]);
       continue;
     }
     if (!std::exchange(has_dtype, true)) dtype_ = tensor.dtype();

@@ -13,6 +13,9 @@ namespace {
 constexpr int64_t kShortenAbove = 1000;
 constexpr int64_t kEdgeItems = 3;
 constexpr size_t kLineWidth = 100;
+constexpr int64_t kDecimals = 4;
+constexpr int64_t kMostDecimals = 30;
+constexpr int64_t kUnchangedPrecision = 6;
 
 // The elements that are shown. A shortened dimension becomes two: which end, and the place within it.
 // So only these few elements ever leave the device.
@@ -33,7 +36,7 @@ Tensor shown_elements(const Tensor& tensor, IntArrayRef shown_sizes) {
 }
 
 // One notation serves all the elements, so that their columns line up.
-std::vector<std::string> real_texts(ArrayRef<double> values) {
+std::vector<std::string> real_texts(ArrayRef<double> values, int64_t decimals) {
   double smallest = INFINITY;
   double largest = 0;
   bool whole = true;
@@ -43,26 +46,27 @@ std::vector<std::string> real_texts(ArrayRef<double> values) {
     largest = std::max(largest, std::abs(value));
     whole = whole && value == std::floor(value);
   }
-  const char* pattern = whole ? "{:.0f}." : "{:.4f}";
-  if (largest > 1e8 || smallest < 1e-4) pattern = "{:.4e}";
+  const char* pattern = whole ? "{:.0f}." : "{:.{}f}";
+  if (largest > 1e8 || smallest < 1e-4) pattern = "{:.{}e}";
   std::vector<std::string> texts;
   for (const double value : values) {
-    texts.push_back(std::isnan(value) ? "nan"
-                                      : fmt::format(fmt::runtime(std::isinf(value) ? "{}" : pattern), value));
+    texts.push_back(std::isnan(value)
+                        ? "nan"
+                        : fmt::format(fmt::runtime(std::isinf(value) ? "{}" : pattern), value, decimals));
   }
   return texts;
 }
 
 class ElementPrinter {
  public:
-  explicit ElementPrinter(const Tensor& tensor) : sizes_(tensor.sizes()), shown_(tensor.sizes()) {
+  ElementPrinter(const Tensor& tensor, int64_t decimals) : sizes_(tensor.sizes()), shown_(tensor.sizes()) {
     if (tensor.numel() > kShortenAbove) {
       for (int64_t& size : shown_) size = std::min(size, 2 * kEdgeItems);
     }
     const Tensor values = shown_elements(tensor, shown_);
     const auto count = static_cast<size_t>(values.numel());
     if (tensor.is_floating_point()) {
-      cells_ = real_texts({values.const_data_ptr<double>(), count});
+      cells_ = real_texts({values.const_data_ptr<double>(), count}, decimals);
     } else {
       for (const int64_t value : IntArrayRef(values.const_data_ptr<int64_t>(), count)) {
         cells_.push_back(to_string(tensor.dtype() == kBool ? Scalar(value != 0) : Scalar(value)));
@@ -99,9 +103,7 @@ class ElementPrinter {
   size_t width_ = 0;
 };
 
-}  // namespace
-
-std::string to_string(const Tensor& tensor) {
+std::string text_of(const Tensor& tensor, int64_t decimals) {
   if (!tensor.defined()) return "undefined tensor";
   std::string text;
   if (tensor.numel() == 0) {
@@ -109,13 +111,20 @@ std::string to_string(const Tensor& tensor) {
   } else if (!tensor.impl().storage->backend().holds_data()) {
     text = "[...]";
   } else {
-    ElementPrinter(tensor).print(text);
+    ElementPrinter(tensor, decimals).print(text);
   }
   return detail::message("{}{}({} {} on {})", {text, tensor.dim() > 1 ? "\n" : " ", tensor.dtype(),
                                                tensor.sizes(), tensor.device()});
 }
 
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
+}  // namespace
+
+std::string to_string(const Tensor& tensor) { return text_of(tensor, kDecimals); }
+
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  const int64_t precision = std::clamp<int64_t>(out.precision(), 0, kMostDecimals);
+  return out << text_of(tensor, precision == kUnchangedPrecision ? kDecimals : precision);
+}
 
 std::ostream& operator<<(std::ostream& out, const TensorOptions& options) {
   return out << options.dtype() << " on " << options.device()

@@ -125,7 +125,8 @@ void* Tensor::checked_data_ptr(Dtype expected) const {
   return data_ptr();
 }
 
-void Tensor::check_accessor(int64_t rank) const {
+void Tensor::check_accessor(Dtype expected, int64_t rank) const {
+  TENON_CHECK(dtype() == expected, "accessor: asked for {} elements of a {} tensor", expected, dtype());
   TENON_CHECK(dim() == rank, "accessor: asked for {} dimensions of a tensor of shape {}", rank, sizes());
   TENON_CHECK(is_cpu(), "accessor: needs a tensor on the CPU, got one on {}", device());
 }

@@ -6,6 +6,7 @@
 #include <typeinfo>
 
 #include "module_tree.h"
+#include "tenon/autocast.h"
 #include "tenon/nn/activations.h"
 #include "tenon/nn/convolution.h"
 #include "tenon/nn/linear.h"
@@ -35,10 +36,16 @@ std::optional<Activation> activation_of(const Module* module) {
   return std::nullopt;
 }
 
+// Autocast may reconcile other dtypes.
+bool suits(const Tensor& x, const Tensor& weight) {
+  return x.device() == weight.device() && (x.dtype() == weight.dtype() || autocast_dtype() != kFloat32);
+}
+
 size_t fuse_linear(const Linear& linear, const Module* next, Tensor& x) {
   const std::optional<Activation> activation = activation_of(next);
   if (!activation || linear.weight.dim() != 2 || x.dim() == 0 || x.size(-1) != linear.weight.size(1))
     return 0;
+  if (!suits(x, linear.weight)) return 0;
   if (linear.bias.defined() && linear.bias.sizes() != IntArrayRef(linear.weight.size(0))) return 0;
   x = linear_activation(x, linear.weight, linear.bias, *activation);
   return 2;
@@ -57,7 +64,8 @@ int64_t plain_pool_size(const MaxPool2d* pool) {
 }
 
 size_t fuse_convolution(const Conv2d& conv, const ModuleRun& run, Tensor& x) {
-  if (x.dim() != 4 || x.size(1) != conv.in_channels || conv.padding_mode != "zeros") return 0;
+  if (x.dim() != 4 || x.size(1) != conv.in_channels || conv.padding_mode != "zeros" || !suits(x, conv.weight))
+    return 0;
   std::array<int64_t, 2> padding = {conv.padding[0], conv.padding[1]};
   for (size_t axis = 0; conv.padding.same && axis < 2; ++axis) {
     const int64_t total = conv.dilation[axis] * (conv.kernel_size[axis] - 1);

@@ -52,11 +52,11 @@ void check_constant_factors(const char* name, const Tensor& factors, const Tenso
 }
 
 void check_probabilities(const char* name, const Tensor& values) {
-  if (values.numel() == 0) return;
+  if (values.numel() == 0 || !has_values(values)) return;
   const auto least = values.min().item<double>();
   const auto most = values.max().item<double>();
-  TENON_CHECK(least >= 0 && most <= 1, "'{}' must hold probabilities, but it runs from {} to {}", name, least,
-              most);
+  TENON_CHECK(least >= 0 && most <= 1, "'{}' must hold probabilities, but it holds {}", name,
+              least >= 0 ? most : least);
 }
 
 }  // namespace
@@ -74,8 +74,6 @@ void declare_elementwise_losses() {
           },
       .reference =
           [](const Tensor& input, const Tensor& target) {
-            check_probabilities("input", input);
-            check_probabilities("target", target);
             const Tensor x = widen(input);
             const Tensor t = widen(target);
             return ((t - 1) * (-x).log1p().clamp_min(-100) - t * x.log().clamp_min(-100)).to(input.dtype());
@@ -152,6 +150,10 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
         "its gradient can overflow 16 bits, so autocast refuses it; use binary_cross_entropy_with_logits");
     check_same_dtype("input", input, "target", target);
     check_constant_factors("weight", options.weight, input);
+    check_floating("input", input);
+    check_sizes("target", target, input.sizes());
+    check_probabilities("input", input.detach());
+    check_probabilities("target", target.detach());
     const Tensor terms = binary_cross_entropy_terms(widen(input), widen(target));
     return reduce_terms(options.weight.defined() ? terms * options.weight : terms, options.reduction)
         .to(input.dtype());

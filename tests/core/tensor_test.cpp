@@ -102,6 +102,22 @@ TEST_CASE("a generator that runs out says so, and keeps a state that it can rest
   CHECK_NOTHROW(generator.set_state(state));
 }
 
+TEST_CASE("a tensor is printed with the stream's precision, once that is changed") {
+  std::ostringstream out;
+  const Tensor x = tensor(1.00000123, kFloat64);
+  out << x << '\n';
+  out.precision(8);
+  out << x;
+  CHECK(out.str() == "1.0000 (float64 [] on cpu)\n1.00000123 (float64 [] on cpu)");
+}
+
+TEST_CASE("a list in an index's braces, which would pass for several integers, does not compile") {
+  const auto takes_list = [](const auto& t) { return requires { t.index({{0, 1}}); }; };
+  const auto takes_integers = [](const auto& t) { return requires { t.index({0, 1}); }; };
+  CHECK(!takes_list(Tensor()));
+  CHECK(takes_integers(Tensor()));
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

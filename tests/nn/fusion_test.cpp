@@ -171,6 +171,19 @@ TEST_CASE("inference at batch 1 asks the system for no memory once it is warm") 
   for (int call = 0; call < 20; ++call) CHECK(held_after_call() == warm);
 }
 
+TEST_CASE("a network that is linear in pieces has second derivatives of 0, fused or not") {
+  nn::Sequential model{nn::Conv2d(2, 3, 1), nn::ReLU(), nn::Flatten(), nn::Linear(12, 4), nn::ReLU()};
+  for (const bool fused : {false, true}) {
+    nn::set_fusion_enabled(fused);
+    const Tensor x = randn({3, 2, 2, 2}, requires_grad());
+    const Tensor slope = autograd::grad({model(x).sum()}, {x}, {}, true, true)[0];
+    const auto second = autograd::grad({slope.sum()}, {x, model.at<nn::Linear>(3).bias});
+    CHECK_SAME(second[0], zeros_like(x));
+    CHECK_SAME(second[1], zeros({4}));
+    CHECK_ERROR(model(x.to(kFloat64)), "(Conv2d): conv2d:", "float64");
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

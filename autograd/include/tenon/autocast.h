@@ -15,7 +15,7 @@ struct AutocastScope;
 class AutocastGuard {
  public:
   /// kBFloat16 or kFloat16; or kFloat32, which turns autocast off.
-  explicit AutocastGuard(Dtype dtype);
+  [[nodiscard]] explicit AutocastGuard(Dtype dtype);
   AutocastGuard(const AutocastGuard&) = delete;
   AutocastGuard& operator=(const AutocastGuard&) = delete;
   ~AutocastGuard();

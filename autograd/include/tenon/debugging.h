@@ -17,7 +17,7 @@ struct AnomalyMode {
 /// Sets this thread's AnomalyMode for a scope.
 class DetectAnomalyGuard {
  public:
-  explicit DetectAnomalyGuard(bool check_nan = true) { AnomalyMode::set_enabled(check_nan); }
+  [[nodiscard]] explicit DetectAnomalyGuard(bool check_nan = true) { AnomalyMode::set_enabled(check_nan); }
   DetectAnomalyGuard(const DetectAnomalyGuard&) = delete;
   DetectAnomalyGuard& operator=(const DetectAnomalyGuard&) = delete;
   ~DetectAnomalyGuard() { AnomalyMode::set_enabled(previous_); }

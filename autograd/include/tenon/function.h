@@ -113,6 +113,10 @@ struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is nev
   /// Runs T::forward without recording, and gives its results T::backward as their history.
   template <class... Args>
   static auto apply(Args&&... args) {
+    static_assert(
+        requires(AutogradContext* context, variable_list& grads) {
+          variable_list(T::backward(context, grads));
+        }, "a Function needs `static variable_list backward(AutogradContext*, variable_list grads)`");
     static const auto* const name = new std::string(detail::type_name(typeid(T)));
     detail::FunctionCall call(*name, [](AutogradContext* context, variable_list& grads) -> variable_list {
       return T::backward(context, grads);

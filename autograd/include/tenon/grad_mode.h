@@ -11,7 +11,9 @@ struct GradMode {
 /// Sets this thread's GradMode for a scope.
 class AutoGradMode {
  public:
-  explicit AutoGradMode(bool enabled) : previous_(GradMode::is_enabled()) { GradMode::set_enabled(enabled); }
+  [[nodiscard]] explicit AutoGradMode(bool enabled) : previous_(GradMode::is_enabled()) {
+    GradMode::set_enabled(enabled);
+  }
   AutoGradMode(const AutoGradMode&) = delete;
   AutoGradMode& operator=(const AutoGradMode&) = delete;
   ~AutoGradMode() { GradMode::set_enabled(previous_); }
@@ -23,13 +25,13 @@ class AutoGradMode {
 /// Turns recording off for a scope.
 class NoGradGuard : AutoGradMode {
  public:
-  NoGradGuard() : AutoGradMode(false) {}
+  [[nodiscard]] NoGradGuard() : AutoGradMode(false) {}
 };
 
 /// Turns recording off for a scope, or with `false` back on.
 class InferenceMode : AutoGradMode {
  public:
-  explicit InferenceMode(bool enabled = true) : AutoGradMode(!enabled) {}
+  [[nodiscard]] explicit InferenceMode(bool enabled = true) : AutoGradMode(!enabled) {}
 };
 
 }  // namespace tenon

@@ -58,7 +58,7 @@ class SavedTensorsHooksGuard {
   using Pack = std::function<Value(const Tensor&)>;
   using Unpack = std::function<Tensor(const Value&)>;
 
-  SavedTensorsHooksGuard(Pack pack, Unpack unpack);
+  [[nodiscard]] SavedTensorsHooksGuard(Pack pack, Unpack unpack);
   SavedTensorsHooksGuard(const SavedTensorsHooksGuard&) = delete;
   SavedTensorsHooksGuard& operator=(const SavedTensorsHooksGuard&) = delete;
   ~SavedTensorsHooksGuard();

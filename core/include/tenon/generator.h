@@ -50,7 +50,7 @@ Generator default_generator();
 /// other threads draw.
 class GeneratorGuard {
  public:
-  explicit GeneratorGuard(const Generator& generator);
+  [[nodiscard]] explicit GeneratorGuard(const Generator& generator);
   GeneratorGuard(const GeneratorGuard&) = delete;
   GeneratorGuard& operator=(const GeneratorGuard&) = delete;
   ~GeneratorGuard();

@@ -61,6 +61,12 @@ using Metadata = std::map<std::string, std::string>;
 /// Writes a safetensors file. It appears whole or not at all, and an older file survives a failure.
 void save(const StateDict& state, const std::string& path);
 void save(const StateDict& state, const std::string& path, const Metadata& metadata);
+// The compiler shows the line of a deleted function, so these say what is wrong.
+template <class T>
+  requires requires(const T& whole) { whole.state_dict(); }
+void save(const T&, const std::string&) = delete;  // save its state_dict()
+template <std::derived_from<Tensor> T>
+void save(const T&, const std::string&) = delete;  // use save_npy, or name it: save({{"x", x}}, path)
 
 /// Writes `model.safetensors.index.json` and its shards into `folder`, as Hugging Face lays them out. A shard
 /// holds at most `max_shard_bytes` of data, or one tensor. An older set stays whole until the new one is.

@@ -37,6 +37,10 @@ class Node {
 };
 }  // namespace autograd
 
+namespace detail {
+using NestedIntegers = std::initializer_list<std::initializer_list<int64_t>>;
+}
+
 namespace indexing {
 class TensorIndex;
 }
@@ -125,7 +129,7 @@ class Tensor {
   /// Throws unless this is a CPU tensor of T with N dimensions.
   template <class T, size_t N>
   TensorAccessor<T, N> accessor() const& {
-    check_accessor(N);
+    check_accessor(dtype_of<T>, N);
     return {data_ptr<T>(), sizes().data(), strides().data()};
   }
   template <class T, size_t N>
@@ -151,7 +155,7 @@ class Tensor {
  private:
   [[noreturn]] static void fail_undefined();
   void* checked_data_ptr(Dtype expected) const;
-  void check_accessor(int64_t rank) const;
+  void check_accessor(Dtype expected, int64_t rank) const;
   // In-place methods are const, like the handle, and return the handle for chaining.
   Tensor& self() const { return const_cast<Tensor&>(*this); }
 
@@ -177,6 +181,7 @@ Dtype result_type(const Tensor& a, const Scalar& b);
 DimVector broadcast_shapes(IntArrayRef a, IntArrayRef b);
 
 /// The elements in nested brackets, shortened if there are over 1,000, then the shape, dtype and device.
+/// Reals get four decimals, unless the stream's precision has been changed.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 

@@ -46,9 +46,16 @@ Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Scalar& value)
 Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Tensor& value) const {
   return named("index_fill", [&] { return masked_fill(slices_named(*this, dim, index), value); });
 }
+// It writes only those slices, where a mask would cost a pass over the whole tensor.
 Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return named("index_fill_",
-               [&]() -> Tensor& { return masked_fill_(slices_named(*this, dim, index), value); });
+  return named("index_fill_", [&]() -> Tensor& {
+    check_positions(index, 1);
+    const Tensor places =
+        along_dim(from_start(index, length_of(*this, dim)), dim, std::max<int64_t>(this->dim(), 1));
+    DimVector chosen = sizes_or_one(*this);
+    chosen[wrap_dim(dim, this->dim())] = index.numel();
+    return scatter_(dim, places.expand(chosen), value);
+  });
 }
 Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Tensor& value) const {
   return named("index_fill_",

@@ -54,13 +54,14 @@ Tensor Tensor::logaddexp(const Tensor& other) const {
 
 Tensor Tensor::hypot(const Tensor& other) const {
   return of_two_floats("hypot", *this, other, [](const Tensor& x, const Tensor& y) {
-    // Dividing by the larger side keeps the squares from overflowing, and doubles do so for the gradient.
     const Tensor a = x.to(kFloat64);
     const Tensor b = y.to(kFloat64);
+    const Tensor infinite = x.isinf() | y.isinf();
+    if (x.dtype() != kFloat64) return (a.square() + b.square()).sqrt().masked_fill(infinite, INFINITY);
+    // A double's square may overflow, so the sides are divided by the larger.
     const Tensor larger = a.detach().abs().maximum(b.detach().abs());
     const Tensor unit = larger.masked_fill((larger == 0) | ~larger.isfinite(), 1);
-    return (((a / unit).square() + (b / unit).square()).sqrt() * unit)
-        .masked_fill(a.isinf() | b.isinf(), INFINITY);
+    return (((a / unit).square() + (b / unit).square()).sqrt() * unit).masked_fill(infinite, INFINITY);
   });
 }
 

@@ -68,6 +68,11 @@ Tensor operator[](const Tensor& index) const;
 /// Python's `tensor[...]`: a view, or a copy if an index is a mask or a tensor with dimensions.
 Tensor index(std::initializer_list<indexing::TensorIndex> indices) const;
 Tensor index(ArrayRef<indexing::TensorIndex> indices) const;
+// Python's `t[[0, 1]]` would otherwise compile, as `t[0, 1]`. The compiler shows the line of a deleted
+// function.
+void index(detail::NestedIntegers) const = delete;  // a list of indices is a tensor: {tensor({0, 1})}
+template <class Values>
+void index_put_(detail::NestedIntegers, const Values&) const = delete;  // a list of indices is a tensor
 /// Writes or adds to the elements that `index` would pick. Of several writes to one element, the last wins.
 Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values) const;
 Tensor& index_put_(ArrayRef<indexing::TensorIndex> indices, const Tensor& values, bool accumulate) const;

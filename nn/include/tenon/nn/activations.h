@@ -10,6 +10,8 @@ namespace tenon::nn {
 
 /// `max(x, 0)`.
 struct ReLU : Module {
+  ReLU() = default;
+  explicit ReLU(std::same_as<bool> auto) = delete;  // there is no `inplace`; a Sequential fuses instead
   Tensor operator()(const Tensor& input) const;
 };
 

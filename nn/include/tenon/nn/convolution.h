@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <string>
 
 #include "tenon/nn/module.h"
@@ -38,6 +39,8 @@ struct ConvBase : Module {
 
   ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
            const ConvOptions<N>& options = {});
+  // The compiler shows the line of a deleted function, so this one says what is wrong.
+  ConvBase(int64_t, int64_t, Size<N>, std::integral auto, auto...) = delete;  // name them: {.stride = 2}
   Tensor operator()(const Tensor& input) const;
   void reset_parameters();
   std::string extra_repr() const override;
@@ -81,6 +84,7 @@ struct ConvTranspose2d : Module {
 
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                   const ConvTranspose2dOptions& options = {});
+  ConvTranspose2d(int64_t, int64_t, Size2d, std::integral auto, auto...) = delete;  // write {.stride = 2}
   /// `output_size`, if given, decides the output padding. It is {rows, columns}, or a whole shape.
   Tensor operator()(const Tensor& input, IntArrayRef output_size = {}) const;
   void reset_parameters();
