@@ -9,16 +9,30 @@ namespace {
 
 constinit op::Binary prelu_op;
 
-Tensor prelu_reference(const Tensor& self, const Tensor& weight) {
+TensorSpec prelu_shape(const Tensor& self, const Tensor& weight) {
   check_floating("self", self);
   check_same_dtype("self", self, "weight", weight);
   const int64_t channels = self.dim() > 1 ? self.size(1) : 1;
   TENON_CHECK(weight.dim() <= 1 && (weight.numel() == 1 || weight.numel() == channels),
               "needs one weight, or one for each of the {} channels of shape {}, got shape {}", channels,
               self.sizes(), weight.sizes());
-  DimVector along(self.dim(), 1);
-  if (self.dim() > 1) along[1] = weight.numel();
-  return self * where(self > 0, 1, weight.reshape(along));
+  return pointwise_spec(&self, self.dtype());
+}
+
+Tensor slopes_for(const Tensor& self, const Tensor& weight) {
+  return along_dim(weight, self.dim() > 1 ? 1 : 0, self.dim());
+}
+
+Backward prelu_gradient(Recorder& recorder, const Tensor& self, const Tensor& weight) {
+  return [self = recorder.save(self), weight = recorder.save(weight)](BackwardPass& pass) {
+    const Tensor x = pass[self];
+    const Tensor slopes = slopes_for(x, pass[weight]);
+    const Tensor grad = pass.without_curvature(pass.grad());
+    const Tensor positive = x > 0;
+    if (pass.needs(0)) pass.set(0, grad * where(positive, 1, slopes));
+    if (pass.needs(1))
+      pass.set(1, where(positive, 0, grad * x).sum_to_size(slopes.sizes()).reshape(pass.input_sizes(1)));
+  };
 }
 
 const op::Unary& gelu_of(std::string_view approximate) {
@@ -49,7 +63,14 @@ double largest(Dtype dtype) {
 }  // namespace
 
 void declare_activations() {
-  declare_composed(prelu_op, "tenon::prelu", {"self", "weight"}, prelu_reference);
+  prelu_op.declare({
+      .name = "tenon::prelu",
+      .arguments = {"self", "weight"},
+      .shape = prelu_shape,
+      .reference = [](const Tensor& self,
+                      const Tensor& weight) { return self * where(self > 0, 1, slopes_for(self, weight)); },
+      .gradient = prelu_gradient,
+  });
 }
 
 Tensor Tensor::prelu(const Tensor& weight) const { return prelu_op(*this, weight); }

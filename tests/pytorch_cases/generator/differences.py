@@ -213,7 +213,7 @@ def singular_points(call: Call) -> Kinds:
 def absent_zeros(call: Call) -> Kinds:
     """A second derivative is undefined where PyTorch gives zeros, which both take to mean the same."""
     linear = (call.is_of("pad") and call[2] in ("reflect", "replicate")) or (
-        call.is_of("scatter_reduce") and call[4] == "prod" and call[5] is False
+        call.is_of("scatter_reduce") and call[4] == "prod"
     )
     return only_if("second" in call.case and (linear or call.is_empty()), ["second missing"])
 
@@ -229,7 +229,9 @@ def open_ties(call: Call) -> Kinds:
         return ["values", *GRADIENTS]  # the index
     if call.is_of("unique") and any(map(math.isnan, call[0].values)):  # the order of NaNs
         return ["values", "sign of zero"] + only_if(call[4] is not None, ["shape", "non-finite"])
-    picks = call.is_of(CLAMPS, "max min amax amin maximum minimum median unique elu max_pool1d max_pool2d")
+    picks = call.is_of(
+        CLAMPS, "max min amax amin aminmax maximum minimum median unique elu max_pool1d max_pool2d"
+    )
     picks |= call.is_of("pad") and call[2] not in (None, "constant")  # its fast path adds each pixel to 0
     return only_if(picks and any(str(each) == "-0.0" for each in call.numbers()), ["sign of zero"])
 
