@@ -28,6 +28,7 @@ tenon_add_layer(core
     src/registry.cpp
     src/safetensors_header.cpp
     src/save.cpp
+    src/scalar.cpp
     src/simd.cpp
     src/simd_copies.cpp
     src/state_dict.cpp

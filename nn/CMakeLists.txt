@@ -4,29 +4,17 @@ tenon_add_layer(nn ON ops
     src/activations.cpp
     src/attention.cpp
     src/checkpoint.cpp
+    src/checkpoint_format.cpp
     src/clip_grad.cpp
-    src/collate.cpp
     src/convolution.cpp
-    src/distributed/data_parallel.cpp
-    src/distributed/expert_parallel.cpp
-    src/distributed/group.cpp
-    src/distributed/sharding.cpp
-    src/distributed/world.cpp
     src/distributions.cpp
     src/dropout.cpp
     src/fields.cpp
-    src/grad_scaler.cpp
-    src/image_files.cpp
-    src/image_folder.cpp
     src/init.cpp
     src/layer_support.cpp
-    src/lbfgs.cpp
-    src/line_search.cpp
     src/linear.cpp
     src/load_into.cpp
-    src/loader.cpp
     src/losses.cpp
-    src/mnist.cpp
     src/module.cpp
     src/module_fusion.cpp
     src/module_state.cpp
@@ -34,23 +22,36 @@ tenon_add_layer(nn ON ops
     src/moe_experts.cpp
     src/moe_router.cpp
     src/moving_average.cpp
-    src/muon_step.cpp
     src/norms.cpp
-    src/optimizer.cpp
-    src/optimizers.cpp
-    src/pooling.cpp
     src/parameter.cpp
-    src/prefetcher.cpp
+    src/pooling.cpp
     src/recurrent.cpp
     src/reshaping.cpp
     src/saved_state.cpp
-    src/scheduler.cpp
-    src/schedulers.cpp
     src/sequential.cpp
     src/summary.cpp
     src/summary_writer.cpp
-    src/transforms.cpp
     src/unlisted_members.cpp
+    src/data/collate.cpp
+    src/data/image_files.cpp
+    src/data/image_folder.cpp
+    src/data/loader.cpp
+    src/data/mnist.cpp
+    src/data/prefetcher.cpp
+    src/data/transforms.cpp
+    src/distributed/data_parallel.cpp
+    src/distributed/expert_parallel.cpp
+    src/distributed/group.cpp
+    src/distributed/sharding.cpp
+    src/distributed/world.cpp
+    src/optim/grad_scaler.cpp
+    src/optim/lbfgs.cpp
+    src/optim/line_search.cpp
+    src/optim/muon_step.cpp
+    src/optim/optimizer.cpp
+    src/optim/optimizers.cpp
+    src/optim/scheduler.cpp
+    src/optim/schedulers.cpp
 )
 if(TENON_HAS_MPI)
   target_sources(tenon_nn PRIVATE src/distributed/mpi.cpp)
@@ -61,8 +62,9 @@ else()
   target_sources(tenon_nn PRIVATE src/distributed/no_mpi.cpp)
 endif()
 tenon_optimise_lightly(
-  src/attention.cpp src/checkpoint.cpp src/distributed/data_parallel.cpp src/distributed/group.cpp
-  src/distributed/sharding.cpp src/distributions.cpp src/grad_scaler.cpp src/image_files.cpp
-  src/image_folder.cpp src/init.cpp src/lbfgs.cpp src/line_search.cpp src/load_into.cpp src/loader.cpp src/module_state.cpp
-  src/moving_average.cpp src/recurrent.cpp src/scheduler.cpp src/schedulers.cpp src/summary.cpp
-  src/summary_writer.cpp src/transforms.cpp)
+  src/attention.cpp src/checkpoint.cpp src/checkpoint_format.cpp src/data/image_files.cpp
+  src/data/image_folder.cpp src/data/loader.cpp src/data/transforms.cpp src/distributed/data_parallel.cpp
+  src/distributed/group.cpp src/distributed/sharding.cpp src/distributions.cpp src/init.cpp src/load_into.cpp
+  src/module_state.cpp src/moving_average.cpp src/optim/grad_scaler.cpp src/optim/lbfgs.cpp
+  src/optim/line_search.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp src/recurrent.cpp src/summary.cpp
+  src/summary_writer.cpp)

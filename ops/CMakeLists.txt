@@ -12,6 +12,7 @@ tenon_add_layer(ops ON autograd
     src/clamp.cpp
     src/combinations.cpp
     src/comparison.cpp
+    src/composed_views.cpp
     src/conversions.cpp
     src/convolution.cpp
     src/copies.cpp
@@ -131,6 +132,6 @@ tenon_optimise_lightly(
   src/grouped_products.cpp src/integer_arithmetic.cpp src/layer_norm.cpp src/neighbours.cpp
   src/optimizer_steps.cpp src/pad.cpp src/permute_tokens.cpp src/quantiles.cpp src/random.cpp
   src/rearrange.cpp src/rotary_embedding.cpp src/routing_layouts.cpp src/sampling.cpp src/scans.cpp
-  src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/statistics.cpp
-  src/swiglu.cpp src/shorthands/indexing.cpp src/shorthands/pointwise.cpp src/shorthands/shapes.cpp
-  src/shorthands/statistics.cpp)
+  src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/shorthands/indexing.cpp
+  src/shorthands/pointwise.cpp src/shorthands/shapes.cpp src/shorthands/statistics.cpp src/statistics.cpp
+  src/swiglu.cpp)

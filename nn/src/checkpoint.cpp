@@ -1,17 +1,13 @@
-// docs/files.md has the format.
+// Gathering the parts of a run into a checkpoint, and giving them back.
 
 #include "tenon/checkpoint.h"
 
-#include <fmt/format.h>
-#include <zlib.h>
-
 #include <algorithm>
-#include <charconv>
 #include <set>
 
+#include "checkpoint_format.h"
 #include "distributed/sharding.h"
 #include "philox.h"
-#include "raw_tensor.h"
 #include "saved_state.h"
 #include "streamed_load.h"
 #include "tenon/distributed/data_parallel.h"
@@ -22,83 +18,7 @@ namespace {
 
 using detail::TensorFiles;
 
-constexpr int kFormatVersion = 1;
-constexpr const char* kVersionKey = "tenon.checkpoint.version";
-constexpr const char* kChecksumKey = "tenon.checkpoint.crc32";
-constexpr const char* kPartsKey = "tenon.checkpoint.parts";
-constexpr std::string_view kSettingPrefix = "setting.";
 constexpr const char* kRandomPart = "random";
-
-// Of what a file means, not of where its bytes lie, so that any safetensors writer may rewrite it.
-class Checksum {
- public:
-  explicit Checksum(const Metadata& metadata) {
-    for (const auto& [key, value] : metadata) {
-      if (key == kChecksumKey) continue;
-      add_text(key);
-      add_text(value);
-    }
-  }
-
-  /// In the order of the names.
-  void add_tensor(const std::string& name, const Tensor& tensor) {
-    const Tensor values = detail::contiguous_on_host(tensor, tensor.dtype());
-    add_text(name);
-    add_text(to_string(values.dtype()));
-    add_text(to_string(values.sizes()));
-    if (values.numel() > 0) add(values.data_ptr(), values.nbytes());
-  }
-
-  std::string text() const { return fmt::format("{:08x}", crc_); }
-
- private:
-  void add(const void* bytes, size_t count) { crc_ = crc32_z(crc_, static_cast<const Bytef*>(bytes), count); }
-  void add_text(const std::string& text) { add(text.c_str(), text.size() + 1); }
-
-  uLong crc_ = 0;
-};
-
-void check_version(const Metadata& metadata) {
-  TENON_CHECK(metadata.contains(kVersionKey),
-              "it holds tensors, but is not a checkpoint; use load or load_into");
-  const std::string& text = metadata.at(kVersionKey);
-  int64_t version = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), version).ptr;
-  TENON_CHECK(version >= 1 && end == text.data() + text.size(), "it is damaged: its format version is '{}'",
-              text);
-  TENON_CHECK(version <= kFormatVersion,
-              "it has format version {}, and this Tenon reads up to {}; use a newer one", version,
-              kFormatVersion);
-}
-
-void verify(const TensorFiles& files) {
-  check_version(files.metadata());
-  std::map<std::string, const TensorFiles::Entry*> by_name;
-  for (const TensorFiles::Entry& entry : files.entries()) by_name[entry.name] = &entry;
-  Checksum checksum(files.metadata());
-  for (const auto& [name, entry] : by_name) checksum.add_tensor(name, TensorFiles::read(*entry));
-  const std::string stored = Metadata(files.metadata())[kChecksumKey];
-  TENON_CHECK(stored == checksum.text(), "it is damaged: its checksum is '{}', but its contents give '{}'",
-              stored, checksum.text());
-}
-
-void check_same_run(const Metadata& saved, const Metadata& own) {
-  std::set<std::string> keys;
-  for (const auto& entry : saved) keys.insert(entry.first);
-  for (const auto& entry : own) keys.insert(entry.first);
-  const auto value = [](const Metadata& metadata, const std::string& key) {
-    return metadata.contains(key) ? "'" + metadata.at(key) + "'" : "not set";
-  };
-  std::string faults;
-  for (const std::string& key : keys) {
-    if ((key != kPartsKey && !key.starts_with(kSettingPrefix)) || value(saved, key) == value(own, key))
-      continue;
-    faults += fmt::format("; {} was {}, but is {} here",
-                          key == kPartsKey ? "the list of parts" : key.substr(kSettingPrefix.size()),
-                          value(saved, key), value(own, key));
-  }
-  TENON_CHECK(faults.empty(), "it is the checkpoint of another run: {}", faults.substr(2));
-}
 
 StateDict read_part(const TensorFiles& files, const std::string& prefix) {
   StateDict state;
@@ -169,11 +89,7 @@ struct detail::CheckpointAccess {
                   "a part needs a name without dots, got '{}'", part.name_);
       TENON_CHECK(names.insert(part.name_).second, "two parts are named '{}'", part.name_);
     }
-    Metadata metadata = {{"format", "pt"},
-                         {kVersionKey, std::to_string(kFormatVersion)},
-                         {kPartsKey, fmt::format("{}", fmt::join(names, ", "))}};
-    for (const auto& [key, value] : settings) metadata[std::string(kSettingPrefix) + key] = value;
-    return metadata;
+    return describe_run(names, settings);
   }
 
   static StateDict whole_state(const RunPart& part, const distributed::Group& group) {
@@ -193,28 +109,14 @@ struct detail::CheckpointAccess {
     for (const RunPart& part : parts) {
       for (const auto& [key, tensor] : whole_state(part, group)) by_name[part.name_ + "." + key] = tensor;
     }
-    on_first_rank(group, [&] { write(path, by_name, metadata); });
-  }
-
-  static void write(const std::string& path, const std::map<std::string, Tensor>& by_name,
-                    Metadata metadata) {
-    StateDict state;
-    Checksum checksum(metadata);
-    for (const auto& [name, tensor] : by_name) {
-      TENON_CHECK(tensor.defined(), "tensor '{}' is undefined", name);
-      state[name] = tensor;
-      checksum.add_tensor(name, tensor);
-    }
-    metadata[kChecksumKey] = checksum.text();
-    tenon::save(state, path, metadata);
+    on_first_rank(group, [&] { write_checkpoint(path, by_name, metadata); });
   }
 
   // Modules are the large parts. They are checked first and filled last, so that they need no copy to go back
   // to.
   static void load(const std::string& path, const RunParts& parts, const Metadata& settings) {
     const TensorFiles files(path);
-    verify(files);
-    check_same_run(files.metadata(), describe(parts, settings));
+    check_checkpoint(files, describe(parts, settings));
     std::vector<nn::StreamedLoad> modules;
     std::vector<std::pair<const RunPart*, StateDict>> replaced;
     const RunPart* current = nullptr;
