@@ -91,25 +91,24 @@ void check_same_run(const Metadata& saved, const Metadata& own) {
 }  // namespace
 
 Metadata describe_run(const std::set<std::string>& parts, const Metadata& settings) {
-    Metadata metadata = {{"format", "pt"},
-                         {kVersionKey, std::to_string(kFormatVersion)},
-                         {kPartsKey, fmt::format("{}", fmt::join(parts, ", "))}};
-    for (const auto& [key, value] : settings) metadata[std::string(kSettingPrefix) + key] = value;
-    return metadata;
-  }
+  Metadata metadata = {{"format", "pt"},
+                       {kVersionKey, std::to_string(kFormatVersion)},
+                       {kPartsKey, fmt::format("{}", fmt::join(parts, ", "))}};
+  for (const auto& [key, value] : settings) metadata[std::string(kSettingPrefix) + key] = value;
+  return metadata;
+}
 
-void write_checkpoint(const std::string& path, const std::map<std::string, Tensor>& by_name,
-                    Metadata run) {
-    StateDict state;
-    Checksum checksum(run);
-    for (const auto& [name, tensor] : by_name) {
-      TENON_CHECK(tensor.defined(), "tensor '{}' is undefined", name);
-      state[name] = tensor;
-      checksum.add_tensor(name, tensor);
-    }
-    run[kChecksumKey] = checksum.text();
-    tenon::save(state, path, run);
+void write_checkpoint(const std::string& path, const std::map<std::string, Tensor>& by_name, Metadata run) {
+  StateDict state;
+  Checksum checksum(run);
+  for (const auto& [name, tensor] : by_name) {
+    TENON_CHECK(tensor.defined(), "tensor '{}' is undefined", name);
+    state[name] = tensor;
+    checksum.add_tensor(name, tensor);
   }
+  run[kChecksumKey] = checksum.text();
+  tenon::save(state, path, run);
+}
 
 void check_checkpoint(const TensorFiles& files, const Metadata& run) {
   verify(files);

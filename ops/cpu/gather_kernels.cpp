@@ -108,7 +108,7 @@ void add_moving_kernels(DtypeSet dtypes) {
 }
 
 // Copies only the elements that `indices` names, between tensors of one shape and any dtypes.
-void copy_named(Tensor to, const Tensor& from, int64_t dim, const Tensor& indices) {
+void copy_named(Tensor& to, const Tensor& from, int64_t dim, const Tensor& indices) {
   constexpr std::array kBySize = {scatter_kernel<1>, scatter_kernel<2>, scatter_kernel<4>, scatter_kernel<8>};
   kBySize[std::countr_zero(static_cast<size_t>(to.element_size()))](to, to, dim, indices,
                                                                     from.gather(dim, indices).to(to.dtype()));
@@ -124,7 +124,7 @@ void update_widened(const Tensor& out, const Tensor& self, int64_t dim, const Te
   // A few updates in place must not cost two passes over a large table. Most of `totals` is then never
   // touched.
   const bool sparse = out.is_same(self) && indices.numel() < out.numel() / 8;
-  const auto copy = [&](const Tensor& to, const Tensor& from) {
+  const auto copy = [&](Tensor to, const Tensor& from) {
     if (!to.is_same(from)) sparse ? copy_named(to, from, dim, indices) : detail::copy_elements(to, from);
   };
   copy(totals, self);

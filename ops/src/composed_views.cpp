@@ -104,7 +104,6 @@ Tensor Tensor::mT() const {
 
 Tensor Tensor::operator[](int64_t index) const { return select(0, index); }
 
-
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
   const int64_t available = size(named("narrow", [&] { return existing_dim(*this, dim); }));
   const int64_t first = start < 0 ? start + available : start;
@@ -120,7 +119,6 @@ Tensor Tensor::narrow(int64_t dim, const Tensor& start, int64_t length) const {
               start.sizes());
   return narrow(dim, start.item<int64_t>(), length);
 }
-
 
 std::vector<Tensor> Tensor::split(IntArrayRef split_sizes, int64_t dim) const {
   return split_with_sizes(split_sizes, dim);
