@@ -16,15 +16,13 @@ namespace detail {
 std::string number_text(int64_t value) { return std::to_string(value); }
 std::string number_text(double value) { return fmt::format("{}", value); }
 
-std::string message(const char* pattern, std::initializer_list<MessageArg> args) {
+std::string message(const char* pattern, MessageArgs args) {
   fmt::dynamic_format_arg_store<fmt::format_context> texts;
   for (const MessageArg& arg : args) texts.push_back(arg.text());
   return fmt::vformat(pattern, texts);
 }
 
-void fail(const char* pattern, std::initializer_list<MessageArg> args) {
-  throw Error(message(pattern, args));
-}
+void fail(const char* pattern, MessageArgs args) { throw Error(message(pattern, args)); }
 
 void rethrow_in(std::string_view context) {
   const std::string prefix = std::string(context) + ": ";

@@ -47,10 +47,13 @@ class MessageArg {
   std::string (*print_)(const void*);
 };
 
-/// `pattern` with each `{}` replaced by the next argument.
-std::string message(const char* pattern, std::initializer_list<MessageArg> args);
+// The macros name this type, since nvcc 13 garbles a bare list that holds a member of a template's argument.
+using MessageArgs = std::initializer_list<MessageArg>;
 
-[[noreturn, gnu::cold]] void fail(const char* pattern, std::initializer_list<MessageArg> args);
+/// `pattern` with each `{}` replaced by the next argument.
+std::string message(const char* pattern, MessageArgs args);
+
+[[noreturn, gnu::cold]] void fail(const char* pattern, MessageArgs args);
 
 /// Call in a catch block: throws the current exception as an Error that opens with `context`.
 [[noreturn, gnu::cold]] void rethrow_in(std::string_view context);
@@ -59,8 +62,8 @@ std::string message(const char* pattern, std::initializer_list<MessageArg> args)
 }  // namespace tenon
 
 /// Throws tenon::Error. Each `{}` in the pattern takes a number, a string or anything with a `to_string`.
-#define TENON_FAIL(pattern, ...) ::tenon::detail::fail(pattern, {__VA_ARGS__})
+#define TENON_FAIL(pattern, ...) ::tenon::detail::fail(pattern, ::tenon::detail::MessageArgs{__VA_ARGS__})
 
 /// Throws tenon::Error unless `condition` holds. The arguments are evaluated only on failure.
 #define TENON_CHECK(condition, pattern, ...) \
-  ((condition) ? static_cast<void>(0) : ::tenon::detail::fail(pattern, {__VA_ARGS__}))
+  ((condition) ? static_cast<void>(0) : TENON_FAIL(pattern, __VA_ARGS__))
