@@ -19,6 +19,19 @@ void check_nccl(int status, const char* function) {
 #define TENON_NCCL(Name, ...) \
   check_nccl(reinterpret_cast<nccl::Name*>(nccl_function("nccl" #Name))(__VA_ARGS__), "nccl" #Name)
 
+// The calls that `queue` makes start together. A group left open would swallow every later collective, so it
+// is ended after a failure too, and NCCL then drops what it holds.
+void as_one_group(const auto& queue) {
+  TENON_NCCL(GroupStart);
+  try {
+    queue();
+  } catch (...) {
+    reinterpret_cast<nccl::GroupEnd*>(nccl_function("ncclGroupEnd"))();
+    throw;
+  }
+  TENON_NCCL(GroupEnd);
+}
+
 // A place in a stream's queue.
 class Mark {
  public:
@@ -98,16 +111,16 @@ class NcclCollectives final : public detail::Collectives {
     const DeviceGuard guard(gpu_);
     auto* in = static_cast<char*>(received.tensor.data_ptr());
     const auto* out = static_cast<const char*>(sent.tensor.data_ptr());
-    TENON_NCCL(GroupStart);
-    for (int peer = 0; peer < std::ssize(sent.rows); ++peer) {
-      if (const int64_t bytes = sent.rows[peer] * row_bytes; bytes > 0) {
-        TENON_NCCL(Send, std::exchange(out, out + bytes), bytes, nccl::kBytes, peer, comm_, stream());
+    as_one_group([&] {
+      for (int peer = 0; peer < std::ssize(sent.rows); ++peer) {
+        if (const int64_t bytes = sent.rows[peer] * row_bytes; bytes > 0) {
+          TENON_NCCL(Send, std::exchange(out, out + bytes), bytes, nccl::kBytes, peer, comm_, stream());
+        }
+        if (const int64_t bytes = received.rows[peer] * row_bytes; bytes > 0) {
+          TENON_NCCL(Recv, std::exchange(in, in + bytes), bytes, nccl::kBytes, peer, comm_, stream());
+        }
       }
-      if (const int64_t bytes = received.rows[peer] * row_bytes; bytes > 0) {
-        TENON_NCCL(Recv, std::exchange(in, in + bytes), bytes, nccl::kBytes, peer, comm_, stream());
-      }
-    }
-    TENON_NCCL(GroupEnd);
+    });
   }
 
  private:

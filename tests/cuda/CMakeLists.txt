@@ -76,7 +76,7 @@ set(host_compiler "${CMAKE_CXX_COMPILER} ${CMAKE_CXX_FLAGS} -include '${CMAKE_CU
 set_source_files_properties(emulator/library_api.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENON_HOST_COMPILER=\"${host_compiler}\";TENON_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 
-add_executable(tenon_emulated_tests emulator_test.cpp)
+add_executable(tenon_emulated_tests emulator_test.cpp nccl_failure_test.cpp)
 tenon_set_up_tests(tenon_emulated_tests)
 set(emulated_tenon
   tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}
