@@ -108,6 +108,7 @@ tenon_add_layer(ops ON autograd
     cpu/pooled_norm.cpp
     cpu/pooling_kernels.cpp
     cpu/product_kernels.cpp
+    cpu/random_words.cpp
     cpu/reduction_kernels.cpp
     cpu/rotary_kernel.cpp
     cpu/routing_kernel.cpp

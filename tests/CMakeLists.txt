@@ -49,6 +49,7 @@ add_executable(tenon_tests
   ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
+  ops/random_test.cpp
   ops/registry_walk_test.cpp
   ops/rotary_test.cpp
   ops/routing_test.cpp

@@ -7,6 +7,12 @@
 
 namespace tenon::detail {
 
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr uint32_t kPhiloxFactor0 = 0xD2511F53;
+inline constexpr uint32_t kPhiloxFactor1 = 0xCD9E8D57;
+inline constexpr uint32_t kPhiloxKeyStep0 = 0x9E3779B9;
+inline constexpr uint32_t kPhiloxKeyStep1 = 0xBB67AE85;
+
 /// Block `block` of a stream, by Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
 constexpr std::array<uint32_t, 4> philox(RandomStream stream, uint64_t block) {
   const uint64_t counter = stream.offset + block;
@@ -19,15 +25,15 @@ constexpr std::array<uint32_t, 4> philox(RandomStream stream, uint64_t block) {
 #ifndef __CUDACC__
 #pragma GCC unroll 10
 #endif
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * x0;
-    const uint64_t second = uint64_t{0xCD9E8D57} * x2;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t first = uint64_t{kPhiloxFactor0} * x0;
+    const uint64_t second = uint64_t{kPhiloxFactor1} * x2;
     x0 = static_cast<uint32_t>(second >> 32) ^ x1 ^ key0;
     x1 = static_cast<uint32_t>(second);
     x2 = static_cast<uint32_t>(first >> 32) ^ x3 ^ key1;
     x3 = static_cast<uint32_t>(first);
-    key0 += 0x9E3779B9;
-    key1 += 0xBB67AE85;
+    key0 += kPhiloxKeyStep0;
+    key1 += kPhiloxKeyStep1;
   }
   return {x0, x1, x2, x3};
 }

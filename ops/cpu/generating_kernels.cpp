@@ -6,12 +6,12 @@
 
 #include "formula_loops.h"
 #include "kernel_support.h"
-#include "philox.h"
+#include "random_words.h"
 
 namespace tenon::cpu {
 namespace {
 
-constexpr int64_t kBatch = 256;  // elements whose random bits are made together
+constexpr int64_t kBatch = kRandomWords;  // elements whose random bits are made together
 
 // `body(values, first, count)` makes elements of type T, which are then converted to the dtype of `out`.
 template <class T, class Body>
@@ -25,21 +25,27 @@ void generate(const Tensor& out, const Body& body) {
   });
 }
 
+// detail::random_bits of a batch of elements.
+std::array<uint64_t, kBatch> bits_batch(RandomStream stream, int64_t first) {
+  std::array<uint64_t, kBatch> bits;
+  for (const int64_t half : {int64_t{0}, kBatch / 2}) {
+    const auto words = random_words(stream, (first + half) / 2);
+    for (int64_t i = 0; i < kBatch / 2; ++i) bits[half + i] = uint64_t{words[2 * i]} << 32 | words[2 * i + 1];
+  }
+  return bits;
+}
+
 // Uniform values in [0, 1) for a batch of elements, with every bit of the mantissa random.
 // A float takes one word of the stream and a double two.
 void unit_batch(float* units, RandomStream stream, int64_t first) {
-  for (int64_t block = 0; block < kBatch / 4; ++block) {
-    const std::array<uint32_t, 4> words = detail::philox(stream, first / 4 + block);
-    for (int i = 0; i < 4; ++i) {
-      units[4 * block + i] = static_cast<float>(static_cast<int32_t>(words[i] >> 8)) * 0x1p-24F;
-    }
-  }
+  const auto words = random_words(stream, first / 4);
+  for (int64_t i = 0; i < kBatch; ++i)
+    units[i] = static_cast<float>(static_cast<int32_t>(words[i] >> 8)) * 0x1p-24F;
 }
 
 void unit_batch(double* units, RandomStream stream, int64_t first) {
-  for (int64_t i = 0; i < kBatch; ++i) {
-    units[i] = static_cast<double>(detail::random_bits(stream, first + i) >> 11) * 0x1p-53;
-  }
+  const auto bits = bits_batch(stream, first);
+  for (int64_t i = 0; i < kBatch; ++i) units[i] = static_cast<double>(bits[i] >> 11) * 0x1p-53;
 }
 
 template <class Stored>
@@ -92,9 +98,8 @@ void random_integers_kernel(Tensor& out, const Tensor& /*self*/, int64_t low, in
                             RandomStream stream) {
   const uint64_t range = static_cast<uint64_t>(high) - low;
   generate<int64_t>(out, [=](int64_t* values, int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      values[i] = low + static_cast<int64_t>(detail::random_bits(stream, first + i) % range);
-    }
+    const auto bits = bits_batch(stream, first);
+    for (int64_t i = 0; i < count; ++i) values[i] = low + static_cast<int64_t>(bits[i] % range);
   });
 }
 
