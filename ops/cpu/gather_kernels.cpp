@@ -60,9 +60,12 @@ void move_lines(T* paired, T* picked, const int64_t* index, int64_t count, int64
   }
 }
 
+// Where writes may meet, one thread takes all of `dim`, in order.
+enum class Writes : uint8_t { MayMeet, Apart };
+
 // Calls `move(paired, picked)` for each element of `index`: `paired` is the matching element of that tensor,
-// and `picked` the element of `picked` that the index names. One thread takes all of `dim`, in order.
-template <class T, class Move>
+// and `picked` the element of `picked` that the index names.
+template <class T, Writes kWrites = Writes::MayMeet, class Move>
 void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, const Tensor& index,
                     const Move& move) {
   if (index.numel() == 0) return;
@@ -75,11 +78,18 @@ void for_each_index(const Tensor& paired, const Tensor& picked, int64_t dim, con
 
   // Lines that lie side by side are taken several cache lines wide.
   const int64_t grain = std::max<int64_t>(kTaskElements / length, along[0] < across[0] ? 1 : 128);
-  parallel_for(0, walk.numel(), grain, [&](int64_t begin, int64_t end) {
-    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
-      move_lines(elements<T>(paired) + at[0], elements<T>(picked) + at[1], elements<int64_t>(index) + at[2],
-                 count, length, across, along, move);
-    });
+  const int64_t piece =
+      kWrites == Writes::Apart ? ceil_div(kTaskElements, std::min(grain, walk.numel())) : length;
+  const int64_t groups = ceil_div(walk.numel(), grain);
+  parallel_tasks(groups * ceil_div(length, piece), [&](int64_t task) {
+    const int64_t line = task % groups * grain;
+    const int64_t first = task / groups * piece;
+    walk.for_each_run(
+        line, std::min(line + grain, walk.numel()), [&](const StridedLoop::Offsets& at, int64_t count) {
+          move_lines(elements<T>(paired) + at[0] + first * along[0], elements<T>(picked) + at[1],
+                     elements<int64_t>(index) + at[2] + first * along[2], count,
+                     std::min(piece, length - first), across, along, move);
+        });
   });
 }
 
@@ -88,8 +98,8 @@ template <size_t kBytes>
 void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
-  for_each_index<Element>(out, self, dim, checked_indices(index, self, dim),
-                          [](Element& to, Element from) { to = from; });
+  for_each_index<Element, Writes::Apart>(out, self, dim, checked_indices(index, self, dim),
+                                         [](Element& to, Element from) { to = from; });
 }
 
 template <size_t kBytes>

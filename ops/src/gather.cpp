@@ -32,9 +32,10 @@ Backward scatter_gradient(Recorder& recorder, const Tensor& /*self*/, int64_t di
   return [dim, index = kOverwrites ? recorder.save(index) : recorder.save_for(2, index)](BackwardPass& pass) {
     if (pass.needs(0)) pass.set(0, kOverwrites ? pass.grad().scatter(dim, pass[index], 0) : pass.grad());
     if (!pass.needs(2)) return;
+    const Tensor gathered = pass.grad().gather(dim, pass[index]);
+    if (gathered.sizes() == pass.input_sizes(2)) return pass.set(2, gathered);
     // Elements of src beyond the index's shape were never read.
     Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
-    const Tensor gathered = pass.grad().gather(dim, pass[index]);
     Tensor read = gradient;
     for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d) {
       read = read.slice(d, 0, gathered.size(d));

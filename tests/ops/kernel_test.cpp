@@ -531,6 +531,19 @@ TEST_CASE("cumprod's gradient matches a plain loop at every length, around zeros
   }
 }
 
+TEST_CASE("a gather is right where tasks cut the gathered dimension") {
+  // An element of `places` is its own offset, so the right result follows from the index.
+  for (const int64_t width : {1, 3, 64, 131}) {
+    const Tensor places = arange(50 * width).view({50, width});
+    const int64_t rows = 200'003 / width;
+    for (const Tensor& index : {randint(50, {rows, width}), randint(50, {rows, 1}).expand({rows, width})}) {
+      const Tensor expected = index * width + arange(width);
+      CHECK_SAME(places.gather(0, index), expected);
+      CHECK_SAME(places.t().gather(1, index.t()), expected.t());
+    }
+  }
+}
+
 TEST_CASE("a few additions to a narrow table are summed wide, and leave its other rows alone") {
   const Tensor index = cat({full({300}, 7, kInt64), tensor({0, 4999})});
   for (const Dtype dtype : {kBool, kInt8, kInt32, kBFloat16}) {
