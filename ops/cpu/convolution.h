@@ -60,6 +60,13 @@ bool suits(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace pointwise
 
+/// For filters as large as the unpadded input, as where a transposed convolution starts from one pixel. Both
+/// gradients are plain matrix products, and pointwise::weight_grad is the other.
+namespace whole_image {
+bool suits(const Convolution& convolution);
+void input_grad(const Convolution& convolution);
+}  // namespace whole_image
+
 /// For an input whose channels would leave most of a vector empty.
 namespace few_channels {
 bool suits(const Convolution& convolution);

@@ -1,4 +1,4 @@
-// Two gradients that a plain matrix product computes better than the implicit one.
+// Gradients that a plain matrix product computes better than the implicit one.
 
 #include "convolution.h"
 #include "gemm_block.h"
@@ -40,13 +40,34 @@ bool pointwise::suits(const Convolution& c) {
 
 void pointwise::weight_grad(const Convolution& c) {
   const auto& [dy, x, dw, window, groups] = c;
+  const int64_t patch = dw.offset(1, 0, 0);
   tiled_gemm({1,
               dy.channels,
-              x.channels,
-              x.count * x.height * x.width,
+              patch,
+              dy.count * dy.height * dy.width,
               {dy.data, 0, 1, dy.channels},
-              {x.data, 0, x.channels, 1},
+              {x.data, 0, patch, 1},
               dw.data,
+              nullptr});
+}
+
+bool whole_image::suits(const Convolution& c) {
+  const auto covers = [](const WindowAxis& axis, int64_t size) {
+    return axis.taps == size && axis.padding == 0;
+  };
+  return covers(c.window.rows, c.input.height) && covers(c.window.columns, c.input.width) && c.groups == 1;
+}
+
+void whole_image::input_grad(const Convolution& c) {
+  const auto& [dy, dx, w, window, groups] = c;
+  const int64_t patch = w.offset(1, 0, 0);
+  tiled_gemm({1,
+              dy.count,
+              patch,
+              dy.channels,
+              {dy.data, 0, dy.channels, 1},
+              {w.data, 0, patch, 1},
+              dx.data,
               nullptr});
 }
 

@@ -10,6 +10,8 @@ namespace {
 ConvolutionAlgorithm algorithm_for(const Convolution& convolution) {
   if (depthwise::suits(convolution))
     return {depthwise::forward, depthwise::input_grad, depthwise::weight_grad};
+  if (whole_image::suits(convolution))
+    return {implicit_gemm::forward, whole_image::input_grad, pointwise::weight_grad};
   if (winograd::suits(convolution)) return {winograd::forward, winograd::input_grad, winograd::weight_grad};
   return {implicit_gemm::forward,
           few_channels::suits(convolution) ? few_channels::input_grad : implicit_gemm::input_grad,

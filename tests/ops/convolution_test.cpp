@@ -122,6 +122,17 @@ TEST_CASE("convolutions with 1x1 filters or few channels match the reference") {
   check_against_float64({3, 2, 17, 12}, 9, Window::from({2, 4}, {3, 1}, {5, 0}, {2, 3}), 1, 5e-6);
 }
 
+TEST_CASE("filters as large as the image match the reference") {
+  manual_seed(9);
+  check_against_float64({33, 20, 4, 4}, 101, Window::from(4, 1, 0, 1), 1, 5e-6);
+  check_against_float64({1, 3, 5, 2}, 1, Window::from({5, 2}, {2, 3}, 0, 1), 1, 5e-6);
+  check_against_float64({7, 40, 1, 1}, 9, Window::from(1, 2, 0, 3), 1, 5e-6);
+  CHECK(conv_transpose2d(empty({0, 5, 1, 1}), ones({5, 2, 4, 4})).sizes() == IntArrayRef{0, 2, 4, 4});
+  // With padding or groups they are no plain product.
+  check_against_float64({3, 6, 3, 3}, 4, Window::from(3, 3, 1, 1), 1, 5e-6);
+  check_against_float64({3, 6, 3, 3}, 4, Window::from(3, 1, 0, 1), 2, 5e-6);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test
