@@ -136,3 +136,11 @@ tenon_optimise_lightly(
   src/scatter_reduce.cpp src/search.cpp src/selection.cpp src/shorthands/indexing.cpp
   src/shorthands/pointwise.cpp src/shorthands/shapes.cpp src/shorthands/statistics.cpp src/statistics.cpp
   src/swiglu.cpp)
+
+# Checking the scope of locals would hold these loops' registers in memory, which slows the sanitized tests
+# several times over. Their reads and writes are checked like any other.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  set_property(SOURCE cpu/block_product.cpp cpu/channel_loops.cpp cpu/formula_loops.cpp cpu/tile.cpp
+    cpu/unpacked_gemm.cpp cpu/winograd_transforms.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+endif()

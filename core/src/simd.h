@@ -15,7 +15,7 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
 #else
 // NEON on Arm. SVE's vectors have no size, so a Pack could not hold one.
-#define HWY_COMPILE_ONLY_STATIC
+#define HWY_COMPILE_ONLY_STATIC 1
 #endif
 
 namespace tenon::cpu {
