@@ -27,7 +27,10 @@ function(tenon_add_layer name)
 endfunction()
 
 # For sources whose time is never felt, since they run rarely or only hand work to kernels. It takes a third off
-# their compile time.
+# their compile time. The precompiled header must serve both levels, which rules out a build at -O0 or -Os, Clang
+# (where a mismatch is an error) and newer versions of g++ (whose target options follow the level).
 function(tenon_optimise_lightly)
-  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
+  endif()
 endfunction()
