@@ -31,6 +31,6 @@ endfunction()
 # (where a mismatch is an error) and newer versions of g++ (whose target options follow the level).
 function(tenon_optimise_lightly)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O1>)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<OR:$<CONFIG:>,$<CONFIG:Release,RelWithDebInfo>>:-O1>)
   endif()
 endfunction()
