@@ -41,15 +41,18 @@ add_executable(tenon_tests
   ops/bad_input_test.cpp
   ops/check_op_test.cpp
   ops/convolution_test.cpp
+  ops/copy_kernel_test.cpp
   ops/cross_entropy_test.cpp
   ops/declaration_test.cpp
   ops/fuse_test.cpp
-  ops/kernel_test.cpp
   ops/layers_test.cpp
   ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
+  ops/pointwise_kernel_test.cpp
+  ops/product_kernel_test.cpp
   ops/random_test.cpp
+  ops/reduction_kernel_test.cpp
   ops/registry_walk_test.cpp
   ops/rotary_test.cpp
   ops/routing_test.cpp

@@ -33,6 +33,25 @@ void on_each_simd_target(const std::function<void()>& body) {
   cpu::use_simd_target(targets.front());
 }
 
+void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                           const std::vector<Tensor>& inputs) {
+  const auto results_in = [&](Dtype dtype) {
+    std::vector<Tensor> leaves;
+    leaves.reserve(inputs.size());
+    for (const Tensor& input : inputs) leaves.push_back(input.to(dtype).detach().requires_grad_());
+    const Tensor output = f(leaves);
+    const Tensor weights = randn(output.sizes(), Generator(3)).to(dtype);
+    std::vector<Tensor> results = autograd::grad({output}, leaves, {weights});
+    results.push_back(output);
+    return results;
+  };
+  const std::vector<Tensor> exact = results_in(kFloat64);
+  on_each_simd_target([&] {
+    const std::vector<Tensor> fast = results_in(kFloat32);
+    for (size_t i = 0; i < fast.size(); ++i) CHECK_CLOSE(fast[i], exact[i], 5e-6);
+  });
+}
+
 TempFolder::TempFolder() : path_(std::filesystem::temp_directory_path() / "tenon-test-XXXXXX") {
   REQUIRE(mkdtemp(path_.data()) != nullptr);
 }

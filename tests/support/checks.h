@@ -28,6 +28,10 @@ std::string missing_error(const std::function<void()>& body, const std::vector<s
 /// Runs `body` once on each SIMD target that this CPU offers.
 void on_each_simd_target(const std::function<void()>& body);
 
+/// Compares `f` and its gradients in float32, on each target's kernels, with float64, on the references.
+void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                           const std::vector<Tensor>& inputs);
+
 /// Sets the number of threads for a scope.
 class ThreadCount {
  public:
