@@ -54,9 +54,10 @@ tenon_add_layer(nn ON ops
     src/optim/schedulers.cpp
 )
 if(TENON_HAS_MPI)
-  target_sources(tenon_nn PRIVATE src/distributed/mpi.cpp)
+  set(mpi_sources src/distributed/mpi.cpp src/distributed/mpi_deadline.cpp src/distributed/mpi_library.cpp)
+  target_sources(tenon_nn PRIVATE ${mpi_sources})
   list(TRANSFORM MPI_CXX_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE mpi_includes)
-  set_source_files_properties(src/distributed/mpi.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  set_source_files_properties(${mpi_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
     COMPILE_OPTIONS "${mpi_includes}" COMPILE_DEFINITIONS TENON_MPI_LIBRARY="${MPI_mpi_LIBRARY}")
 else()
   target_sources(tenon_nn PRIVATE src/distributed/no_mpi.cpp)

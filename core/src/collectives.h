@@ -2,14 +2,38 @@
 // the ranks agree.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "tenon/tensor.h"
 
 namespace tenon::detail {
 
 enum class Combine : uint8_t { Sum, Min, Max };
+
+inline constinit std::atomic<double> collective_timeout_seconds = 1800;
+
+/// Times a wait for other ranks. It must be read often: a long gap means that the process was suspended, as a
+/// scheduler may suspend a whole job, and counts as one second.
+class WaitClock {
+ public:
+  double seconds() {
+    const Clock::time_point before = std::exchange(last_read_, Clock::now());
+    return waited_seconds_ += std::min(std::chrono::duration<double>(last_read_ - before).count(), 1.0);
+  }
+  bool is_past_deadline() { return seconds() > collective_timeout_seconds; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point last_read_ = Clock::now();
+  double waited_seconds_ = 0;
+};
 
 /// A reduction that has begun. It keeps its tensor alive.
 class Pending {

@@ -81,6 +81,10 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
       ->check(check_positive)
       ->default_str("");
   app.add_flag("--nccl", flags.nccl, "Ranks on GPUs talk through NCCL, not through the host");
+  app.add_option("--timeout", flags.timeout_seconds,
+                 "Seconds that a rank waits for the others; 1800 by default")
+      ->check(check_positive)
+      ->default_str("");
   app.add_option("--device", flags.device, "Where to train");
   app.add_option("--precision", flags.precision, "Of the products in training; the weights stay float32")
       ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));

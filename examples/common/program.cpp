@@ -42,6 +42,7 @@ tenon::Device set_up(RunFlags& flags) {
   if (flags.threads > 0) tenon::set_num_threads(flags.threads);
   tenon::manual_seed(flags.seed);
   tenon::distributed::set_nccl_enabled(flags.nccl);
+  if (flags.timeout_seconds > 0) tenon::distributed::set_timeout_seconds(flags.timeout_seconds);
   if (flags.device == "cuda" && world().size() > 1 && tenon::cuda::is_available()) {
     flags.device = tenon::Device(tenon::kCUDA, world().local_rank() % tenon::cuda::device_count()).str();
   }

@@ -20,6 +20,20 @@ add_custom_target(tenon_distributed_tests DEPENDS tenon_rank_tests tenon_tests)
 foreach(ranks 2 3 4)
   add_rank_test(ranks_${ranks} distributed ${ranks} tenon_rank_tests)
 endforeach()
+
+# A rank that has given up cannot go on to another case, so each of these starts ranks of its own.
+add_executable(tenon_rank_scenarios scenarios.cpp)
+target_link_libraries(tenon_rank_scenarios PRIVATE tenon::tenon MPI::MPI_CXX)
+target_compile_options(tenon_rank_scenarios PRIVATE -O0)
+tenon_set_warnings(tenon_rank_scenarios)
+target_sources(tenon_rank_tests PRIVATE scenarios_test.cpp)
+tenon_set_up_tests(tenon_rank_tests)
+target_compile_definitions(tenon_rank_tests PRIVATE TENON_SCENARIOS_PROGRAM="$<TARGET_FILE:tenon_rank_scenarios>")
+add_dependencies(tenon_rank_tests tenon_rank_scenarios)
+add_test(NAME rank_scenarios COMMAND tenon_rank_tests --test-suite=rank_scenarios)
+set_tests_properties(rank_scenarios PROPERTIES LABELS distributed PROCESSORS 2 TIMEOUT 600
+  FAIL_REGULAR_EXPRESSION "test cases: +0 " ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+
 if(TENON_BUILD_EXAMPLES)
   add_test(NAME launches COMMAND tenon_tests --test-suite=launches)
   set_tests_properties(launches PROPERTIES LABELS distributed PROCESSORS 2 TIMEOUT 900 FAIL_REGULAR_EXPRESSION "test cases: +0 "

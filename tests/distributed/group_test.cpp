@@ -1,3 +1,4 @@
+#include "distributed/group_state.h"
 #include "ranks.h"
 #include "usable_cpus.h"
 
@@ -41,6 +42,41 @@ TEST_CASE("all_reduce, broadcast and all_gather take every dtype and any strides
   world().all_reduce(with_nans, ReduceOp::Max);
   CHECK(with_nans.isnan().sum().item<int>() == ranks);
   CHECK(world().all_gather(empty({0}, rank_device())).sizes() == IntArrayRef{ranks, 0});
+}
+
+TEST_CASE("large tensors travel in blocks, and in pieces that MPI can count") {
+  const int64_t ranks = world().size();
+  const int64_t rank = world().rank();
+  for (const int64_t piece_bytes : {int64_t{4096}, detail::mpi_piece_bytes}) {
+    detail::mpi_piece_bytes = piece_bytes;
+    // The ranks do not divide this length.
+    const Tensor all = (arange(ranks * 5003, kFloat64) * 7919 % 1009).view({ranks, -1}).to(rank_device());
+    CHECK_SAME(world().all_gather(all[rank]), all);
+    for (const auto& [op, expected] : {std::pair(ReduceOp::Sum, all.sum(0)), {ReduceOp::Min, all.amin(0)}}) {
+      const Tensor own = all[rank].clone();
+      world().all_reduce(own, op);
+      CHECK_SAME(own, expected);
+    }
+    const Tensor own = all[rank].clone();
+    world().broadcast(own, static_cast<int>(ranks - 1));
+    CHECK_SAME(own, all[-1]);
+    CHECK_SAME(world().all_to_all(all + rank, std::vector<int64_t>(ranks, 1)).rows,
+               all[rank] + arange(ranks, rank_device()).unsqueeze(1));
+  }
+}
+
+TEST_CASE("a sum that rounds has the same bits on every rank") {
+  for (const int64_t length : {7, 10'001}) {
+    const Tensor values = randn({length}, Generator(world().rank())).to(rank_device());
+    world().all_reduce(values);
+    CHECK_SAME(world().all_gather(values), values.expand({world().size(), length}));
+  }
+}
+
+TEST_CASE("the timeout is half an hour, and must be positive") {
+  CHECK_ERROR(distributed::set_timeout_seconds(0), "must be positive");
+  CHECK_ERROR(distributed::set_timeout_seconds(NAN), "must be positive");
+  CHECK(distributed::timeout_seconds() == 1800);
 }
 
 TEST_CASE("all_to_all takes uneven counts, and its gradient goes back the same way") {

@@ -59,6 +59,7 @@ struct Bucket {
       grad.defined() ? view(slot).copy_(grad) : view(slot).zero_();
     }
     flat = replicas.state()->staged(flat, flat.dtype());
+    replicas.state()->host->begin_call("the sum of the gradients");
     pending = replicas.state()->carrier_of(flat).start_sum(flat);
   }
 

@@ -1,4 +1,4 @@
-// Each call first makes sure that all ranks are in the same one. That costs a reduction of two numbers, and
+// Each call first makes sure that all ranks are in the same one. That costs an exchange of two numbers, and
 // turns what would be a hang or a wrong result into an error.
 
 #include <algorithm>
@@ -24,8 +24,10 @@ std::atomic<bool> uses_nccl = false;
 
 bool goes_by_nccl(const Tensor& tensor) { return tensor.is_cuda() && uses_nccl; }
 
+// These texts are joined by hand, since formatting one takes as long as a small collective.
 std::string describe(const Tensor& tensor, IntArrayRef sizes) {
-  return message("{} {}{}", {tensor.dtype(), sizes, goes_by_nccl(tensor) ? " through NCCL" : ""});
+  return std::string(to_string(tensor.dtype())) + " " + to_string(sizes) +
+         (goes_by_nccl(tensor) ? " through NCCL" : "");
 }
 
 std::vector<std::string> gather_texts(detail::Communicator& host, std::string own) {
@@ -99,7 +101,11 @@ Dtype detail::reduced_dtype(Dtype dtype) {
 }
 
 Tensor GroupState::staged(const Tensor& tensor, Dtype dtype) const {
-  return tensor.detach().to(goes_by_nccl(tensor) ? tensor.device() : Device(kCPU), dtype).contiguous();
+  const Device device = goes_by_nccl(tensor) ? tensor.device() : Device(kCPU);
+  if (tensor.device() == device && tensor.dtype() == dtype && tensor.is_contiguous() &&
+      !tensor.requires_grad())
+    return tensor;
+  return tensor.detach().to(device, dtype).contiguous();
 }
 
 detail::Collectives& GroupState::carrier_of(const Tensor& tensor) {
@@ -117,6 +123,12 @@ namespace distributed {
 void set_nccl_enabled(bool enabled) { uses_nccl = enabled; }
 bool nccl_enabled() { return uses_nccl; }
 
+void set_timeout_seconds(double seconds) {
+  TENON_CHECK(seconds > 0, "set_timeout_seconds: the timeout must be positive, got {}", seconds);
+  detail::collective_timeout_seconds = seconds;
+}
+double timeout_seconds() { return detail::collective_timeout_seconds; }
+
 Group::Group(std::shared_ptr<GroupState> state)
     : state_(state->host->size() > 1 ? std::move(state) : nullptr) {}
 
@@ -126,10 +138,9 @@ int Group::size() const { return state_ ? state_->host->size() : 1; }
 void Group::check_same(const std::string& text) const {
   if (!state_) return;
   detail::refuse_in_capture("a replay would not talk to the other ranks");
-  const auto hash = static_cast<int64_t>(std::hash<std::string>()(text));
-  int64_t extremes[] = {hash, ~hash};
-  state_->host->all_reduce(from_blob(extremes, {2}, kInt64), Combine::Max);
-  if (extremes[0] != ~extremes[1]) fail_with_first_difference(gather_texts(*state_->host, text));
+  state_->host->begin_call(text);
+  if (!state_->host->all_give(std::hash<std::string>()(text)))
+    fail_with_first_difference(gather_texts(*state_->host, text));
 }
 
 Group Group::split(int colour) const {
@@ -145,8 +156,8 @@ void Group::all_reduce(const Tensor& values, ReduceOp op) const try {
   TENON_CHECK(op != ReduceOp::Mean || values.is_floating_point(), "a mean needs floating point, got {}",
               values.dtype());
   if (!state_) return;
-  check_same(message("all_reduce to the {} of {}",
-                     {kNames[static_cast<int>(op)], describe(values, values.sizes())}));
+  check_same(std::string("all_reduce to the ") + kNames[static_cast<int>(op)] + " of " +
+             describe(values, values.sizes()));
   const bool adds = op == ReduceOp::Sum || op == ReduceOp::Mean;
   const Combine combine = adds ? Combine::Sum : op == ReduceOp::Min ? Combine::Min : Combine::Max;
   const Tensor staged = state_->staged(values, detail::reduced_dtype(values.dtype()));
@@ -167,7 +178,7 @@ void Group::broadcast(const Tensor& values, int root) const try {
   refuse_gradient(values);
   TENON_CHECK(root >= 0 && root < size(), "rank {} is out of range for {} ranks", root, size());
   if (!state_) return;
-  check_same(message("broadcast from rank {} of {}", {root, describe(values, values.sizes())}));
+  check_same("broadcast from rank " + std::to_string(root) + " of " + describe(values, values.sizes()));
   const Tensor staged = state_->staged(values, values.dtype());
   state_->carrier_of(staged).broadcast(staged, root);
   if (rank() != root) write_back(values, staged);

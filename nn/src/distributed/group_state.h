@@ -14,7 +14,20 @@ class Communicator : public Collectives {
   virtual int size() const = 0;
   virtual std::unique_ptr<Communicator> split(int colour) = 0;
   virtual std::unique_ptr<Communicator> split_by_machine() = 0;
+
+  /// Whether all ranks give the same number.
+  virtual bool all_give(uint64_t number) = 0;
+
+  /// Names the call that the next collectives belong to, for the error if they time out.
+  virtual void begin_call(const std::string& name) = 0;
+  /// That name, with the group and its ranks.
+  virtual std::string describe_call() const = 0;
+  /// From now on it waits until the other ranks come, or until one of them gives up.
+  virtual void drop_deadline() = 0;
 };
+
+/// MPI counts in ints, so more bytes than this travel in pieces. Tests lower it.
+inline constinit int64_t mpi_piece_bytes = int64_t{1} << 30;
 
 /// Null without a launcher, or in a build without MPI. If the process exits with 0, `may_finish` says whether
 /// to take leave of the other ranks; a rank that leaves without that ends the job.

@@ -1,56 +1,28 @@
-// Open MPI, loaded only under a launcher: linking it would cost every program 2 ms and a dependency.
+// The collectives on CPU tensors. MPI's blocking ones can have no deadline, and Open MPI's non-blocking
+// reduction works in place only by a tree, in which one rank adds everything while the others wait. So most
+// are composed here from messages between pairs of ranks.
 
-#include <dlfcn.h>
 #include <unistd.h>
 
-#define OMPI_SKIP_MPICXX
-#include <mpi.h>
-
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <climits>
 #include <cstdlib>
+#include <numeric>
 
 #include "group_state.h"
+#include "mpi_deadline.h"
+#include "raw_tensor.h"
 #include "tenon/factories.h"
 
 namespace tenon::detail {
 namespace {
 
-void* mpi_symbol(const char* name) {
-  static void* const library = [] {
-    // Its plug-ins look for its symbols in the global scope. Versions 3 to 5 share this name.
-    for (const char* path : {"libmpi.so.40", TENON_MPI_LIBRARY}) {
-      if (void* handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL)) return handle;
-    }
-    TENON_FAIL("cannot load Open MPI: {}", dlerror());
-  }();
-  void* symbol = dlsym(library, name);
-  TENON_CHECK(symbol, "this Open MPI has no {}", name);
-  return symbol;
-}
-
-#define TENON_MPI_SYMBOL(Type, name)               \
-  [] {                                             \
-    static void* const symbol = mpi_symbol(#name); \
-    return reinterpret_cast<Type>(symbol);         \
-  }()
-// Constants such as MPI_FLOAT are addresses in the library.
-#undef OMPI_PREDEFINED_GLOBAL
-#define OMPI_PREDEFINED_GLOBAL TENON_MPI_SYMBOL
-#define TENON_MPI(function, ...) \
-  check(TENON_MPI_SYMBOL(decltype(&function), function)(__VA_ARGS__), #function)
-
-// MPI counts in ints.
-constexpr int64_t kMostAtOnce = int64_t{1} << 30;
-
-bool finished = false;
-
-void check(int status, const char* function) {
-  if (status == MPI_SUCCESS) return;
-  char text[MPI_MAX_ERROR_STRING] = {};
-  int length = 0;
-  TENON_MPI_SYMBOL(decltype(&MPI_Error_string), MPI_Error_string)(status, text, &length);
-  TENON_FAIL("{} failed: {}", function, text);
-}
+// A reduction of at most this many bytes, from each rank and from all together, gathers them, which takes
+// half as many rounds.
+constexpr int64_t kMostGatheredBytesEach = 2 << 10;
+constexpr int64_t kMostGatheredBytes = 16 << 10;
 
 int as_int(int64_t count, const char* of_what) {
   TENON_CHECK(count <= INT_MAX, "MPI cannot move {} {} at once", count, of_what);
@@ -67,14 +39,40 @@ MPI_Op op_of(Combine combine) {
   return combine == Combine::Min ? MPI_MIN : MPI_MAX;
 }
 
-template <class Call>
-void in_pieces(const Tensor& values, int64_t unit_bytes, const Call& call) {
-  const int64_t units = values.nbytes() / unit_bytes;
-  for (int64_t first = 0; first < units; first += kMostAtOnce) {
-    call(static_cast<char*>(values.data_ptr()) + first * unit_bytes,
-         static_cast<int>(std::min(kMostAtOnce, units - first)));
-  }
+using Bytes = std::span<char>;
+
+Bytes bytes_of(const Tensor& tensor) { return {host_bytes(tensor), static_cast<size_t>(tensor.nbytes())}; }
+
+void copy_bytes(Bytes to, Bytes from) { std::ranges::copy(from, to.begin()); }
+
+// Calls `visit(offset, count)` for each piece.
+void in_pieces(Bytes bytes, const auto& visit) {
+  for (int64_t offset = 0; offset < std::ssize(bytes); offset += mpi_piece_bytes)
+    visit(offset, static_cast<int>(std::min(mpi_piece_bytes, std::ssize(bytes) - offset)));
 }
+
+void combine_into(Bytes result, const char* terms, Dtype dtype, Combine combine) {
+  in_pieces(result, [&](int64_t offset, int count) {
+    TENON_MPI(MPI_Reduce_local, terms + offset, &result[offset],
+              static_cast<int>(count / element_size(dtype)), type_of(dtype), op_of(combine));
+  });
+}
+
+// The first units of a tensor, cut into one block for each rank as evenly as can be.
+struct Blocks {
+  // The bytes of `count` blocks from `first` on. They wrap round the end, so they may lie in two ranges.
+  std::array<Bytes, 2> run(int first, int count) const {
+    const auto start = [&](int block) { return units * block / ranks * unit_bytes; };
+    const int end = std::min(first + count, ranks);
+    return {bytes_of(tensor).subspan(start(first), start(end) - start(first)),
+            bytes_of(tensor).first(start(first + count - end))};
+  }
+
+  const Tensor& tensor;
+  int64_t units;
+  int64_t unit_bytes;
+  int ranks;
+};
 
 // The second halves of reductions begin whenever the first ones end, but must begin in one order on all
 // ranks. So they take turns, in a communicator of their own.
@@ -84,13 +82,13 @@ struct SecondHalves {
   int64_t begun = 0;
 };
 
-// Each rank gets one slice from every rank, adds them up, and sends the sum to all. Open MPI's own Iallreduce
-// works in place only by a tree, in which one rank adds everything while the others wait.
+// A sum that runs beside other work. Each rank gets one slice from every rank, adds them up, and sends the
+// sum to all.
 class MpiSum final : public Pending {
  public:
-  MpiSum(MPI_Comm comm, SecondHalves& turns, int rank, int ranks, const Tensor& values)
-      : turns_(turns), turn_(turns.promised++), rank_(rank) {
-    buffers_->values = values.view({ranks, -1});
+  MpiSum(MPI_Comm comm, SecondHalves& turns, int rank, AwaitedCall call, const Tensor& values)
+      : turns_(turns), turn_(turns.promised++), rank_(rank), call_(std::move(call)) {
+    buffers_->values = values.view({std::ssize(call_.ranks), -1});
     buffers_->terms = empty_like(buffers_->values);
     TENON_MPI(MPI_Ialltoall, values.data_ptr(), count(), type_of(values.dtype()), buffers_->terms.data_ptr(),
               count(), type_of(values.dtype()), comm, &request_);
@@ -106,9 +104,9 @@ class MpiSum final : public Pending {
     if (done != 0 && turns_.begun == turn_) share_sum();
   }
   void wait() override {
-    TENON_MPI(MPI_Wait, &request_, MPI_STATUS_IGNORE);
+    await_requests({&request_, 1}, call_, {});
     if (turns_.begun == turn_) share_sum();
-    TENON_MPI(MPI_Wait, &request_, MPI_STATUS_IGNORE);
+    await_requests({&request_, 1}, call_, {});
   }
 
  private:
@@ -134,35 +132,45 @@ class MpiSum final : public Pending {
   SecondHalves& turns_;
   int64_t turn_;
   int rank_;
+  AwaitedCall call_;
   std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
   MPI_Request null_request_ = MPI_REQUEST_NULL;
   MPI_Request request_ = null_request_;
 };
 
-struct CountsAndStarts {
-  explicit CountsAndStarts(IntArrayRef rows) {
-    int64_t start = 0;
-    for (const int64_t count : rows) {
-      counts.push_back(as_int(count, "rows"));
-      starts.push_back(as_int(std::exchange(start, start + count), "rows"));
-    }
-  }
-  std::vector<int> counts;
-  std::vector<int> starts;
-};
+std::vector<int> world_ranks_of(MPI_Comm comm, int size) {
+  MPI_Group own{};
+  MPI_Group world{};
+  TENON_MPI(MPI_Comm_group, comm, &own);
+  TENON_MPI(MPI_Comm_group, MPI_COMM_WORLD, &world);
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::vector<int> in_world(size);
+  TENON_MPI(MPI_Group_translate_ranks, own, size, ranks.data(), world, in_world.data());
+  TENON_MPI(MPI_Group_free, &own);
+  TENON_MPI(MPI_Group_free, &world);
+  return in_world;
+}
 
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(MPI_Comm comm) : comm_(comm) {
+  MpiCommunicator(MPI_Comm comm, std::string name) : comm_(comm) {
     TENON_MPI(MPI_Comm_set_errhandler, comm, MPI_ERRORS_RETURN);
     TENON_MPI(MPI_Comm_rank, comm, &rank_);
     TENON_MPI(MPI_Comm_size, comm, &size_);
     TENON_MPI(MPI_Comm_dup, comm, &second_halves_.comm);
+    call_.group_name = std::move(name);
+    call_.ranks = world_ranks_of(comm, size_);
   }
   ~MpiCommunicator() override {
-    if (finished) return;
-    free_(&comm_);
-    free_(&second_halves_.comm);
+    try {
+      int finalized = 0;
+      TENON_MPI_SYMBOL(decltype(&MPI_Finalized), MPI_Finalized)(&finalized);
+      if (finalized != 0) return;
+      TENON_MPI(MPI_Comm_free, &comm_);
+      TENON_MPI(MPI_Comm_free, &second_halves_.comm);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): where MPI may not be called, it keeps the communicators
+    }
   }
 
   int rank() const override { return rank_; }
@@ -171,47 +179,145 @@ class MpiCommunicator final : public Communicator {
   std::unique_ptr<Communicator> split(int colour) override {
     MPI_Comm part{};
     TENON_MPI(MPI_Comm_split, comm_, colour, rank_, &part);
-    return std::make_unique<MpiCommunicator>(part);
+    return std::make_unique<MpiCommunicator>(part, message("{}.{}", {call_.group_name, ++splits_}));
   }
   std::unique_ptr<Communicator> split_by_machine() override {
     MPI_Comm part{};
     TENON_MPI(MPI_Comm_split_type, comm_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &part);
-    return std::make_unique<MpiCommunicator>(part);
+    return std::make_unique<MpiCommunicator>(part, "machine");
   }
 
+  void begin_call(const std::string& name) override { call_.name = name; }
+  std::string describe_call() const override { return call_.describe(); }
+  void drop_deadline() override { call_.has_deadline = false; }
+
+  // Each round doubles the number of ranks whose least and greatest number this one knows.
+  bool all_give(uint64_t number) override {
+    auto* const extremes = reinterpret_cast<uint64_t*>(host_bytes(scratch_));
+    extremes[0] = extremes[1] = number;
+    constexpr size_t kBytes = 2 * sizeof number;
+    for (int distance = 1; distance < size_; distance *= 2) {
+      send({host_bytes(scratch_), kBytes}, behind(distance));
+      receive({host_bytes(scratch_) + kBytes, kBytes}, ahead(distance));
+      finish({&scratch_});
+      extremes[0] = std::min(extremes[0], extremes[2]);
+      extremes[1] = std::max(extremes[1], extremes[3]);
+    }
+    return extremes[0] == extremes[1];
+  }
+
+  // Either way, every rank gets the same bits.
   void all_reduce(const Tensor& values, Combine combine) override {
-    in_pieces(values, values.element_size(), [&](void* piece, int count) {
-      TENON_MPI(MPI_Allreduce, MPI_IN_PLACE, piece, count, type_of(values.dtype()), op_of(combine), comm_);
-    });
+    const Bytes result = bytes_of(values);
+    if (std::ssize(result) > std::min(kMostGatheredBytesEach, kMostGatheredBytes / size_)) {
+      const Blocks blocks{values, values.numel(), values.element_size(), size_};
+      reduce_blocks(blocks, combine);
+      return share_blocks(blocks, 1);
+    }
+    all_gather(scratch_, values);
+    char* const all = host_bytes(scratch_);
+    copy_bytes(result, {all, result.size()});
+    for (int rank = 1; rank < size_; ++rank)
+      combine_into(result, all + rank * result.size(), values.dtype(), combine);
   }
   std::unique_ptr<Pending> start_sum(const Tensor& values) override {
-    return std::make_unique<MpiSum>(comm_, second_halves_, rank_, size_, values);
+    return std::make_unique<MpiSum>(comm_, second_halves_, rank_, call_, values);
   }
   void broadcast(const Tensor& values, int root) override {
-    in_pieces(values, 1,
-              [&](void* piece, int count) { TENON_MPI(MPI_Bcast, piece, count, MPI_BYTE, root, comm_); });
+    in_pieces(bytes_of(values), [&](int64_t offset, int count) {
+      TENON_MPI(MPI_Ibcast, host_bytes(values) + offset, count, MPI_BYTE, root, comm_,
+                &requests_.emplace_back());
+    });
+    finish({&values});
   }
   void all_gather(const Tensor& gathered, const Tensor& own) override {
-    const int bytes = as_int(own.nbytes(), "bytes");
-    TENON_MPI(MPI_Allgather, own.data_ptr(), bytes, MPI_BYTE, gathered.data_ptr(), bytes, MPI_BYTE, comm_);
+    const Blocks blocks{gathered, size_, own.nbytes(), size_};
+    // The first round sends the original, which another core reads faster than a fresh copy.
+    if (size_ > 1) {
+      send(bytes_of(own), behind(1));
+      receive(blocks.run(ahead(1), 1)[0], ahead(1));
+    }
+    copy_bytes(blocks.run(rank_, 1)[0], bytes_of(own));
+    finish({&gathered, &own});
+    share_blocks(blocks, 2);
   }
   void all_to_all(const Shares& received, const Shares& sent, int64_t row_bytes) override {
-    const CountsAndStarts in(received.rows);
-    const CountsAndStarts out(sent.rows);
-    MPI_Datatype row{};
-    TENON_MPI(MPI_Type_contiguous, as_int(row_bytes, "bytes"), MPI_BYTE, &row);
-    TENON_MPI(MPI_Type_commit, &row);
-    TENON_MPI(MPI_Alltoallv, sent.tensor.data_ptr(), out.counts.data(), out.starts.data(), row,
-              received.tensor.data_ptr(), in.counts.data(), in.starts.data(), row, comm_);
-    TENON_MPI(MPI_Type_free, &row);
+    Bytes in = bytes_of(received.tensor);
+    Bytes out = bytes_of(sent.tensor);
+    const auto take = [&](Bytes& rest, int64_t rows) {
+      return std::exchange(rest, rest.subspan(rows * row_bytes)).first(rows * row_bytes);
+    };
+    std::pair<Bytes, Bytes> own;
+    for (int peer = 0; peer < size_; ++peer) {
+      const Bytes from_peer = take(in, received.rows[peer]);
+      const Bytes for_peer = take(out, sent.rows[peer]);
+      if (peer == rank_) {
+        own = {from_peer, for_peer};
+      } else {
+        send(for_peer, peer);
+        receive(from_peer, peer);
+      }
+    }
+    copy_bytes(own.first, own.second);
+    finish({&received.tensor, &sent.tensor});
   }
 
  private:
+  void send(Bytes bytes, int peer) {
+    in_pieces(bytes, [&](int64_t offset, int count) {
+      TENON_MPI(MPI_Isend, &bytes[offset], count, MPI_BYTE, peer, 0, comm_, &requests_.emplace_back());
+    });
+  }
+  void receive(Bytes bytes, int peer) {
+    in_pieces(bytes, [&](int64_t offset, int count) {
+      TENON_MPI(MPI_Irecv, &bytes[offset], count, MPI_BYTE, peer, 0, comm_, &requests_.emplace_back());
+    });
+  }
+  // Waits for the requests made so far.
+  void finish(std::initializer_list<const Tensor*> buffers) {
+    await_requests(requests_, call_, buffers);
+    requests_.clear();
+  }
+
+  int ahead(int distance) const { return (rank_ + distance) % size_; }
+  int behind(int distance) const { return (rank_ + size_ - distance) % size_; }
+
+  // Gives every rank the block that each holds, by Bruck's algorithm: a rank has a run of blocks that starts
+  // at its own, at first `held` long, and each round doubles it.
+  void share_blocks(const Blocks& blocks, int held) {
+    for (int distance = held; distance < size_; distance *= 2) {
+      const int count = std::min(distance, size_ - distance);
+      for (const Bytes range : blocks.run(rank_, count)) send(range, behind(distance));
+      for (const Bytes range : blocks.run(ahead(distance), count)) receive(range, ahead(distance));
+      finish({&blocks.tensor});
+    }
+  }
+
+  // The same rounds in reverse, which leave each rank its own block of the result.
+  void reduce_blocks(const Blocks& blocks, Combine combine) {
+    const Tensor& values = blocks.tensor;
+    for (auto distance = static_cast<int>(std::bit_floor(size_ - 1U)); distance > 0; distance /= 2) {
+      const int count = std::min(distance, size_ - distance);
+      const auto [head, tail] = blocks.run(rank_, count);
+      const int64_t term_bytes = std::ssize(head) + std::ssize(tail);
+      const Tensor terms = term_bytes <= kMostGatheredBytes ? scratch_ : allocate({term_bytes}, kUInt8);
+      for (const Bytes range : blocks.run(ahead(distance), count)) send(range, ahead(distance));
+      receive(bytes_of(terms).first(head.size()), behind(distance));
+      receive(bytes_of(terms).subspan(head.size(), tail.size()), behind(distance));
+      finish({&values, &terms});
+      combine_into(head, host_bytes(terms), values.dtype(), combine);
+      combine_into(tail, host_bytes(terms) + head.size(), values.dtype(), combine);
+    }
+  }
+
   MPI_Comm comm_;
   SecondHalves second_halves_;
   int rank_ = 0;
   int size_ = 0;
-  decltype(&MPI_Comm_free) free_ = TENON_MPI_SYMBOL(decltype(&MPI_Comm_free), MPI_Comm_free);
+  int splits_ = 0;
+  AwaitedCall call_;
+  std::vector<MPI_Request> requests_;
+  Tensor scratch_ = allocate({kMostGatheredBytes}, kUInt8);
 };
 
 struct Leave {
@@ -224,7 +330,7 @@ struct Leave {
 void take_leave(int status, void* context) {
   const Leave& leave = *static_cast<Leave*>(context);
   if (status == 0 && leave.process == getpid() && leave.may_finish()) leave.finalize();
-  finished = true;
+  close_mpi("the program is ending");
 }
 
 }  // namespace
@@ -241,9 +347,11 @@ std::unique_ptr<Communicator> start_mpi(bool (*may_finish)()) {
     static Leave leave{may_finish, getpid(), TENON_MPI_SYMBOL(decltype(&MPI_Finalize), MPI_Finalize)};
     on_exit(take_leave, &leave);
   }
+  learn_mpi_thread_level();
+  start_reports();
   MPI_Comm own{};
   TENON_MPI(MPI_Comm_dup, MPI_COMM_WORLD, &own);
-  auto all = std::make_unique<MpiCommunicator>(own);
+  auto all = std::make_unique<MpiCommunicator>(own, "world");
   // Under another MPI's launcher, each process would take itself for the only one.
   const char* started = std::getenv("PMI_SIZE");
   TENON_CHECK(started == nullptr || started == std::to_string(all->size()),

@@ -15,6 +15,7 @@ int rank_on_machine = 0;
 int ranks_on_same_cores(detail::Communicator& machine) {
   cpu_set_t own{};
   sched_getaffinity(0, sizeof own, &own);
+  machine.begin_call("the start of the program");
   std::vector<cpu_set_t> all(machine.size());
   machine.all_gather(from_blob(all.data(), {machine.size(), sizeof own}, kUInt8),
                      from_blob(&own, {sizeof own}, kUInt8));
@@ -26,8 +27,10 @@ int ranks_on_same_cores(detail::Communicator& machine) {
   return std::max(count, 1);
 }
 
-// A rank that waits in another call gets an error from this, where it would otherwise wait for ever.
+// A rank that waits in another call gets an error from this. There is no deadline here, because one rank may
+// well go on alone for hours, and leaving would end its job.
 bool all_are_exiting() try {
+  if (detail::GroupState* state = Group::world().state()) state->host->drop_deadline();
   Group::world().check_same("the end of the program");
   return true;
 } catch (const Error&) {

@@ -22,6 +22,11 @@ bool is_available();
 void set_nccl_enabled(bool enabled);
 bool nccl_enabled();
 
+/// How long a call waits for the other ranks before it throws: 1,800 seconds by default, and never with
+/// infinity. After that error, every call that would talk to another rank throws too.
+void set_timeout_seconds(double seconds);
+double timeout_seconds();
+
 enum class ReduceOp : uint8_t { Sum, Mean, Min, Max };
 
 struct Exchanged {
