@@ -32,6 +32,7 @@ tenon_add_layer(nn ON ops
     src/summary.cpp
     src/summary_writer.cpp
     src/unlisted_members.cpp
+    src/data/batch_share.cpp
     src/data/collate.cpp
     src/data/image_files.cpp
     src/data/image_folder.cpp
@@ -42,6 +43,7 @@ tenon_add_layer(nn ON ops
     src/distributed/data_parallel.cpp
     src/distributed/expert_parallel.cpp
     src/distributed/group.cpp
+    src/distributed/rank_generators.cpp
     src/distributed/sharding.cpp
     src/distributed/world.cpp
     src/optim/grad_scaler.cpp

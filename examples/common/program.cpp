@@ -52,11 +52,6 @@ tenon::Device set_up(RunFlags& flags) {
   return device;
 }
 
-tenon::distributed::DataParallel share_among_ranks(tenon::nn::Module& model, const RunFlags& flags) {
-  if (const uint64_t rank = world().rank(); rank > 0) tenon::manual_seed(flags.seed + (rank << 32));
-  return tenon::distributed::DataParallel(model);
-}
-
 std::pair<tenon::Tensor, double> draw_windows(const tenon::Tensor& all_windows, int64_t count) {
   TENON_CHECK(count >= world().size(), "--batch-size {} is too small for {} ranks", count, world().size());
   const tenon::Tensor starts = tenon::randint(all_windows.size(0), {count});

@@ -16,9 +16,6 @@ tenon::Device set_up(RunFlags& flags);
 
 inline tenon::distributed::Group world() { return tenon::distributed::Group::world(); }
 
-/// Gives every rank the first one's model, and from here on random numbers of its own.
-tenon::distributed::DataParallel share_among_ranks(tenon::nn::Module& model, const RunFlags& flags);
-
 /// A random batch of windows [count, length] of which this rank gets a part, and what that part's mean loss
 /// weighs.
 std::pair<tenon::Tensor, double> draw_windows(const tenon::Tensor& all_windows, int64_t count);

@@ -48,7 +48,7 @@ void train(Gpt2& model, const Tensor& tokens, const Flags& flags, Dashboard& das
   tenon::optim::AdamW optimizer(parameters, {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, flags.steps / 10, flags.steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  auto parallel = share_among_ranks(model, flags);
+  tenon::distributed::DataParallel parallel(model);
   Checkpointer run(flags, flags.steps,
                    {{"model", model},
                     {"optimizer", optimizer},

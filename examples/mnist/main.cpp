@@ -48,7 +48,7 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
   tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  auto parallel = share_among_ranks(model, flags);
+  tenon::distributed::DataParallel parallel(model);
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},

@@ -88,7 +88,7 @@ void train(ResNet& model, const data::ImageFolder& set, const Config& config, co
   tenon::optim::AdamW optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, steps / 10, steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  auto parallel = share_among_ranks(model, flags);
+  tenon::distributed::DataParallel parallel(model);
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "data/batch_share.h"
 #include "layer_support.h"
 #include "tenon/saved_tensors.h"
 
@@ -75,7 +76,7 @@ Tensor MoEBase::operator()(const Tensor& input) const {
   Tensor output = std::exchange(result.output, {});
   // So threads that run the layer without gradients share nothing, and a replay does not count twice.
   if (!GradMode::is_enabled() || autograd::is_recomputing()) return output;
-  if (is_training()) {
+  if (is_training() && !tenon::detail::rows_stand_in()) {
     const bool continues = training_counts_.defined() && training_counts_.device() == result.counts.device();
     // In place, so that a captured step goes on counting.
     training_counts_ = continues ? training_counts_.add_(result.counts) : result.counts.clone();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "autocasting.h"
+#include "data/batch_share.h"
 #include "layer_support.h"
 #include "rules.h"
 
@@ -47,6 +48,7 @@ Tensor balance_loss(const Tensor& shares, const Tensor& choices, const distribut
   const Tensor listed = choices.flatten();
   const Tensor counts = listed.new_zeros({shares.size(1)}).scatter_add(0, listed, ones_like(listed));
   if (group.size() > 1) {
+    if (detail::rows_stand_in()) counts.zero_();
     group.all_reduce(counts);
     return (shares.sum(0) * counts).sum() * shares.size(1) / (counts.sum() * shares.size(0)).clamp_min(1);
   }

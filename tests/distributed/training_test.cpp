@@ -46,14 +46,12 @@ struct Run {
     for (const auto& batch : loader) {
       optimizer.zero_grad();
       const Tensor loss = cross_entropy(model(batch[0].to(rank_device())), batch[1].to(rank_device()));
-      // A row that only stands in still counts in the balance, so that is left to the full batches.
-      const double balance = norms.size() < 2 ? 0.1 : 0;
-      parallel.backward((loss + balance * model.moe.aux_loss()) * loader.weight());
+      parallel.backward((loss + 0.1 * model.moe.aux_loss()) * loader.weight());
       norms.push_back(nn::clip_grad_norm_(model.parameters(), 0.1));
       optimizer.step();
       if (norms.size() == 1) model.moe.update_bias(0.01);
     }
-    model.moe.update_bias(0);
+    model.moe.update_bias(0.01);
     return stack(norms);
   }
 };
@@ -168,13 +166,30 @@ TEST_CASE("ranks with generators of their own keep them apart after the checkpoi
   }
 }
 
+TEST_CASE("ranks that were seeded alike draw their own dropout masks, and the same again in a second run") {
+  const auto masks_of_ranks = [](uint64_t seed) {
+    manual_seed(seed);
+    nn::Sequential model{nn::Linear(1, 64), nn::Dropout(0.5)};
+    model.to(rank_device());
+    const DataParallel parallel(model);
+    return world().all_gather(model(ones({1}, rank_device())) == 0);
+  };
+  const Tensor masks = masks_of_ranks(3);
+  CHECK((masks.unsqueeze(0) == masks.unsqueeze(1)).all(2).sum().item<int>() == world().size());
+  CHECK_SAME(masks_of_ranks(3), masks);
+  // Rank 0 keeps its seed, and so does a rank that had one of its own.
+  if (world().rank() == 0) CHECK(default_generator().current_seed() == 3);
+  masks_of_ranks(world().rank());
+  CHECK(default_generator().current_seed() == world().rank());
+}
+
 TEST_CASE("a rank without tokens takes part, and accumulation keeps the experts' scale") {
   const auto gradients_with = [](const Group& group) {
     manual_seed(0);
     nn::MoE layer(6, 4, kExperts, {.top_k = 3, .expert_group = group});
     layer.to(rank_device(), kFloat64);
-    DataParallel parallel(layer, {.group = group});
     const Tensor tokens = randn({9, 6}, kFloat64).to(rank_device());
+    DataParallel parallel(layer, {.group = group});
     const bool has_all = group.rank() == group.size() - 1;
     const auto loss = [&] {
       return layer(tokens.slice(0, 0, has_all ? 9 : 0)).square().sum() * group.size();

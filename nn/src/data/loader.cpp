@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "batch_share.h"
 #include "philox.h"
 #include "prefetcher.h"
 #include "saved_state.h"
@@ -95,12 +96,13 @@ int64_t Epochs::batches() const {
   return samples() / options_.batch_size + (short_batch ? 1 : 0);
 }
 
+double Epochs::weight_of(int64_t batch) const {
+  const int64_t rows = std::min(options_.batch_size, samples() - batch * options_.batch_size);
+  return rows == 0 ? 1 : share_of_batch(rows, options_.batch_size, options_.group).weight;
+}
+
 double Epochs::weight() const {
-  const int64_t ranks = options_.group.size();
-  const int64_t first = std::max<int64_t>(position_ - 1, 0) * options_.batch_size;
-  const int64_t rows = std::min(options_.batch_size, samples() - first);
-  const int64_t own = rows / ranks + (options_.group.rank() < rows % ranks ? 1 : 0);
-  return rows == 0 ? 1 : static_cast<double>(own * ranks) / static_cast<double>(rows);
+  return live_weights_.innermost().value_or(weight_of(std::max<int64_t>(position_ - 1, 0)));
 }
 
 std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
@@ -120,12 +122,11 @@ std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
                      records = GradMode::is_enabled()](int64_t number) {
     const AutoGradMode grad_mode(records);
     const AutocastGuard no_autocast(kFloat32);
-    const GeneratorGuard own(Generator(derived_key(key, Purpose::Collation, number)));
+    const GeneratorGuard own(
+        Generator(derived_key(key, Purpose::Collation, number * group.size() + group.rank())));
     const int64_t first = number * size;
-    const Tensor all = order.narrow(0, first, std::min(size, order.numel() - first));
-    const Tensor own_rows = group.part_of(all);
-    const Tensor rows = own_rows.numel() > 0 ? own_rows : all.narrow(0, 0, 1);
-    return make_batch({rows, rows.storage_offset() - order.storage_offset(), key});
+    const BatchShare share = share_of_batch(std::min(size, order.numel() - first), size, group);
+    return make_batch({order.narrow(0, first + share.first, share.count), first + share.first, key});
   };
   return std::make_shared<Prefetcher>(make, position_, batches(), options_.num_workers,
                                       options_.num_workers * std::min(options_.prefetch_factor, batches()));
@@ -138,6 +139,7 @@ Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs), source_(epochs.begin_
 
 void Epochs::Cursor::advance() {
   batch_.reset();
+  weight_.reset();
   // A loop that goes on after a load overwrites the loaded position, which leaves nothing to resume.
   epochs_->resuming_ = false;
   if (next_ == epochs_->batches()) {
@@ -145,6 +147,11 @@ void Epochs::Cursor::advance() {
     return;
   }
   batch_ = source_->take(next_);
+  if (epochs_->options_.group.size() > 1) {
+    weight_ = std::make_shared<const double>(epochs_->weight_of(next_));
+    epochs_->live_weights_.add(weight_);
+    note_shared_batch(weight_);
+  }
   epochs_->position_ = ++next_;
 }
 

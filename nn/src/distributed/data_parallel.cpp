@@ -12,6 +12,7 @@
 #include "group_state.h"
 #include "layout.h"
 #include "module_tree.h"
+#include "rank_generators.h"
 #include "sharding.h"
 #include "tenon/grad_mode.h"
 #include "tenon/nn/moe.h"
@@ -148,6 +149,7 @@ DataParallel::DataParallel(nn::Module& model, const DataParallelOptions& options
   }
   state_->broadcast(model.named_parameters());
   broadcast_buffers();
+  detail::separate_generators(default_generator(), group);
   if (auto* layer = dynamic_cast<nn::MoE*>(&model)) layer->bias_group_ = group;
   model.for_each<nn::MoE>([&](const std::string& /*name*/, nn::MoE& layer) { layer.bias_group_ = group; });
 } catch (...) {

@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "tenon/data/loader_options.h"
 #include "tenon/state_dict.h"
@@ -23,6 +25,17 @@ struct BatchRows {
 
 using BatchMaker = std::function<std::shared_ptr<const void>(const BatchRows&)>;
 
+/// The weights of the batches that loops are at. Each loop owns its own, and loops may nest.
+class LiveWeights {
+ public:
+  void add(const std::shared_ptr<const double>& weight);
+  /// That of the latest batch which a loop still holds.
+  std::optional<double> innermost() const;
+
+ private:
+  std::vector<std::weak_ptr<const double>> weights_;
+};
+
 class Epochs {
  public:
   /// Goes through one epoch.
@@ -38,6 +51,7 @@ class Epochs {
     int64_t next_;
     std::shared_ptr<Prefetcher> source_;
     std::shared_ptr<const void> batch_;
+    std::shared_ptr<const double> weight_;
   };
 
   Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers, const data::LoaderOptions& options);
@@ -51,6 +65,7 @@ class Epochs {
   static constexpr int64_t kBetweenEpochs = -1;
 
   int64_t samples() const { return options_.num_samples.value_or(rows_); }
+  double weight_of(int64_t batch) const;
   StateDict settings() const;
   std::shared_ptr<Prefetcher> begin_epoch();
 
@@ -61,6 +76,7 @@ class Epochs {
   int64_t epochs_begun_ = 0;
   int64_t position_ = kBetweenEpochs;
   bool resuming_ = false;
+  LiveWeights live_weights_;
 };
 
 }  // namespace tenon::detail

@@ -17,8 +17,9 @@ struct DataParallelOptions {
 /// Keeps one copy of a model on each rank in step with the others.
 class DataParallel {
  public:
-  /// Gives every rank the parameters and buffers of rank 0, or throws on all if their models differ. The
-  /// model must outlive it.
+  /// Gives every rank the parameters and buffers of rank 0, or throws on all if their models differ. A rank
+  /// whose default generator has the seed of an earlier rank's gets a seed of its own. The model must outlive
+  /// it.
   explicit DataParallel(nn::Module& model, const DataParallelOptions& options = {});
   DataParallel(DataParallel&& other) noexcept;
   DataParallel& operator=(DataParallel&& other) noexcept;
