@@ -45,6 +45,7 @@ tenon_add_layer(nn ON ops
     src/distributed/group.cpp
     src/distributed/rank_generators.cpp
     src/distributed/sharding.cpp
+    src/distributed/sync_batch_norm.cpp
     src/distributed/world.cpp
     src/optim/grad_scaler.cpp
     src/optim/lbfgs.cpp

@@ -11,3 +11,4 @@
 #include "tenon/nn/pooling.h"
 #include "tenon/nn/recurrent.h"
 #include "tenon/nn/reshaping.h"
+#include "tenon/nn/sync_batch_norm.h"
