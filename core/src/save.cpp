@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "rank_part_label.h"
 #include "raw_tensor.h"
 #include "safetensors_header.h"
 
@@ -13,6 +14,16 @@ namespace tenon {
 namespace {
 
 namespace fs = std::filesystem;
+
+void refuse_rank_parts(const StateDict& state) {
+  for (const auto& entry : state) {
+    const size_t label = entry.first.find(detail::kRankPartLabel);
+    TENON_CHECK(label == std::string::npos,
+                "'{}' is only this rank's part, and the other ranks' would be lost; call "
+                "distributed::full_state_dict on all ranks, and save its result on rank 0",
+                entry.first.substr(0, label));
+  }
+}
 
 std::vector<StateDict> cut_into_shards(const StateDict& state, int64_t max_shard_bytes) {
   std::vector<StateDict> shards;
@@ -82,6 +93,7 @@ void write_shards(const std::vector<StateDict>& shards, const fs::path& folder, 
 void save(const StateDict& state, const std::string& path) { save(state, path, {}); }
 
 void save(const StateDict& state, const std::string& path, const Metadata& metadata) try {
+  refuse_rank_parts(state);
   // Wide elements first leaves every tensor aligned, for readers that map the file.
   StateDict ordered;
   for (const int64_t width : {8, 4, 2, 1}) {
@@ -117,6 +129,7 @@ void save_bytes(std::string_view bytes, const std::string& path) try {
 void save_sharded(const StateDict& state, const std::string& folder, int64_t max_shard_bytes,
                   const Metadata& metadata) try {
   TENON_CHECK(max_shard_bytes > 0, "max_shard_bytes must be positive, got {}", max_shard_bytes);
+  refuse_rank_parts(state);
   const std::vector<StateDict> shards = cut_into_shards(state, max_shard_bytes);
   fs::create_directory(folder);
   TENON_CHECK(!fs::exists(fs::path(folder) / detail::kSingleFileName),

@@ -85,7 +85,11 @@ LoadResult fit_state(const Module& module, StateDict& state, std::vector<Transla
     translator.computes = detail::bytes_allocated_by_thread() != allocated;
   }
   for (const auto& [name, target] : targets) {
-    if (state.contains(name)) state[name] = detail::own_part(state[name], target);
+    try {
+      if (state.contains(name)) detail::keep_own_part(state, name, target);
+    } catch (const Error& error) {
+      add_fault(error.what());
+    }
   }
   LoadResult result = compare_keys(targets, state);
   const auto report = [&](const std::string& name, const std::string& fault) {
@@ -103,8 +107,11 @@ LoadResult fit_state(const Module& module, StateDict& state, std::vector<Transla
 }
 
 StateDict Module::state_dict() const {
-  StateDict state = saved_tensors(*this);
-  for (auto& entry : state) entry.second = entry.second.detach();
+  StateDict state;
+  for (const auto& [name, tensor] : saved_tensors(*this)) {
+    state[name] = tensor.detach();
+    detail::label_part(state, name, tensor);
+  }
   return state;
 }
 

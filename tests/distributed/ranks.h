@@ -21,4 +21,15 @@ inline Device rank_device() {
   return {kCUDA, world().rank() % cuda::device_count()};
 }
 
+/// Rank 0's, for all.
+struct SharedFolder {
+  TempFolder own;
+  std::string path = own.path();
+
+  SharedFolder() { world().broadcast(from_blob(path.data(), {std::ssize(path)}, kUInt8)); }
+  SharedFolder(const SharedFolder&) = delete;
+  SharedFolder& operator=(const SharedFolder&) = delete;
+  ~SharedFolder() { world().barrier(); }
+};
+
 }  // namespace tenon::test

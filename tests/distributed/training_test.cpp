@@ -73,17 +73,6 @@ void check_same_model(const Run& run, const Run& alone, double tolerance) {
   }
 }
 
-// Rank 0's, for all.
-struct SharedFolder {
-  TempFolder own;
-  std::string path = own.path();
-
-  SharedFolder() { world().broadcast(from_blob(path.data(), {std::ssize(path)}, kUInt8)); }
-  SharedFolder(const SharedFolder&) = delete;
-  SharedFolder& operator=(const SharedFolder&) = delete;
-  ~SharedFolder() { world().barrier(); }
-};
-
 struct InnerPass : autograd::Function<InnerPass> {
   static Tensor forward(autograd::AutogradContext* context, const Tensor& x, const Tensor* weight) {
     context->saved_data["weight"] = *weight;

@@ -4,6 +4,7 @@
 
 #include "graph.h"
 #include "module_state.h"
+#include "rank_part_label.h"
 #include "tenon/distributed/data_parallel.h"
 #include "tenon/ops.h"
 
@@ -53,6 +54,35 @@ Tensor detail::own_part(const Tensor& values, const Tensor& parameter) {
   return is_whole ? group->part_of(values) : values;
 }
 
+std::string detail::part_label(const Group& group) {
+  return message("{}{}_of_{}", {kRankPartLabel, group.rank(), group.size()});
+}
+
+void detail::label_part(StateDict& state, const std::string& key, const Tensor& parameter) {
+  if (const Group* group = sharding_of(parameter)) state[key + part_label(*group)] = empty({0});
+}
+
+void detail::keep_own_part(StateDict& state, const std::string& key, const Tensor& parameter) {
+  const Group* group = sharding_of(parameter);
+  if (group == nullptr) return;
+  const bool is_own = state.erase(key + part_label(*group)) > 0;
+  Tensor& values = state.at(key);
+  TENON_CHECK(is_own || !values.defined() || values.sizes() != parameter.sizes(),
+              "'{}' has shape {}, so it is one rank's part of {}, and may be another rank's; save the whole, "
+              "from distributed::full_state_dict",
+              key, values.sizes(), whole_sizes(parameter, *group));
+  values = own_part(values, parameter);
+}
+
+void detail::erase_parts(StateDict& state) {
+  for (const std::string& key : state.keys()) {
+    const size_t label = key.find(kRankPartLabel);
+    if (label == std::string::npos) continue;
+    state.erase(key);
+    state.erase(key.substr(0, label));
+  }
+}
+
 void detail::fill_as_whole(const Tensor& parameter, const std::function<void(const Tensor&)>& fill) {
   const Group* group = sharding_of(parameter);
   if (group == nullptr) return fill(parameter);
@@ -73,11 +103,12 @@ StateDict distributed::full_state_dict(const nn::Module& model) {
 StateDict distributed::full_state_dict(const optim::Optimizer& optimizer) {
   StateDict state = optimizer.state_dict();
   const std::vector<Tensor> parameters = optimizer.parameters();
-  for (auto& [name, tensor] : state) {
+  for (const std::string& key : state.keys()) {
     constexpr std::string_view kPrefix = "state.";
-    if (!name.starts_with(kPrefix) || tensor.dim() == 0) continue;
-    const Group* group = detail::sharding_of(parameters[std::stoul(name.substr(kPrefix.size()))]);
-    if (group != nullptr) tensor = gathered_on_first(tensor, *group);
+    if (!key.starts_with(kPrefix)) continue;
+    const Group* group = detail::sharding_of(parameters[std::stoul(key.substr(kPrefix.size()))]);
+    if (group != nullptr && state.erase(key + detail::part_label(*group)) > 0)
+      state[key] = gathered_on_first(state[key], *group);
   }
   return state;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenon/distributed/group.h"
+#include "tenon/state_dict.h"
 
 namespace tenon::detail {
 
@@ -19,6 +20,19 @@ std::vector<distributed::Group> shardings_of(TensorList parameters);
 /// This rank's part of `values` if they are those of the whole of a sharded parameter, and otherwise
 /// `values`.
 Tensor own_part(const Tensor& values, const Tensor& parameter);
+
+/// What follows a key to say that its tensor is this rank's part. See Note [Rank parts].
+std::string part_label(const distributed::Group& group);
+
+/// Adds that label if `parameter`, whose shape the entry has, is sharded.
+void label_part(StateDict& state, const std::string& key, const Tensor& parameter);
+
+/// Makes the entry this rank's part of a sharded parameter, without a label. Throws if it is a part already,
+/// but not known to be this rank's.
+void keep_own_part(StateDict& state, const std::string& key, const Tensor& parameter);
+
+/// Removes the labels, and the entries that have one.
+void erase_parts(StateDict& state);
 
 /// Has `fill` write the parameter. If that is sharded, it writes the whole, so that a seed gives the same
 /// values on any number of ranks.

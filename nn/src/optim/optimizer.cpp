@@ -239,7 +239,10 @@ StateDict Optimizer::state_dict() const {
         const ParamState& kept = found->second;
         state[state_key(index, "step")] = tensor(kept.step);
         for (size_t i = 0; i < kept.slots.size(); ++i) {
-          if (kept.slots[i].defined()) state[state_key(index, slots_.names[i])] = kept.slots[i];
+          if (!kept.slots[i].defined()) continue;
+          const std::string key = state_key(index, slots_.names[i]);
+          state[key] = kept.slots[i];
+          detail::label_part(state, key, param);
         }
       }
       ++index;
@@ -265,7 +268,7 @@ Optimizer::States Optimizer::read_states(StateDict& unread) const {
         for (const char* name : slots_.names) {
           const std::string key = state_key(index, name);
           const bool kept = state.slots.size() < slots_.required || unread.contains(key);
-          if (unread.contains(key)) unread[key] = detail::own_part(unread[key], param);
+          if (unread.contains(key)) detail::keep_own_part(unread, key, param);
           state.slots.push_back(
               kept ? empty_like(param).copy_(detail::take_tensor(unread, key, param.sizes())) : Tensor());
         }
