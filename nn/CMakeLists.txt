@@ -43,6 +43,7 @@ tenon_add_layer(nn ON ops
     src/distributed/data_parallel.cpp
     src/distributed/expert_parallel.cpp
     src/distributed/group.cpp
+    src/distributed/rank_differences.cpp
     src/distributed/rank_generators.cpp
     src/distributed/sharding.cpp
     src/distributed/sync_batch_norm.cpp
@@ -68,7 +69,8 @@ endif()
 tenon_optimise_lightly(
   src/attention.cpp src/checkpoint.cpp src/checkpoint_format.cpp src/data/image_files.cpp
   src/data/image_folder.cpp src/data/loader.cpp src/data/transforms.cpp src/distributed/data_parallel.cpp
-  src/distributed/group.cpp src/distributed/sharding.cpp src/distributions.cpp src/init.cpp src/load_into.cpp
+  src/distributed/group.cpp src/distributed/rank_differences.cpp src/distributed/sharding.cpp
+  src/distributions.cpp src/init.cpp src/load_into.cpp
   src/module_state.cpp src/moving_average.cpp src/optim/grad_scaler.cpp src/optim/lbfgs.cpp
   src/optim/line_search.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp src/recurrent.cpp src/summary.cpp
   src/summary_writer.cpp)

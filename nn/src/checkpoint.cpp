@@ -6,8 +6,9 @@
 #include <set>
 
 #include "checkpoint_format.h"
+#include "distributed/rank_differences.h"
+#include "distributed/rank_generators.h"
 #include "distributed/sharding.h"
-#include "philox.h"
 #include "saved_state.h"
 #include "streamed_load.h"
 #include "tenon/distributed/data_parallel.h"
@@ -20,9 +21,9 @@ using detail::TensorFiles;
 
 constexpr const char* kRandomPart = "random";
 
-StateDict read_part(const TensorFiles& files, const std::string& prefix) {
+StateDict read_part(const std::vector<TensorFiles::Entry>& entries, const std::string& prefix) {
   StateDict state;
-  for (const TensorFiles::Entry& entry : files.entries()) {
+  for (const TensorFiles::Entry& entry : entries) {
     if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = TensorFiles::read(entry);
   }
   return state;
@@ -34,49 +35,51 @@ Tensor only_value(StateDict state, IntArrayRef sizes) {
   return value;
 }
 
-// The default generator. If the ranks' differ, each gets its own back. A rank that is new gets a fresh one,
-// unless the program keeps all ranks' alike.
-struct RandomPart {
-  explicit RandomPart(const distributed::Group& group)
-      : rank(group.rank()), of_ranks(group.all_gather(get_rng_state())) {}
+// Each rank gets its own generator back. A rank that is new gets a fresh one, unless the program keeps all
+// ranks' alike.
+struct GeneratorOfRanks {
+  GeneratorOfRanks(const Generator& generator, const distributed::Group& group)
+      : generator(generator), rank(group.rank()), of_ranks(group.all_gather(generator.get_state())) {}
 
-  bool ranks_differ() const { return !(of_ranks == of_ranks[0]).all().item<bool>(); }
+  static bool differ(const Tensor& states) { return !(states == states[0]).all().item<bool>(); }
 
   StateDict state_dict() const {
     StateDict state = {{"value", of_ranks[0]}};
-    if (ranks_differ()) state["ranks"] = of_ranks;
+    if (of_ranks.size(0) > 1) state["ranks"] = of_ranks;
     return state;
   }
 
-  void load_state_dict(StateDict state) const {
+  void load_state_dict(StateDict state) {
     const Tensor saved = state["ranks"];
     state.erase("ranks");
-    Generator generator;
-    generator.set_state(only_value(state, of_ranks[0].sizes()));
+    Generator loaded;
+    loaded.set_state(only_value(state, of_ranks[0].sizes()));
     if (saved.defined() && rank < saved.size(0)) {
-      generator.set_state(saved[rank]);
-    } else if (rank > 0 && (saved.defined() || ranks_differ())) {
-      generator.set_current_seed(detail::random_bits(generator.reserve(0), rank));
+      loaded.set_state(saved[rank]);
+    } else if (rank > 0 && (differ(of_ranks) || (saved.defined() && differ(saved)))) {
+      detail::reseed_for_rank(loaded, rank);
     }
-    set_rng_state(generator.get_state());
+    generator.set_state(loaded.get_state());
   }
 
+  Generator generator;
   int rank;
   Tensor of_ranks;
 };
 
-// A failure on one rank becomes one on all.
-void on_first_rank(const distributed::Group& group, const std::function<void()>& body) {
+// A failure of `body` on one rank becomes one on all.
+void fail_together(const distributed::Group& group, const char* task, const std::function<void()>& body) {
   std::exception_ptr failure;
   try {
-    if (group.rank() == 0) body();
+    body();
   } catch (...) {
     failure = std::current_exception();
   }
-  bool failed = failure != nullptr;
-  group.broadcast(from_blob(&failed, {}, kBool));
+  const Tensor first_failed = tensor(failure ? group.rank() : group.size());
+  group.all_reduce(first_failed, distributed::ReduceOp::Min);
   if (failure) std::rethrow_exception(failure);
-  TENON_CHECK(!failed, "rank 0 could not write the file");
+  TENON_CHECK(first_failed.item<int>() == group.size(), "rank {} could not {}", first_failed.item<int>(),
+              task);
 }
 
 }  // namespace
@@ -92,53 +95,95 @@ struct detail::CheckpointAccess {
     return describe_run(names, settings);
   }
 
-  static StateDict whole_state(const RunPart& part, const distributed::Group& group) {
-    if (!part.module_ && !part.optimizer_) return part.get_();
-    const std::vector<Tensor> parameters =
-        part.module_ ? part.module_->parameters() : part.optimizer_->parameters();
-    TENON_CHECK(group.size() > 1 || shardings_of(parameters).empty(),
-                "other ranks hold experts of part '{}', so all must call this, with their group", part.name_);
-    return part.module_ ? distributed::full_state_dict(*part.module_)
-                        : distributed::full_state_dict(*part.optimizer_);
+  // Adds the default generator, and has every generator take the ranks into account.
+  static RunParts for_ranks(RunParts parts, const distributed::Group& group) {
+    Generator random = default_generator();
+    parts.emplace_back(kRandomPart, random);
+    for (RunPart& part : parts) {
+      if (!part.generator_) continue;
+      const auto generator =
+          std::make_shared<GeneratorOfRanks>(*std::exchange(part.generator_, nullptr), group);
+      part.get_ = [generator] { return generator->state_dict(); };
+      part.set_ = [generator](const StateDict& state) { generator->load_state_dict(state); };
+    }
+    return parts;
   }
 
   static void save(const std::string& path, const RunParts& parts, const Metadata& settings,
                    const distributed::Group& group) {
     const Metadata metadata = describe(parts, settings);
     std::map<std::string, Tensor> by_name;
-    for (const RunPart& part : parts) {
-      for (const auto& [key, tensor] : whole_state(part, group)) by_name[part.name_ + "." + key] = tensor;
+    StateDict own;  // all that this rank holds whole
+    std::vector<const RunPart*> spread;
+    fail_together(group, "give its state", [&] {
+      for (const RunPart& part : parts) {
+        StateDict state = part.module_ ? part.module_->state_dict() : part.get_();
+        if ((part.module_ || part.optimizer_) && erase_parts(state)) {
+          TENON_CHECK(
+              group.size() > 1,
+              "other ranks hold experts or shards of part '{}', so all must call this, with their group",
+              part.name_);
+          spread.push_back(&part);
+        }
+        for (const auto& [key, tensor] : state) {
+          const std::string name = part.name_ + "." + key;
+          TENON_CHECK(tensor.defined(), "tensor '{}' is undefined", name);
+          by_name[name] = own[name] = tensor;
+        }
+      }
+    });
+    for (const RunPart* part : spread) {
+      const StateDict whole = part->module_ ? distributed::full_state_dict(*part->module_)
+                                            : distributed::full_state_dict(*part->optimizer_);
+      for (const auto& [key, tensor] : whole) by_name[part->name_ + "." + key] = tensor;
     }
-    on_first_rank(group, [&] { write_checkpoint(path, by_name, metadata); });
+    for (const auto& [name, tensor] : gather_differences(own, group)) by_name[name] = tensor;
+    fail_together(group, "write the file", [&] {
+      if (group.rank() == 0) write_checkpoint(path, by_name, metadata);
+    });
+  }
+
+  static void for_each_part(const RunParts& parts, const std::function<void(const RunPart&)>& visit) {
+    for (const RunPart& part : parts) {
+      try {
+        visit(part);
+      } catch (...) {
+        rethrow_in(message("part '{}'", {part.name_}));
+      }
+    }
   }
 
   // Modules are the large parts. They are checked first and filled last, so that they need no copy to go back
   // to.
-  static void load(const std::string& path, const RunParts& parts, const Metadata& settings) {
-    const TensorFiles files(path);
-    check_checkpoint(files, describe(parts, settings));
+  static void load(const std::string& path, const RunParts& parts, const Metadata& settings,
+                   const distributed::Group& group) {
+    std::optional<TensorFiles> files;
+    std::vector<TensorFiles::Entry> entries;
     std::vector<nn::StreamedLoad> modules;
     std::vector<std::pair<const RunPart*, StateDict>> replaced;
-    const RunPart* current = nullptr;
+    const auto check_module = [&](const RunPart& part) {
+      if (!part.module_) return;
+      // An optimizer makes its state on its parameters' device, and is loaded before them.
+      TENON_CHECK(std::ranges::none_of(part.module_->parameters(), &Tensor::is_meta),
+                  "it is on meta; build it on the device where it will train");
+      modules.emplace_back(*part.module_, entries, part.name_ + ".", /*strict*/ true);
+    };
+    const auto replace_other = [&](const RunPart& part) {
+      if (part.module_) return;
+      StateDict before = part.get_().clone();
+      part.set_(read_part(entries, part.name_ + "."));
+      replaced.emplace_back(&part, std::move(before));
+    };
     try {
-      for (const RunPart& part : parts) {
-        current = &part;
-        if (!part.module_) continue;
-        // An optimizer makes its state on its parameters' device, and is loaded before them.
-        TENON_CHECK(std::ranges::none_of(part.module_->parameters(), &Tensor::is_meta),
-                    "it is on meta; build it on the device where it will train");
-        modules.emplace_back(*part.module_, files, part.name_ + ".", /*strict*/ true);
-      }
-      for (const RunPart& part : parts) {
-        current = &part;
-        if (part.module_) continue;
-        StateDict before = part.get_().clone();
-        part.set_(read_part(files, part.name_ + "."));
-        replaced.emplace_back(&part, std::move(before));
-      }
+      fail_together(group, "load it", [&] {
+        check_checkpoint(files.emplace(path), describe(parts, settings));
+        entries = entries_of_rank(*files, group.rank());
+        for_each_part(parts, check_module);
+        for_each_part(parts, replace_other);
+      });
     } catch (...) {
       for (; !replaced.empty(); replaced.pop_back()) replaced.back().first->set_(replaced.back().second);
-      rethrow_in(message("part '{}'", {current->name_}));
+      throw;
     }
     for (nn::StreamedLoad& module : modules) module.run(kCPU);
   }
@@ -156,29 +201,20 @@ RunPart::RunPart(std::string name, double& number)
       get_([&number] { return StateDict{{"value", tensor(number, kFloat64)}}; }),
       set_([&number](const StateDict& state) { number = only_value(state, {}).item<double>(); }) {}
 
-RunPart::RunPart(std::string name, Generator& generator)
-    : name_(std::move(name)),
-      get_([&generator] { return StateDict{{"value", generator.get_state()}}; }),
-      set_([&generator](const StateDict& state) {
-        generator.set_state(only_value(state, generator.get_state().sizes()));
-      }) {}
+RunPart::RunPart(std::string name, Generator& generator) : name_(std::move(name)), generator_(&generator) {}
 
 void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
                      const distributed::Group& group) try {
-  RandomPart random(group);
-  RunParts all = parts;
-  all.emplace_back(kRandomPart, random);
-  detail::CheckpointAccess::save(path, all, settings, group);
+  using Access = detail::CheckpointAccess;
+  Access::save(path, Access::for_ranks(parts, group), settings, group);
 } catch (...) {
   detail::rethrow_in("save_checkpoint");
 }
 
 void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings,
                      const distributed::Group& group) try {
-  RandomPart random(group);
-  RunParts all = parts;
-  all.emplace_back(kRandomPart, random);
-  detail::CheckpointAccess::load(path, all, settings);
+  using Access = detail::CheckpointAccess;
+  Access::load(path, Access::for_ranks(parts, group), settings, group);
 } catch (...) {
   detail::rethrow_in("load_checkpoint: " + path);
 }

@@ -11,7 +11,7 @@
 namespace tenon::detail {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr const char* kVersionKey = "tenon.checkpoint.version";
 constexpr const char* kChecksumKey = "tenon.checkpoint.crc32";
 constexpr const char* kPartsKey = "tenon.checkpoint.parts";
@@ -102,7 +102,6 @@ void write_checkpoint(const std::string& path, const std::map<std::string, Tenso
   StateDict state;
   Checksum checksum(run);
   for (const auto& [name, tensor] : by_name) {
-    TENON_CHECK(tensor.defined(), "tensor '{}' is undefined", name);
     state[name] = tensor;
     checksum.add_tensor(name, tensor);
   }

@@ -16,10 +16,11 @@ namespace nn {
 
 using detail::TensorFiles;
 
-StreamedLoad::StreamedLoad(Module& module, const TensorFiles& files, const std::string& prefix, bool strict)
+StreamedLoad::StreamedLoad(Module& module, const std::vector<TensorFiles::Entry>& entries,
+                           const std::string& prefix, bool strict)
     : module_(&module), translators_(translators_of(module)) {
   const NoGradGuard no_grad;
-  for (const TensorFiles::Entry& entry : files.entries()) {
+  for (const TensorFiles::Entry& entry : entries) {
     if (!entry.name.starts_with(prefix)) continue;
     const Tensor stand_in = detail::allocate(entry.sizes, entry.dtype, kMeta);
     stand_ins_[entry.name.substr(prefix.size())] = stand_in;
@@ -98,7 +99,7 @@ void StreamedLoad::run(Device device) {
 
 nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options) try {
   const detail::TensorFiles files(path);
-  nn::StreamedLoad load(module, files, "", options.strict);
+  nn::StreamedLoad load(module, files.entries(), "", options.strict);
   load.run(options.device.value_or(kCPU));
   if (options.device) nn::move_values(module, *options.device);
   return load.result();

@@ -5,11 +5,12 @@
 
 namespace tenon::nn {
 
-/// Loads a module from those tensors of some files whose names start with `prefix`. The constructor checks
-/// everything and changes nothing.
+/// Loads a module from those entries whose names start with `prefix`. They must outlive it. The constructor
+/// checks everything and changes nothing.
 class StreamedLoad {
  public:
-  StreamedLoad(Module& module, const detail::TensorFiles& files, const std::string& prefix, bool strict);
+  StreamedLoad(Module& module, const std::vector<detail::TensorFiles::Entry>& entries,
+               const std::string& prefix, bool strict);
 
   const LoadResult& result() const { return result_; }
   /// Tensors on kMeta get memory on `device`.

@@ -3,7 +3,7 @@
 namespace tenon::test {
 namespace {
 
-// The file of each format version in tests/fixtures is this run, with seed 0, after its third step.
+// tests/fixtures/checkpoint-1.safetensors is this run, with seed 0, after its third step.
 struct Run {
   nn::Sequential model;
   optim::AdamW optimizer{model.parameters(), {.lr = 0.1}};
@@ -119,9 +119,9 @@ TEST_CASE("a newer format, another model or another run is refused by name, and 
   check(run, with_longer, {{"--lr", "0.1"}}, "part 'loader'");
 
   Metadata metadata = load_metadata(path);
-  metadata.at("tenon.checkpoint.version") = "2";
+  metadata.at("tenon.checkpoint.version") = "3";
   save(load(path), path, metadata);
-  check(run, run.parts, {}, "format version 2, and this Tenon reads up to 1");
+  check(run, run.parts, {}, "format version 3, and this Tenon reads up to 2");
   save(run.model.state_dict(), path);
   check(run, run.parts, {}, "not a checkpoint");
   CHECK_ERROR(save_checkpoint(path, {{"a.b", run.step}}), "without dots");

@@ -42,6 +42,7 @@ class RunPart {
   std::function<void(const StateDict&)> set_;
   nn::Module* module_ = nullptr;
   const optim::Optimizer* optimizer_ = nullptr;
+  Generator* generator_ = nullptr;
 };
 
 using RunParts = std::vector<RunPart>;
@@ -49,13 +50,13 @@ using RunParts = std::vector<RunPart>;
 /// Saves the parts and the state of the default generator. `settings` are whatever else makes it this run and
 /// no other, such as flags. Equal runs give equal bytes, and an older file survives any failure.
 ///
-/// All the ranks of `group` call it together. The file gets rank 0's parts, every rank's experts and every
-/// rank's default generator, and any number of ranks can load it.
+/// All the ranks of `group` call it together. The file gets rank 0's parts, with what the ranks hold in parts
+/// put together, and whatever is different on each other rank. Any number of ranks can load it.
 void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
                      const distributed::Group& group = {});
 
 /// Restores them. A damaged file, a newer format, other parts or other settings are refused by name, and then
-/// nothing has changed.
+/// nothing has changed on any rank.
 void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
                      const distributed::Group& group = {});
 

@@ -74,13 +74,15 @@ void detail::keep_own_part(StateDict& state, const std::string& key, const Tenso
   values = own_part(values, parameter);
 }
 
-void detail::erase_parts(StateDict& state) {
+bool detail::erase_parts(StateDict& state) {
+  const size_t before = state.size();
   for (const std::string& key : state.keys()) {
     const size_t label = key.find(kRankPartLabel);
     if (label == std::string::npos) continue;
     state.erase(key);
     state.erase(key.substr(0, label));
   }
+  return state.size() < before;
 }
 
 void detail::fill_as_whole(const Tensor& parameter, const std::function<void(const Tensor&)>& fill) {

@@ -31,8 +31,8 @@ void label_part(StateDict& state, const std::string& key, const Tensor& paramete
 /// but not known to be this rank's.
 void keep_own_part(StateDict& state, const std::string& key, const Tensor& parameter);
 
-/// Removes the labels, and the entries that have one.
-void erase_parts(StateDict& state);
+/// Removes the labels, and the entries that have one. Returns whether there were any.
+bool erase_parts(StateDict& state);
 
 /// Has `fill` write the parameter. If that is sharded, it writes the whole, so that a seed gives the same
 /// values on any number of ranks.
