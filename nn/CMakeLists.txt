@@ -46,6 +46,7 @@ tenon_add_layer(nn ON ops
     src/distributed/rank_differences.cpp
     src/distributed/rank_generators.cpp
     src/distributed/sharding.cpp
+    src/distributed/state_shard.cpp
     src/distributed/sync_batch_norm.cpp
     src/distributed/world.cpp
     src/optim/grad_scaler.cpp
@@ -53,6 +54,7 @@ tenon_add_layer(nn ON ops
     src/optim/line_search.cpp
     src/optim/muon_step.cpp
     src/optim/optimizer.cpp
+    src/optim/optimizer_state.cpp
     src/optim/optimizers.cpp
     src/optim/scheduler.cpp
     src/optim/schedulers.cpp
@@ -72,5 +74,5 @@ tenon_optimise_lightly(
   src/distributed/group.cpp src/distributed/rank_differences.cpp src/distributed/sharding.cpp
   src/distributions.cpp src/init.cpp src/load_into.cpp
   src/module_state.cpp src/moving_average.cpp src/optim/grad_scaler.cpp src/optim/lbfgs.cpp
-  src/optim/line_search.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp src/recurrent.cpp src/summary.cpp
-  src/summary_writer.cpp)
+  src/optim/line_search.cpp src/optim/optimizer_state.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp
+  src/recurrent.cpp src/summary.cpp src/summary_writer.cpp)

@@ -60,6 +60,7 @@ class Collectives {
   /// Likewise, on a vector whose length the ranks divide. Await sums in the order in which they began.
   virtual std::unique_ptr<Pending> start_sum(const Tensor& values) = 0;
   virtual void broadcast(const Tensor& values, int root) = 0;
+  /// `own` may be this rank's row of `gathered`.
   virtual void all_gather(const Tensor& gathered, const Tensor& own) = 0;
   virtual void all_to_all(const Shares& received, const Shares& sent, int64_t row_bytes) = 0;
 };

@@ -81,6 +81,8 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
       ->check(check_positive)
       ->default_str("");
   app.add_flag("--nccl", flags.nccl, "Ranks on GPUs talk through NCCL, not through the host");
+  app.add_flag("--shard-optimizer", flags.shard_optimizer,
+               "Each rank keeps only its share of the optimizer's state");
   app.add_option("--timeout", flags.timeout_seconds,
                  "Seconds that a rank waits for the others; 1800 by default")
       ->check(check_positive)

@@ -10,6 +10,7 @@ struct RunFlags {
   int threads = 0;  // 0 leaves the choice to Tenon
   int ranks = 0;    // 0 for as many as were started
   bool nccl = false;
+  bool shard_optimizer = false;
   double timeout_seconds = 0;  // 0 leaves the choice to Tenon
   std::string device = "cpu";
   std::string precision = "float32";

@@ -48,7 +48,7 @@ void train(Gpt2& model, const Tensor& tokens, const Flags& flags, Dashboard& das
   tenon::optim::AdamW optimizer(parameters, {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, flags.steps / 10, flags.steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  tenon::distributed::DataParallel parallel(model);
+  tenon::distributed::DataParallel parallel(model, {.shard_optimizer_state = flags.shard_optimizer});
   Checkpointer run(flags, flags.steps,
                    {{"model", model},
                     {"optimizer", optimizer},

@@ -48,7 +48,7 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
   tenon::optim::Adam optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, steps), steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  tenon::distributed::DataParallel parallel(model);
+  tenon::distributed::DataParallel parallel(model, {.shard_optimizer_state = flags.shard_optimizer});
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},

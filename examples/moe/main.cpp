@@ -67,7 +67,7 @@ void train(Gpt& model, const Tensor& text, const Flags& flags, Dashboard& dashbo
   tenon::optim::WarmupCosineLR schedule(optimizer, std::min(kWarmupSteps, flags.steps), flags.steps,
                                         {.eta_min = flags.lr / 10});
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  tenon::distributed::DataParallel parallel(model);
+  tenon::distributed::DataParallel parallel(model, {.shard_optimizer_state = flags.shard_optimizer});
   Checkpointer run(flags, flags.steps,
                    {{"model", model},
                     {"optimizer", optimizer},

@@ -88,7 +88,7 @@ void train(ResNet& model, const data::ImageFolder& set, const Config& config, co
   tenon::optim::AdamW optimizer(model.parameters(), {.lr = flags.lr});
   tenon::optim::WarmupCosineLR schedule(optimizer, steps / 10, steps);
   tenon::optim::GradScaler scaler({.enabled = precision_of(flags) == tenon::kFloat16});
-  tenon::distributed::DataParallel parallel(model);
+  tenon::distributed::DataParallel parallel(model, {.shard_optimizer_state = flags.shard_optimizer});
   Checkpointer run(flags, steps,
                    {{"model", model},
                     {"optimizer", optimizer},

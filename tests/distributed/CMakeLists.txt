@@ -1,5 +1,6 @@
 # Every rank runs the cases of tenon_rank_tests. The suite "launches" of tenon_tests starts ranks itself.
-add_library(tenon_rank_cases OBJECT group_test.cpp loader_test.cpp saving_test.cpp sync_batch_norm_test.cpp training_test.cpp)
+add_library(tenon_rank_cases OBJECT group_test.cpp loader_test.cpp saving_test.cpp sharded_state_test.cpp
+  sync_batch_norm_test.cpp training_test.cpp)
 tenon_set_up_tests(tenon_rank_cases)
 target_precompile_headers(tenon_rank_cases REUSE_FROM tenon_test_support)
 add_executable(tenon_rank_tests)

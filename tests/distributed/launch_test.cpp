@@ -44,12 +44,13 @@ TEST_CASE("moe with its experts spread follows one process, and its checkpoint g
   const TempFolder folder;
   write_file(folder / "text", read_file(fixture_path("tiny-gpt2/vocab.json")));
   const double expected = number_after("validation loss", run(folder, kMoe + " --steps 20 --save alone"));
-  for (const char* flags : {" --expert-parallel", " --expert-parallel 2"}) {
+  for (const char* flags : {" --expert-parallel", " --expert-parallel 2 --shard-optimizer"}) {
     const Outcome outcome = run(folder, on_ranks(4, kMoe + " --steps 20 --save shared" + flags));
     CHECK(std::abs(number_after("validation loss", outcome) - expected) < 2e-4);
     check_close_files(folder / "shared", folder / "alone", 1e-4);
   }
-  REQUIRE(run(folder, on_ranks(3, kMoe + " --steps 10 --expert-parallel --checkpoint run")).status == 0);
+  REQUIRE(run(folder, on_ranks(3, kMoe + " --steps 10 --expert-parallel --shard-optimizer --checkpoint run"))
+              .status == 0);
   CHECK(number_after("from step",
                      run(folder, on_ranks(2, kMoe + " --steps 15 --expert-parallel --checkpoint run"))) ==
         10);

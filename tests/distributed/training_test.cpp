@@ -33,12 +33,13 @@ struct Run {
   RunParts parts = {{"model", model}, {"optimizer", optimizer}, {"loader", loader}};
 
   // The last batch of an epoch has one row, so most ranks have none.
-  Run(const Group& group, const Group& experts, Dtype dtype = kFloat64)
+  Run(const Group& group, const Group& experts, Dtype dtype = kFloat64, bool shards = false)
       : group(group),
         model((manual_seed(0), group), experts),
         loader({randn({15, 2, 3, 3}, dtype), arange(15) % 3},
                {.batch_size = 7, .shuffle = true, .group = group}),
-        parallel((model.to(rank_device(), dtype), model), {.group = group, .bucket_bytes = 300}) {}
+        parallel((model.to(rank_device(), dtype), model),
+                 {.group = group, .bucket_bytes = 300, .shard_optimizer_state = shards}) {}
 
   // Returns each step's gradient norm.
   Tensor train_epoch() {
@@ -142,6 +143,30 @@ TEST_CASE("a checkpoint of any number of ranks loads on any other") {
     if (saving.size() > 1) CHECK_ERROR(save_checkpoint(path, saved.parts), "other ranks hold experts");
     CHECK_ERROR(save_checkpoint(folder.path + "/absent/run", saved.parts, {}, world()),
                 world().rank() == 0 ? "No such file" : "rank 0 could not");
+  }
+}
+
+TEST_CASE("sharded optimizer state goes with spread experts, and its checkpoint with any other run") {
+  const SharedFolder folder;
+  const std::string path = folder.path + "/run";
+  Run alone({}, {});
+  for (int epoch = 0; epoch < 3; ++epoch) alone.train_epoch();
+  for (const Group& experts : expert_groups()) {
+    Run sharded(world(), experts, kFloat64, /*shards*/ true);
+    sharded.train_epoch();
+    save_checkpoint(path, sharded.parts, {}, world());
+    if (world().size() > 1) CHECK_ERROR(save_checkpoint(path, sharded.parts), "all must call this");
+
+    Run single({}, {});
+    load_checkpoint(path, single.parts);
+    single.train_epoch();
+    world().barrier();
+    if (world().rank() == 0) save_checkpoint(path, single.parts);
+
+    Run resumed(world(), experts, kFloat64, /*shards*/ true);
+    load_checkpoint(path, resumed.parts, {}, world());
+    resumed.train_epoch();
+    check_same_model(resumed, alone, 1e-11);
   }
 }
 

@@ -82,28 +82,51 @@ struct Bucket {
   std::unique_ptr<detail::Pending> pending = {};
 };
 
+// Leaves out parameters that share memory, whose updates must all happen on each rank, one after another.
+std::vector<Tensor> with_memory_of_their_own(const std::vector<Tensor>& parameters) {
+  std::map<const void*, std::vector<Tensor>> by_storage;
+  for (const Tensor& parameter : parameters) by_storage[parameter.impl().storage.get()].push_back(parameter);
+  std::vector<Tensor> apart;
+  for (const Tensor& parameter : parameters) {
+    const auto overlaps = [&](const Tensor& other) {
+      return !other.is_same(parameter) && detail::ranges_intersect(other, parameter);
+    };
+    if (std::ranges::none_of(by_storage[parameter.impl().storage.get()], overlaps))
+      apart.push_back(parameter);
+  }
+  return apart;
+}
+
 }  // namespace
 
 struct DataParallel::State {
-  const Group& replicas_of(const Tensor& tensor) const {
+  const std::shared_ptr<const Group>& replicas_of(const Tensor& tensor) const {
     const Group* shards = detail::sharding_of(tensor);
     return replicas.at(shards != nullptr ? shards->state() : nullptr);
   }
 
+  void mark_state_holders() const {
+    for (const Tensor& parameter : with_memory_of_their_own(model->parameters())) {
+      if (replicas_of(parameter)->size() > 1) detail::mark_state_holders(parameter, replicas_of(parameter));
+    }
+  }
+
   void broadcast(const StateDict& tensors) const {
     const NoGradGuard no_grad;
-    for (const auto& entry : tensors) replicas_of(entry.second).broadcast(entry.second);
+    for (const auto& entry : tensors) replicas_of(entry.second)->broadcast(entry.second);
   }
 
   // Made anew for each pass, since parameters may have been frozen, freed, replaced or moved.
   std::vector<Bucket> plan(std::string& description) const {
     std::vector<Bucket> buckets;
     const StateDict parameters = model->named_parameters();
+    bool has_unmarked = false;
     for (auto entry = parameters.end(); entry != parameters.begin();) {
       const auto& [name, parameter] = *--entry;
-      const Group& holders = replicas_of(parameter);
+      const Group& holders = *replicas_of(parameter);
       if (!parameter.requires_grad() || holders.size() == 1) continue;
       description.append("\na gradient for ").append(name);
+      has_unmarked = has_unmarked || (shards_optimizer_state && !detail::state_holders_of(parameter));
       auto bucket = std::ranges::find_if(buckets, [&](const Bucket& b) {
         const Tensor& first = b.slots[0].parameter;
         const int64_t limit = &b == buckets.data() ? std::min(bucket_bytes, kFirstBucketBytes) : bucket_bytes;
@@ -115,40 +138,49 @@ struct DataParallel::State {
       bucket->length += detail::round_up(parameter.numel(), kAlignment);
       ++bucket->awaited;
     }
+    if (has_unmarked) mark_state_holders();
     return buckets;
   }
 
   nn::Module* model;
   Group group;
   int64_t bucket_bytes;
+  bool shards_optimizer_state;
   /// For each group that shards parameters, and for null, the ranks that hold the same values as this one.
-  std::map<const detail::GroupState*, Group> replicas = {};
+  std::map<const detail::GroupState*, std::shared_ptr<const Group>> replicas = {};
   std::string agreed = {};  // the plan that the ranks last compared
   bool interrupted = false;
 };
 
 DataParallel::DataParallel(nn::Module& model, const DataParallelOptions& options) try
-    : state_(std::make_unique<State>(State{&model, options.group, options.bucket_bytes})) {
+    : state_(std::make_unique<State>(
+          State{&model, options.group, options.bucket_bytes, options.shard_optimizer_state})) {
   const Group& group = options.group;
   TENON_CHECK(options.bucket_bytes > 0, "bucket_bytes must be positive, got {}", options.bucket_bytes);
-  std::string description = message("DataParallel with buckets of {} bytes", {options.bucket_bytes});
+  std::string description = message(
+      "DataParallel with buckets of {} bytes{}",
+      {options.bucket_bytes, options.shard_optimizer_state ? ", sharding the optimizer's state" : ""});
   for (const detail::Field& field : nn::all_tensors(model)) {
     const Tensor& tensor = nn::tensor_of(field);
     const Group* shards = detail::sharding_of(tensor);
     description += message("\n{}: {} {}{}{}", {field.name, tensor.dtype(), tensor.sizes(),
                                                field.parameter && !tensor.requires_grad() ? ", frozen" : "",
                                                shards ? message(", one of {} parts", {shards->size()}) : ""});
+    // Gradients and shards travel in the order of their parameter's memory.
+    if (field.parameter) description += message("\n{}: strides {}", {field.name, tensor.strides()});
   }
   group.check_same(description);
 
-  state_->replicas[nullptr] = group.split(0);
+  state_->replicas[nullptr] = std::make_shared<Group>(group.split(0));
   for (const Group& shards : detail::shardings_of(model.parameters())) {
-    const Group& holders = state_->replicas[shards.state()] = group.split(shards.rank());
+    const Group holders = group.split(shards.rank());
+    state_->replicas[shards.state()] = std::make_shared<Group>(holders);
     TENON_CHECK(holders.size() * shards.size() == group.size(),
                 "its {} ranks do not divide into expert groups of {}", group.size(), shards.size());
   }
   state_->broadcast(model.named_parameters());
   broadcast_buffers();
+  if (options.shard_optimizer_state) state_->mark_state_holders();
   detail::separate_generators(default_generator(), group);
   if (auto* layer = dynamic_cast<nn::MoE*>(&model)) layer->bias_group_ = group;
   model.for_each<nn::MoE>([&](const std::string& /*name*/, nn::MoE& layer) { layer.bias_group_ = group; });

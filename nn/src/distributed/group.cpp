@@ -118,6 +118,14 @@ detail::Collectives& GroupState::carrier_of(const Tensor& tensor) {
   return *carrier;
 }
 
+void detail::share_rows(const Tensor& rows, const distributed::Group& group, const char* call) {
+  group.check_same(call + (", " + describe(rows, rows.sizes())));
+  GroupState& state = *group.state();
+  const Tensor staged = state.staged(rows, rows.dtype());
+  state.carrier_of(staged).all_gather(staged, staged[group.rank()]);
+  write_back(rows, staged);
+}
+
 namespace distributed {
 
 void set_nccl_enabled(bool enabled) { uses_nccl = enabled; }

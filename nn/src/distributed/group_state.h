@@ -43,6 +43,9 @@ struct GroupState {
   std::map<int, std::unique_ptr<Collectives>> nccl = {};  // by GPU
 };
 
+/// An all_gather in place: each rank has filled its own row of `rows`, and gets the others.
+void share_rows(const Tensor& rows, const distributed::Group& group, const char* call);
+
 /// The dtype in which values of this one are added up.
 Dtype reduced_dtype(Dtype dtype);
 

@@ -43,7 +43,9 @@ using Bytes = std::span<char>;
 
 Bytes bytes_of(const Tensor& tensor) { return {host_bytes(tensor), static_cast<size_t>(tensor.nbytes())}; }
 
-void copy_bytes(Bytes to, Bytes from) { std::ranges::copy(from, to.begin()); }
+void copy_bytes(Bytes to, Bytes from) {
+  if (to.data() != from.data()) std::ranges::copy(from, to.begin());
+}
 
 // Calls `visit(offset, count)` for each piece.
 void in_pieces(Bytes bytes, const auto& visit) {

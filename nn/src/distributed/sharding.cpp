@@ -19,22 +19,42 @@ DimVector whole_sizes(const Tensor& parameter, const Group& group) {
   return sizes;
 }
 
-Tensor gathered_on_first(const Tensor& part, const Group& group) {
-  std::vector<int64_t> counts(group.size());
-  counts[0] = part.size(0);
-  return group.all_to_all(part.detach().cpu(), counts).rows;
+// What a parameter's gradient sink keeps for this file.
+struct Marks {
+  std::optional<Group> parts;
+  std::weak_ptr<const Group> state_holders;
+};
+
+const Marks* marks_of(const Tensor& parameter) {
+  const detail::Ref<detail::AutogradState>& state = parameter.impl().autograd;
+  return state && state->sink ? static_cast<const Marks*>(state->sink->sharding.get()) : nullptr;
+}
+
+Marks& marks_to_change(const Tensor& parameter) {
+  parameter.mutable_grad();  // makes the sink, which a frozen parameter may lack
+  if (marks_of(parameter) == nullptr) detail::state_of(parameter).sink->sharding = std::make_shared<Marks>();
+  return const_cast<Marks&>(*marks_of(parameter));
 }
 
 }  // namespace
 
 void detail::mark_sharded(const Tensor& parameter, const Group& group) {
   parameter.register_hook([ranks = group.size()](const Tensor& grad) { return grad / ranks; });
-  state_of(parameter).sink->sharding = std::make_shared<Group>(group);
+  marks_to_change(parameter).parts = group;
 }
 
 const Group* detail::sharding_of(const Tensor& parameter) {
-  const Ref<AutogradState>& state = parameter.impl().autograd;
-  return state && state->sink ? static_cast<const Group*>(state->sink->sharding.get()) : nullptr;
+  const Marks* marks = marks_of(parameter);
+  return marks != nullptr && marks->parts ? &*marks->parts : nullptr;
+}
+
+void detail::mark_state_holders(const Tensor& parameter, const std::shared_ptr<const Group>& holders) {
+  marks_to_change(parameter).state_holders = holders;
+}
+
+std::shared_ptr<const Group> detail::state_holders_of(const Tensor& parameter) {
+  const Marks* marks = marks_of(parameter);
+  return marks != nullptr ? marks->state_holders.lock() : nullptr;
 }
 
 std::vector<Group> detail::shardings_of(TensorList parameters) {
@@ -85,6 +105,12 @@ bool detail::erase_parts(StateDict& state) {
   return state.size() < before;
 }
 
+Tensor detail::gathered_on_first(const Tensor& part, const Group& group) {
+  std::vector<int64_t> counts(group.size());
+  counts[0] = part.size(0);
+  return group.all_to_all(part.detach().cpu(), counts).rows;
+}
+
 void detail::fill_as_whole(const Tensor& parameter, const std::function<void(const Tensor&)>& fill) {
   const Group* group = sharding_of(parameter);
   if (group == nullptr) return fill(parameter);
@@ -97,20 +123,7 @@ StateDict distributed::full_state_dict(const nn::Module& model) {
   StateDict state = nn::saved_tensors(model);
   for (auto& [name, tensor] : state) {
     const Group* group = detail::sharding_of(tensor);
-    tensor = group != nullptr ? gathered_on_first(tensor, *group) : tensor.detach();
-  }
-  return state;
-}
-
-StateDict distributed::full_state_dict(const optim::Optimizer& optimizer) {
-  StateDict state = optimizer.state_dict();
-  const std::vector<Tensor> parameters = optimizer.parameters();
-  for (const std::string& key : state.keys()) {
-    constexpr std::string_view kPrefix = "state.";
-    if (!key.starts_with(kPrefix)) continue;
-    const Group* group = detail::sharding_of(parameters[std::stoul(key.substr(kPrefix.size()))]);
-    if (group != nullptr && state.erase(key + detail::part_label(*group)) > 0)
-      state[key] = gathered_on_first(state[key], *group);
+    tensor = group != nullptr ? detail::gathered_on_first(tensor, *group) : tensor.detach();
   }
   return state;
 }

@@ -14,6 +14,12 @@ void mark_sharded(const Tensor& parameter, const distributed::Group& group);
 /// Null unless it is marked.
 const distributed::Group* sharding_of(const Tensor& parameter);
 
+/// Says that these ranks hold copies of the parameter, and divide its optimizer state for as long as
+/// `holders` lives.
+void mark_state_holders(const Tensor& parameter, const std::shared_ptr<const distributed::Group>& holders);
+/// Null unless it is so marked.
+std::shared_ptr<const distributed::Group> state_holders_of(const Tensor& parameter);
+
 /// The distinct groups over which those of `parameters` are sharded.
 std::vector<distributed::Group> shardings_of(TensorList parameters);
 
@@ -33,6 +39,9 @@ void keep_own_part(StateDict& state, const std::string& key, const Tensor& param
 
 /// Removes the labels, and the entries that have one. Returns whether there were any.
 bool erase_parts(StateDict& state);
+
+/// The whole of a sharded tensor on the group's first rank, and no rows on the others. It is on the CPU.
+Tensor gathered_on_first(const Tensor& part, const distributed::Group& group);
 
 /// Has `fill` write the parameter. If that is sharded, it writes the whole, so that a seed gives the same
 /// values on any number of ranks.

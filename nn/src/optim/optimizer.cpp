@@ -4,21 +4,14 @@
 #include <set>
 
 #include "capture.h"
-#include "distributed/sharding.h"
+#include "distributed/state_shard.h"
 #include "module_tree.h"
-#include "saved_state.h"
-#include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 
 namespace tenon::optim {
 namespace {
 
-std::string group_key(size_t group, const char* name) {
-  return detail::message("param_groups.{}.{}", {group, name});
-}
-std::string state_key(size_t param, const char* name) {
-  return detail::message("state.{}.{}", {param, name});
-}
+using detail::StateShard;
 
 // State follows its parameter through Module::to.
 bool matches(const Tensor& slot, const Tensor& param) {
@@ -28,24 +21,6 @@ bool matches(const Tensor& slot, const Tensor& param) {
 
 void refuse_rate_in_capture() {
   detail::refuse_in_capture("a replay would not read or set the learning rate; step the scheduler outside");
-}
-
-// An option in a state: a tensor without dimensions, or the bytes of a text.
-Tensor as_tensor(const double* number) { return tensor(*number, kFloat64); }
-Tensor as_tensor(const std::integral auto* value) { return tensor(*value); }
-Tensor as_tensor(const std::string* text) {
-  return tensor(std::vector<uint8_t>(text->begin(), text->end()), kUInt8);
-}
-
-template <class T>
-void take_option(StateDict& unread, const std::string& key, T* value) {
-  *value = detail::take_number<T>(unread, key);
-}
-void take_option(StateDict& unread, const std::string& key, std::string* text) {
-  const int64_t length = unread.contains(key) && unread.at(key).defined() ? unread.at(key).numel() : 0;
-  const Tensor bytes = detail::take_tensor(unread, key, length);
-  text->resize(length);
-  from_blob(text->data(), {length}, kUInt8).copy_(bytes);
 }
 
 }  // namespace
@@ -149,10 +124,24 @@ void Optimizer::check_gradients() const try {
 std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, std::initializer_list<bool> used,
                                                     double initial) {
   detail::refuse_in_capture("this optimizer's rate and step count would never change; step it outside");
-  return batches_of(group, used, initial);
+  return batches_of(group, used, initial, /*may_shard*/ false);
 }
 
-std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool> used, double initial) {
+void Optimizer::reshard(ParamState& state, std::shared_ptr<const StateShard> shard) {
+  if (shard || state.shard) detail::refuse_in_capture("a replay would not talk to the other ranks");
+  if (shard == state.shard) return;
+  std::vector<Tensor> slots = state.slots;
+  for (Tensor& slot : slots) {
+    if (!slot.defined()) continue;
+    if (state.shard) slot = state.shard->whole_of(slot, state.param.sizes());
+    if (shard) slot = shard->own_run(slot).clone();
+  }
+  state.slots = std::move(slots);
+  state.shard = std::move(shard);
+}
+
+std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool> used, double initial,
+                                                    bool may_shard) {
   constexpr const char* kNewState = "the optimizer has to make state that the first call did not need";
   const bool keeps_state = std::ranges::count(used, true) > 0;
   if (group == 0) check_gradients();
@@ -164,6 +153,7 @@ std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool>
     ParamState& state = keeps_state ? states_[&param.impl()] : stateless;
     state.param = param;
     state.slots.resize(used.size());
+    reshard(state, may_shard && keeps_state ? StateShard::for_parameter(param, state.shard) : nullptr);
     const int64_t step = detail::active_capture != nullptr ? state.step + 1 : ++state.step;
 
     auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
@@ -172,13 +162,15 @@ std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool>
     if (batch == batches.end()) {
       batch = batches.insert(batch, {step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
     }
-    batch->params.push_back(param);
-    batch->grads.push_back(param.grad());
+    const Tensor& updated = batch->params.emplace_back(state.shard ? state.shard->own_run(param) : param);
+    batch->grads.push_back(state.shard ? state.shard->own_run(param.grad()) : param.grad());
+    if (state.shard) batch->sharded.push_back(param);
     for (size_t i = 0; i < used.size(); ++i) {
       if (!used[i]) continue;
-      if (!state.slots[i].defined() || !matches(state.slots[i], param)) detail::refuse_in_capture(kNewState);
-      if (!state.slots[i].defined()) state.slots[i] = full_like(param, initial);
-      if (!matches(state.slots[i], param)) state.slots[i] = empty_like(param).copy_(state.slots[i]);
+      if (!state.slots[i].defined() || !matches(state.slots[i], updated))
+        detail::refuse_in_capture(kNewState);
+      if (!state.slots[i].defined()) state.slots[i] = full_like(updated, initial);
+      if (!matches(state.slots[i], updated)) state.slots[i] = empty_like(updated).copy_(state.slots[i]);
       batch->slots[i].push_back(state.slots[i]);
     }
   }
@@ -222,85 +214,6 @@ void Optimizer::follow_replays(size_t group, const Batch& batch, std::function<b
     for (const ParamState& old : captured) step = ++(*where)->states_.at(&old.param.impl()).step;
     prepare(**where, step);
   });
-}
-
-StateDict Optimizer::state_dict() const {
-  StateDict state;
-  size_t index = 0;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const GroupView view = group_at(group);
-    state[group_key(group, "size")] = tensor(std::ssize(view.params));
-    for (const Setting& setting : view.settings) {
-      state[group_key(group, setting.name)] =
-          std::visit([](const auto* value) { return as_tensor(value); }, setting.value);
-    }
-    for (const Tensor& param : view.params) {
-      if (const auto found = states_.find(&param.impl()); found != states_.end()) {
-        const ParamState& kept = found->second;
-        state[state_key(index, "step")] = tensor(kept.step);
-        for (size_t i = 0; i < kept.slots.size(); ++i) {
-          if (!kept.slots[i].defined()) continue;
-          const std::string key = state_key(index, slots_.names[i]);
-          state[key] = kept.slots[i];
-          detail::label_part(state, key, param);
-        }
-      }
-      ++index;
-    }
-  }
-  return state;
-}
-
-Optimizer::States Optimizer::read_states(StateDict& unread) const {
-  States states;
-  size_t index = 0;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const GroupView view = group_at(group);
-    const auto size = detail::take_number<int64_t>(unread, group_key(group, "size"));
-    TENON_CHECK(size == std::ssize(view.params), "group {} had {} parameters, but has {} here", group, size,
-                view.params.size());
-    for (const Tensor& param : view.params) {
-      if (unread.contains(state_key(index, "step"))) {
-        ParamState& state = states[&param.impl()];
-        state.param = param;
-        state.step = detail::take_number<int64_t>(unread, state_key(index, "step"));
-        TENON_CHECK(state.step >= 0, "'{}' is negative", state_key(index, "step"));
-        for (const char* name : slots_.names) {
-          const std::string key = state_key(index, name);
-          const bool kept = state.slots.size() < slots_.required || unread.contains(key);
-          if (unread.contains(key)) detail::keep_own_part(unread, key, param);
-          state.slots.push_back(
-              kept ? empty_like(param).copy_(detail::take_tensor(unread, key, param.sizes())) : Tensor());
-        }
-      }
-      ++index;
-    }
-  }
-  return states;
-}
-
-void Optimizer::load_state_dict(const StateDict& state) {
-  const NoGradGuard no_grad;
-  const auto read_settings = [this](StateDict& unread) {
-    for (size_t group = 0; group < group_count(); ++group) {
-      for (const Setting& setting : group_at(group).settings) {
-        std::visit([&](auto* value) { take_option(unread, group_key(group, setting.name), value); },
-                   setting.value);
-      }
-    }
-  };
-  StateDict before = state_dict();
-  try {
-    StateDict unread = state;
-    States states = read_states(unread);
-    read_settings(unread);
-    detail::check_all_read(unread);
-    check_groups();
-    states_ = std::move(states);
-  } catch (...) {
-    read_settings(before);
-    detail::rethrow_in(std::string(name_) + "::load_state_dict");
-  }
 }
 
 }  // namespace tenon::optim

@@ -1,6 +1,7 @@
 #include "tenon/optim/optimizers.h"
 
 #include "capture.h"
+#include "distributed/state_shard.h"
 #include "live_step.h"
 #include "muon_step.h"
 #include "optimizer_steps.h"
@@ -127,6 +128,8 @@ void visit_options(MuonOptions& options, const auto& member) {
   member("adjust_lr_fn", options.adjust_lr_fn);
 }
 
+constexpr bool kShardable = true;
+
 std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }
 
 // Those that take one operator for a batch also say which slots they use, and what the operator is told.
@@ -174,7 +177,7 @@ void OptimizerWith<Options>::for_each_batch(const Update& update) {
     const auto used = slots_used(options);
     double initial = 0;
     if constexpr (std::is_same_v<Options, AdagradOptions>) initial = options.initial_accumulator_value;
-    for (const Batch& batch : batches_of(group, used, initial)) {
+    for (const Batch& batch : batches_of(group, used, initial, /*may_shard*/ true)) {
       std::optional<LiveStep> live;
       if (detail::active_capture != nullptr) {
         const auto next = std::make_shared<AnyStep>();
@@ -187,6 +190,7 @@ void OptimizerWith<Options>::for_each_batch(const Update& update) {
         live.emplace(next);
       }
       update(batch, step_of(options, batch.step));
+      detail::share_updated_runs(batch.sharded);
     }
   }
 }
@@ -200,7 +204,8 @@ template class OptimizerWith<AdadeltaOptions>;
 template class OptimizerWith<MuonOptions>;
 
 SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params), options}}) {}
-SGD::SGD(std::vector<Group> groups) : OptimizerWith("SGD", {{"momentum_buffer"}, 1}, std::move(groups)) {}
+SGD::SGD(std::vector<Group> groups)
+    : OptimizerWith("SGD", {{"momentum_buffer"}, 1, kShardable}, std::move(groups)) {}
 
 void SGD::step() {
   for_each_batch([](const Batch& batch, const SgdStep& step) {
@@ -210,20 +215,23 @@ void SGD::step() {
 
 Adam::Adam(Params params, const AdamOptions& options)
     : Adam(std::vector{Group{std::move(params), options}}) {}
-Adam::Adam(std::vector<Group> groups) : OptimizerWith("Adam", {adam_slots(), 2}, std::move(groups)) {}
+Adam::Adam(std::vector<Group> groups)
+    : OptimizerWith("Adam", {adam_slots(), 2, kShardable}, std::move(groups)) {}
 
 void Adam::step() { for_each_batch(kRunAdam); }
 
 AdamW::AdamW(Params params, const AdamWOptions& options)
     : AdamW(std::vector{Group{std::move(params), options}}) {}
-AdamW::AdamW(std::vector<Group> groups) : OptimizerWith("AdamW", {adam_slots(), 2}, std::move(groups)) {}
+AdamW::AdamW(std::vector<Group> groups)
+    : OptimizerWith("AdamW", {adam_slots(), 2, kShardable}, std::move(groups)) {}
 
 void AdamW::step() { for_each_batch(kRunAdam); }
 
 RMSprop::RMSprop(Params params, const RMSpropOptions& options)
     : RMSprop(std::vector{Group{std::move(params), options}}) {}
 RMSprop::RMSprop(std::vector<Group> groups)
-    : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1}, std::move(groups)) {}
+    : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1, kShardable},
+                    std::move(groups)) {}
 
 void RMSprop::step() {
   for_each_batch([](const Batch& batch, const RmspropStep& step) {
@@ -233,7 +241,8 @@ void RMSprop::step() {
 
 Adagrad::Adagrad(Params params, const AdagradOptions& options)
     : Adagrad(std::vector{Group{std::move(params), options}}) {}
-Adagrad::Adagrad(std::vector<Group> groups) : OptimizerWith("Adagrad", {{"sum"}, 1}, std::move(groups)) {}
+Adagrad::Adagrad(std::vector<Group> groups)
+    : OptimizerWith("Adagrad", {{"sum"}, 1, kShardable}, std::move(groups)) {}
 
 void Adagrad::step() {
   for_each_batch([](const Batch& batch, const AdagradStep& step) {
@@ -244,7 +253,7 @@ void Adagrad::step() {
 Adadelta::Adadelta(Params params, const AdadeltaOptions& options)
     : Adadelta(std::vector{Group{std::move(params), options}}) {}
 Adadelta::Adadelta(std::vector<Group> groups)
-    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2}, std::move(groups)) {}
+    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2, kShardable}, std::move(groups)) {}
 
 void Adadelta::step() {
   for_each_batch([](const Batch& batch, const AdadeltaStep& step) {

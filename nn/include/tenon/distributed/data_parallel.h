@@ -12,6 +12,9 @@ struct DataParallelOptions {
   Group group = Group::world();
   /// Gradients travel in buckets of about this size. The first is at most 1 MiB, so that it leaves early.
   int64_t bucket_bytes = 25 << 20;
+  /// Each rank then keeps and updates only its share of the optimizer's state for the model's parameters, so
+  /// all ranks must step together. Muon, LBFGS and optimizers of your own keep their state whole.
+  bool shard_optimizer_state = false;
 };
 
 /// Keeps one copy of a model on each rank in step with the others.
@@ -38,8 +41,8 @@ class DataParallel {
   std::unique_ptr<State> state_;
 };
 
-/// The state as one process would have it: the experts that expert parallelism spreads are put together.
-/// Every rank must call it, and only rank 0 gets their values.
+/// The state as one process would have it: spread experts and sharded optimizer state are put together. Every
+/// rank must call it, and only rank 0 gets their values.
 StateDict full_state_dict(const nn::Module& model);
 StateDict full_state_dict(const optim::Optimizer& optimizer);
 

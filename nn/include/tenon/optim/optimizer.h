@@ -11,6 +11,16 @@
 
 #include "tenon/state_dict.h"
 
+namespace tenon::detail {
+struct StateShard;
+}
+namespace tenon::optim {
+class Optimizer;
+}
+namespace tenon::distributed {
+StateDict full_state_dict(const optim::Optimizer& optimizer);
+}
+
 namespace tenon::optim {
 
 /// What all optimizers share. Parameters without a gradient, frozen ones among them, are skipped and get no
@@ -59,6 +69,8 @@ class Optimizer {
     Tensor param;  // so that no other tensor can take its address
     int64_t step = 0;
     std::vector<Tensor> slots;
+    /// Null unless the slots are only this rank's share.
+    std::shared_ptr<const detail::StateShard> shard;
   };
 
   /// Parameters that one operator call can update: of one device and dtype, and at one step.
@@ -67,12 +79,16 @@ class Optimizer {
     std::vector<Tensor> params;
     std::vector<Tensor> grads;
     std::vector<std::vector<Tensor>> slots;
+    /// The parameters of which `params` has only this rank's share. begin_step gives none.
+    std::vector<Tensor> sharded = {};
   };
 
   /// The tensors kept for a parameter. Those past the first `required` depend on the options.
   struct Slots {
     std::vector<const char*> names;
     size_t required;
+    /// Set by the built-in optimizers that update each element apart from the others.
+    bool shardable = false;
   };
 
   Optimizer(const char* name, Slots slots) : name_(name), slots_(std::move(slots)) {}
@@ -92,6 +108,7 @@ class Optimizer {
 
  private:
   friend class LRScheduler;
+  friend StateDict distributed::full_state_dict(const Optimizer& optimizer);
   template <class Options>
   friend class OptimizerWith;
   using States = std::map<const void*, ParamState>;
@@ -100,13 +117,16 @@ class Optimizer {
   /// The momentum, or Adam's first beta. Null if there is neither.
   double* momentum_of(size_t group);
   void check_gradients() const;
-  /// The same as begin_step, except that during a capture it counts nothing.
-  std::vector<Batch> batches_of(size_t group, ArrayRef<bool> used, double initial);
+  /// The same as begin_step, except that during a capture it counts nothing, and that it may shard.
+  std::vector<Batch> batches_of(size_t group, ArrayRef<bool> used, double initial, bool may_shard);
+  /// Cuts the slots anew, or with null makes them whole. If they were sharded, all ranks must call it.
+  static void reshard(ParamState& state, std::shared_ptr<const detail::StateShard> shard);
   /// Has each replay of a captured batch check that the options still `suit` its state, count a step, and
   /// tell `prepare` of it.
   void follow_replays(size_t group, const Batch& batch, std::function<bool(Optimizer&)> suit,
                       std::function<void(Optimizer&, int64_t)> prepare);
   States read_states(StateDict& unread) const;
+  ParamState read_state(StateDict& unread, size_t index, const Tensor& param) const;
 
   const char* name_;
   Slots slots_;
