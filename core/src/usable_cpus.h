@@ -13,4 +13,7 @@ void share_cpus_among(int processes);
 /// The tightest CPU quota, rounded up, from `group` under `mount` up to the root; INT_MAX if there is none.
 int cgroup_cpu_limit(const std::string& mount, std::string group);
 
+/// The same over all cgroups of a process, whose files `cgroup` and `mountinfo` are in that folder.
+int process_cpu_limit(const std::string& process_folder);
+
 }  // namespace tenon::detail

@@ -153,6 +153,28 @@ TEST_CASE("the tightest cgroup quota on the way to the root counts") {
   CHECK(detail::cgroup_cpu_limit(mount.path(), "/outer/inner") == 2);
 }
 
+TEST_CASE("a quota is found wherever its cgroup is mounted, and in whichever order controllers are listed") {
+  const TempFolder folder;
+  for (const auto& [place, quota] : {std::pair("v1 cpu/job", "300000"), {"cpuset/job", "100000"}}) {
+    std::filesystem::create_directories(folder / place);
+    write_file(folder / place + "/cpu.cfs_quota_us", quota);
+    write_file(folder / place + "/cpu.cfs_period_us", "100000");
+  }
+  std::filesystem::create_directory(folder / "v2");
+  write_file(folder / "v2/cpu.max", "200000 100000\n");
+  write_file(folder / "mountinfo", "30 20 0:1 / " + folder / "cpuset" + " rw - cgroup cgroup rw,cpuset\n" +
+                                       "31 20 0:2 /box " + folder / "v1\\040cpu" +
+                                       " rw shared:9 - cgroup cgroup rw,cpuacct,cpu\n" + "32 20 0:3 / " +
+                                       folder / "v2" + " rw - cgroup2 cgroup2 rw\n");
+  const auto limit_of = [&](const std::string& groups) {
+    write_file(folder / "cgroup", groups);
+    return detail::process_cpu_limit(folder.path());
+  };
+  CHECK(limit_of("3:cpuset:/job\n2:cpuacct,cpu:/box/job\n") == 3);
+  CHECK(limit_of("2:cpu,cpuacct:/box/job\n0::/\n") == 2);
+  CHECK(limit_of("3:cpuset:/job\n2:cpuacct,cpu:/job\n") == INT_MAX);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test
