@@ -55,6 +55,12 @@ class Collectives {
  public:
   virtual ~Collectives() = default;
 
+  /// Names the call that the next collectives belong to, for the error if they do not end.
+  virtual void begin_call(const std::string& name) = 0;
+  /// Whether a sum may begin while the program still makes other collectives, whose order relative to it may
+  /// differ from rank to rank.
+  virtual bool sums_may_overlap() const { return true; }
+
   /// In place, on int64, float32 or float64.
   virtual void all_reduce(const Tensor& values, Combine combine) = 0;
   /// Likewise, on a vector whose length the ranks divide. Await sums in the order in which they began.

@@ -20,6 +20,7 @@ add_library(tenon_cuda_host OBJECT
   line_kernels.cpp
   moe_kernels.cpp
   nccl.cpp
+  nccl_watch.cpp
   norm_kernels.cpp
   operands.cpp
   pointwise_kernels.cpp

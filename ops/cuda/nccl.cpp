@@ -1,8 +1,12 @@
-// Sums of gradients run on a stream of their own, beside the backward pass. Everything else is queued like a
-// kernel.
+// Collectives are queued like kernels. Only sums of gradients may run on a stream of their own, beside the
+// backward pass, and only while the GPU has one communicator: several can deadlock unless all ranks run their
+// operations in one order.
+
+#include <array>
 
 #include "collectives.h"
 #include "nccl_api.h"
+#include "nccl_watch.h"
 #include "runtime.h"
 #include "tenon/factories.h"
 
@@ -13,11 +17,10 @@ using detail::Combine;
 
 void check_nccl(int status, const char* function) {
   TENON_CHECK(status == nccl::kSuccess, "{} failed: {}", function,
-              reinterpret_cast<nccl::GetErrorString*>(nccl_function("ncclGetErrorString"))(status));
+              TENON_NCCL_FUNCTION(GetErrorString)(status));
 }
 
-#define TENON_NCCL(Name, ...) \
-  check_nccl(reinterpret_cast<nccl::Name*>(nccl_function("nccl" #Name))(__VA_ARGS__), "nccl" #Name)
+#define TENON_NCCL(Name, ...) check_nccl(TENON_NCCL_FUNCTION(Name)(__VA_ARGS__), "nccl" #Name)
 
 // The calls that `queue` makes start together. A group left open would swallow every later collective, so it
 // is ended after a failure too, and NCCL then drops what it holds.
@@ -26,35 +29,19 @@ void as_one_group(const auto& queue) {
   try {
     queue();
   } catch (...) {
-    reinterpret_cast<nccl::GroupEnd*>(nccl_function("ncclGroupEnd"))();
+    TENON_NCCL_FUNCTION(GroupEnd)();
     throw;
   }
   TENON_NCCL(GroupEnd);
 }
 
-// A place in a stream's queue.
-class Mark {
- public:
-  explicit Mark(cudaStream_t stream) {
-    check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event");
-    check(cudaEventRecord(event_, stream), "recording an event");
-  }
-  Mark(const Mark&) = delete;
-  Mark& operator=(const Mark&) = delete;
-  ~Mark() { cudaEventDestroy(event_); }
-
-  void hold_back(cudaStream_t stream) const {
-    check(cudaStreamWaitEvent(stream, event_, 0), "ordering streams");
-  }
-
- private:
-  cudaEvent_t event_ = nullptr;
-};
+// For each GPU, those that a group still holds.
+constinit std::array<std::atomic<int>, kMaxDevices> communicators_in_use = {};
 
 class NcclPending final : public detail::Pending {
  public:
-  NcclPending(const Tensor& values, cudaStream_t side)
-      : values_(std::make_unique<Tensor>(values)), end_(side) {}
+  NcclPending(const Tensor& values, cudaStream_t queue, std::string call)
+      : values_(std::make_unique<Tensor>(values)), end_(queue), call_(std::move(call)) {}
   // The allocator would hand the memory to the main stream while the other may still write it.
   ~NcclPending() override {
     if (!awaited_) values_.release();  // NOLINT(bugprone-unused-return-value)
@@ -65,11 +52,13 @@ class NcclPending final : public detail::Pending {
     const DeviceGuard guard(values_->device().index());
     end_.hold_back(stream());
     awaited_ = true;
+    watch_collective(call_);
   }
 
  private:
   std::unique_ptr<Tensor> values_;
   Mark end_;
+  std::string call_;
   bool awaited_ = false;
 };
 
@@ -80,38 +69,49 @@ class NcclCollectives final : public detail::Collectives {
   NcclCollectives(int gpu, int rank, int size, const nccl::UniqueId& id) : gpu_(gpu) {
     const DeviceGuard guard(gpu_);
     TENON_NCCL(CommInitRank, &comm_, size, id, rank);
+    watch_communicator(comm_);
     check(cudaStreamCreateWithFlags(&side_, cudaStreamNonBlocking), "creating a stream");
+    ++communicators_in_use[gpu_];
   }
+  ~NcclCollectives() override { --communicators_in_use[gpu_]; }
+
+  void begin_call(const std::string& name) override { call_ = name; }
+  bool sums_may_overlap() const override { return communicators_in_use[gpu_] == 1; }
 
   void all_reduce(const Tensor& values, Combine combine) override {
-    const DeviceGuard guard(gpu_);
-    reduce(values, combine, stream());
+    on_main_stream([&] { reduce(values, combine, stream()); });
   }
 
   std::unique_ptr<detail::Pending> start_sum(const Tensor& values) override {
     const DeviceGuard guard(gpu_);
-    Mark(stream()).hold_back(side_);
-    reduce(values, Combine::Sum, side_);
-    return std::make_unique<NcclPending>(values, side_);
+    check_not_aborted();
+    cudaStream_t queue = stream();
+    if (sums_may_overlap()) {
+      Mark(queue).hold_back(side_);
+      queue = side_;
+    }
+    reduce(values, Combine::Sum, queue);
+    return std::make_unique<NcclPending>(values, queue, call_);
   }
 
   void broadcast(const Tensor& values, int root) override {
-    const DeviceGuard guard(gpu_);
-    TENON_NCCL(Broadcast, values.data_ptr(), values.data_ptr(), values.nbytes(), nccl::kBytes, root, comm_,
-               stream());
+    on_main_stream([&] {
+      TENON_NCCL(Broadcast, values.data_ptr(), values.data_ptr(), values.nbytes(), nccl::kBytes, root, comm_,
+                 stream());
+    });
   }
 
   void all_gather(const Tensor& gathered, const Tensor& own) override {
-    const DeviceGuard guard(gpu_);
-    TENON_NCCL(AllGather, own.data_ptr(), gathered.data_ptr(), own.nbytes(), nccl::kBytes, comm_, stream());
+    on_main_stream([&] {
+      TENON_NCCL(AllGather, own.data_ptr(), gathered.data_ptr(), own.nbytes(), nccl::kBytes, comm_, stream());
+    });
   }
 
   // NCCL's own all-to-all takes only equal counts.
   void all_to_all(const detail::Shares& received, const detail::Shares& sent, int64_t row_bytes) override {
-    const DeviceGuard guard(gpu_);
     auto* in = static_cast<char*>(received.tensor.data_ptr());
     const auto* out = static_cast<const char*>(sent.tensor.data_ptr());
-    as_one_group([&] {
+    const auto send_and_receive = [&] {
       for (int peer = 0; peer < std::ssize(sent.rows); ++peer) {
         if (const int64_t bytes = sent.rows[peer] * row_bytes; bytes > 0) {
           TENON_NCCL(Send, std::exchange(out, out + bytes), bytes, nccl::kBytes, peer, comm_, stream());
@@ -120,10 +120,18 @@ class NcclCollectives final : public detail::Collectives {
           TENON_NCCL(Recv, std::exchange(in, in + bytes), bytes, nccl::kBytes, peer, comm_, stream());
         }
       }
-    });
+    };
+    on_main_stream([&] { as_one_group(send_and_receive); });
   }
 
  private:
+  void on_main_stream(const std::function<void()>& queue) const {
+    const DeviceGuard guard(gpu_);
+    check_not_aborted();
+    queue();
+    watch_collective(call_);
+  }
+
   void reduce(const Tensor& values, Combine combine, cudaStream_t queue) const {
     const int floats = values.dtype() == kFloat32 ? nccl::kFloatData : nccl::kDoubleData;
     const int extreme = combine == Combine::Min ? nccl::kMin : nccl::kMax;
@@ -133,6 +141,7 @@ class NcclCollectives final : public detail::Collectives {
   }
 
   int gpu_;
+  std::string call_;
   void* comm_ = nullptr;
   cudaStream_t side_ = nullptr;
 };

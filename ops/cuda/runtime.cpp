@@ -6,6 +6,7 @@
 
 #include "capture.h"
 #include "exclusive_use.h"
+#include "nccl_watch.h"
 #include "tenon/error.h"
 
 namespace tenon::cuda {
@@ -90,6 +91,7 @@ void wait_for_stream() {
   detail::refuse_in_capture("it waits for the GPU");
   Context& current = context();
   ++counters.waits;
+  await_collectives();
   check(cudaStreamSynchronize(current.stream), "running earlier work");
   const std::lock_guard lock(current.reading_fault);
   if (current.fault->kind != Fault::None) {
@@ -106,6 +108,7 @@ void wait_for_stream() {
 void check_launch() {
   ++counters.launches;
   check(cudaGetLastError(), "launching a kernel");
+  await_old_collectives();
 }
 
 }  // namespace tenon::cuda

@@ -50,6 +50,7 @@ struct Fault {
 Fault* fault_record();
 
 /// Waits for the stream, and throws if a kernel has failed or reported a Fault since this thread's last wait.
+/// It also throws if a collective has failed; see Note [Watching NCCL].
 void wait_for_stream();
 
 /// Throws if the launch just made was refused.

@@ -242,6 +242,18 @@ TEST_CASE("parameters may be unused on some ranks or on all, frozen for a while,
   CHECK(!nowhere.grad().defined());
 }
 
+// Rank 0 has its first bucket before the pass reaches the experts, and the others only at the end. With NCCL,
+// sending it at once would put the two communicators' calls in different orders.
+TEST_CASE("a parameter that only one rank uses does not get in the way of the experts' tokens") {
+  nn::Sequential model{nn::MoE(6, 4, kExperts, {.expert_group = world()}), nn::Linear(6, 1)};
+  model.to(rank_device());
+  DataParallel parallel(model, {.bucket_bytes = 1});
+  const Tensor hidden = model.at<nn::MoE>(0)(ones({2, 6}, rank_device()));
+  const nn::Linear& head = model.at<nn::Linear>(1);
+  parallel.backward((world().rank() == 0 ? head(hidden) : hidden).sum());
+  CHECK_VALUES(head.bias.grad(), {2.0 / world().size()});
+}
+
 TEST_CASE("a gradient that a pass inside the pass adds to later is still averaged whole") {
   nn::Linear model(1, 1, {.bias = false});
   model.to(rank_device());

@@ -50,6 +50,11 @@ struct Bucket {
         .detach();
   }
 
+  detail::Collectives& carrier() const {
+    replicas.state()->host->begin_call("the sum of the gradients");
+    return replicas.state()->carrier_of(slots[0].parameter);
+  }
+
   void send() {
     const Tensor& first = slots[0].parameter;
     flat = empty({detail::round_up(std::max<int64_t>(length, 1), replicas.size())},
@@ -60,8 +65,7 @@ struct Bucket {
       grad.defined() ? view(slot).copy_(grad) : view(slot).zero_();
     }
     flat = replicas.state()->staged(flat, flat.dtype());
-    replicas.state()->host->begin_call("the sum of the gradients");
-    pending = replicas.state()->carrier_of(flat).start_sum(flat);
+    pending = carrier().start_sum(flat);
   }
 
   bool is_stale() const {
@@ -214,11 +218,14 @@ void DataParallel::backward(const Tensor& loss, bool retain_graph) try {
   }
   const NoGradGuard no_grad;
   state_->interrupted = true;
+  // Asking also connects each carrier, in one order on all ranks.
+  bool overlaps = true;
+  for (const Bucket& bucket : buckets) overlaps = bucket.carrier().sums_may_overlap() && overlaps;
   size_t sent = 0;
   detail::backward_with_progress(loss, retain_graph, [&](const detail::Node& node) {
     if (const auto found = bucket_of_leaf.find(&node); found != bucket_of_leaf.end())
       --found->second->awaited;
-    while (sent < buckets.size() && buckets[sent].awaited == 0) buckets[sent++].send();
+    while (overlaps && sent < buckets.size() && buckets[sent].awaited == 0) buckets[sent++].send();
     // MPI moves nothing unless it is called.
     for (size_t i = 0; i < sent && !node.is_leaf(); ++i) buckets[i].pending->poll();
   });

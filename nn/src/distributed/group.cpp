@@ -109,12 +109,13 @@ Tensor GroupState::staged(const Tensor& tensor, Dtype dtype) const {
 }
 
 detail::Collectives& GroupState::carrier_of(const Tensor& tensor) {
-  if (tensor.is_cpu()) return *host;
+  if (!goes_by_nccl(tensor)) return *host;
   std::unique_ptr<Collectives>& carrier = nccl[tensor.device().index()];
   if (!carrier) {
     carrier = connect_nccl(tensor.device(), host->rank(), host->size(),
                            [&](const Tensor& id) { host->broadcast(id, 0); });
   }
+  carrier->begin_call(host->describe_call());
   return *carrier;
 }
 

@@ -18,9 +18,7 @@ class Communicator : public Collectives {
   /// Whether all ranks give the same number.
   virtual bool all_give(uint64_t number) = 0;
 
-  /// Names the call that the next collectives belong to, for the error if they time out.
-  virtual void begin_call(const std::string& name) = 0;
-  /// That name, with the group and its ranks.
+  /// The name that begin_call gave, with the group and its ranks.
   virtual std::string describe_call() const = 0;
   /// From now on it waits until the other ranks come, or until one of them gives up.
   virtual void drop_deadline() = 0;
@@ -36,7 +34,7 @@ std::unique_ptr<Communicator> start_mpi(bool (*may_finish)());
 struct GroupState {
   /// The tensor itself if it can travel as it is, and otherwise a copy that can.
   Tensor staged(const Tensor& tensor, Dtype dtype) const;
-  /// For a staged tensor.
+  /// For a tensor, staged or not. The first use of NCCL connects the ranks, so all must get there together.
   Collectives& carrier_of(const Tensor& tensor);
 
   std::unique_ptr<Communicator> host;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "emulator.h"
+#include "nccl_trouble.h"
 #include "signatures.h"
 #include "tenon/error.h"
 
@@ -25,11 +26,12 @@ namespace tenon::cuda::nccl {
 namespace {
 
 constexpr int kInvalidArgument = 4;
+constexpr int kRemoteError = 6;
 
 #if NCCL_MAJOR == 2
 static_assert(sizeof(UniqueId) == sizeof(ncclUniqueId) && kSuccess == ncclSuccess && kBytes == ncclUint8 &&
               kInt64Data == ncclInt64 && kFloatData == ncclFloat32 && kDoubleData == ncclFloat64 &&
-              kSum == ncclSum && kMax == ncclMax && kMin == ncclMin);
+              kInProgress == ncclInProgress && kSum == ncclSum && kMax == ncclMax && kMin == ncclMin);
 
 #define TENON_CHECK_SIGNATURE(Name, ours) static_assert(emulator::kCalledAlike<decltype(::nccl##Name), Name>);
 #else
@@ -66,6 +68,7 @@ struct Comm {
   int size;
   std::map<int, int> sent = {};
   std::map<int, int> received = {};
+  bool aborted = false;
 };
 
 struct Buffer {
@@ -73,16 +76,22 @@ struct Buffer {
   size_t bytes;
 };
 
-int run(cudaStream_t stream, std::initializer_list<Buffer> buffers, const std::function<void()>& work) {
+int run(const Comm& comm, cudaStream_t stream, std::initializer_list<Buffer> buffers,
+        const std::function<void()>& work) {
   for (const Buffer& buffer : buffers) {
     if (buffer.bytes > 0 && !emulator::is_device_memory(buffer.first, buffer.bytes)) return kInvalidArgument;
   }
-  if (!emulator::is_current(stream)) return kInvalidArgument;
+  if (!emulator::is_current(stream) || comm.aborted) return kInvalidArgument;
+  if (emulator::stuck_communicator != nullptr) return kSuccess;
+  if (emulator::nccl_trouble != emulator::NcclTrouble::None) {
+    emulator::stuck_communicator = &comm;
+    return cudaStreamSynchronize(stream) == cudaSuccess ? kSuccess : kInvalidArgument;
+  }
   emulator::queue(stream, work);
   return cudaStreamSynchronize(stream) == cudaSuccess ? kSuccess : kInvalidArgument;
 }
 
-const char* error_text(int /*status*/) { return "invalid argument"; }
+const char* error_text(int status) { return status == kRemoteError ? "network error" : "invalid argument"; }
 
 int unique_id(UniqueId* id) {
   static int made = 0;
@@ -95,9 +104,22 @@ int init_rank(void** comm, int size, UniqueId id, int rank) {
   return kSuccess;
 }
 
+int async_error(void* comm, int* error) {
+  const bool broken =
+      comm == emulator::stuck_communicator && emulator::nccl_trouble == emulator::NcclTrouble::BrokenLink;
+  *error = broken ? kRemoteError : kSuccess;
+  return static_cast<Comm*>(comm)->aborted ? kInvalidArgument : kSuccess;
+}
+
+int abort_communicator(void* comm) {
+  static_cast<Comm*>(comm)->aborted = true;
+  if (comm == emulator::stuck_communicator) emulator::stuck_communicator = nullptr;
+  return kSuccess;
+}
+
 template <class T>
 int reduce(const void* in, void* out, size_t count, int op, Comm& comm, cudaStream_t stream) {
-  return run(stream, {{in, count * sizeof(T)}, {out, count * sizeof(T)}}, [&] {
+  return run(comm, stream, {{in, count * sizeof(T)}, {out, count * sizeof(T)}}, [&] {
     std::vector<T> all(count * comm.size);
     if (count > 0) comm.all_gather(in, all.data(), count * sizeof(T));
     for (size_t i = 0; i < all.size(); ++i) {
@@ -117,7 +139,8 @@ int all_reduce(const void* in, void* out, size_t count, int type, int op, void* 
 
 int broadcast(const void* in, void* out, size_t count, int /*type*/, int root, void* handle,
               cudaStream_t stream) {
-  return run(stream, {{in, count}, {out, count}}, [&, comm = static_cast<Comm*>(handle)] {
+  auto* comm = static_cast<Comm*>(handle);
+  return run(*comm, stream, {{in, count}, {out, count}}, [&] {
     for (int peer = 0; count > 0 && comm->rank == root && peer < comm->size; ++peer)
       comm->send(peer, in, count);
     if (count > 0) comm->receive(root, out, count);
@@ -126,7 +149,7 @@ int broadcast(const void* in, void* out, size_t count, int /*type*/, int root, v
 
 int all_gather(const void* in, void* out, size_t count, int /*type*/, void* handle, cudaStream_t stream) {
   auto& comm = *static_cast<Comm*>(handle);
-  return run(stream, {{in, count}, {out, count * comm.size}}, [&] { comm.all_gather(in, out, count); });
+  return run(comm, stream, {{in, count}, {out, count * comm.size}}, [&] { comm.all_gather(in, out, count); });
 }
 
 // Outside a group, a send and a receive between the same two ranks would wait for each other.
@@ -135,12 +158,14 @@ std::vector<std::function<int()>> receives;
 
 int send(const void* in, size_t count, int /*type*/, int peer, void* comm, cudaStream_t stream) {
   if (!in_group) return kInvalidArgument;
-  return run(stream, {{in, count}}, [&] { static_cast<Comm*>(comm)->send(peer, in, count); });
+  return run(*static_cast<Comm*>(comm), stream, {{in, count}},
+             [&] { static_cast<Comm*>(comm)->send(peer, in, count); });
 }
 
 int receive(void* out, size_t count, int /*type*/, int peer, void* comm, cudaStream_t stream) {
   receives.emplace_back([=] {
-    return run(stream, {{out, count}}, [&] { static_cast<Comm*>(comm)->receive(peer, out, count); });
+    return run(*static_cast<Comm*>(comm), stream, {{out, count}},
+               [&] { static_cast<Comm*>(comm)->receive(peer, out, count); });
   });
   return in_group ? kSuccess : kInvalidArgument;
 }
@@ -156,16 +181,24 @@ int end_group() {
 }  // namespace
 }  // namespace tenon::cuda::nccl
 
-#define TENON_FOR_EACH_FUNCTION(X) \
-  X(GetErrorString, error_text)    \
-  X(GetUniqueId, unique_id)        \
-  X(CommInitRank, init_rank)       \
-  X(AllReduce, all_reduce)         \
-  X(Broadcast, broadcast)          \
-  X(AllGather, all_gather)         \
-  X(Send, nccl::send)              \
-  X(Recv, receive)                 \
-  X(GroupStart, start_group)       \
+// Only a collective can hold up an emulated stream. Any other work is done as soon as the host asks.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return tenon::cuda::emulator::stuck_communicator != nullptr ? cudaErrorNotReady
+                                                              : cudaStreamSynchronize(stream);
+}
+
+#define TENON_FOR_EACH_FUNCTION(X)  \
+  X(GetErrorString, error_text)     \
+  X(GetUniqueId, unique_id)         \
+  X(CommInitRank, init_rank)        \
+  X(CommGetAsyncError, async_error) \
+  X(CommAbort, abort_communicator)  \
+  X(AllReduce, all_reduce)          \
+  X(Broadcast, broadcast)           \
+  X(AllGather, all_gather)          \
+  X(Send, nccl::send)               \
+  X(Recv, receive)                  \
+  X(GroupStart, start_group)        \
   X(GroupEnd, end_group)
 
 void* tenon::cuda::nccl_function(const char* name) {
