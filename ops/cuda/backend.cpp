@@ -12,6 +12,7 @@
 #include "graph.h"
 #include "kernel_families.h"
 #include "launchers.h"
+#include "nccl_watch.h"
 #include "operands.h"
 #include "tenon/backend.h"
 
@@ -62,6 +63,7 @@ class UploadRing {
       check(cudaEventCreateWithFlags(&segment.read, cudaEventDisableTiming), "creating an event");
       check(cudaHostAlloc(&segment.bytes, kSegmentBytes, cudaHostAllocDefault), "allocating pinned memory");
     }
+    await_collectives();
     check(cudaEventSynchronize(segment.read), "uploading");
     current_ = next;
     used_ = 0;
@@ -136,6 +138,7 @@ class CudaBackend final : public Backend, public detail::CapturingBackend {
   void download(void* host, const Tensor& source) override {
     detail::refuse_in_capture("it waits for the GPU, to read values; return the tensor from the step");
     const DeviceGuard guard(source.device().index());
+    await_collectives();  // a copy to pageable memory blocks
     check(cudaMemcpyAsync(host, source.data_ptr(), source.nbytes(), cudaMemcpyDeviceToHost, stream()),
           "downloading");
     wait_for_stream();
