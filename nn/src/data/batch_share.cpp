@@ -1,6 +1,7 @@
 #include "batch_share.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "tenon/detail/epochs.h"
 
@@ -29,8 +30,8 @@ void LiveWeights::add(const std::shared_ptr<const double>& weight) {
 }
 
 std::optional<double> LiveWeights::innermost() const {
-  for (auto weight = weights_.rbegin(); weight != weights_.rend(); ++weight) {
-    if (const std::shared_ptr<const double> live = weight->lock()) return *live;
+  for (const auto& weight : std::views::reverse(weights_)) {
+    if (const std::shared_ptr<const double> live = weight.lock()) return *live;
   }
   return std::nullopt;
 }
