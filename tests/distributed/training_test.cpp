@@ -197,6 +197,18 @@ TEST_CASE("ranks that were seeded alike draw their own dropout masks, and the sa
   CHECK(default_generator().current_seed() == world().rank());
 }
 
+TEST_CASE("ranks that are seeded alike later are apart again after a step") {
+  nn::Linear model(1, 1);
+  DataParallel parallel(model);
+  manual_seed(3);
+  parallel.backward(model(ones({1})).sum());
+  const uint64_t seed = default_generator().current_seed();
+  CHECK((seed == 3) == (world().rank() == 0));
+  CHECK(unique(world().all_gather(rand({}, kFloat64))).numel() == world().size());
+  parallel.backward(model(ones({1})).sum());
+  CHECK(default_generator().current_seed() == seed);
+}
+
 TEST_CASE("a rank without tokens takes part, and accumulation keeps the experts' scale") {
   const auto gradients_with = [](const Group& group) {
     manual_seed(0);

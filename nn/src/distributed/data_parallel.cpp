@@ -238,7 +238,12 @@ void DataParallel::backward(const Tensor& loss, bool retain_graph) try {
     flags.push_back(bucket.is_stale());
     for (const Slot& slot : bucket.slots) flags.push_back(slot.parameter.grad().defined());
   }
+  // The greatest and the least seed ride along, since manual_seed or a load may have made them alike again.
+  const auto seed = static_cast<int64_t>(default_generator().current_seed());
+  flags.insert(flags.end(), {seed, ~seed});
   group.all_reduce(from_blob(flags.data(), {std::ssize(flags)}, kInt64), ReduceOp::Max);
+  const bool seeded_alike = flags[flags.size() - 2] == ~flags.back();
+  if (seeded_alike && group.rank() > 0) detail::reseed_for_rank(default_generator(), group.rank());
   for (Bucket& bucket : buckets) bucket.receive();
   auto flag = flags.begin();
   for (Bucket& bucket : buckets) {

@@ -30,7 +30,8 @@ class DataParallel {
 
   /// Runs `loss.backward()`, and meanwhile replaces each parameter's grad() by its mean over the ranks. So a
   /// plain `backward()` before it accumulates without sending anything. A rank that has no gradient for a
-  /// parameter counts as 0, and a parameter with none on any rank keeps none.
+  /// parameter counts as 0, and a parameter with none on any rank keeps none. If all ranks have been seeded
+  /// alike again, it gives them seeds of their own.
   void backward(const Tensor& loss, bool retain_graph = false);
 
   /// Gives every rank rank 0's buffers again. Those of a batch norm follow each rank's own batches.
