@@ -43,8 +43,11 @@ using Bytes = std::span<char>;
 
 Bytes bytes_of(const Tensor& tensor) { return {host_bytes(tensor), static_cast<size_t>(tensor.nbytes())}; }
 
+// In one call, the C library would write a large copy past the caches, which measures slower here.
 void copy_bytes(Bytes to, Bytes from) {
-  if (to.data() != from.data()) std::ranges::copy(from, to.begin());
+  constexpr size_t kBytesAtOnce = 128 << 10;
+  for (size_t offset = 0; to.data() != from.data() && offset < from.size(); offset += kBytesAtOnce)
+    std::copy_n(&from[offset], std::min(kBytesAtOnce, from.size() - offset), &to[offset]);
 }
 
 // Calls `visit(offset, count)` for each piece.
