@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <tenon/cudnn.h>
 #include <tenon/device.h>
 #include <tenon/distributed/group.h>
 #include <tenon/factories.h>
@@ -70,6 +71,7 @@ int main(int argc, char** argv) try {
   bool profile = false;
   bool by_shapes = false;
   bool tiny = false;
+  bool without_cudnn = false;
   CLI::App app("Times Tenon's side of the benchmark.");
   app.add_option("names", names, "Workloads; all but the GPU's by default")->check(CLI::IsMember(known));
   app.add_option("--seconds", seconds, "Time spent on each");
@@ -78,9 +80,11 @@ int main(int argc, char** argv) try {
   app.add_flag("--profile", profile, "Also print each operator's time");
   app.add_flag("--by-shapes", by_shapes, "Split those times by the shapes of the inputs");
   app.add_flag("--tiny", tiny, "Shrink the GPU's workloads, to check them on a CPU");
+  app.add_flag("--without-cudnn", without_cudnn, "Use Tenon's own kernels for convolution on a GPU");
   CLI11_PARSE(app, argc, argv)
 
   tenon::set_num_threads(threads);
+  tenon::cuda::set_cudnn_enabled(!without_cudnn);
   if (std::ranges::count(names, "cold") > 0) {
     train_from_cold(device, tiny);
     // Only the caller can time a process from its start.
