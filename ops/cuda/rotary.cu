@@ -6,15 +6,24 @@
 namespace tenon::cuda {
 namespace {
 
+constexpr int kPositionsPerThread = 16;
+
+// Many cards are slow in float64, so it serves only to bring each angle within half a turn of 0, and a thread
+// finds its pair's frequency once for several positions.
 __global__ void fill_table(const __grid_constant__ Rotary job) {
-  const int64_t position = thread_number() / job.table_width;
+  constexpr double kTurn = 2 * std::numbers::pi;
+  const int64_t first = thread_number() / job.table_width * kPositionsPerThread;
   const int64_t pair = thread_number() % job.table_width;
-  if (position >= job.positions) return;
-  const double angle = static_cast<double>(job.offset + position) *
-                       std::pow(job.base, static_cast<double>(-pair) / static_cast<double>(job.pairs));
-  float* cosine = job.table + 2 * position * job.table_width + pair;
-  cosine[0] = static_cast<float>(std::cos(angle));
-  cosine[job.table_width] = static_cast<float>(std::sin(job.inverse ? -angle : angle));
+  const double turns_per_position =
+      std::pow(job.base, static_cast<double>(-pair) / static_cast<double>(job.pairs)) / kTurn;
+  for (int64_t position = first; position < std::min(first + kPositionsPerThread, job.positions);
+       ++position) {
+    const double turns = static_cast<double>(job.offset + position) * turns_per_position;
+    const auto angle = static_cast<float>((turns - std::nearbyint(turns)) * kTurn);
+    float* cosine = job.table + 2 * position * job.table_width + pair;
+    cosine[0] = std::cos(angle);
+    cosine[job.table_width] = std::sin(job.inverse ? -angle : angle);
+  }
 }
 
 // A thread turns the pairs that fill two chunks: neighbours, or one from each half of the row.
@@ -52,7 +61,7 @@ __global__ void __launch_bounds__(kBlock) turn(const __grid_constant__ Rotary jo
 }  // namespace
 
 void launch_rotary(const Rotary& job) {
-  launch(fill_table, grid_for(job.positions * job.table_width), job);
+  launch(fill_table, grid_for(blocks_for(job.positions, kPositionsPerThread) * job.table_width), job);
   in_stored_below_double(job.out.dtype, [&]<class Stored>() {
     const int64_t threads = blocks_for(job.pairs, Row<Stored>::kChunk);
     launch(job.interleaved ? turn<Stored, true> : turn<Stored, false>, grid_for(job.rows.count * threads),
