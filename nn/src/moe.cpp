@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "autocasting.h"
 #include "data/batch_share.h"
 #include "layer_support.h"
 #include "tenon/saved_tensors.h"
@@ -53,7 +54,7 @@ MoEResult MoEBase::forward(const Tensor& input) const try {
   TENON_CHECK(choices.experts.defined() && choices.probs.defined(),
               "the router must give both experts and probs");
   const moe::Routing routing = routing_of(choices);
-  const Tensor rows = parts.apply_experts(moe::permute(tokens, routing), routing);
+  const Tensor rows = parts.apply_experts(moe::permute(for_experts(tokens), routing), routing);
   const Tensor output = add_shared(tokens, moe::unpermute(rows, routing, choices.probs));
 
   DimVector sizes = input.sizes();
@@ -108,6 +109,11 @@ MoE::MoE(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOpti
   TENON_CHECK(options.shared_experts > 0 || !options.gate_shared, "MoE: gate_shared needs shared experts");
   if (options.shared_experts > 0) shared_experts.emplace(width, options.shared_experts * expert_width);
   if (options.gate_shared) shared_expert_gate.emplace(width, 1, LinearOptions{.bias = false});
+}
+
+// Autocast would round them only after each has been copied for all of its experts.
+Tensor MoE::for_experts(const Tensor& tokens) const {
+  return tenon::detail::AutocastAs(AutocastClass::Lower)(tokens);
 }
 
 Tensor MoE::add_shared(const Tensor& tokens, const Tensor& routed) const {

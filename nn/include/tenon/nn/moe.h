@@ -49,6 +49,8 @@ class MoEBase : public Module {
  private:
   virtual RouterChoices route(const Tensor& tokens) = 0;
   virtual Tensor apply_experts(const Tensor& rows, const moe::Routing& routing) = 0;
+  /// The tokens in the dtype that the experts will compute in, if that is known.
+  virtual Tensor for_experts(const Tensor& tokens) const { return tokens; }
   /// `routed` plus whatever every token gets.
   virtual Tensor add_shared(const Tensor& /*tokens*/, const Tensor& routed) const { return routed; }
 
@@ -105,6 +107,7 @@ struct MoE : MoEWith<TopKRouter, SwiGLUExperts> {
  private:
   friend class distributed::DataParallel;
 
+  Tensor for_experts(const Tensor& tokens) const override;
   Tensor add_shared(const Tensor& tokens, const Tensor& routed) const override;
 
   distributed::Group bias_group_;
