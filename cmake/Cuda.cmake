@@ -5,8 +5,10 @@ if(NOT CMAKE_CUDA_COMPILER)
   message(FATAL_ERROR "TENON_CUDA needs nvcc from the CUDA Toolkit, version 12.8 or later. Install it from "
     "developer.nvidia.com/cuda-downloads, and put its bin folder on PATH or set CUDACXX. It needs no GPU.")
 endif()
+include(${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs to build for, such as 80;90")
+  tenon_default_architectures(architectures)
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "The GPUs to build for, such as 80;90")
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 # libtenon links the runtime itself, so that a program needs no CUDA compiler.

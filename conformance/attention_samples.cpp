@@ -14,8 +14,12 @@ void add_attention(SampleTable& table, const Tensor& query, const Tensor& key, c
                    const Tensor& mask, double dropout_p, bool causal) {
   const RandomStream stream{.key = 5, .offset = 3};
   const NoGradGuard no_grad;
-  const auto [output, statistics] = op::attention(query, key, value, mask, dropout_p, causal, 0.7, stream);
-  table.add("scaled_dot_product_attention", {query, key, value, mask, dropout_p, causal, 0.7, stream});
+  const auto [output, statistics, unrounded] =
+      op::attention(query, key, value, mask, dropout_p, causal, 0.7, stream, false);
+  table.add("scaled_dot_product_attention", {query, key, value, mask, dropout_p, causal, 0.7, stream, true});
+  table.add("scaled_dot_product_attention",
+            {query.detach(), key.detach(), value.detach(), mask.defined() ? mask.detach() : mask, dropout_p,
+             causal, 0.7, stream, false});
   table.add("scaled_dot_product_attention_backward",
             {modest(output.sizes()), query, key, value, mask, output, statistics, dropout_p, causal, 0.7,
              stream, mask.defined() && mask.requires_grad()});

@@ -234,11 +234,14 @@ void merge_pieces(const Tensor& outputs, const Tensor& statistics, int64_t piece
   });
 }
 
-void forward_kernel(op::TensorPair& out, const Tensor& query, const Tensor& key, const Tensor& value,
+void forward_kernel(op::TensorTriple& out, const Tensor& query, const Tensor& key, const Tensor& value,
                     const OptionalTensor& mask, double dropout_p, bool is_causal, double scale,
-                    RandomStream stream) {
-  const auto& [output, statistics] = out;
+                    RandomStream stream, bool keep_unrounded) {
+  const auto& [rounded, statistics, unrounded] = out;
   if (statistics.numel() == 0) return;
+  Tensor output = keep_unrounded ? unrounded : rounded;
+  if (output.dtype() != kFloat32)
+    output = detail::allocate_strided(output.sizes(), output.strides(), kFloat32, kCPU);
   const Attention call{query, key, value, mask, dropout_p, is_causal, scale, stream};
   const int64_t heads = call.head_count();
   const int64_t queries = query.size(-2);
@@ -266,10 +269,12 @@ void forward_kernel(op::TensorPair& out, const Tensor& query, const Tensor& key,
                                    matrix_of(states, matrix).rows());
     }
   });
-  if (key_pieces == 1) return;
-  merge_pieces(outputs, states, key_pieces);
-  detail::copy_elements(output, outputs[0]);
-  detail::copy_elements(statistics, states[0]);
+  if (key_pieces > 1) {
+    merge_pieces(outputs, states, key_pieces);
+    detail::copy_elements(output, outputs[0]);
+    detail::copy_elements(statistics, states[0]);
+  }
+  if (!output.is_same(rounded)) detail::copy_elements(rounded, output);
 }
 
 }  // namespace

@@ -4,8 +4,17 @@
 #include <array>
 #include <cstdint>
 
-#include "host_device.h"
+#include "divisor.h"
 #include "tenon/dtype.h"
+
+// An array stays in a GPU's registers only if every loop that indexes it is unrolled.
+#ifdef __CUDA_ARCH__
+#define TENON_UNROLLED _Pragma("unroll")
+#define TENON_NOT_UNROLLED _Pragma("unroll 1")
+#else
+#define TENON_UNROLLED
+#define TENON_NOT_UNROLLED
+#endif
 
 namespace tenon::cuda {
 
@@ -25,17 +34,29 @@ struct Walk {
   int rank = 0;
   int64_t sizes[kMaxRank] = {};
   Offsets strides[kMaxRank] = {};
+  /// The sizes again, for a count below 2^31.
+  Divisor divisors[kMaxRank] = {};
+
+  void add_outer_dimension(int64_t size, const Offsets& steps) {
+    count *= size;
+    sizes[rank] = size;
+    divisors[rank] = Divisor(static_cast<uint32_t>(size <= INT32_MAX ? size : 1));
+    strides[rank++] = steps;
+  }
 
   TENON_HD Offsets operator[](int64_t i) const {
     Offsets offsets = {};
-    for (int d = 0; d < rank; ++d) {
-      int64_t rest = 0;
-      // A GPU divides 32 bits several times faster than 64.
-      if (d + 1 < rank)
-        rest =
-            count <= UINT32_MAX ? static_cast<uint32_t>(i) / static_cast<uint32_t>(sizes[d]) : i / sizes[d];
-      for (size_t k = 0; k < offsets.size(); ++k) offsets[k] += (i - rest * sizes[d]) * strides[d][k];
-      i = rest;
+    const auto add = [&](int d, auto position) {
+      for (size_t k = 0; k < offsets.size(); ++k) offsets[k] += position * strides[d][k];
+    };
+    // A GPU has no instruction that divides, so 64 bits take several times as long as a Divisor.
+    if (count <= INT32_MAX) {
+      auto rest = static_cast<uint32_t>(i);
+      TENON_NOT_UNROLLED
+      for (int d = 0; d < rank; ++d) add(d, divisors[d].take_remainder(rest));
+    } else {
+      TENON_NOT_UNROLLED
+      for (int d = 0; d < rank; i /= sizes[d++]) add(d, i % sizes[d]);
     }
     return offsets;
   }
@@ -46,6 +67,11 @@ struct Lines {
   Walk starts;
   int64_t length = 0;
   Offsets steps = {};
+
+  /// Whether the lines are very short, or else many and side by side in the first operand.
+  bool suit_a_thread_each() const {
+    return length <= 8 || (starts.strides[0][0] == 1 && starts.count >= 16 * length);
+  }
 };
 
 }  // namespace tenon::cuda

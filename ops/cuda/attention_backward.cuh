@@ -10,23 +10,28 @@ namespace tenon::cuda {
 
 enum class Gradients : uint8_t { Query, Key, Value, KeyAndValue };
 
-template <class Stored, int kWidth, Gradients kWanted>
-static __global__ void __launch_bounds__(kTileThreads, 2)
+// As many as fit on a multiprocessor without a spill.
+template <int kWidth, bool kPlain, Gradients kWanted>
+constexpr int kResidentBlocks =
+    kWidth == 64 && kPlain && kHasWarpGroupProducts && kWanted == Gradients::Query ? 3 : 2;
+
+template <class Stored, int kWidth, bool kPlain, Gradients kWanted>
+static __global__ void __launch_bounds__(kWarpGroup, kResidentBlocks<kWidth, kPlain, kWanted>)
     differentiate(const __grid_constant__ Attention job) {
   constexpr bool kOwnsKeys = kWanted != Gradients::Query;
   constexpr bool kThroughScores = kWanted != Gradients::Value;
   constexpr bool kForValues = kWanted == Gradients::Value || kWanted == Gradients::KeyAndValue;
   using Rows = Tile<Stored, kWidth>;
-  TENON_SHARED(Stored, tiles, 4 * Rows::kElements);
-  TENON_SHARED(QueryTerms, streamed_terms, 2 * Rows::kRows);
+  auto* const tiles = static_cast<Stored*>(dynamic_shared());
+  auto* const streamed_terms = reinterpret_cast<QueryTerms*>(tiles + 4 * Rows::kElements);
   const auto tile = [&](int stage, int which) { return Rows{tiles + (2 * stage + which) * Rows::kElements}; };
-  const Scores<Stored, kOwnsKeys> scores{job};
+  const Scores<Stored, kPlain, kOwnsKeys> scores{job};
   const Offsets at = job.inputs[scores.head];
   const int64_t earlier_queries = scores.head * job.query.rows;
   const Head<Stored> queries(job.query, at[1]);
   const Head<Stored> keys(job.key, at[2]);
   const Head<Stored> values(job.value, at[3]);
-  const Head<Stored> grads(job.grad, earlier_queries * job.grad.step);
+  const Head<Stored> grads(job.grad, job.grads[scores.head][1]);
   const OwnRows<Stored, kWidth> scored(kOwnsKeys ? keys : queries, scores.first_row);
   const OwnRows<Stored, kWidth> weighed(kOwnsKeys ? values : grads, scores.first_row);
   const auto terms_of = [&](int query) {
@@ -59,10 +64,10 @@ static __global__ void __launch_bounds__(kTileThreads, 2)
     });
     if constexpr (kThroughScores) {
       auto slopes = weighed.dots_with(tile(stage, 1));
-      if (job.drop_below > 0) drop(slopes, kept, job.kept_factor);
+      if (scores.drops()) drop(slopes, kept, job.kept_factor);
       slopes.for_each(
           [&](int n, int i) { slopes.at[n][i] = weights.at[n][i] * (slopes.at[n][i] - terms(n, i).delta); });
-      if (!kOwnsKeys && job.scores_grad) {
+      if (!kOwnsKeys && !kPlain && job.scores_grad) {
         scores.template for_each<Rows::kRows>(first, [&](int n, int i, int query, int key) {
           if (query < scores.queries && key < scores.keys)
             job.scores_grad[(earlier_queries + query) * scores.keys + key] = slopes.at[n][i];
@@ -71,7 +76,7 @@ static __global__ void __launch_bounds__(kTileThreads, 2)
       add_weighted_rows(scored_grad, slopes, tile(stage, 0));
     }
     if constexpr (kForValues) {
-      if (job.drop_below > 0) drop(weights, kept, 1);
+      if (scores.drops()) drop(weights, kept, 1);
       add_weighted_rows(value_grad, weights, tile(stage, 1));
     }
   });
@@ -85,6 +90,14 @@ static __global__ void __launch_bounds__(kTileThreads, 2)
     value_grad.for_each([&](int n, int i) { value_grad.at[n][i] *= job.kept_factor; });
     Head<Stored>(job.results[1], to[3]).set(scores.first_row, value_grad);
   }
+}
+
+template <class Stored, int kWidth, bool kPlain, Gradients kWanted>
+static void launch_gradients(const Attention& job) {
+  using Rows = Tile<Stored, kWidth>;
+  using Places = Scores<Stored, kPlain, kWanted != Gradients::Query>;
+  launch(differentiate<Stored, kWidth, kPlain, kWanted>,
+         Places::grid_of(job, Rows::kBytesOfFour + 2 * Rows::kMostRows * sizeof(QueryTerms)), job);
 }
 
 }  // namespace tenon::cuda

@@ -17,7 +17,9 @@ bool has_instance(const Tensor& query, const Tensor& value) {
 }
 
 void copy_each(TensorList outputs, TensorList results) {
-  for (size_t i = 0; i < outputs.size(); ++i) detail::copy_elements(outputs[i], results[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].defined()) detail::copy_elements(outputs[i], results[i]);
+  }
 }
 
 // `heads`, or a copy whose rows are filled up with zeros, so that each begins and ends at a multiple of 16
@@ -69,7 +71,7 @@ struct Call {
             .stream = stream} {}
 
   const Attention& writing(const Tensor& first, const Tensor& second = {}) {
-    job.outputs = walk_in_order(first, first.dim() - 2, {mask, first, second});
+    job.outputs = walk_in_order(inputs[0], inputs[0].dim() - 2, {mask, first, second});
     job.results[0] = first_head(first);
     job.results[1] = first_head(second);
     return job;
@@ -80,18 +82,44 @@ struct Call {
   Attention job;
 };
 
-void forward_kernel(op::TensorPair& out, const Tensor& query, const Tensor& key, const Tensor& value,
+// A few queries, as in generating text, would leave most of a GPU idle unless several blocks share their
+// keys. Only the shapes count, so the order of additions is the same on every GPU.
+int64_t keys_in_a_piece(const Attention& job) {
+  constexpr int64_t kWantedBlocks = 512;
+  constexpr int64_t kMostPieces = 128;
+  constexpr int64_t kFewestKeys = 256;
+  const int64_t blocks = job.inputs.count * detail::ceil_div(job.query.rows, 64);
+  const int64_t pieces = std::clamp<int64_t>(kWantedBlocks / blocks, 1, kMostPieces);
+  return std::max(detail::round_up(detail::ceil_div(job.key.rows, pieces), Attention::kPieceStep),
+                  kFewestKeys);
+}
+
+void forward_kernel(op::TensorTriple& out, const Tensor& query, const Tensor& key, const Tensor& value,
                     const OptionalTensor& mask, double dropout_p, bool is_causal, double scale,
-                    RandomStream stream) {
-  const auto& [output, statistics] = out;
+                    RandomStream stream, bool keep_unrounded) {
+  const auto& [output, statistics, unrounded] = out;
   if (!has_instance(query, value)) {
-    return copy_each(
-        {output, statistics},
-        op::attention.entry().call_reference({query, key, value, mask, dropout_p, is_causal, scale, stream}));
+    return copy_each({output, statistics, unrounded},
+                     op::attention.entry().call_reference(
+                         {query, key, value, mask, dropout_p, is_causal, scale, stream, keep_unrounded}));
   }
   Call call(query, key, value, mask, dropout_p, is_causal, scale, stream);
-  call.job.statistics = pointer_to<float>(statistics);
-  launch_attention(call.writing(output));
+  Attention& job = call.job;
+  job.piece_keys = static_cast<int>(keys_in_a_piece(job));
+  job.pieces =
+      detail::ceil_div(is_causal ? std::min(job.key.rows, job.query.rows) : job.key.rows, job.piece_keys);
+  if (job.pieces == 1) {
+    job.statistics = pointer_to<float>(statistics);
+    return launch_attention(call.writing(unrounded, output));
+  }
+  const Tensor piece_outputs = statistics.new_empty({job.pieces, output.numel()});
+  const Tensor piece_statistics = statistics.new_empty({job.pieces, statistics.numel()});
+  job.statistics = pointer_to<float>(piece_statistics);
+  launch_attention(call.writing(
+      detail::alias(piece_outputs, output.sizes(), detail::contiguous_strides(output.sizes()), 0)));
+  launch_attention_merge({walk_in_order(output, output.dim() - 1, output), job.pieces, output.size(-1),
+                          pointer_to<float>(piece_outputs), job.statistics, array_of(output),
+                          pointer_to<float>(unrounded), pointer_to<float>(statistics)});
 }
 
 void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor& query, const Tensor& key,
@@ -104,21 +132,21 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
                                                             dropout_p, is_causal, scale, stream, for_mask}));
   }
   Call call(query, key, value, mask, dropout_p, is_causal, scale, stream);
-  const Tensor dy = with_dense_rows(grad.to(kFloat32));
+  const Tensor dy = in_whole_lines(grad.to(query.dtype()));
   const Tensor y = with_dense_rows(output.to(kFloat32));
   const Tensor saved = contiguous(statistics);
   const Walk queries = walk_in_order(query, query.dim() - 1, {dy, y});
-  const Tensor rounded = query.new_empty({queries.count, call.job.value.width});
   const Tensor terms = saved.new_empty({queries.count, sizeof(QueryTerms) / sizeof(float)});
   DimVector score_sizes = query.sizes();
   score_sizes.back() = key.size(-2);
   const Tensor scores_grad = for_mask ? saved.new_zeros(score_sizes) : Tensor();
   call.job.statistics = pointer_to<float>(saved);
-  call.job.grad = matrix_of(rounded.narrow(0, 0, query.size(-2)));
+  call.job.grad = first_head(dy);
+  call.job.grads = walk_in_order(query, query.dim() - 2, dy);
   call.job.terms = pointer_to<QueryTerms>(terms);
   call.job.scores_grad = pointer_to<float>(scores_grad);
 
-  launch_query_terms(call.job, queries, pointer_to<float>(dy), pointer_to<float>(y), y.size(-1));
+  launch_query_terms(call.job, queries, pointer_to<float>(y), y.size(-1));
   launch_query_gradient(call.writing(out[0]));
   launch_key_gradients(call.writing(out[1], out[2]));
   if (for_mask) detail::copy_elements(out[3], scores_grad.sum_to_size(mask.sizes()));

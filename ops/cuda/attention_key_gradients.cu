@@ -5,14 +5,13 @@
 namespace tenon::cuda {
 
 void launch_key_gradients(const Attention& job) {
-  in_instance(job, [&]<class Stored, int kWidth>() {
-    const Grid grid = Scores<Stored, true>::grid_of(job);
+  in_instance(job, [&]<class Stored, int kWidth, bool kPlain>() {
     // The widest keys and values and both their gradients would not fit in a thread's registers.
     if constexpr (sizeof(Stored) == 2 && kWidth == Attention::kWidestHead) {
-      launch(differentiate<Stored, kWidth, Gradients::Key>, grid, job);
-      launch(differentiate<Stored, kWidth, Gradients::Value>, grid, job);
+      launch_gradients<Stored, kWidth, kPlain, Gradients::Key>(job);
+      launch_gradients<Stored, kWidth, kPlain, Gradients::Value>(job);
     } else {
-      launch(differentiate<Stored, kWidth, Gradients::KeyAndValue>, grid, job);
+      launch_gradients<Stored, kWidth, kPlain, Gradients::KeyAndValue>(job);
     }
   });
 }

@@ -44,23 +44,45 @@ struct Attention {
   float kept_factor = 1;
   RandomStream stream = {};
 
+  /// The forward can split the keys into pieces, each a multiple of kPieceStep long. The output and the
+  /// statistics of each piece then follow those of the one before.
+  static constexpr int kPieceStep = 64;
+  int64_t pieces = 1;
+  int piece_keys = kLongest;
+
   /// Contiguous [heads, queries, 2].
   float* statistics = nullptr;
-  /// In the backward: the output's gradient, contiguous and in the value's dtype and width, and [heads,
-  /// queries].
+  /// In the backward: the output's gradient, whose rows are like the value's, and after the head's number its
+  /// place in each head.
   Matrix grad = {};
+  Walk grads = {};
+  /// Contiguous [heads, queries].
   QueryTerms* terms = nullptr;
   /// If not null, takes the scores' gradient as [heads, queries, keys], except where a causal mask skips it.
   float* scores_grad = nullptr;
 };
 
-/// The result is the float32 output.
+/// The results are the output in float32, and in the dtype of the inputs. Either may be absent.
 void launch_attention(const Attention& job);
 
-/// Fills the job's `grad` and `terms`. After the query's number, the operands of `queries` are the float32
-/// gradient and output, whose rows are `width` long.
-void launch_query_terms(const Attention& job, const Walk& queries, const float* grad, const float* output,
-                        int64_t width);
+/// Combines the results of a forward pass that split its keys. After the query's number, the operand of
+/// `queries` is the output. The other arrays are contiguous.
+struct AttentionPieces {
+  Walk queries;
+  int64_t pieces;
+  int64_t width;
+  const float* piece_outputs;
+  const float* piece_statistics;
+  Array output;
+  /// If not null, takes the output too, in the same layout.
+  float* unrounded_output;
+  float* statistics;
+};
+void launch_attention_merge(const AttentionPieces& job);
+
+/// Fills the job's `terms`. After the query's number, the operands of `queries` are the gradient and the
+/// float32 output, whose rows are `width` long.
+void launch_query_terms(const Attention& job, const Walk& queries, const float* output, int64_t width);
 /// The result is the query's gradient.
 void launch_query_gradient(const Attention& job);
 /// The results are the gradients of the key and the value.

@@ -9,9 +9,12 @@
 namespace tenon::cuda {
 
 /// Where a warp's patches of scores lie. Their rows are queries and their columns keys, or with kOwnsKeys the
-/// other way round.
-template <class Stored, bool kOwnsKeys>
+/// other way round. kPlain promises that there is neither a mask tensor nor dropout, which frees many
+/// registers.
+template <class Stored, bool kPlain, bool kOwnsKeys>
 struct Scores {
+  static constexpr int kBlockRows = kWarpGroup / kWarp * kWarpRows;
+
   const Attention& job;
   int queries = static_cast<int>(job.query.rows);
   int keys = static_cast<int>(job.key.rows);
@@ -22,11 +25,14 @@ struct Scores {
       kBlockRows * static_cast<int>(kOwnsKeys ? blockIdx.x % blocks_per_head
                                               : blocks_per_head - 1 - blockIdx.x % blocks_per_head);
   int first_row = block_row + static_cast<int>(threadIdx.x / kWarp) * kWarpRows;
-  int64_t mask_offset = job.mask.data ? job.outputs[head][1] : 0;
+  int64_t mask_offset = has_mask() ? job.outputs[head][1] : 0;
 
-  static Grid grid_of(const Attention& job) {
-    return {job.inputs.count * blocks_for(kOwnsKeys ? job.key.rows : job.query.rows, kBlockRows),
-            kTileThreads};
+  __device__ bool has_mask() const { return !kPlain && job.mask.data; }
+  __device__ bool drops() const { return !kPlain && job.drop_below > 0; }
+
+  static Grid grid_of(const Attention& job, int shared_bytes) {
+    return {job.inputs.count * blocks_for(kOwnsKeys ? job.key.rows : job.query.rows, kBlockRows), kWarpGroup,
+            job.pieces, shared_bytes};
   }
 
   /// The columns that the block has to visit.
@@ -36,8 +42,10 @@ struct Scores {
     return job.causal ? std::min(keys, block_row + kBlockRows) : keys;
   }
 
-  /// Whether the warp has nothing to do in these columns.
+  /// Whether the warp can skip these columns. With 16-bit floats it never does, since it may be part of a
+  /// warp group's product.
   __device__ bool are_hidden(int first_column, int columns) const {
+    if (sizeof(Stored) == 2) return false;
     if (first_row >= (kOwnsKeys ? keys : queries)) return true;
     return job.causal &&
            (kOwnsKeys ? first_row >= first_column + columns : first_column >= first_row + kWarpRows);
@@ -58,7 +66,7 @@ struct Scores {
   __device__ __forceinline__ void scale_and_mask(Patch<kColumns>& patch, int first_column) const {
     // Fused with a later subtraction, the product would not cancel the largest score exactly.
     patch.for_each([&](int n, int i) { patch.at[n][i] = __fmul_rn(patch.at[n][i], job.scale); });
-    if (job.mask.data) {
+    if (has_mask()) {
       for_each<kColumns>(first_column, [&](int n, int i, int query, int key) {
         if (query < queries && key < keys) patch.at[n][i] += mask_at(query, key);
       });
@@ -67,8 +75,19 @@ struct Scores {
     const int query_end = first_query + (kOwnsKeys ? kColumns : kWarpRows);
     const int key_end = kOwnsKeys ? first_row + kWarpRows : first_column + kColumns;
     if (query_end <= queries && key_end <= keys && (!job.causal || key_end <= first_query + 1)) return;
-    for_each<kColumns>(first_column, [&](int n, int i, int query, int key) {
-      if (query >= queries || key >= keys || (job.causal && key > query)) patch.at[n][i] = -INFINITY;
+    // Each of the lane's two rows sees one range of columns, counted here from the lane's first.
+    const int own_first = first_column + patch.column_of(0, 0);
+    int begins[2];
+    int ends[2];
+    for (int half = 0; half < 2; ++half) {
+      const int row = first_row + patch.row_of(2 * half);
+      const int end = kOwnsKeys ? queries : std::min(keys, job.causal ? row + 1 : keys);
+      begins[half] = kOwnsKeys && job.causal ? row - own_first : 0;
+      ends[half] = row < (kOwnsKeys ? keys : queries) ? end - own_first : 0;
+    }
+    patch.for_each([&](int n, int i) {
+      const int column = 8 * n + i % 2;
+      if (column >= ends[i / 2] || (kOwnsKeys && column < begins[i / 2])) patch.at[n][i] = -INFINITY;
     });
   }
 
@@ -76,7 +95,7 @@ struct Scores {
   /// key, so eight columns need 32 blocks: each lane draws one, and the lanes then trade the bits.
   template <int kColumns>
   __device__ __forceinline__ uint32_t kept_by_dropout(int first_column) const {
-    if (job.drop_below == 0) return ~0U;
+    if (!drops()) return ~0U;
     const int lane = lane_number();
     uint32_t drawn = 0;
     TENON_NOT_UNROLLED
@@ -112,15 +131,21 @@ __device__ __forceinline__ void drop(Patch<kColumns>& patch, uint32_t kept, floa
   patch.for_each([&](int n, int i) { patch.at[n][i] *= kept >> (4 * n + i) & 1 ? kept_factor : 0; });
 }
 
-/// Calls `body.operator()<Stored, kWidth>()` with the narrowest instance that takes the job.
+/// Calls `body.operator()<Stored, kWidth, kPlain>()` with the narrowest instance that takes the job.
 template <class Body>
 void in_instance(const Attention& job, const Body& body) {
   const int64_t width = std::max(job.query.width, job.value.width);
+  const bool plain = !job.mask.data && job.drop_below == 0;
   in_stored_below_double(job.query.array.dtype, [&]<class Stored>() {
+    constexpr bool kHasPlain = sizeof(Stored) == 2;
+    const auto at_width = [&]<int kWidth>() {
+      plain ? body.template operator()<Stored, kWidth, kHasPlain>()
+            : body.template operator()<Stored, kWidth, false>();
+    };
     if constexpr (std::is_same_v<Stored, float>) {
-      if (width <= 32) return body.template operator()<Stored, 32>();
+      if (width <= 32) return at_width.template operator()<32>();
     }
-    width <= 64 ? body.template operator()<Stored, 64>() : body.template operator()<Stored, 128>();
+    width <= 64 ? at_width.template operator()<64>() : at_width.template operator()<128>();
   });
 }
 

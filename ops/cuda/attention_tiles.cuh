@@ -1,4 +1,4 @@
-// The two products of attention, by tensor cores for 16-bit floats and by plain multiply-adds for float32.
+// The two products of attention, on tensor cores.
 //
 // Each warp owns 16 rows of one matrix, and its block streams tiles of two others through shared memory.
 // Either product leaves its result as C does in Note [Fragments], so the rest of a kernel is the same for
@@ -6,14 +6,11 @@
 #pragma once
 
 #include "matrix.h"
-#include "tensor_core.cuh"
-#include "warp.cuh"
+#include "panel_product.cuh"
 
 namespace tenon::cuda {
 
 inline constexpr int kWarpRows = 16;
-inline constexpr int kTileThreads = 128;
-inline constexpr int kBlockRows = kTileThreads / kWarp * kWarpRows;
 
 /// A warp's 16 rows of kColumns floats.
 template <int kColumns>
@@ -51,46 +48,68 @@ struct Head {
   /// Writes as much of a patch as fits.
   template <int kColumns>
   __device__ __forceinline__ void set(int first_row, const Patch<kColumns>& patch) const {
-    patch.for_each([&](int n, int i) {
-      const int row = first_row + patch.row_of(i);
-      const int column = patch.column_of(n, i);
-      if (row >= rows || column >= width) return;
-      Stored* const to = data + row * step + column;
-      if (width % 2 != 0) {
-        *to = converted<Stored>(patch.at[n][i]);
-      } else if (i % 2 == 0) {
-        *reinterpret_cast<Items<Stored, 2>*>(to) =
-            converted_items<Stored>(Items<float, 2>{{patch.at[n][i], patch.at[n][i | 1]}});
+    const int first_column = patch.column_of(0, 0);
+    TENON_UNROLLED
+    for (int half = 0; half < 2; ++half) {
+      const int row = first_row + patch.row_of(2 * half);
+      if (row >= rows) return;
+      Stored* const to = data + row * step + first_column;
+      const auto pair = [&](int n) {
+        return converted_items<Stored>(Items<float, 2>{{patch.at[n][2 * half], patch.at[n][2 * half + 1]}});
+      };
+      if (width % 2 == 0) {
+        TENON_UNROLLED
+        for (int n = 0; n < kColumns / 8; ++n) {
+          if (8 * n < width - first_column) *reinterpret_cast<Items<Stored, 2>*>(to + 8 * n) = pair(n);
+        }
+      } else {
+        TENON_UNROLLED
+        for (int j = 0; j < kColumns / 4; ++j) {
+          if (j / 2 * 8 + j % 2 < width - first_column) to[j / 2 * 8 + j % 2] = pair(j / 2).at[j % 2];
+        }
       }
-    });
+    }
   }
 };
 
-/// Rows of a head in shared memory, filled up with zeros to kWidth.
+/// Rows of a head in shared memory, filled up with zeros to kWidth. 16-bit ones are panels, side by side.
 template <class Stored, int kWidth>
 struct Tile {
+  static constexpr bool kInPanels = sizeof(Stored) == 2;
   static constexpr int kLine = 16 / sizeof(Stored);
-  /// Four tiles fit in 48 KiB.
-  static constexpr int kRows = 8192 / sizeof(Stored) / kWidth;
-  /// With the extra line, eight rows lie in different banks.
-  static constexpr int kPitch = kWidth + kLine;
-  static constexpr int kElements = kRows * kPitch;
-  static_assert(kRows % 16 == 0 && kBlockRows % kRows == 0);
+  /// The host does not know the GPU's instructions, so it makes room for the most rows that any GPU takes.
+  static constexpr int kMostRows = kInPanels ? kPanelSide : std::min(32, 2048 / kWidth);
+  /// A warp that multiplies by itself needs registers for the tile too, so it takes fewer wide rows.
+  static constexpr int kRows = kInPanels && !kHasWarpGroupProducts ? kPanelElements / kWidth : kMostRows;
+  /// With an extra line, eight rows of floats lie in different banks.
+  static constexpr int kPitch = kInPanels ? kWidth : kWidth + kLine;
+  static constexpr int kElements = kMostRows * kPitch;
+  /// A block has two stages of two tiles.
+  static constexpr int kBytesOfFour = sizeof(Stored) * kElements * 4;
 
   Stored* data;
 
+  template <int kThreads = kWarpGroup>
   __device__ __forceinline__ void start_loading(const Head<Stored>& head, int first_row) const {
     constexpr int kLines = kWidth / kLine;
+    constexpr int kRowsAtOnce = kThreads / kLines;
+    // Rows that are a multiple of eight apart are laid out alike.
+    static_assert(!kInPanels || kRowsAtOnce % 8 == 0);
+    const int row = static_cast<int>(threadIdx.x / kLines);
     const int column = static_cast<int>(threadIdx.x % kLines) * kLine;
+    const int rows_left = column < head.width ? head.rows - first_row - row : 0;
+    const Stored* from = head.data + (first_row + row) * head.step + column;
     TENON_UNROLLED
-    for (int pass = 0; pass < kRows * kLines / kTileThreads; ++pass) {
-      const int row = static_cast<int>(threadIdx.x / kLines) + pass * (kTileThreads / kLines);
-      const bool present = first_row + row < head.rows && column < head.width;
-      start_copy(at(row, column), present ? head.data + (first_row + row) * head.step + column : head.data,
-                 present);
+    for (int done = 0; done < kRows; done += kRowsAtOnce, from += kRowsAtOnce * head.step) {
+      start_copy(at(row, column) + done * (kInPanels ? kPanelSide : kPitch),
+                 done < rows_left ? from : head.data, done < rows_left);
     }
   }
-  __device__ Stored* at(int row, int column) const { return data + (row * kPitch + column); }
+  __device__ Stored* at(int row, int column) const {
+    if (kInPanels) return panel(column / kPanelSide) + place_in_panel(row, column % kPanelSide);
+    return data + (row * kPitch + column);
+  }
+  __device__ Stored* panel(int number) const { return data + number * kPanelElements; }
 };
 
 /// Calls `work(first, stage)` for each tile once `start(first, stage)` has loaded it. The next loads
@@ -102,6 +121,7 @@ __device__ __forceinline__ void stream_tiles(int begin, int end, const Start& st
   for (int first = begin, stage = 0; first < end; first += kRows, stage ^= 1) {
     close_copy_group();
     wait_for_copies<0>();
+    publish_panels();
     __syncthreads();  // this tile is whole, and every warp has done with the last
     if (first + kRows < end) start(first + kRows, stage ^ 1);
     work(first, stage);
@@ -113,37 +133,48 @@ template <class Stored, int kWidth>
 class OwnRows {
  public:
   __device__ __forceinline__ OwnRows(const Head<Stored>& head, int first_row) {
-    Patch<kWidth>::for_each([&](int n, int i) {
-      if (i % 2 != 0) return;
-      const int row = first_row + Patch<kWidth>::row_of(i);
-      const int column = Patch<kWidth>::column_of(n, i);
-      fragments_[n / 2][n % 2 * 2 + i / 2] =
-          row < head.rows && column < head.width
-              ? *reinterpret_cast<const uint32_t*>(head.data + row * head.step + column)
-              : 0;
-    });
+    TENON_UNROLLED
+    for (int half = 0; half < 2; ++half) {
+      const int row = first_row + Patch<kWidth>::row_of(2 * half);
+      const int width = row < head.rows ? head.width : 0;  // a multiple of 8
+      const Stored* from = head.data + row * head.step + Patch<kWidth>::column_of(0, 0);
+      TENON_UNROLLED
+      for (int n = 0; n < kWidth / 8; ++n)
+        fragments_[n / 2][n % 2 * 2 + half] =
+            8 * n < width ? *reinterpret_cast<const uint32_t*>(from + 8 * n) : 0;
+    }
   }
 
   /// The dot product of each with each of the tile's rows.
   __device__ __forceinline__ auto dots_with(Tile<Stored, kWidth> tile) const {
-    Patch<Tile<Stored, kWidth>::kRows> dots;
-    const int lane = lane_number();
+    Patch<tile.kRows> dots;
     TENON_UNROLLED
-    for (int k = 0; k < kWidth / 16; ++k) {
-      TENON_UNROLLED
-      for (int n = 0; n < tile.kRows / 8; n += 2) {
-        uint32_t b[4];
-        load_fragments<false>(b, tile.at(8 * n + lane / 16 * 8 + lane % 8, 16 * k + lane / 8 % 2 * 8));
-        multiply_fragments<Stored>(dots.at[n], fragments_[k], b[0], b[1]);
-        multiply_fragments<Stored>(dots.at[n + 1], fragments_[k], b[2], b[3]);
-      }
-    }
+    for (int panel = 0; panel < kWidth / kPanelSide; ++panel)
+      multiply_panel<Along::Rows, tile.kRows>(dots.at, fragments_ + 4 * panel, tile.panel(panel), panel > 0);
     return dots;
   }
 
  private:
   uint32_t fragments_[kWidth / 16][4];
 };
+
+/// Floats as sums of two parts that each fit in TF32. Three products of the parts then have nearly all the
+/// precision of one product of the floats, and on tensor cores they are still faster.
+template <int kCount>
+struct Split {
+  float high[kCount];
+  float low[kCount];
+
+  __device__ __forceinline__ void set(int i, float value) {
+    high[i] = nearest_tf32(value);
+    low[i] = value - high[i];
+  }
+};
+
+/// The low part of an infinity is NaN, so a product of the high parts that is not finite stands alone.
+__device__ inline float joined(float large, float small) {
+  return std::isfinite(large) ? large + small : large;
+}
 
 /// Floats would not fit there, nor in shared memory, so they are read again from the first cache.
 template <int kWidth>
@@ -158,16 +189,37 @@ class OwnRows<float, kWidth> {
 
   __device__ __forceinline__ auto dots_with(Tile<float, kWidth> tile) const {
     using Four = Items<float, 4>;
-    Patch<Tile<float, kWidth>::kRows> dots;
+    using Dots = Patch<Tile<float, kWidth>::kRows>;
+    // The two small products have sums of their own, so a score has the same bits whichever side a warp owns.
+    Dots dots;
+    Dots of_own_low;
+    Dots of_other_low;
+    const int lane = lane_number();
+    // The order along a dot product is free. Of each 32 columns a lane takes eight neighbours, four at a
+    // time.
     TENON_NOT_UNROLLED
-    for (int k = 0; k < width_; k += 4) {
-      const Four own[] = {*reinterpret_cast<const Four*>(rows_[0] + k),
-                          *reinterpret_cast<const Four*>(rows_[1] + k)};
-      dots.for_each([&](int n, int i) {
-        const Four other = *reinterpret_cast<const Four*>(tile.at(dots.column_of(n, i), k));
-        for (int j = 0; j < 4; ++j) dots.at[n][i] = std::fma(own[i / 2].at[j], other.at[j], dots.at[n][i]);
-      });
+    for (int turn = 0; turn / 2 * 32 + turn % 2 * 4 < width_; ++turn) {
+      const int column = turn / 2 * 32 + lane % 4 * 8 + turn % 2 * 4;
+      Split<4> own[2];
+      for (int half = 0; half < 2; ++half) {
+        const Four values = column < width_ ? *reinterpret_cast<const Four*>(rows_[half] + column) : Four{};
+        for (int j = 0; j < 4; ++j) own[j / 2].set(j % 2 * 2 + half, values.at[j]);
+      }
+      TENON_UNROLLED
+      for (int n = 0; n < tile.kRows / 8; ++n) {
+        const Four values = *reinterpret_cast<const Four*>(tile.at(8 * n + lane / 4, column));
+        for (int k = 0; k < 2; ++k) {
+          Split<2> other;
+          for (int j = 0; j < 2; ++j) other.set(j, values.at[2 * k + j]);
+          multiply_in_tf32(dots.at[n], own[k].high, other.high);
+          multiply_in_tf32(of_own_low.at[n], own[k].low, other.high);
+          multiply_in_tf32(of_other_low.at[n], own[k].high, other.low);
+        }
+      }
     }
+    dots.for_each([&](int n, int i) {
+      dots.at[n][i] = joined(dots.at[n][i], of_own_low.at[n][i] + of_other_low.at[n][i]);
+    });
     return dots;
   }
 
@@ -189,41 +241,37 @@ __device__ uint32_t rounded_pair(float first, float second) {
 template <class Stored, int kWidth, int kRows>
 __device__ __forceinline__ void add_weighted_rows(Patch<kWidth>& sums, const Patch<kRows>& weights,
                                                   Tile<Stored, kWidth> tile) {
-  const int lane = lane_number();
+  uint32_t fragments[kRows / 16][4];
+  weights.for_each([&](int n, int i) {
+    if (i % 2 == 0)
+      fragments[n / 2][n % 2 * 2 + i / 2] = rounded_pair<Stored>(weights.at[n][i], weights.at[n][i | 1]);
+  });
   TENON_UNROLLED
-  for (int k = 0; k < kRows / 16; ++k) {
-    uint32_t a[4];
-    TENON_UNROLLED
-    for (int i = 0; i < 4; ++i)
-      a[i] = rounded_pair<Stored>(weights.at[2 * k + i / 2][i % 2 * 2],
-                                  weights.at[2 * k + i / 2][i % 2 * 2 + 1]);
-    TENON_UNROLLED
-    for (int n = 0; n < kWidth / 8; n += 2) {
-      uint32_t b[4];
-      load_fragments<true>(b, tile.at(16 * k + lane % 16, 8 * n + lane / 16 * 8));
-      multiply_fragments<Stored>(sums.at[n], a, b[0], b[1]);
-      multiply_fragments<Stored>(sums.at[n + 1], a, b[2], b[3]);
-    }
-  }
+  for (int panel = 0; panel < kWidth / kPanelSide; ++panel)
+    multiply_panel<Along::Columns, kRows>(sums.at + 8 * panel, fragments, tile.panel(panel), true);
 }
 
-/// Four lanes share a row of the weights, and take turns to show theirs.
 template <int kWidth, int kRows>
 __device__ __forceinline__ void add_weighted_rows(Patch<kWidth>& sums, const Patch<kRows>& weights,
                                                   Tile<float, kWidth> tile) {
-  TENON_NOT_UNROLLED
-  for (int turn = 0; turn < 4; ++turn) {
-    const int shown = lane_number() / 4 * 4 + turn;
+  // A lane's two neighbouring weights stand for positions t and t + 4 along the sum.
+  Split<4> own[kRows / 8];
+  weights.for_each([&](int k, int i) { own[k].set(i % 2 * 2 + i / 2, weights.at[k][i]); });
+  const float* first = tile.at(weights.column_of(0, 0), lane_number() / 4);
+  TENON_UNROLLED
+  for (int n = 0; n < kWidth / 8; ++n) {
+    // Tensor cores round toward zero, which would shrink a long sum. So each tile starts from 0.
+    float large[4] = {};
+    float small[4] = {};
     TENON_UNROLLED
-    for (int k = 0; k < kRows / 4; ++k) {
-      const float factors[] = {__shfl_sync(kEveryLane, weights.at[k / 2][k % 2], shown),
-                               __shfl_sync(kEveryLane, weights.at[k / 2][k % 2 + 2], shown)};
-      const float* row = tile.at(k / 2 * 8 + 2 * turn + k % 2, 0);
-      sums.for_each([&](int n, int i) {
-        const auto pair = *reinterpret_cast<const Items<float, 2>*>(row + sums.column_of(n, 0));
-        sums.at[n][i] += factors[i / 2] * pair.at[i % 2];
-      });
+    for (int k = 0; k < kRows / 8; ++k) {
+      Split<2> other;
+      for (int j = 0; j < 2; ++j) other.set(j, first[(8 * k + j) * tile.kPitch + 8 * n]);
+      multiply_in_tf32(small, own[k].low, other.high);
+      multiply_in_tf32(large, own[k].high, other.high);
+      multiply_in_tf32(small, own[k].high, other.low);
     }
+    for (int i = 0; i < 4; ++i) sums.at[n][i] += joined(large[i], small[i]);
   }
 }
 

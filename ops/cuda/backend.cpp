@@ -193,7 +193,6 @@ void add_accelerators() {
   cuda::add_product_kernels();
   cuda::add_convolution_kernels();
   cuda::add_pooling_kernels();
-  cuda::add_bias_activation_kernels();
   cuda::add_moe_kernels();
   cuda::add_attention_kernels();
   cuda::add_fuse_kernels();

@@ -2,10 +2,12 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "tenon/error.h"
 
@@ -26,12 +28,26 @@ std::string log_of(nvrtcProgram program) {
   return log.substr(0, log.find('\0'));
 }
 
-std::string cubin_of(const std::string& text, int architecture) {
+// The GPU's own architecture, or for a GPU that is newer than the toolkit, the newest before it.
+int nearest_known(int architecture) {
+  int count = 0;
+  check_nvrtc(TENON_NVRTC(nvrtcGetNumSupportedArchs)(&count));
+  std::vector<int> known(count);
+  check_nvrtc(TENON_NVRTC(nvrtcGetSupportedArchs)(known.data()));
+  std::erase_if(known, [&](int other) { return other > architecture; });
+  return known.empty() ? architecture : std::ranges::max(known);
+}
+
+// A cubin, or if NVRTC does not know the architecture, PTX, which the driver compiles as it loads it.
+std::string code_of(const std::string& text, int architecture) {
+  const int known = nearest_known(architecture);
+  const bool as_ptx = known != architecture;
   nvrtcProgram program = nullptr;
   check_nvrtc(TENON_NVRTC(nvrtcCreateProgram)(&program, text.c_str(), "fused.cu", 0, nullptr, nullptr));
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
                                                                             TENON_NVRTC(nvrtcDestroyProgram));
-  const std::string target = "--gpu-architecture=sm_" + std::to_string(architecture);
+  const std::string target =
+      (as_ptx ? "--gpu-architecture=compute_" : "--gpu-architecture=sm_") + std::to_string(known);
   // Without contraction each operator rounds by itself, so backward computes the very values of forward.
   const char* const options[] = {target.c_str(), "--std=c++20", "--device-as-default-execution-space",
                                  "--fmad=false"};
@@ -39,24 +55,15 @@ std::string cubin_of(const std::string& text, int architecture) {
   TENON_CHECK(status == NVRTC_SUCCESS, "NVRTC cannot compile it for sm_{} ({}):\n{}", architecture,
               TENON_NVRTC(nvrtcGetErrorString)(status), log_of(program));
   size_t size = 0;
-  check_nvrtc(TENON_NVRTC(nvrtcGetCUBINSize)(program, &size));
-  std::string cubin(size, '\0');
-  check_nvrtc(TENON_NVRTC(nvrtcGetCUBIN)(program, cubin.data()));
-  return cubin;
-}
-
-int current_architecture() {
-  const int index = current_device();
-  int major = 0;
-  int minor = 0;
-  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index), "asking about the GPU");
-  check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index), "asking about the GPU");
-  return 10 * major + minor;
+  check_nvrtc((as_ptx ? TENON_NVRTC(nvrtcGetPTXSize) : TENON_NVRTC(nvrtcGetCUBINSize))(program, &size));
+  std::string code(size, '\0');
+  check_nvrtc((as_ptx ? TENON_NVRTC(nvrtcGetPTX) : TENON_NVRTC(nvrtcGetCUBIN))(program, code.data()));
+  return code;
 }
 
 struct Compiled {
   std::mutex mutex;  // one for each, so that a compilation holds up no other kernel
-  std::string cubin;
+  std::string code;
   cudaKernel_t kernel = nullptr;
 };
 
@@ -84,9 +91,9 @@ cudaKernel_t compiled_kernel(const std::string& source) {
   Compiled& compiled = cache().entry(architecture, source);
   const std::lock_guard lock(compiled.mutex);
   if (compiled.kernel) return compiled.kernel;
-  compiled.cubin = cubin_of(fuse_prelude() + source, architecture);
+  compiled.code = code_of(fuse_prelude() + source, architecture);
   cudaLibrary_t library = nullptr;
-  check(cudaLibraryLoadData(&library, compiled.cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+  check(cudaLibraryLoadData(&library, compiled.code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
         "loading a compiled kernel");
   check(cudaLibraryGetKernel(&compiled.kernel, library, "fused"), "loading a compiled kernel");
   ++cache().count;

@@ -17,13 +17,16 @@ struct Call {
   Tensor output;
   Window window;
   int64_t groups;
+
+  bool is_depthwise() const { return groups > 1 && weight.size(1) == 1; }
 };
 
 /// The forward can add a contiguous bias and apply a ReLU.
 void run_as_products(const Call& call, const Tensor& bias, bool rectified);
 
-/// Returns false, with the result still to compute, if cuDNN refuses or has no deterministic algorithm.
-bool run_in_cudnn(const Call& call);
+/// Adds to the result if `accumulates`. Returns false, with nothing computed, if cuDNN refuses or has no
+/// deterministic algorithm.
+bool run_in_cudnn(const Call& call, bool accumulates);
 
 }  // namespace convolution
 

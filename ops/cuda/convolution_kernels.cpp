@@ -1,7 +1,7 @@
 // Brings a convolution's tensors into the channels-last layout, and hands them to cuDNN or to our kernels.
 
-#include "bias_activation.h"
 #include "convolution.h"
+#include "cudnn_api.h"
 #include "fused_ops.h"
 #include "kernel_families.h"
 #include "tenon/cudnn.h"
@@ -13,15 +13,34 @@ using convolution::Pass;
 
 Tensor images_of(const Tensor& tensor) { return channels_last(tensor, tensor.dtype()); }
 
+// Measured on Hopper, cuDNN wins wherever it can use tensor cores. In plain float32 it wins only for
+// depthwise filters, and where a few outputs with long sums would give Tenon's kernel too few blocks.
+bool suits_cudnn(const convolution::Call& call) {
+  const Dtype dtype = call.input.dtype();
+  if (dtype != kFloat32) return dtype != kFloat64;
+  const bool has_few_long_sums =
+      call.output.numel() < (1 << 17) && call.weight.numel() >= 1024 * call.weight.size(0);
+  return allows_tf32() || call.is_depthwise() || has_few_long_sums;
+}
+
+// cuDNN leaves the bias and the ReLU to passes of their own.
+bool try_cudnn(const convolution::Call& call, const Tensor& bias, bool rectified) {
+  if (!cudnn_enabled() || !suits_cudnn(call) || !has_cudnn()) return false;
+  const Tensor by_channel = bias.defined() ? bias.view({-1, 1, 1}) : Tensor();
+  // A 16-bit result starts as the bias, so that the sum is rounded only once.
+  const bool starts_with_bias = bias.defined() && bias.element_size() == 2;
+  if (starts_with_bias) convert(call.output, by_channel);
+  if (!run_in_cudnn(call, starts_with_bias)) return false;
+  if (bias.defined() && !starts_with_bias) {
+    apply_formula(rectified ? FormulaId::AddRelu : FormulaId::Add, call.output, {&call.output, &by_channel});
+  } else if (rectified) {
+    apply_formula(FormulaId::Relu, call.output, &call.output);
+  }
+  return true;
+}
+
 void run(const convolution::Call& call, const Tensor& bias = {}, bool rectified = false) {
-  if (!cudnn_enabled() || !run_in_cudnn(call)) return run_as_products(call, bias, rectified);
-  if (!bias.defined() && !rectified) return;
-  launch_bias_activation({.formula = rectified ? FormulaId::Relu : FormulaId::Copy,
-                          .out = array_of(call.output),
-                          .input = array_of(call.output),
-                          .bias = array_of(bias),
-                          .count = call.output.numel(),
-                          .columns = call.output.size(1)});
+  if (!try_cudnn(call, bias, rectified)) run_as_products(call, bias, rectified);
 }
 
 template <bool kRectified>

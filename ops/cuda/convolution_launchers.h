@@ -8,34 +8,11 @@
 // The host describes where each index leads, so the kernels know nothing of strides, padding or dilation.
 #pragma once
 
-#include <bit>
-
 #include "arrays.h"
 
 namespace tenon::cuda::convolution {
 
 enum class Pass : uint8_t { Forward, InputGrad, WeightGrad };
-
-/// Divides numbers below 2^31 by a multiplication, after Granlund and Montgomery.
-class Divisor {
- public:
-  explicit Divisor(uint32_t value = 1)
-      : value_(value),
-        shift_(std::bit_width(value - 1)),
-        multiplier_(static_cast<uint32_t>((((uint64_t{1} << shift_) - value) << 32) / value + 1)) {}
-
-  /// Leaves the quotient in `number`.
-  TENON_HD uint32_t take_remainder(uint32_t& number) const {
-    const uint32_t whole = number;
-    number = (static_cast<uint32_t>(uint64_t{whole} * multiplier_ >> 32) + whole) >> shift_;
-    return whole - number * value_;
-  }
-
- private:
-  uint32_t value_;
-  uint32_t shift_;
-  uint32_t multiplier_;
-};
 
 /// A position in a tensor of images, or a move. Coordinates wrap around, so the padding lies beyond the
 /// image's size on both sides.

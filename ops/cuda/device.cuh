@@ -16,9 +16,14 @@
 #ifdef __CUDACC__
 /// Declares `name`, an array in shared memory.
 #define TENON_SHARED(Type, name, count) __shared__ __align__(16) Type name[count]
-/// An array stays in registers only if every loop that indexes it is unrolled.
-#define TENON_UNROLLED _Pragma("unroll")
-#define TENON_NOT_UNROLLED _Pragma("unroll 1")
+
+namespace tenon::cuda {
+/// The shared memory that the launch asked for. It starts at a multiple of 1,024 bytes.
+__device__ inline void* dynamic_shared() {
+  extern __shared__ __align__(1024) char bytes[];
+  return bytes;
+}
+}  // namespace tenon::cuda
 #else
 #include "emulated_device.h"
 #endif
@@ -42,6 +47,8 @@ struct Grid {
   int64_t blocks;
   int threads;
   int64_t layers = 1;  // the grid's y
+  /// For dynamic_shared. Every GPU from sm_80 on has 99 KiB for a block.
+  int shared_bytes = 0;
 };
 
 /// A thread for each of `count` items.
@@ -55,9 +62,13 @@ void launch(void (*kernel)(Parameters...), Grid grid, const std::type_identity_t
   TENON_CHECK(grid.blocks <= INT32_MAX, "{} blocks are more than a GPU launches at once", grid.blocks);
   const dim3 blocks(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.layers));
 #ifdef __CUDACC__
-  kernel<<<blocks, grid.threads, 0, stream()>>>(arguments...);
+  if (grid.shared_bytes > 48 << 10) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes),
+          "reserving shared memory");
+  }
+  kernel<<<blocks, grid.threads, grid.shared_bytes, stream()>>>(arguments...);
 #else
-  emulator::launch(kernel, blocks, grid.threads, stream(), arguments...);
+  emulator::launch(kernel, blocks, grid.threads, grid.shared_bytes, stream(), arguments...);
 #endif
   check_launch();
 }
@@ -167,12 +178,23 @@ __device__ inline void report(volatile Fault* record, Fault::Kind kind, int64_t 
   record->kind = kind;
 }
 
+/// The value of the lane whose number differs from this one's in the bits of `distance`.
+template <class T>
+__device__ T from_lane_at(int distance, T value) {
+  return __shfl_xor_sync(kEveryLane, value, distance);
+}
+template <class T, int kCount>
+__device__ Items<T, kCount> from_lane_at(int distance, Items<T, kCount> items) {
+  for (T& item : items.at) item = from_lane_at(distance, item);
+  return items;
+}
+
 /// Combines one value from each thread of a block of whole warps, in a fixed order, and gives every thread
 /// the result. `combine` is commutative.
 template <class T, class Combine>
 __device__ T block_reduce(T value, Combine combine) {
   for (int distance = kWarp / 2; distance > 0; distance /= 2)
-    value = combine(value, __shfl_xor_sync(kEveryLane, value, distance));
+    value = combine(value, from_lane_at(distance, value));
   if (blockDim.x == kWarp) return value;
   TENON_SHARED(T, by_warp, kWarp);
   __syncthreads();  // an earlier call may still be reading
@@ -181,6 +203,16 @@ __device__ T block_reduce(T value, Combine combine) {
   value = by_warp[0];
   for (unsigned warp = 1; warp < blockDim.x / kWarp; ++warp) value = combine(value, by_warp[warp]);
   return value;
+}
+
+/// Several sums at once, for the barriers of one.
+template <int kCount>
+__device__ Items<float, kCount> block_sums(Items<float, kCount> values) {
+  using Sums = Items<float, kCount>;
+  return block_reduce(values, [](Sums a, Sums b) {
+    for (int i = 0; i < kCount; ++i) a.at[i] += b.at[i];
+    return a;
+  });
 }
 
 template <class T>

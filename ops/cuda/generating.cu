@@ -39,18 +39,30 @@ __global__ void draw_reals(const __grid_constant__ Generation job) {
     values.at[i] = radius * std::cos(angle) + a;
     values.at[i + 1] = radius * std::sin(angle) + a;
   }
+  // Whole runs that are aligned take one load and one store.
+  using Run = Items<Stored, kCount>;
+  const Stored* input = static_cast<const Stored*>(job.input.data);
+  Stored* out = static_cast<Stored*>(job.out.data);
+  const bool whole =
+      first + kCount <= job.count &&
+      (reinterpret_cast<uintptr_t>(input) | reinterpret_cast<uintptr_t>(out)) % sizeof(Run) == 0;
+  Run run = {};
+  if (input && whole) run = *reinterpret_cast<const Run*>(input + first);
+  TENON_UNROLLED
   for (int i = 0; i < kCount; ++i) {
     if (first + i >= job.count) return;
     T value = values.at[i];
     if (job.kind == Generation::Dropout) {
-      value = converted<T>(static_cast<const Stored*>(job.input.data)[first + i]) * (value >= a ? b : 0);
+      value = converted<T>(whole ? run.at[i] : input[first + i]) * (value >= a ? b : 0);
     } else if (job.kind == Generation::Uniform) {
       // Rounding may reach the upper bound, which is outside the range.
       value = a + value * (b - a);
       if (!(converted<T>(converted<Stored>(value)) < converted<T>(converted<Stored>(b)))) value = a;
     }
-    static_cast<Stored*>(job.out.data)[first + i] = converted<Stored>(value);
+    run.at[i] = converted<Stored>(value);
+    if (!whole) out[first + i] = run.at[i];
   }
+  if (whole) *reinterpret_cast<Run*>(out + first) = run;
 }
 
 __global__ void count_up_or_draw_integers(const __grid_constant__ Generation job) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernel_families.h"
 #include "launchers.h"
 #include "row_launchers.h"
@@ -19,6 +21,26 @@ void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& i
   const Walk walk = walk_of(sizes_or_one(out), {strides_or_zero(out), across, strides_or_zero(index)});
   launch_gather(
       {walk, array_of(out), array_of(self), array_of(index), length_of(self, dim), step, fault_record()});
+}
+
+void nonzero_kernel(Tensor& out, const Tensor& self) {
+  if (self.numel() == 0) return;
+  if (self.dim() > Walk::kMaxRank) {
+    out = op::nonzero.entry().call_reference({self})[0];
+    return;
+  }
+  const Tensor mask = contiguous(self, kBool);
+  const Tensor counts = out.new_empty({detail::ceil_div(mask.numel(), Nonzero::kPiece)});
+  Nonzero job{pointer_to<bool>(mask), mask.numel(), pointer_to<int64_t>(counts)};
+  launch_nonzero(job);
+  const Tensor running_counts = counts.cumsum(0);
+  out = out.new_empty({running_counts[-1].item<int64_t>(), self.dim()});
+  if (out.numel() == 0) return;
+  job.counts = pointer_to<int64_t>(running_counts);
+  job.out = pointer_to<int64_t>(out);
+  job.rank = static_cast<int>(self.dim());
+  std::ranges::copy(self.sizes(), job.sizes);
+  launch_nonzero(job);
 }
 
 // An expanded index is sorted once, not once for each repeat.
@@ -74,6 +96,7 @@ void embedding_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& in
 
 void add_indexing_kernels() {
   add_kernel<gather_kernel>(op::gather);
+  add_kernel<nonzero_kernel>(op::nonzero);
   add_kernel<scatter_kernel<Scatter::Overwrite>>(op::scatter);
   add_kernel<scatter_kernel<Scatter::Add>>(op::scatter_add);
   add_kernel<scatter_extreme_kernel<Scatter::Maximum>>(op::scatter_max);

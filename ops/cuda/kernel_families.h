@@ -13,7 +13,6 @@ void add_norm_kernels();
 void add_product_kernels();
 void add_convolution_kernels();
 void add_pooling_kernels();
-void add_bias_activation_kernels();
 void add_moe_kernels();
 void add_attention_kernels();
 void add_fuse_kernels();

@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "formula_ids.h"
+#include "radix_sort.h"
 #include "runtime.h"
 #include "step_options.h"
 #include "tenon/generator.h"
@@ -14,6 +15,7 @@ namespace tenon::cuda {
 struct Pointwise {
   /// An input without data is a constant.
   struct Input {
+    /// A constant has a dtype too.
     Array array = {};
     double real = 0;
     int64_t integer = 0;
@@ -52,6 +54,8 @@ struct Reduction {
   Array input = {};
   /// Each of this many pieces of the reduced elements gives a result, side by side in the output.
   int64_t pieces = 1;
+  /// A multiple of 4.
+  int64_t piece_length = 0;
   /// Either may be absent.
   Array values = {};
   int64_t* positions = nullptr;
@@ -76,28 +80,32 @@ struct Scan {
   Array out;
   Array input;
   bool multiplies;
+  /// A line that is longer is cut into pieces, and needs 16 bytes of working memory for each.
+  int64_t piece_length;
+  void* piece_totals;
 };
 void launch_scan(const Scan& job);
 
 /// The operands of `lines` are the output, which takes `kept` indices from each line, and the input.
 struct Sort {
-  struct Entry {
-    int64_t key;
-    int64_t index;
-  };
-  /// Lines up to this long are sorted in shared memory alone.
-  static constexpr int64_t kSharedEntries = 1024;
+  static constexpr int kLongestInBlock = 1024;
 
   Lines lines;
   int64_t* out;
   Array input;
   int64_t kept;
   bool descending;
-  /// The length, rounded up to a power of two. Longer lines need that many entries of workspace each.
-  int64_t padded_length;
-  Entry* workspace;
 };
-void launch_sort(const Sort& job);
+/// For lines of at most kLongestInBlock.
+void launch_short_sort(const Sort& job);
+
+/// Longer lines lie end to end in one radix sort. Each pair starts with its position as its value. Its key
+/// has the element in the low `value_bits`, and above those the line's number if there is room.
+void launch_radix_keys(const Sort& job, const RadixPairs& pairs, int value_bits);
+/// Replaces each key by the number of the line that its pair came from.
+void launch_line_keys(const Sort& job, const RadixPairs& pairs);
+/// Writes the output from the sorted pairs.
+void launch_sorted_indices(const Sort& job, const RadixPairs& pairs);
 
 /// The operands of `walk` are the output, the source without its indexed dimension, and the index.
 struct Gather {
@@ -110,6 +118,21 @@ struct Gather {
   Fault* fault;
 };
 void launch_gather(const Gather& job);
+
+/// Without `out`, it writes the number of true elements in each piece of the contiguous mask to `counts`.
+/// With it, `counts` holds the running sums of those, and the coordinates go to `out` as contiguous [true
+/// elements, rank].
+struct Nonzero {
+  static constexpr int kPiece = 1024;
+
+  const bool* mask;
+  int64_t count;
+  int64_t* counts;
+  int64_t* out = nullptr;
+  int rank = 0;
+  int64_t sizes[Walk::kMaxRank] = {};
+};
+void launch_nonzero(const Nonzero& job);
 
 /// The operands of `lines` are the source, the target, the index and the order that sorts each line's index.
 struct Scatter {
@@ -152,12 +175,19 @@ struct RowNorm {
   Array bias = {};
   /// If present, takes three numbers for each row: its mean in two parts, and its inverse deviation.
   Array statistics = {};
+  /// For a backward pass in registers: if present, takes the gradients of the weight and of the bias over
+  /// each of `pieces` sets of rows, as [pieces, 2, length].
+  Array partial_gradients = {};
+  int64_t pieces = 0;
   int64_t rows = 0;
   int64_t length = 0;
   double eps = 0;
   bool centred = false;
 };
 void launch_row_norm(const RowNorm& job);
+/// The faster kernel, which keeps a row in registers and writes no statistics.
+bool fits_in_registers(const RowNorm& job);
+void launch_row_norm_in_registers(const RowNorm& job);
 
 /// Contiguous [outer, channels, inner].
 struct Channels {

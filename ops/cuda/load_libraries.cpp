@@ -15,9 +15,19 @@ void* blas_function(const char* name) {
   return library.function(name);
 }
 
+namespace {
+
+std::string cudnn_file() { return "libcudnn.so." + std::to_string(cudnn::kMajorVersion); }
+
+}  // namespace
+
+bool has_cudnn() {
+  static const bool found = open_in_toolkit(cudnn_file()) != nullptr;
+  return found;
+}
+
 void* cudnn_function(const char* name) {
-  static const ToolkitLibrary library("cuDNN", "libcudnn.so." + std::to_string(cudnn::kMajorVersion),
-                                      ", or call cuda::set_cudnn_enabled(false)");
+  static const ToolkitLibrary library("cuDNN", cudnn_file());
   return library.function(name);
 }
 

@@ -42,4 +42,17 @@ void launch_permute(const Permutation& job);
 void launch_unpermute(const Permutation& job);
 void launch_unpermute_backward(const Permutation& job);
 
+/// For each expert, the sum over its rows of the outer product of a row of `left` and one of `right`. They
+/// are 16-bit floats, and each of their rows begins and ends at a multiple of 16 bytes.
+struct GroupedOuter {
+  /// Contiguous [experts, left.width, right.width].
+  Array out;
+  Matrix left;
+  Matrix right;
+  /// Where each expert's rows start, and last their end.
+  const int64_t* offsets;
+  int64_t experts;
+};
+void launch_grouped_outer(const GroupedOuter& job);
+
 }  // namespace tenon::cuda

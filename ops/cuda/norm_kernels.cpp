@@ -58,7 +58,32 @@ void row_norm_kernel(Tensor& out, const Tensor& input, int64_t rank, const Optio
   Staging staging(input);
   RowNorm job = row_job(staging, out, input, rank, weight, eps, kCentred);
   job.bias = staging.widened(bias);
+  fits_in_registers(job) ? launch_row_norm_in_registers(job) : launch_row_norm(job);
+}
+
+// These two run the backward pass. If `affine`, they return the gradients of the weight and of the bias.
+std::vector<Tensor> differentiate_in_registers(RowNorm job, const Tensor& input, bool affine) {
+  // Enough blocks to fill a GPU, whose partial gradients stay small beside the input.
+  job.pieces =
+      std::min(detail::ceil_div(job.rows, 4), (int64_t{1} << 20) / std::max<int64_t>(job.length, 256));
+  const Tensor by_piece = affine ? input.new_empty({job.pieces, 2, job.length}, kFloat32) : Tensor();
+  job.partial_gradients = array_of(by_piece);
+  launch_row_norm_in_registers(job);
+  return affine ? by_piece.sum(0).unbind() : std::vector<Tensor>();
+}
+
+std::vector<Tensor> differentiate_any_rows(RowNorm job, Staging& staging, bool affine) {
+  if (affine) job.statistics = staging.scratch({job.rows, 3});
   launch_row_norm(job);
+  if (!affine) return {};
+  ChannelSums columns{.shape = {job.rows, job.length, 1},
+                      .input = job.input,
+                      .grad = job.grad,
+                      .row_statistics = job.statistics};
+  const Tensor by_piece = staging.sums_for(columns);
+  launch_channel_sums(columns);
+  const Tensor sums = by_piece.sum(0);
+  return {sums[1], sums[0]};
 }
 
 template <bool kCentred>
@@ -71,18 +96,10 @@ void row_norm_backward_kernel(std::vector<Tensor>& out, const Tensor& grad, cons
   Staging staging(input);
   RowNorm job = row_job(staging, out[0], input, rank, weight, eps, kCentred);
   job.grad = staging.like_input(grad, MemoryFormat::Contiguous);
-  if (affine) job.statistics = staging.scratch({job.rows, 3});
-  launch_row_norm(job);
-  if (!affine) return;
-  ChannelSums columns{.shape = {job.rows, job.length, 1},
-                      .input = job.input,
-                      .grad = job.grad,
-                      .row_statistics = job.statistics};
-  const Tensor by_piece = staging.sums_for(columns);
-  launch_channel_sums(columns);
-  const Tensor sums = by_piece.sum(0);
-  convert(out[1], sums[1].view_as(out[1]));
-  convert(out[2], sums[0].view_as(out[2]));
+  const std::vector<Tensor> gradients = fits_in_registers(job)
+                                            ? differentiate_in_registers(job, input, affine)
+                                            : differentiate_any_rows(job, staging, affine);
+  for (size_t i = 0; i < gradients.size(); ++i) convert(out[i + 1], gradients[i].view_as(out[i + 1]));
 }
 
 // Batch norm, and perhaps a ReLU and then max pooling of that side.

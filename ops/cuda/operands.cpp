@@ -16,11 +16,8 @@ Walk walk_of(IntArrayRef sizes, ArrayRef<DimVector> operand_strides) {
   TENON_CHECK(loop.dims().size() <= Walk::kMaxRank,
               "CUDA kernels take at most {} dimensions that cannot be merged, got shape {}", Walk::kMaxRank,
               sizes);
-  Walk walk{.count = loop.numel()};
-  for (const detail::StridedLoop::Dim& dim : loop.dims()) {
-    walk.sizes[walk.rank] = dim.size;
-    walk.strides[walk.rank++] = dim.strides;
-  }
+  Walk walk;
+  for (const detail::StridedLoop::Dim& dim : loop.dims()) walk.add_outer_dimension(dim.size, dim.strides);
   return walk;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrays.h"
+#include "formula_ids.h"
 #include "optimizer_steps.h"
 #include "raw_tensor.h"
 #include "rules.h"
@@ -36,6 +37,9 @@ Lines lines_of(IntArrayRef sizes, int64_t dim, TensorList operands);
 
 /// Copies between tensors on one GPU, or from a 0-dimensional one on the CPU.
 void convert(const Tensor& destination, const Tensor& source);
+
+/// Writes a formula that has no parameters to `out`, which may be one of the inputs. Those broadcast to it.
+void apply_formula(FormulaId formula, const Tensor& out, ArrayRef<const Tensor*> inputs);
 
 inline const Tensor& first_of(const Tensor& outputs) { return outputs; }
 inline const Tensor& first_of(const std::vector<Tensor>& outputs) { return outputs[0]; }

@@ -1,4 +1,4 @@
-// For kernels in which a thread takes four neighbouring channels where it can, and else one.
+// For kernels in which a thread takes 16 bytes of neighbouring channels where it can, and else one.
 #pragma once
 
 #include <initializer_list>
@@ -10,11 +10,11 @@ namespace tenon::cuda {
 /// Calls `body.operator()<Stored, kCount>()`. kCount divides `run`, and packs of it are aligned in `arrays`.
 template <class Body>
 void in_packs(Dtype dtype, int64_t run, std::initializer_list<Array> arrays, const Body& body) {
-  const bool wide = run % 4 == 0 && std::ranges::all_of(arrays, [](Array array) {
-                      return reinterpret_cast<uintptr_t>(array.data) % (4 * element_size(array.dtype)) == 0;
-                    });
   in_stored(dtype, [&]<class Stored>() {
-    constexpr int kWide = std::is_same_v<Stored, double> ? 1 : 4;
+    constexpr int kWide = std::is_same_v<Stored, double> ? 1 : 16 / sizeof(Stored);
+    const bool wide = run % kWide == 0 && std::ranges::all_of(arrays, [](Array array) {
+                        return reinterpret_cast<uintptr_t>(array.data) % 16 == 0;
+                      });
     wide ? body.template operator()<Stored, kWide>() : body.template operator()<Stored, 1>();
   });
 }

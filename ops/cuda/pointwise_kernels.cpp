@@ -10,7 +10,9 @@ namespace {
 Pointwise::Input input_of(const Tensor& tensor, Dtype computed_in) {
   if (!tensor.is_cpu()) return {.array = array_of(tensor)};
   const Scalar value = detail::contiguous_on_host(tensor, computed_in).item();
-  return {.real = value.toDouble(), .integer = computed_in == kInt64 ? value.toLong() : 0};
+  return {.array = {.dtype = tensor.dtype()},
+          .real = value.toDouble(),
+          .integer = computed_in == kInt64 ? value.toLong() : 0};
 }
 
 void apply(FormulaId formula, Dtype computed_in, const Tensor& out, ArrayRef<const Tensor*> inputs,
@@ -28,8 +30,12 @@ void apply(FormulaId formula, Dtype computed_in, const Tensor& out, ArrayRef<con
 
 }  // namespace
 
+void apply_formula(FormulaId formula, const Tensor& out, ArrayRef<const Tensor*> inputs) {
+  apply(formula, detail::widened(inputs[0]->dtype()), out, inputs, {});
+}
+
 void convert(const Tensor& destination, const Tensor& source) {
-  apply(FormulaId::Copy, detail::widened(source.dtype()), destination, &source, {});
+  apply_formula(FormulaId::Copy, destination, &source);
 }
 
 void add_pointwise_kernels() { add_formula_kernels(kCUDA, apply); }

@@ -9,63 +9,97 @@ namespace {
 // On one multiprocessor. Left to itself, the compiler spills registers to fit more.
 [[maybe_unused]] constexpr int kResidentBlocks = 3;
 
-struct Position {
-  int64_t image;
-  int64_t row;
-  int64_t column;
-  int64_t channel;
-};
+// Index is int32_t wherever every size allows it, since a GPU takes several instructions for one of 64 bits.
+template <class Index>
+struct Images {
+  Index height;
+  Index width;
+  Index channels;
 
-__device__ Position position_of(const PixelArray& images, int64_t offset) {
-  const int64_t pixel = offset / images.channels;
-  const int64_t line = pixel / images.width;
-  return {line / images.height, line % images.height, pixel % images.width, offset % images.channels};
-}
+  __device__ explicit Images(const PixelArray& array)
+      : height(static_cast<Index>(array.height)),
+        width(static_cast<Index>(array.width)),
+        channels(static_cast<Index>(array.channels)) {}
+
+  struct Position {
+    Index image;
+    Index row;
+    Index column;
+    Index channel;
+  };
+  __device__ Position position_of(Index offset) const {
+    using Unsigned = std::make_unsigned_t<Index>;  // which divides faster
+    const auto quotient = [](Unsigned a, Unsigned b) { return static_cast<Index>(a / b); };
+    const Index pixel = quotient(offset, channels);
+    const Index line = quotient(pixel, width);
+    const Index image = quotient(line, height);
+    return {image, line - image * height, pixel - line * width, offset - pixel * channels};
+  }
+  __device__ Index offset_of(Position at) const {
+    return ((at.image * height + at.row) * width + at.column) * channels + at.channel;
+  }
+};
 
 // The i in [0, count) for which `first + i * step` lies in [0, size).
+template <class Index>
 struct Steps {
-  __device__ Steps(int64_t first, int64_t step, int64_t count, int64_t size)
+  __device__ Steps(Index first, Index step, Index count, Index size)
       : first(first),
-        begin(first < 0 ? blocks_for(-first, step) : 0),
+        begin(first < 0 ? (step - 1 - first) / step : 0),
         end(first + (count - 1) * step < size ? count
-                                              : blocks_for(std::max<int64_t>(size - first, 0), step)) {}
+                                              : (std::max<Index>(size - first, 0) + step - 1) / step) {}
 
-  int64_t first;
-  int64_t begin;
-  int64_t end;
+  Index first;
+  Index begin;
+  Index end;
 };
 
-__device__ Steps taps_inside(const MaxPool::Axis& axis, int64_t output, int64_t input_size) {
-  return {output * axis.stride - axis.padding, axis.dilation, axis.taps, input_size};
-}
+template <class Index>
+struct Axis {
+  Index taps;
+  Index stride;
+  Index padding;
+  Index dilation;
 
-// The windows that span an input: those that end from 0 to `last_tap` after it.
-__device__ Steps windows_over(const MaxPool::Axis& axis, int64_t input, int64_t output_size) {
-  const int64_t last_tap = (axis.taps - 1) * axis.dilation;
-  return {last_tap - axis.padding - input, axis.stride, output_size, last_tap + 1};
-}
+  __device__ explicit Axis(const MaxPool::Axis& axis)
+      : taps(static_cast<Index>(axis.taps)),
+        stride(static_cast<Index>(axis.stride)),
+        padding(static_cast<Index>(axis.padding)),
+        dilation(static_cast<Index>(axis.dilation)) {}
 
-// The tap by which such a window reads the input, or -1 if it falls between two.
-__device__ int64_t tap_of(const MaxPool::Axis& axis, int64_t input, int64_t output) {
-  const int64_t distance = input + axis.padding - output * axis.stride;
-  if (axis.dilation == 1) return distance;
-  return distance % axis.dilation == 0 ? distance / axis.dilation : -1;
-}
+  __device__ Steps<Index> taps_inside(Index output, Index input_size) const {
+    return {output * stride - padding, dilation, taps, input_size};
+  }
+  // The windows that span an input: those that end from 0 to `last_tap` after it.
+  __device__ Steps<Index> windows_over(Index input, Index output_size) const {
+    const Index last_tap = (taps - 1) * dilation;
+    return {last_tap - padding - input, stride, output_size, last_tap + 1};
+  }
+  // The tap by which such a window reads the input, or -1 if it falls between two.
+  __device__ Index tap_of(Index input, Index output) const {
+    const Index distance = input + padding - output * stride;
+    if (dilation == 1) return distance;
+    return distance % dilation == 0 ? distance / dilation : -1;
+  }
+};
 
-template <class Stored, int kCount>
+template <class Stored, int kCount, class Index>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks) max_pool(const __grid_constant__ MaxPool job) {
   const int64_t offset = thread_number() * kCount;
   if (offset >= job.pooled.size()) return;
-  const Position at = position_of(job.pooled, offset);
-  const Steps rows = taps_inside(job.rows, at.row, job.images.height);
-  const Steps columns = taps_inside(job.columns, at.column, job.images.width);
-  const auto tap = [&](int64_t r, int64_t s) { return static_cast<int32_t>(r * job.columns.taps + s); };
+  const Images<Index> images(job.images);
+  const Axis<Index> down(job.rows);
+  const Axis<Index> across(job.columns);
+  const auto at = Images<Index>(job.pooled).position_of(static_cast<Index>(offset));
+  const Steps rows = down.taps_inside(at.row, images.height);
+  const Steps columns = across.taps_inside(at.column, images.width);
+  const auto tap = [&](Index r, Index s) { return static_cast<int32_t>(r * across.taps + s); };
   const bool misses = rows.begin >= rows.end || columns.begin >= columns.end;  // as a dilated window can
   Maxima<Widened<Stored>, kCount> maxima(misses ? -1 : tap(rows.begin, columns.begin));
-  for (int64_t r = rows.begin; r < rows.end; ++r) {
-    for (int64_t s = columns.begin; s < columns.end; ++s) {
-      const int64_t from = job.images.offset(at.image, rows.first + r * job.rows.dilation,
-                                             columns.first + s * job.columns.dilation, at.channel);
+  for (Index r = rows.begin; r < rows.end; ++r) {
+    for (Index s = columns.begin; s < columns.end; ++s) {
+      const Index from = images.offset_of(
+          {at.image, rows.first + r * down.dilation, columns.first + s * across.dilation, at.channel});
       maxima.offer(read_pack<Stored, kCount>(job.images.array, from), tap(r, s));
     }
   }
@@ -73,35 +107,46 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks) max_pool(const __grid
   write_pack<int32_t>(job.winners, offset, maxima.taps);
 }
 
-template <class Stored, int kCount>
+template <class Stored, int kCount, class Index>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks)
     max_pool_backward(const __grid_constant__ MaxPool job) {
   const int64_t offset = thread_number() * kCount;
   if (offset >= job.images.size()) return;
-  const Position at = position_of(job.images, offset);
-  const Steps rows = windows_over(job.rows, at.row, job.pooled.height);
-  const Steps columns = windows_over(job.columns, at.column, job.pooled.width);
+  const Images<Index> pooled(job.pooled);
+  const Axis<Index> down(job.rows);
+  const Axis<Index> across(job.columns);
+  const auto at = Images<Index>(job.images).position_of(static_cast<Index>(offset));
+  const Steps rows = down.windows_over(at.row, pooled.height);
+  const Steps columns = across.windows_over(at.column, pooled.width);
   Items<Widened<Stored>, kCount> sums = {};
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const int64_t r = tap_of(job.rows, at.row, row);
-    for (int64_t column = columns.begin; r >= 0 && column < columns.end; ++column) {
-      const int64_t s = tap_of(job.columns, at.column, column);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const Index r = down.tap_of(at.row, row);
+    for (Index column = columns.begin; r >= 0 && column < columns.end; ++column) {
+      const Index s = across.tap_of(at.column, column);
       if (s < 0) continue;
-      const int64_t from = job.pooled.offset(at.image, row, column, at.channel);
+      const Index from = pooled.offset_of({at.image, row, column, at.channel});
       const auto winners = pack_at<int32_t, kCount>(job.winners, from);
       const auto grad = read_pack<Stored, kCount>(job.pooled.array, from);
-      for (int c = 0; c < kCount; ++c)
-        sums.at[c] += winners.at[c] == r * job.columns.taps + s ? grad.at[c] : 0;
+      for (int c = 0; c < kCount; ++c) sums.at[c] += winners.at[c] == r * across.taps + s ? grad.at[c] : 0;
     }
   }
   write_pack<Stored>(job.images.array, offset, sums);
+}
+
+// With room to add the padding and a window to any position.
+bool fits_in_32_bits(const MaxPool& job) {
+  const auto is_small = [](const MaxPool::Axis& axis) {
+    return std::max({axis.taps, axis.stride, axis.padding, axis.dilation}) < 1 << 14;
+  };
+  return std::max(job.images.size(), job.pooled.size()) < 1 << 30 && is_small(job.rows) &&
+         is_small(job.columns);
 }
 
 template <class Stored, int kCount, class Sum>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks) resample(const __grid_constant__ Resampling job) {
   const int64_t offset = thread_number() * kCount;
   if (offset >= job.out.size()) return;
-  const Position at = position_of(job.out, offset);
+  const auto at = Images<int64_t>(job.out).position_of(offset);
   const Resampling::Entry* table = job.long_table ? job.long_table : job.short_table;
   const Resampling::Entry* row = table + at.row;
   const Resampling::Entry* column = table + job.out.height + at.column;
@@ -110,7 +155,8 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks) resample(const __grid
     for (int64_t s = column[0].index; s < column[1].index; ++s) {
       const auto weight = static_cast<Sum>(table[r].weight * table[s].weight);
       const auto values = read_pack<Stored, kCount>(
-          job.input.array, job.input.offset(at.image, table[r].index, table[s].index, at.channel));
+          job.input.array,
+          Images<int64_t>(job.input).offset_of({at.image, table[r].index, table[s].index, at.channel}));
       for (int c = 0; c < kCount; ++c) sums.at[c] += values.at[c] * weight;
     }
   }
@@ -122,14 +168,18 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks) resample(const __grid
 void launch_max_pool(const MaxPool& job) {
   in_packs(job.images.array.dtype, job.images.channels, {job.images.array, job.pooled.array, job.winners},
            [&]<class Stored, int kCount>() {
-             launch(max_pool<Stored, kCount>, grid_for(job.pooled.size() / kCount), job);
+             launch(
+                 fits_in_32_bits(job) ? max_pool<Stored, kCount, int32_t> : max_pool<Stored, kCount, int64_t>,
+                 grid_for(job.pooled.size() / kCount), job);
            });
 }
 
 void launch_max_pool_backward(const MaxPool& job) {
   in_packs(job.images.array.dtype, job.images.channels, {job.images.array, job.pooled.array, job.winners},
            [&]<class Stored, int kCount>() {
-             launch(max_pool_backward<Stored, kCount>, grid_for(job.images.size() / kCount), job);
+             launch(fits_in_32_bits(job) ? max_pool_backward<Stored, kCount, int32_t>
+                                         : max_pool_backward<Stored, kCount, int64_t>,
+                    grid_for(job.images.size() / kCount), job);
            });
 }
 

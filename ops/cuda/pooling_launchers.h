@@ -14,9 +14,6 @@ struct PixelArray {
   int64_t channels;
 
   TENON_HD int64_t size() const { return count * height * width * channels; }
-  TENON_HD int64_t offset(int64_t image, int64_t row, int64_t column, int64_t channel) const {
-    return ((image * height + row) * width + column) * channels + channel;
-  }
 };
 
 /// The backward reads `pooled` and `winners`, and writes `images`.

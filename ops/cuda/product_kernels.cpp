@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "blas.h"
+#include "fused_ops.h"
 #include "kernel_families.h"
 #include "launchers.h"
+#include "moe_launchers.h"
 #include "moe_ops.h"
-#include "operands.h"
+#include "row_operands.h"
 
 namespace tenon::cuda {
 namespace {
@@ -27,10 +29,30 @@ void product_kernel(Tensor& out, const Tensor& self, const Tensor& mat2) {
                           a.size(2)});
 }
 
+Tensor as_one_matrix(const Tensor& input) { return input.reshape({1, -1, input.size(-1)}); }
+
 void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+  if (out.numel() == 0 || weight.size(1) == 0)
+    return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
+  const Tensor rows = as_one_matrix(input);
+  const Tensor columns = weight.t().unsqueeze(0);
+  if (bias.defined() && multiply_with_epilogue(out, rows, columns, {contiguous(bias, out.dtype())})) return;
   if (bias.defined()) detail::copy_elements(out, bias);
-  if (out.numel() == 0 || weight.size(1) == 0) return bias.defined() ? void() : detail::fill_elements(out, 0);
-  multiply(out, input.reshape({1, -1, weight.size(1)}), weight.t().unsqueeze(0), bias.defined());
+  multiply(out, rows, columns, bias.defined());
+}
+
+void linear_activation_kernel(op::TensorPair& out, const Tensor& input, const Tensor& weight,
+                              const OptionalTensor& bias, Activation activation, bool /*keep_input*/) {
+  const auto& [result, biased] = out;
+  if (result.numel() == 0) return;
+  if (activation == Activation::GELUTanh && result.element_size() == 2 && bias.defined() &&
+      weight.size(1) > 0 &&
+      multiply_with_epilogue(result, as_one_matrix(input), weight.t().unsqueeze(0),
+                             {contiguous(bias, result.dtype()), true, biased}))
+    return;
+  Tensor product = biased.defined() ? biased : result;
+  linear_kernel(product, input, weight, bias);
+  apply_formula(ops_of(activation).formula, result, &product);
 }
 
 // As with padding. The groups then form a plain batch.
@@ -76,10 +98,30 @@ void grouped_linear_kernel(Tensor& out, const Tensor& rows, const Tensor& weight
   multiply_each(products, bias.defined());
 }
 
+bool is_in_whole_lines(const Tensor& rows) {
+  return rows.element_size() == 2 && starts_aligned(rows.data_ptr()) && rows.stride(1) == 1 &&
+         rows.stride(0) % 8 == 0 && rows.size(1) % 8 == 0 && rows.size(1) <= INT32_MAX / 2;
+}
+
+// On an H100, a call of cuBLAS takes the host about as long as Tenon's kernel needs for 1.2e9 multiply-adds,
+// or one of its blocks for 800 rows.
+bool are_small_groups(const Tensor& out, IntArrayRef offsets) {
+  int64_t most_rows = 0;
+  for (size_t e = 1; e < offsets.size(); ++e) most_rows = std::max(most_rows, offsets[e] - offsets[e - 1]);
+  const double multiply_adds =
+      static_cast<double>(offsets.back()) * static_cast<double>(out.size(1) * out.size(2));
+  return multiply_adds <= 1.2e9 * static_cast<double>(out.size(0)) && most_rows <= 800 * out.size(0);
+}
+
 void grouped_outer_kernel(Tensor& out, const Tensor& left, const Tensor& right, IntArrayRef offsets) {
   if (out.numel() == 0 || left.size(0) == 0) return detail::fill_elements(out, 0);
   if (are_equal_groups(offsets))
     return multiply(out, as_equal_groups(left, offsets).mT(), as_equal_groups(right, offsets), false);
+  if (is_in_whole_lines(left) && is_in_whole_lines(right) && are_small_groups(out, offsets)) {
+    const Tensor uploaded = tensor(offsets.vec(), out.options().dtype(kInt64));
+    return launch_grouped_outer(
+        {array_of(out), matrix_of(left), matrix_of(right), pointer_to<int64_t>(uploaded), out.size(0)});
+  }
   const Tensor a = readable_matrix(left);
   const Tensor b = readable_matrix(right);
   std::vector<MatrixProduct> products;
@@ -102,6 +144,7 @@ void add_product_kernels() {
   add_kernel<product_kernel>(op::mm);
   add_kernel<product_kernel>(op::bmm);
   add_kernel<linear_kernel>(op::linear, kFloatingDtypes);
+  add_kernel<linear_activation_kernel>(op::linear_activation, kFloatingDtypes);
   add_kernel<grouped_linear_kernel>(op::grouped_linear, kFloatingDtypes);
   add_kernel<grouped_outer_kernel>(op::grouped_outer, kFloatingDtypes);
 }

@@ -7,11 +7,13 @@
 namespace tenon::cuda {
 namespace {
 
-// Few outputs could not fill a GPU, and a long run in one thread would lose digits. No piece is empty.
-int64_t pieces_for(int64_t outputs, int64_t length) {
+// Few outputs could not fill a GPU, and a long run in one thread would lose digits. Round lengths give each
+// thread whole rounds of loads.
+int64_t piece_length_for(int64_t outputs, int64_t length) {
   const int64_t wanted =
-      std::max(std::min(length / 256, (int64_t{1} << 17) / std::max<int64_t>(outputs, 128)), length >> 13);
-  return detail::ceil_div(length, detail::ceil_div(length, std::clamp<int64_t>(wanted, 1, 4096)));
+      std::max(std::min(length / 256, (int64_t{1} << 18) / std::max<int64_t>(outputs, 256)), length >> 13);
+  return detail::round_up(detail::ceil_div(length, std::clamp<int64_t>(wanted, 1, 4096)),
+                          wanted > 1 ? 64 : 4);
 }
 
 // `values` and `positions` are contiguous, and one may be absent.
@@ -22,7 +24,8 @@ void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions,
   DimVector reduced = input.sizes();
   for (int64_t d = 0; d < input.dim(); ++d) (listed[d] ? kept : reduced)[d] = 1;
   const int64_t outputs = detail::checked_numel(kept);
-  const int64_t pieces = pieces_for(outputs, input.numel() / outputs);
+  const int64_t piece_length = piece_length_for(outputs, input.numel() / outputs);
+  const int64_t pieces = detail::ceil_div(input.numel() / outputs, piece_length);
   const auto partial = [&](const Tensor& whole, Dtype dtype, bool needed) {
     if (pieces == 1 || !needed) return whole;
     return detail::allocate({outputs, pieces}, dtype, input.device());
@@ -36,6 +39,7 @@ void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions,
                     .reduced = walk_of(reduced, DimVector(input.strides())),
                     .input = array_of(input),
                     .pieces = pieces,
+                    .piece_length = piece_length,
                     .values = array_of(first_values),
                     .positions = pointer_to<int64_t>(first_positions),
                     .input_positions = pointer_to<int64_t>(input_positions)});

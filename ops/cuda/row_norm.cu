@@ -1,4 +1,5 @@
-// Layer norm and RMS norm, with a block for each row. The backward finds the row's statistics again.
+// Layer norm and RMS norm for rows of any length and alignment, with a block for each. The backward finds the
+// row's statistics again.
 
 #include "device.cuh"
 #include "launchers.h"

@@ -60,6 +60,13 @@ Context& context() {
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // clears it, or the next launch would be blamed
+  if (status == cudaErrorNoKernelImageForDevice) {
+    TENON_FAIL(
+        "CUDA failed while {}: this build of Tenon has no kernels for cuda:{}, whose architecture is {}. "
+        "Build it "
+        "with that number in CMAKE_CUDA_ARCHITECTURES; it must be at least 80",
+        doing, current_device(), current_architecture());
+  }
   TENON_FAIL("CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 
@@ -67,6 +74,15 @@ int current_device() {
   int index = 0;
   check(cudaGetDevice(&index), "finding the current GPU");
   return index;
+}
+
+int current_architecture() {
+  const int index = current_device();
+  int major = 0;
+  int minor = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index), "asking about the GPU");
+  check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index), "asking about the GPU");
+  return 10 * major + minor;
 }
 
 DeviceGuard::DeviceGuard(int index) : index_(index), previous_(current_device()) {

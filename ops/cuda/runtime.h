@@ -30,6 +30,8 @@ class DeviceGuard {
 
 inline constexpr int kMaxDevices = 64;
 int current_device();
+/// Such as 90 for sm_90.
+int current_architecture();
 cudaStream_t stream();
 
 /// Where a kernel reports bad input, in host memory. It skips that element and goes on, since a trap would

@@ -1,4 +1,4 @@
-// The PTX instructions behind 16-bit products, which need sm_80. The emulator has a twin of each.
+// The PTX instructions behind products on tensor cores, which need sm_80. The emulator has a twin of each.
 //
 // Note [Fragments]: a warp holds a matrix in its registers, two 16-bit values to each. With g = lane / 4 and
 // t = 2 * (lane % 4), a lane has these elements, each pair being that position and the next along k or n:
@@ -26,6 +26,23 @@ __device__ inline void multiply_fragments(float (&c)[4], const uint32_t (&a)[4],
     TENON_MMA("bf16");
   }
 #undef TENON_MMA
+}
+
+__device__ inline float nearest_tf32(float value) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return __uint_as_float(bits);
+}
+
+/// C += A B in TF32, which ignores the last 13 bits of each float. With t = lane % 4, a lane has (g, t), (g +
+/// 8, t), (g, t + 4) and (g + 8, t + 4) of A [16 m][8 k], and (t, g) and (t + 4, g) of B [8 k][8 n].
+__device__ inline void multiply_in_tf32(float (&c)[4], const float (&a)[4], const float (&b)[2]) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+        "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b[0])), "r"(__float_as_uint(b[1])));
 }
 
 /// Loads four 8x8 matrices from shared memory. Lane 8i + r passes row r of matrix i, aligned to 16 bytes.

@@ -20,11 +20,9 @@ inline void* open_in_toolkit(const std::string& file) {
 /// Stays loaded until the process ends.
 class ToolkitLibrary {
  public:
-  /// `alternative` ends the advice that is given if it cannot be loaded.
-  ToolkitLibrary(const char* title, const std::string& file, const char* alternative = "")
-      : title_(title), handle_(open_in_toolkit(file)) {
-    TENON_CHECK(handle_, "cannot load {} ({}); put the folder of {} on LD_LIBRARY_PATH{}", title, dlerror(),
-                file, alternative);
+  ToolkitLibrary(const char* title, const std::string& file) : title_(title), handle_(open_in_toolkit(file)) {
+    TENON_CHECK(handle_, "cannot load {} ({}); put the folder of {} on LD_LIBRARY_PATH", title, dlerror(),
+                file);
   }
 
   void* function(const char* name) const {

@@ -7,6 +7,7 @@
 
 #include "attention_ops.h"
 #include "autocasting.h"
+#include "layer_rules.h"
 #include "rules.h"
 
 namespace tenon {
@@ -44,9 +45,9 @@ void check_mask_fits(const Tensor& mask, IntArrayRef scores) {
               "a mask of shape {} does not broadcast to the scores' shape {}", mask.sizes(), scores);
 }
 
-std::array<TensorSpec, 2> forward_shape(const Tensor& query, const Tensor& key, const Tensor& value,
+std::array<TensorSpec, 3> forward_shape(const Tensor& query, const Tensor& key, const Tensor& value,
                                         const Optional& mask, double dropout_p, bool /*is_causal*/,
-                                        double /*scale*/, RandomStream /*stream*/) {
+                                        double /*scale*/, RandomStream /*stream*/, bool keep_unrounded) {
   check_operands(query, key, value, mask, dropout_p);
   const IntArrayRef batch = batch_of(query);
   for (const Tensor* other : std::initializer_list<const Tensor*>{&key, &value, &mask}) {
@@ -54,16 +55,19 @@ std::array<TensorSpec, 2> forward_shape(const Tensor& query, const Tensor& key, 
                 "shapes {} and {} must have the same leading sizes", query.sizes(), other->sizes());
   }
   if (mask.defined()) check_mask_fits(mask, matrices(batch, query.size(-2), key.size(-2)));
-  TensorSpec output = op::rows_like(query, value.size(-1));
-  output.dtype = detail::widened(query.dtype());
-  return {output, TensorSpec{.sizes = matrices(batch, query.size(-2), 2), .dtype = output.dtype}};
+  const TensorSpec output = op::rows_like(query, value.size(-1));
+  TensorSpec unrounded = output;
+  unrounded.dtype = detail::widened(query.dtype());
+  unrounded.absent = !keep_unrounded;
+  return {output, TensorSpec{.sizes = matrices(batch, query.size(-2), 2), .dtype = unrounded.dtype},
+          unrounded};
 }
 
 std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& query, const Tensor& key,
                                        const Tensor& value, const Optional& mask, const Tensor& output,
                                        const Tensor& statistics, double dropout_p, bool is_causal,
                                        double scale, RandomStream stream, bool for_mask) {
-  const auto forward = forward_shape(query, key, value, mask, dropout_p, is_causal, scale, stream);
+  const auto forward = forward_shape(query, key, value, mask, dropout_p, is_causal, scale, stream, false);
   check_floating("grad", grad);
   check_sizes("grad", grad, forward[0].sizes);
   check_sizes("output", output, forward[0].sizes);
@@ -105,11 +109,12 @@ Tensor dropped(const Tensor& values, const Tensor& query, const Tensor& key, dou
   return values * (draws.narrow(-1, 0, query.size(-2)).mT() >= p) * op::dropout_scale(p);
 }
 
-op::TensorPair forward_reference(const Tensor& query, const Tensor& key, const Tensor& value,
-                                 const Optional& mask, double dropout_p, bool is_causal, double scale,
-                                 RandomStream stream) {
+op::TensorTriple forward_reference(const Tensor& query, const Tensor& key, const Tensor& value,
+                                   const Optional& mask, double dropout_p, bool is_causal, double scale,
+                                   RandomStream stream, bool keep_unrounded) {
   const auto [weights, statistics] = attention_weights(query, key, mask, is_causal, scale);
-  return {dropped(weights, query, key, dropout_p, stream).matmul(widen(value)), statistics};
+  const Tensor output = dropped(weights, query, key, dropout_p, stream).matmul(widen(value));
+  return {output.to(query.dtype()), statistics, keep_unrounded ? output.detach().clone() : Tensor()};
 }
 
 // It starts again from the inputs, so that second derivatives reach them.
@@ -136,16 +141,17 @@ std::vector<Tensor> backward_reference(const Tensor& grad, const Tensor& query, 
 
 Backward attention_gradient(Recorder& recorder, const Tensor& query, const Tensor& key, const Tensor& value,
                             const Optional& mask, double dropout_p, bool is_causal, double scale,
-                            RandomStream stream) {
+                            RandomStream stream, bool keep_unrounded) {
   recorder.mark_non_differentiable(1);
-  return
-      [=, q = recorder.save(query), k = recorder.save(key), v = recorder.save(value), m = recorder.save(mask),
-       output = recorder.save_output(0), statistics = recorder.save_output(1)](BackwardPass& pass) {
-        std::vector<Tensor> gradients =
-            op::attention_backward(pass.grad(), pass[q], pass[k], pass[v], pass[m], pass[output],
-                                   pass[statistics], dropout_p, is_causal, scale, stream, pass.needs(3));
-        for (size_t i = 0; i < gradients.size(); ++i) pass.set(i, std::move(gradients[i]));
-      };
+  if (keep_unrounded) recorder.mark_non_differentiable(2);
+  return [=, q = recorder.save(query), k = recorder.save(key), v = recorder.save(value),
+          m = recorder.save(mask), output = recorder.save_output(keep_unrounded ? 2 : 0),
+          statistics = recorder.save_output(1)](BackwardPass& pass) {
+    std::vector<Tensor> gradients =
+        op::attention_backward(pass.grad(), pass[q], pass[k], pass[v], pass[m], pass[output],
+                               pass[statistics], dropout_p, is_causal, scale, stream, pass.needs(3));
+    for (size_t i = 0; i < gradients.size(); ++i) pass.set(i, std::move(gradients[i]));
+  };
 }
 
 // PyTorch documents a mask together with is_causal as an error, but its fused CPU kernel applies both.
@@ -206,9 +212,11 @@ Tensor attend(const Operands& given, double dropout_p, bool is_causal, double sc
   const RandomStream stream =
       draws ? default_generator().reserve(detail::checked_numel(draw_sizes(query, given.key)))
             : RandomStream();
+  const bool keep_unrounded =
+      query.element_size() == 2 && needs_gradient({&given.query, &given.key, &given.value, &given.mask});
   return std::get<0>(op::attention(query, with_batch(given.key, batch), with_batch(given.value, batch),
-                                   with_batch(given.mask, batch), dropout_p, is_causal, scale, stream))
-      .to(query.dtype());
+                                   with_batch(given.mask, batch), dropout_p, is_causal, scale, stream,
+                                   keep_unrounded));
 }
 
 }  // namespace
@@ -227,7 +235,8 @@ TensorSpec op::rows_like(const Tensor& like, int64_t width) {
 void declare_attention() {
   op::attention.declare({
       .name = "tenon::scaled_dot_product_attention",
-      .arguments = {"query", "key", "value", "attn_mask", "dropout_p", "is_causal", "scale", "stream"},
+      .arguments = {"query", "key", "value", "attn_mask", "dropout_p", "is_causal", "scale", "stream",
+                    "keep_unrounded"},
       .traits = {.random = true},
       .shape = forward_shape,
       .reference = forward_reference,

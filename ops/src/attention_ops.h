@@ -8,12 +8,13 @@ namespace tenon::op {
 /// From a query, a key, a value and a mask that all have the same leading sizes, to the output and the
 /// statistics [..., L, 2]: each query's largest score, and the sum of exp(score - largest). Both are 0 for a
 /// query that sees nothing. One log-sum-exp would not do, since a mask of -1e38 rounds the logarithm away.
-/// For 16-bit inputs the results are float32: the backward subtracts a product with the output from terms of
-/// nearly the same size.
+/// The statistics are at least float32. On request, so is a third result: the output before it was rounded to
+/// 16 bits. The backward wants that, since it subtracts a product with the output from terms of nearly the
+/// same size.
 ///
 /// Dropout draws one uniform float32 for each element of [..., S, L rounded up to kDrawsPerBlock].
-inline constinit Op<TensorPair(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&, double,
-                               bool, double, RandomStream)>
+inline constinit Op<TensorTriple(const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&, double,
+                                 bool, double, RandomStream, bool)>
     attention;
 /// The gradients of the query, the key, the value and, on request, the mask.
 inline constinit Op<std::vector<Tensor>(const Tensor&, const Tensor&, const Tensor&, const Tensor&,

@@ -11,7 +11,7 @@ namespace tenon {
 namespace {
 
 std::atomic<bool> use_winograd = true;
-std::atomic<bool> use_cudnn = false;
+std::atomic<bool> use_cudnn = true;
 
 DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Window& window, int64_t groups) {
   TENON_CHECK(input.size() == 4, "the input must be [N,C,H,W], got shape {}", input);

@@ -22,13 +22,15 @@ target_link_libraries(tenon_cuda_tests PRIVATE tenon_cuda_cases tenon_test_suppo
 
 # The memory checks see more without the cache, so each suite runs with it and without.
 function(add_cuda_tests label program replay)
-  add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache,cuda_huge)
-  add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator,cuda_huge)
+  add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache,cuda_cudnn,cuda_huge)
+  add_test(NAME ${label}_cached COMMAND ${program} --test-suite-exclude=emulator,cuda_cudnn,cuda_huge)
+  add_test(NAME ${label}_cudnn COMMAND ${program} --test-suite=cuda_cudnn)
+  set_tests_properties(${label}_cudnn PROPERTIES SKIP_REGULAR_EXPRESSION "cuDNN is not installed")
   set_tests_properties(${label}_uncached PROPERTIES ENVIRONMENT TENON_CUDA_NO_CACHE=1)
   set_tests_properties(${label}_cached PROPERTIES ENVIRONMENT TENON_EMULATOR_REVERSED=1)
   add_test(NAME ${label}_pytorch_cases COMMAND ${replay} "--test-case=every operator*")
   set_tests_properties(${label}_pytorch_cases PROPERTIES ENVIRONMENT TENON_CASES_DEVICE=cuda)
-  set_tests_properties(${label}_uncached ${label}_cached ${label}_pytorch_cases PROPERTIES
+  set_tests_properties(${label}_uncached ${label}_cached ${label}_cudnn ${label}_pytorch_cases PROPERTIES
     LABELS ${label} TIMEOUT 1800 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   add_dependencies(${program} ${replay})
 endfunction()
@@ -36,6 +38,8 @@ add_cuda_tests(gpu tenon_cuda_tests tenon_pytorch_cases)
 # It takes 7 GiB, which the emulator lacks.
 add_test(NAME gpu_huge COMMAND tenon_cuda_tests --test-suite=cuda_huge)
 set_tests_properties(gpu_huge PROPERTIES LABELS gpu)
+# One of its cases fills the GPU's memory.
+set_tests_properties(gpu_cached PROPERTIES RUN_SERIAL ON)
 
 # The example checks its own CUDA kernel, if it finds a GPU.
 function(add_custom_op_test label program suite)
@@ -61,6 +65,7 @@ set_source_files_properties(${TENON_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
 add_library(tenon_emulator OBJECT ${TENON_CUDA_KERNELS}
   emulator/arena.cpp
   emulator/blas_api.cpp
+  emulator/blas_lt_api.cpp
   emulator/cudnn_api.cpp
   emulator/library_api.cpp
   emulator/nccl_api.cpp
@@ -76,7 +81,7 @@ set(host_compiler "${CMAKE_CXX_COMPILER} ${CMAKE_CXX_FLAGS} -include '${CMAKE_CU
 set_source_files_properties(emulator/library_api.cpp PROPERTIES COMPILE_DEFINITIONS
   "TENON_HOST_COMPILER=\"${host_compiler}\";TENON_CUDA_LIBRARY_DIR=\"${CUDAToolkit_LIBRARY_DIR}\"")
 
-add_executable(tenon_emulated_tests emulator_test.cpp nccl_failure_test.cpp)
+add_executable(tenon_emulated_tests emulator_test.cpp installed_test.cpp nccl_failure_test.cpp)
 tenon_set_up_tests(tenon_emulated_tests)
 set(emulated_tenon
   tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "../../bench/models.h"
-#include "runtime.h"
+#include "cudnn_api.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {
@@ -43,35 +43,17 @@ struct Layer {
   }
 };
 
-// Sets a switch for a scope.
-class Setting {
- public:
-  Setting(void (*set)(bool), bool value) : set_(set), value_(value) { set(value); }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { set_(!value_); }
+Setting<bool> cudnn_switched(bool on) { return {cuda::cudnn_enabled, cuda::set_cudnn_enabled, on}; }
 
- private:
-  void (*set_)(bool);
-  bool value_;
-};
-
-// A machine with a GPU need not have it. The emulator always has.
+// A machine with a GPU need not have it. CTest takes this message for a skip.
 bool lacks_cudnn() {
-  const Setting cudnn(cuda::set_cudnn_enabled, true);
-  const Tensor one = ones({1, 1, 1, 1}, kCUDA);
-  const bool lacks = missing_error([&] { conv2d(one, one); }, {"cannot load cuDNN"}).empty();
-  if (lacks) MESSAGE("cuDNN is not installed, so it is not tested");
-  return lacks;
+  if (!cuda::has_cudnn()) MESSAGE("cuDNN is not installed, so it is not tested");
+  return !cuda::has_cudnn();
 }
 
-}  // namespace
-
-TEST_SUITE_BEGIN("cuda_convolution");
-
-TEST_CASE("tiled convolutions are exact at every tile width, aligned or not") {
+void check_every_tile_width() {
   manual_seed(1);
-  const Setting exact(set_winograd_enabled, false);
+  const Setting exact(winograd_enabled, set_winograd_enabled, false);
   const Layer layers[] = {// Several tiles of rows, steps of depth, and pieces of the weight gradient.
                           {{2, 16, 13, 11}, {24, 16, 3, 3}, {1}, {1}},
                           {{1, 40, 4, 5}, {136, 40, 1, 2}},
@@ -98,7 +80,7 @@ TEST_CASE("tiled convolutions are exact at every tile width, aligned or not") {
   }
 }
 
-TEST_CASE("every mix of stride, dilation and padding reaches the right inputs") {
+void check_every_window() {
   manual_seed(2);
   for (const int64_t stride : {1, 2, 3, 4, 11}) {
     for (const int64_t dilation : {1, 2, 3}) {
@@ -110,11 +92,9 @@ TEST_CASE("every mix of stride, dilation and padding reaches the right inputs") 
   }
   Layer{{2, 8, 9, 10}, {8, 8, 3, 2}, {2, 3}, {1, 2}, {3, 2}}.check(kBFloat16);
   Layer{{2, 4, 7, 7}, {4, 4, 1, 1}, {2}}.check(kFloat32);
-  const Tensor wide = ones({1, 1, 1, 1}, kCUDA);
-  CHECK_ERROR(conv2d(wide, wide, {}, INT32_MAX, INT32_MAX), "conv2d", "below 2^31");
 }
 
-TEST_CASE("depthwise and other tiny groups are exact") {
+void check_tiny_groups() {
   manual_seed(3);
   for (const Dtype dtype : {kFloat32, kBFloat16, kFloat64}) {
     Layer{{3, 7, 15, 14}, {7, 1, 3, 3}, {1}, {1}}.check(dtype);
@@ -122,7 +102,7 @@ TEST_CASE("depthwise and other tiny groups are exact") {
   }
 }
 
-TEST_CASE("a NaN spoils only the outputs and gradients that it is part of") {
+void check_nan_stays_local() {
   manual_seed(4);
   const Layer layer{{1, 8, 5, 5}, {8, 8, 2, 2}};
   for (const Dtype dtype : {kFloat32, kBFloat16}) {
@@ -132,17 +112,45 @@ TEST_CASE("a NaN spoils only the outputs and gradients that it is part of") {
   }
 }
 
+}  // namespace
+
+TEST_SUITE_BEGIN("cuda_convolution");
+
+TEST_CASE("tiled convolutions are exact at every tile width, aligned or not") {
+  const Setting own_kernels = cudnn_switched(false);
+  check_every_tile_width();
+}
+
+TEST_CASE("every mix of stride, dilation and padding reaches the right inputs") {
+  const Setting own_kernels = cudnn_switched(false);
+  check_every_window();
+  const Tensor wide = ones({1, 1, 1, 1}, kCUDA);
+  CHECK_ERROR(conv2d(wide, wide, {}, INT32_MAX, INT32_MAX), "conv2d", "below 2^31");
+}
+
+TEST_CASE("depthwise and other tiny groups are exact") {
+  const Setting own_kernels = cudnn_switched(false);
+  check_tiny_groups();
+}
+
+TEST_CASE("a NaN spoils only the outputs and gradients that it is part of") {
+  const Setting own_kernels = cudnn_switched(false);
+  check_nan_stays_local();
+}
+
 TEST_CASE("max pooling follows the CPU through ties, NaN and windows that miss the image") {
   manual_seed(5);
   for (const auto& [channels, dtype, format] :
-       {std::tuple(8, kFloat32, kLast), std::tuple(12, kBFloat16, kLast), std::tuple(3, kFloat64, kLast),
-        std::tuple(5, kFloat16, MemoryFormat::Contiguous)}) {
+       {std::tuple(8, kFloat32, kLast), std::tuple(12, kBFloat16, kLast), std::tuple(16, kFloat16, kLast),
+        std::tuple(3, kFloat64, kLast), std::tuple(5, kFloat16, MemoryFormat::Contiguous)}) {
     const Tensor x = whole_leaf({2, channels, 11, 9}, dtype, format);
     x.detach().masked_fill_(rand(x.sizes()) < 0.05, NAN).masked_fill_(rand(x.sizes()) < 0.3, -INFINITY);
     check_same_on_gpu([](const Tensors& t) { return max_pool2d(t[0], 2); }, {x});
     check_same_on_gpu([](const Tensors& t) { return max_pool2d(t[0], 3, 2, 1, 1, true); }, {x});
     check_same_on_gpu([](const Tensors& t) { return max_pool2d(t[0], {3, 2}, {1, 3}, 1, {2, 3}); }, {x});
     check_same_on_gpu([](const Tensors& t) { return max_pool2d(t[0], 2, 1, 1, {1, 10}); }, {x});
+    // A stride this long needs the kernels with 64-bit positions.
+    check_same_on_gpu([](const Tensors& t) { return max_pool2d(t[0], 3, {2, 1 << 20}, 1); }, {x});
   }
 }
 
@@ -150,7 +158,7 @@ TEST_CASE("average pooling takes small and large windows, and short and long tab
   manual_seed(6);
   for (const auto& [channels, dtype, format, tolerance] :
        {std::tuple(8, kFloat32, kLast, 1e-6), std::tuple(4, kBFloat16, kLast, 1e-2),
-        std::tuple(3, kFloat64, MemoryFormat::Contiguous, 1e-14)}) {
+        std::tuple(8, kBFloat16, kLast, 1e-2), std::tuple(3, kFloat64, MemoryFormat::Contiguous, 1e-14)}) {
     const Tensor x = whole_leaf({2, channels, 5, 101}, dtype, format);
     check_same_on_gpu([](const Tensors& t) { return avg_pool2d(t[0], 3, 2, 1, true, false); }, {x},
                       tolerance);
@@ -187,16 +195,29 @@ TEST_CASE("batch norm takes the ReLU and the pooling into its passes") {
   }
 }
 
-TEST_CASE("a linear layer adds its bias in the activation's pass") {
+TEST_CASE("a linear layer takes its bias and its activation, with rows that are aligned or not") {
   manual_seed(8);
-  for (const int64_t features : {12, 7}) {
-    const Tensors inputs = {whole_leaf({2, 50, 3}), whole_leaf({features, 3}), whole_leaf({features})};
-    for (const Activation activation : {Activation::ReLU, Activation::GELU, Activation::GELUTanh,
-                                        Activation::SiLU, Activation::Sigmoid, Activation::Tanh}) {
-      check_same_on_gpu([=](const Tensors& t) { return linear_activation(t[0], t[1], t[2], activation); },
-                        inputs, 1e-5);
+  for (const auto& [dtype, tolerance] :
+       {std::pair(kFloat32, 1e-5), std::pair(kFloat16, 2e-3), std::pair(kBFloat16, 1.6e-2)}) {
+    for (const auto& [width, features] :
+         {std::pair(3, 12), std::pair(3, 7), std::pair(8, 16), std::pair(8, 1)}) {
+      const Tensors inputs = {whole_leaf({2, 50, width}, dtype), whole_leaf({features, width}, dtype),
+                              whole_leaf({features}, dtype)};
+      check_same_on_gpu([](const Tensors& t) { return linear(t[0], t[1], t[2]); }, inputs);
+      for (const Activation activation : {Activation::ReLU, Activation::GELU, Activation::GELUTanh,
+                                          Activation::SiLU, Activation::Sigmoid, Activation::Tanh}) {
+        const Function layer = [=](const Tensors& t) {
+          return linear_activation(t[0], t[1], t[2], activation);
+        };
+        check_same_on_gpu(layer, inputs, tolerance);
+        const Tensor spoiled = inputs[0].detach().clone();
+        spoiled[0][1].fill_(NAN);
+        check_same_on_gpu(layer, {spoiled, inputs[1].detach(), inputs[2].detach()}, tolerance);
+      }
     }
   }
+  const Tensor x = ones({16, 16}, dtype(kBFloat16).device(kCUDA));
+  CHECK(launches_of([&] { linear(x, x, x[0]); }) == 1);
 }
 
 TEST_CASE("the benchmark's networks take a few launches a layer, never wait, and have the CPU's gradients") {
@@ -234,27 +255,44 @@ TEST_CASE("the operators of convolutional networks have kernels") {
   }
 }
 
+TEST_SUITE_END();
+
+TEST_SUITE_BEGIN("cuda_cudnn");
+
+TEST_CASE("cuDNN is used by default, and is as exact as Tenon's kernels") {
+  CHECK(cuda::cudnn_enabled());
+  if (lacks_cudnn()) return;
+  check_every_tile_width();
+  check_every_window();
+  check_tiny_groups();
+  check_nan_stays_local();
+}
+
 TEST_CASE("cuDNN computes the three passes, and leaves to our kernels what it cannot") {
   if (lacks_cudnn()) return;
   manual_seed(10);
-  const Setting cudnn(cuda::set_cudnn_enabled, true);
   const Layer layers[] = {{{2, 4, 7, 6}, {6, 2, 3, 2}, {2, 1}, {1, 0}},
                           {{2, 4, 7, 6}, {6, 2, 3, 2}, {1, 2}, {1, 0}},
                           {{1, 3, 8, 9}, {8, 3, 2, 3}, {1}, {0, 2}, {2, 3}},
-                          {{1, 4, 8, 7}, {4, 4, 2, 2}, {3}}};
-  // Some of its algorithms go through transforms, which round.
+                          {{1, 4, 8, 7}, {4, 4, 2, 2}, {3}},
+                          {{2, 16, 5, 6}, {24, 8, 3, 2}, {1, 2}, {1, 0}}};
   for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 1e-4), std::pair(kFloat64, 1e-12),
                                          std::pair(kFloat16, 4e-3), std::pair(kBFloat16, 2e-2)}) {
     for (const Layer& layer : layers) check_same_on_gpu(layer.function(), layer.inputs(dtype), tolerance);
   }
-  Tensors inputs = layers[0].inputs(kFloat32, MemoryFormat::Contiguous);
+  Layer{{1, 128, 3, 4}, {3, 128, 3, 3}, {1}, {1}}.check(kFloat32);  // a few long sums
+  // Whole numbers lose nothing in TF32, which sends every float32 layer to cuDNN.
+  const Setting tf32(cuda::allows_tf32, cuda::set_allow_tf32, true);
+  const Layer layer{{2, 4, 7, 6}, {6, 4, 3, 2}, {2, 1}, {1, 0}};
+  check_same_on_gpu(layer.function(), layer.inputs(kFloat32));
+  Tensors inputs = layer.inputs(kFloat32, MemoryFormat::Contiguous);
   inputs[2].detach().add_(0.5);  // keeps the ReLU's input away from 0
-  check_same_on_gpu(layers[0].function(true), inputs, 1e-4);
+  check_same_on_gpu(layer.function(true), inputs, 1e-4);
   inputs[0] = randn({337}).slice(0, 1).view({2, 7, 6, 4}).permute({0, 3, 1, 2}).requires_grad_();
-  check_same_on_gpu(layers[0].function(), inputs, 1e-4);
+  check_same_on_gpu(layer.function(), inputs, 1e-4);
 }
 
-TEST_CASE("each pass rounds to TF32 only if both that and cuDNN are asked for") {
+TEST_CASE("each pass rounds to TF32 only in cuDNN, and only if that is asked for") {
   if (lacks_cudnn()) return;
   manual_seed(11);
   const Function f = [](const Tensors& t) { return conv2d(t[0], t[1]); };
@@ -271,12 +309,12 @@ TEST_CASE("each pass rounds to TF32 only if both that and cuDNN are asked for") 
     }
   };
   {
-    const Setting cudnn(cuda::set_cudnn_enabled, true);
     check_rounding(false);
-    const Setting tf32(cuda::set_allow_tf32, true);
+    const Setting tf32(cuda::allows_tf32, cuda::set_allow_tf32, true);
     check_rounding(true);
   }
-  const Setting tf32(cuda::set_allow_tf32, true);
+  const Setting own_kernels = cudnn_switched(false);
+  const Setting tf32(cuda::allows_tf32, cuda::set_allow_tf32, true);
   check_rounding(false);
 }
 

@@ -60,10 +60,43 @@ TEST_CASE("pointwise kernels take any alignment, broadcast, order and pair of dt
   CHECK((full({3}, INT64_MAX - 1, kCUDA) + 1).eq(INT64_MAX).all().item<bool>());
 }
 
+TEST_CASE("a transposing copy takes ragged tiles, further dimensions and every size of element") {
+  manual_seed(10);
+  for (const Dtype dtype : {kInt8, kBFloat16, kFloat32, kInt64}) {
+    const Tensor x = randint(-99, 100, {2, 70, 3, 131}).to(dtype);
+    check_same_on_gpu([](const Tensors& t) { return t[0].permute({2, 3, 0, 1}).contiguous(); }, {x});
+    check_same_on_gpu([](const Tensors& t) { return t[0].transpose(1, 3).contiguous(); },
+                      {x.slice(3, 1, 10)});
+  }
+}
+
+TEST_CASE("softmax skips infinite logits and spreads NaN, along any dimension") {
+  manual_seed(11);
+  for (const std::vector<int64_t>& sizes : {std::vector<int64_t>{3, 1301}, {200, 11}}) {
+    for (const auto& [dtype, tolerance] :
+         {std::pair(kFloat64, 1e-13), std::pair(kFloat32, 1e-5), std::pair(kBFloat16, 1.6e-2)}) {
+      const Tensor x = (randn(sizes) - 500).masked_fill(rand(sizes) < 0.5, -INFINITY).to(dtype);
+      x[0].fill_(-INFINITY);
+      x[1][0].fill_(NAN);
+      x[2].slice(0, 0, -1).fill_(-INFINITY);
+      check_same_on_gpu([](const Tensors& t) { return t[0].softmax(1); }, {x}, tolerance);
+      check_same_on_gpu([](const Tensors& t) { return t[0].log_softmax(0); }, {x.t().contiguous()},
+                        tolerance);
+      check_same_on_gpu([](const Tensors& t) { return t[0].softmax(0); },
+                        {randn(sizes).t().contiguous().to(dtype).requires_grad_()}, tolerance);
+    }
+  }
+}
+
 TEST_CASE("reductions cover long, short, strided and split dimensions, with ties and NaN") {
   manual_seed(2);
-  for (const std::vector<int64_t>& sizes :
-       {std::vector<int64_t>{1, 20011, 1}, {3, 700, 5}, {300, 3, 2}, {2, 9, 301}}) {
+  for (const std::vector<int64_t>& sizes : {std::vector<int64_t>{1, 20011, 1},
+                                            {3, 700, 5},
+                                            {300, 3, 2},
+                                            {2, 9, 301},
+                                            {2, 1100, 8},
+                                            {3, 5, 2052},
+                                            {1, 1, 20012}}) {
     const Tensor x = whole_numbers(sizes);
     const Tensor with_nan = x.masked_fill(rand(sizes) < 0.002, NAN);
     for (const int64_t dim : {0, 1, 2}) {
@@ -72,12 +105,48 @@ TEST_CASE("reductions cover long, short, strided and split dimensions, with ties
       check_same_on_gpu([=](const Tensors& t) { return t[0].argmax(dim); }, {with_nan});
       check_same_on_gpu([=](const Tensors& t) { return t[0].argmin(dim); }, {in_reverse_order(x)});
       check_same_on_gpu([=](const Tensors& t) { return t[0].amin(dim); }, {with_nan});
+      check_same_on_gpu([=](const Tensors& t) { return t[0].sum({dim, (dim + 2) % 3}); }, {x.to(kBFloat16)});
     }
     check_same_on_gpu([](const Tensors& t) { return t[0].prod(1); }, {where(x < 0, -1, 1)});
     check_same_on_gpu([](const Tensors& t) { return t[0].cumsum(1); }, {x});
   }
   // The sum of 16-bit floats is rounded once, though it takes two passes.
   CHECK_VALUES(full({30000}, 1, dtype(kBFloat16).device(kCUDA)).sum(), 29952);
+}
+
+TEST_CASE("a scan cuts long lines into pieces, and takes any dimension, alignment and dtype") {
+  manual_seed(7);
+  for (const std::vector<int64_t>& sizes : {std::vector<int64_t>{2, 9001}, {3, 2056}, {200, 11}, {5, 8}}) {
+    for (const Dtype dtype : {kFloat32, kBFloat16, kInt64, kBool}) {
+      const Tensor x = whole_numbers(sizes).to(dtype);
+      check_same_on_gpu([](const Tensors& t) { return t[0].cumsum(1); }, {x});
+      check_same_on_gpu([](const Tensors& t) { return t[0].cumsum(0); }, {x.t().contiguous()});
+    }
+    check_same_on_gpu([](const Tensors& t) { return t[0].cumprod(1); }, {where(randn(sizes) < 0, -1.0, 1.0)});
+  }
+  // Stretches of these lines overflow or underflow, though no running product does.
+  const Function product = [](const Tensors& t) { return t[0].cumprod(0); };
+  check_same_on_gpu(product, {arange(13000, kFloat32)});
+  check_same_on_gpu(
+      product, {cat({full({8}, 0x1p-125, kFloat64), full({20}, 0x1p100, kFloat64), ones({9}, kFloat64)})});
+  check_same_on_gpu(product, {randint(1, 4, {5000})});
+  // Floats would lose the ones.
+  const Tensor cancelling = cat({full({1}, 1e8), ones({9000}), full({1}, -1e8)});
+  CHECK_VALUES(cancelling.cuda().cumsum(0)[-1], 9000);
+}
+
+TEST_CASE("long lines of every dtype sort as on the CPU, in both directions") {
+  manual_seed(8);
+  Tensor x = randn({3, 1100}, kFloat64) * 100;
+  for (const float special : {0.0F, -0.0F, 1e-7F, -1e-40F, INFINITY, -INFINITY, NAN})
+    x = x.masked_fill(rand(x.sizes()) < 0.02, special);
+  const Tensor integers = randint(-200, 200, x.sizes()) * randint(3, x.sizes()).mul(255).add(1).pow(6);
+  for (int number = 0; number < detail::kDtypeCount; ++number) {
+    const auto dtype = static_cast<Dtype>(number);
+    const Tensor lines = (is_floating_point(dtype) ? x : integers).to(dtype);
+    for (const bool descending : {false, true})
+      check_same_on_gpu([=](const Tensors& t) { return t[0].argsort(1, descending); }, {lines});
+  }
 }
 
 TEST_CASE("sorting is stable within a block and across blocks") {
@@ -90,6 +159,15 @@ TEST_CASE("sorting is stable within a block and across blocks") {
   }
   check_same_on_gpu([](const Tensors& t) { return t[0].argsort(); },
                     {tensor({INT64_MAX, INT64_MIN, INT64_MAX})});
+}
+
+TEST_CASE("nonzero lists its coordinates in order over many pieces") {
+  manual_seed(12);
+  for (const double share : {0.0, 0.002, 0.5, 1.0}) {
+    const Tensor mask = rand({3, 7, 501}) < share;
+    for (const Tensor& input : {mask, mask.flatten(), in_reverse_order(mask.to(kFloat32)), mask[0][0][0]})
+      check_same_on_gpu([](const Tensors& t) { return t[0].nonzero(); }, {input});
+  }
 }
 
 TEST_CASE("scatters add and overwrite in the CPU's order, bit for bit") {
@@ -107,7 +185,8 @@ TEST_CASE("scatters add and overwrite in the CPU's order, bit for bit") {
 
 TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of several") {
   manual_seed(5);
-  for (const auto& [rows, length] : {std::pair(600, 5), std::pair(7, 333), std::pair(2, 2500)}) {
+  for (const auto& [rows, length] : {std::pair(600, 5), std::pair(7, 333), std::pair(2, 2500),
+                                     std::pair(41, 8), std::pair(9, 388), std::pair(2, 8452)}) {
     const Tensors affine = {(randn({rows, length}) + 3).requires_grad_(), leaf({length}), leaf({length})};
     check_same_on_gpu([](const Tensors& t) { return (t[0] * 30).softmax(1); }, {affine[0]}, 2e-5);
     check_same_on_gpu([](const Tensors& t) { return t[0].log_softmax(0); }, {affine[0]}, 2e-5);
@@ -125,6 +204,26 @@ TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of
                       2e-5);
     check_same_on_gpu([](const Tensors& t) { return group_norm(t[0], 7, t[1], t[2]); }, images, 2e-5);
   }
+}
+
+TEST_CASE(
+    "the norms keep a small spread around a large mean, and survive a first element far from the rest") {
+  manual_seed(9);
+  const Tensors rows = {(randn({6, 400}) + 1e5).requires_grad_(), leaf({400}), leaf({400})};
+  const Function normalised = [](const Tensors& t) { return layer_norm(t[0], t[1].sizes(), t[1], t[2]); };
+  check_same_on_gpu(normalised, rows, 2e-5);
+  for (const auto& [dtype, tolerance] : {std::pair(kFloat16, 2e-3), std::pair(kBFloat16, 1.6e-2)}) {
+    check_same_on_gpu(normalised, {randn({6, 400}).to(dtype).requires_grad_(), rows[1], rows[2]}, tolerance);
+  }
+
+  const Tensor samples = randn({20000, 4});
+  samples[0].fill_(1e4);
+  const auto variance_in = [&](const TensorOptions& options) {
+    Tensor variance = ones({4}, options);
+    batch_norm(samples.to(options), zeros({4}, options), variance, {.training = true, .momentum = 1});
+    return variance;
+  };
+  CHECK_CLOSE(variance_in(kCUDA), variance_in(kFloat64), 1e-6);
 }
 
 TEST_CASE("products take every orientation, and round to TF32 only on request") {

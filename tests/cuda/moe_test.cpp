@@ -23,13 +23,6 @@ Tensor all_of(const moe::Routing& routing) {
   return cat({routing.row_slots(), routing.slot_rows().flatten(), routing.counts(), routing.offsets()});
 }
 
-template <class Body>
-int64_t launches_of(const Body& body) {
-  const int64_t before = cuda::counters.launches;
-  body();
-  return cuda::counters.launches - before;
-}
-
 }  // namespace
 
 TEST_SUITE_BEGIN("cuda_moe");
@@ -131,7 +124,22 @@ TEST_CASE("grouped products leave out idle experts, and take any layout and alig
   const Tensor rows = ones({12, 8}, dtype(kBFloat16).device(kCUDA));
   const Tensor weights = rows.new_ones({4, 8, 8});
   CHECK(launches_of([&] { op::grouped_linear(rows, weights, {0, 1, 1, 5, 12}, {}); }) == 1);
-  CHECK(launches_of([&] { op::grouped_outer(rows, rows, {0, 1, 1, 5, 12}); }) == 2);
+  CHECK(launches_of([&] { op::grouped_outer(rows, rows, {0, 1, 1, 5, 12}); }) == 1);
+}
+
+TEST_CASE(
+    "the weight gradients of small experts hold over several tiles, and one long expert goes to cuBLAS") {
+  manual_seed(6);
+  const auto check_outer = [](const std::vector<int64_t>& offsets, int64_t left, int64_t right, Dtype dtype) {
+    const auto rows = [&](int64_t width) {
+      return whole_numbers({offsets.back(), width + 8}, dtype).slice(1, 8);
+    };
+    check_same_on_gpu([&](const Tensors& t) { return op::grouped_outer(t[0], t[1], offsets); },
+                      {rows(left), rows(right)});
+  };
+  check_outer({0, 1, 1, 71}, 136, 24, kBFloat16);
+  check_outer({0, 0, 3}, 8, 200, kFloat16);
+  check_outer({0, 1, 1, 2501}, 8, 16, kFloat16);
 }
 
 TEST_CASE("top-k of a short row picks the CPU's entries, with ties, NaN and the extreme integers") {

@@ -5,11 +5,38 @@
 #include <utility>
 
 #include "checks.h"
+#include "runtime.h"
 
 namespace tenon::test {
 
 using Tensors = std::vector<Tensor>;
 using Function = std::function<Tensor(const Tensors&)>;
+
+// Sets a variable or a switch for a scope.
+template <class T>
+class Setting {
+ public:
+  Setting(T& variable, T value) : Setting([&](T given) { variable = given; }, variable, value) {}
+  Setting(T (*get)(), void (*set)(T), T value) : Setting(set, get(), value) {}
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { set_(before_); }
+
+ private:
+  Setting(std::function<void(T)> set, T before, T value) : set_(std::move(set)), before_(before) {
+    set_(value);
+  }
+
+  std::function<void(T)> set_;
+  T before_;
+};
+
+template <class Body>
+int64_t launches_of(const Body& body) {
+  const int64_t before = cuda::counters.launches;
+  body();
+  return cuda::counters.launches - before;
+}
 
 // With the same strides and offset, and so the same alignment.
 inline Tensor on_gpu(const Tensor& tensor) {

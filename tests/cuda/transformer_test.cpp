@@ -54,6 +54,27 @@ TEST_CASE("attention holds over several tiles at every width, causal or not") {
   }
 }
 
+TEST_CASE("a few queries against a long cache share the keys between blocks") {
+  manual_seed(10);
+  const Tensor allowed = rand({3, 700}) < 0.6;
+  allowed[1].fill_(false);
+  allowed[2].slice(0, 0, 600).fill_(false);
+  for (const Dtype dtype : {kFloat32, kBFloat16}) {
+    const double tolerance = tolerance_for(dtype);
+    Tensors inputs = one_head(3, 700, 8, 13, dtype);
+    check_same_on_gpu(Attending{.dropout_p = 0.25}, inputs, tolerance);
+    // The scores of the last query are all far below 0, the shift of a piece that it cannot see.
+    inputs.push_back(where(allowed, -200.0, -INFINITY));
+    check_same_on_gpu(Attending{}, inputs, tolerance);
+    const auto cache = [&] { return randn({2, 2, 300, 72}).to(dtype); };
+    check_same_on_gpu(Attending{}, {randn({2, 1, 4, 72}).to(dtype).transpose(1, 2), cache(), cache()},
+                      tolerance);
+  }
+  check_same_on_gpu(Attending{.causal = true}, {randn({270, 4}), randn({600, 4}), randn({600, 4})}, 1e-5);
+  const Tensor keys = randn({700, 8}, kCUDA);
+  CHECK(launches_of([&] { Attending{}({keys.narrow(0, 0, 1), keys, keys}); }) == 2);
+}
+
 TEST_CASE("attention drops the CPU's weights, in grouped heads too") {
   manual_seed(2);
   for (const Dtype dtype : {kFloat32, kFloat16}) {

@@ -3,9 +3,9 @@
 
 namespace tenon::cuda {
 
-/// Whether convolutions on a GPU run in cuDNN 9, on every thread. Off by default. The next one loads the
-/// library, and throws if it is not installed. Only its deterministic algorithms are used, and TF32 only
-/// under `set_allow_tf32`; where it has no such algorithm, Tenon's own kernel runs.
+/// Whether convolutions on a GPU run in cuDNN 9 where it is installed, on every thread. It is on by default.
+/// Only its deterministic algorithms are used, and TF32 only under `set_allow_tf32`. Tenon's own kernels run
+/// where cuDNN is missing or has no such algorithm.
 void set_cudnn_enabled(bool enabled);
 bool cudnn_enabled();
 

@@ -25,11 +25,17 @@ const void* pointer_in(const T& argument) {
   }
 }
 
+/// What the launch that is running asked for.
+inline size_t dynamic_shared_bytes = 0;
+
 template <class... Parameters>
-void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, cudaStream_t stream,
+void launch(void (*kernel)(Parameters...), dim3 blocks, int threads, size_t shared_bytes, cudaStream_t stream,
             const std::type_identity_t<Parameters>&... arguments) {
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a launch takes at most 4 KiB of arguments");
-  queue_kernel(blocks, threads, stream, {pointer_in(arguments)...}, [=] { kernel(arguments...); });
+  queue_kernel(blocks, threads, stream, {pointer_in(arguments)...}, [=] {
+    dynamic_shared_bytes = shared_bytes;
+    kernel(arguments...);
+  });
 }
 
 /// Every thread of the block must come to the barrier on the same line.
@@ -46,7 +52,8 @@ const T* from_each_lane(const T& mine) {
   return static_cast<const T*>(exchange(&mine, sizeof(T)));
 }
 
-/// The block's array for the declaration at `site`. It starts as all ones, which is NaN.
+/// The block's array for the declaration at `site`. It starts as all ones, which is NaN. The dynamic one has
+/// no site.
 void* shared_memory(const void* site, size_t size_bytes);
 
 /// The launch fails unless these are 16 aligned bytes of shared memory.
@@ -58,6 +65,10 @@ void close_copy_group();
 void wait_for_copies(int pending_groups);
 
 }  // namespace tenon::cuda::emulator
+
+namespace tenon::cuda {
+inline void* dynamic_shared() { return emulator::shared_memory(nullptr, emulator::dynamic_shared_bytes); }
+}  // namespace tenon::cuda
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): these names are CUDA's
 inline uint3 threadIdx;
@@ -89,12 +100,9 @@ T __shfl_up_sync(unsigned /*every lane*/, T value, unsigned distance) {
 
 inline void __syncwarp() { tenon::cuda::emulator::from_each_lane(0); }
 inline void __threadfence_system() {}
-inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 #define TENON_SHARED(Type, name, count) \
   static const char name##_site = 0;    \
   auto* const name =                    \
       static_cast<Type*>(::tenon::cuda::emulator::shared_memory(&name##_site, sizeof(Type) * (count)))
-#define TENON_UNROLLED
-#define TENON_NOT_UNROLLED

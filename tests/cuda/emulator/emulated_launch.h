@@ -8,7 +8,7 @@
 template <class... Parameters>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const std::type_identity_t<Parameters>&... arguments) {
-  tenon::cuda::emulator::launch(kernel, config->gridDim, static_cast<int>(config->blockDim.x), config->stream,
-                                arguments...);
+  tenon::cuda::emulator::launch(kernel, config->gridDim, static_cast<int>(config->blockDim.x),
+                                config->dynamicSmemBytes, config->stream, arguments...);
   return cudaGetLastError();
 }

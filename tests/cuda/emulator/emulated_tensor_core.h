@@ -33,6 +33,20 @@ void multiply_fragments(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint
   }
 }
 
+inline float nearest_tf32(float value) { return emulator::rounded_to_tf32(value); }
+
+inline void multiply_in_tf32(float (&c)[4], const float (&a)[4], const float (&b)[2]) {
+  std::array<float, 6> mine = {a[0], a[1], a[2], a[3], b[0], b[1]};
+  for (float& value : mine) value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0x1FFFU);
+  const auto* lanes = emulator::from_each_lane(mine);
+  const unsigned lane = threadIdx.x % 32;
+  for (unsigned i = 0; i < 4; ++i) {
+    const unsigned column = lane % 4 * 2 + i % 2;
+    for (unsigned k = 0; k < 8; ++k)
+      c[i] += lanes[lane / 4 * 4 + k % 4][i / 2 + k / 4 * 2] * lanes[column * 4 + k % 4][4 + k / 4];
+  }
+}
+
 template <bool kTransposed>
 void load_fragments(uint32_t (&to)[4], const void* row) {
   emulator::check_shared_line(row);

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -21,6 +22,19 @@ struct KernelFault : std::runtime_error {
 
 /// Blocks, warps and lanes run from last to first. TENON_EMULATOR_REVERSED sets it at the start.
 extern bool reversed;
+
+/// What the machine has. A test changes it to see how Tenon copes, and then restores it.
+struct Installed {
+  /// The two GPUs differ, so that a kernel for the wrong one shows.
+  int architectures[2] = {90, 80};
+  /// The oldest architecture that the build's kernels run on.
+  int built_for = 80;
+  bool cudnn = true;
+  /// Without these, cuBLAS answers that it does not support the call.
+  bool grouped_products = true;
+  bool epilogues = true;
+};
+inline Installed installed;
 
 /// Runs the blocks one after another, with a fiber for each thread.
 void run_grid(dim3 blocks, int threads, const std::function<void()>& thread);
@@ -61,6 +75,7 @@ bool is_device_memory(const void* first, size_t size_bytes);
 
 /// TF32 keeps 10 bits of the mantissa.
 inline float rounded_to_tf32(float value) {
+  if (std::isnan(value)) return value;
   return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1FFFU);
 }
 

@@ -31,8 +31,7 @@ struct CUlib_st {
 namespace tenon::cuda {
 namespace {
 
-// The two GPUs differ, so that a kernel for the wrong one shows.
-int architecture_of(int gpu) { return gpu == 0 ? 90 : 80; }
+int architecture_of(int gpu) { return emulator::installed.architectures[gpu]; }
 
 std::string last_text;
 int last_architecture = 0;
@@ -53,7 +52,7 @@ nvrtcResult create(nvrtcProgram* program, const char* text, const char* name, in
 nvrtcResult compile(nvrtcProgram program, int option_count, const char* const* options) {
   std::vector<const char*> all(options, options + option_count);
   for (const std::string option : all) {
-    if (option.starts_with("--gpu-architecture=sm_"))
+    if (option.starts_with("--gpu-architecture="))
       last_architecture = std::stoi(option.substr(option.find('_') + 1));
   }
   all.push_back("--ptxas-options=--warn-on-spills");
@@ -101,12 +100,17 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu
   return cudaSuccess;
 }
 
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* cubin, cudaJitOption* /*options*/,
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, cudaJitOption* /*options*/,
                                 void** /*values*/, unsigned /*count*/, cudaLibraryOption* /*library_options*/,
                                 void** /*library_values*/, unsigned /*library_count*/) {
   static std::deque<CUlib_st> libraries;
-  if (std::memcmp(cubin, "\177ELF", 4) != 0) return cudaErrorInvalidKernelImage;
-  *library = &libraries.emplace_back(CUlib_st{last_text, {last_architecture, 0, nullptr}});
+  const bool is_cubin = std::memcmp(code, "\177ELF", 4) == 0;
+  if (!is_cubin && !std::strstr(static_cast<const char*>(code), ".target sm_"))
+    return cudaErrorInvalidKernelImage;
+  // The driver compiles PTX for any GPU that is at least as new.
+  const int architecture =
+      is_cubin ? last_architecture : std::max(last_architecture, architecture_of(current_device()));
+  *library = &libraries.emplace_back(CUlib_st{last_text, {architecture, 0, nullptr}});
   return cudaSuccess;
 }
 

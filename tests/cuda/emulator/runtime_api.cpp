@@ -122,6 +122,8 @@ void queue_kernel(dim3 blocks, int threads, cudaStream_t stream, std::initialize
   };
   if (blocks.x < 1 || blocks.y < 1 || blocks.y > 65535 || threads < 1 || threads > 1024) {
     fail(cudaErrorInvalidConfiguration, "invalid configuration argument");
+  } else if (installed.architectures[machine().current] < installed.built_for) {
+    fail(cudaErrorNoKernelImageForDevice, "no kernel image is available for execution on the device");
   } else if (!is_current(stream)) {
     fail(cudaErrorInvalidResourceHandle, "the stream is another GPU's");
   } else if (stream->capture_invalidated) {

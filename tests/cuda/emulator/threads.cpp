@@ -22,7 +22,8 @@ namespace context = boost::context::detail;
 
 constexpr int kLanes = 32;
 constexpr size_t kStackBytes = 1 << 16;
-constexpr size_t kSharedBytes = 48 << 10;
+constexpr size_t kDeclaredSharedBytes = 48 << 10;
+constexpr size_t kSharedBytes = 99 << 10;  // as on an RTX card, which has the least
 constexpr size_t kLineBytes = 16;
 
 bool is_line(const void* first) { return reinterpret_cast<uintptr_t>(first) % kLineBytes == 0; }
@@ -93,8 +94,14 @@ class Scheduler {
     }
     if (broken_rule) throw KernelFault(broken_rule);
     size_t shared_bytes = 0;
-    for (const auto& array : shared_) shared_bytes += array.second.size();
-    if (shared_bytes > kSharedBytes) throw KernelFault("a block declares more than 48 KiB of shared memory");
+    size_t declared_bytes = 0;
+    for (const auto& [site, array] : shared_) {
+      shared_bytes += array.size();
+      if (site) declared_bytes += array.size();
+    }
+    if (declared_bytes > kDeclaredSharedBytes)
+      throw KernelFault("a block declares more than 48 KiB of shared memory");
+    if (shared_bytes > kSharedBytes) throw KernelFault("a block uses more than 99 KiB of shared memory");
   }
 
   Thread& running() { return threads_[threadIdx.x]; }

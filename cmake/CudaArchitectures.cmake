@@ -1,0 +1,21 @@
+# This machine's GPUs, if Tenon and nvcc both support them all. Otherwise the build is for every GPU from sm_80 on:
+# the driver compiles sm_80's PTX for those after sm_90.
+function(tenon_default_architectures result)
+  set(${result} 80 90-real PARENT_SCOPE)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE listed RESULT_VARIABLE status ERROR_QUIET)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+  string(REPLACE "." "" listed "${listed}")
+  string(REGEX MATCHALL "[0-9]+" local "${listed}")
+  if(NOT status EQUAL 0 OR NOT local)
+    return()
+  endif()
+  foreach(architecture IN LISTS local)
+    if(architecture LESS 80 OR NOT known MATCHES "sm_${architecture}\n")
+      return()
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES local)
+  list(TRANSFORM local APPEND -real)
+  set(${result} ${local} PARENT_SCOPE)
+endfunction()
