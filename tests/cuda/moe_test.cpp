@@ -142,6 +142,16 @@ TEST_CASE(
   check_outer({0, 1, 1, 2501}, 8, 16, kFloat16);
 }
 
+TEST_CASE("a large expert gets a call of its own") {
+  manual_seed(7);
+  const Tensor rows = whole_numbers({3, 2048});
+  const Tensor weights = whole_numbers({2, 2048, 2048});
+  const Tensors there = {rows.cuda(), weights.cuda()};
+  Tensor product;
+  CHECK(launches_of([&] { product = op::grouped_linear(there[0], there[1], {0, 1, 3}, {}); }) == 2);
+  CHECK_SAME(product, op::grouped_linear(rows, weights, {0, 1, 3}, {}));
+}
+
 TEST_CASE("top-k of a short row picks the CPU's entries, with ties, NaN and the extreme integers") {
   manual_seed(4);
   for (const auto& [length, k] : {std::pair(16, 8), std::pair(77, 5), std::pair(512, 16)}) {
