@@ -45,8 +45,8 @@ __global__ void __launch_bounds__(kThreads, 2) grouped_outer(const __grid_consta
     }
     TENON_UNROLLED
     for (int panel = 0; panel < kSide / kPanelSide; ++panel)
-      multiply_panel<Along::Columns, Rows::kRows>(&sums.at[8 * panel], fragments, tile(stage, 1).panel(panel),
-                                                  true);
+      multiply_panel<Along::Columns, Rows::kRows>(sums.at + size_t{8} * panel, fragments,
+                                                  tile(stage, 1).panel(panel), true);
   });
   const Matrix out{job.out, job.left.width, job.right.width, job.right.width};
   part_of(out, expert * out.rows, (expert + 1) * out.rows, first_column).set(first_row + own_row, sums);

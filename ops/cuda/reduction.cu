@@ -67,16 +67,18 @@ __device__ void take_fours(Result (&results)[kOutputs], const Reduction& job, in
     for (int k = 0; k < kLoads; ++k)
       loaded[k] = pack_at<Stored, 4>(job.input, offset_of(i + k * int64_t{step}));
     TENON_UNROLLED
-    for (int k = 0; k < kLoads; ++k, i += step) {
+    for (int k = 0; k < kLoads; ++k) {
       for (int c = 0; c < 4; ++c)
-        results[c % kOutputs].take_next(converted<float>(loaded[k].at[c]), kOutputs == 1 ? i + c : i, job);
+        results[c % kOutputs].take_next(converted<float>(loaded[k].at[c]),
+                                        i + k * int64_t{step} + c / kOutputs, job);
     }
   };
   constexpr int kMostLoads = kBytesInFlight / sizeof(Items<Stored, 4>);
   TENON_NOT_UNROLLED
-  while (i + (kMostLoads - 1) * int64_t{step} < end) take.template operator()<kMostLoads>();
+  for (; i + (kMostLoads - 1) * int64_t{step} < end; i += kMostLoads * int64_t{step})
+    take.template operator()<kMostLoads>();
   TENON_NOT_UNROLLED
-  while (i < end) take.template operator()<1>();
+  for (; i < end; i += step) take.template operator()<1>();
 }
 
 // Takes every `sharing`-th load of a piece, from number `share` on.
