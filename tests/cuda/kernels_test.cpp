@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "arrays.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {
@@ -58,6 +59,18 @@ TEST_CASE("pointwise kernels take any alignment, broadcast, order and pair of dt
     }
   }
   CHECK((full({3}, INT64_MAX - 1, kCUDA) + 1).eq(INT64_MAX).all().item<bool>());
+}
+
+TEST_CASE("a walk finds its elements on both sides of 2^31, where it changes its way of dividing") {
+  for (const int64_t planes :
+       {int64_t{1}, int64_t{INT32_MAX / 21}, int64_t{INT32_MAX / 21 + 1}, int64_t{1} << 33}) {
+    cuda::Walk walk;
+    walk.add_outer_dimension(3, {1, 0, 0, 1});
+    walk.add_outer_dimension(7, {0, 1, 0, 3});
+    walk.add_outer_dimension(planes, {0, 0, 1, 21});
+    for (const int64_t i : {int64_t{0}, walk.count / 2 + 1, walk.count - 1})
+      CHECK(walk[i] == cuda::Offsets{i % 3, i / 3 % 7, i / 21, i});
+  }
 }
 
 TEST_CASE("a transposing copy takes ragged tiles, further dimensions and every size of element") {
