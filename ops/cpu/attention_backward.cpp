@@ -115,13 +115,29 @@ class Band {
     }
   }
 
+  // Does the work of score_panel with the sums of the forward pass. See Head::scores_by_rows.
+  void score_rows(Rows scores, Range keys, int64_t at) const {
+    for (int64_t j = 0; j < keys.count; ++j) std::fill_n(scores[j], kPanel, -INFINITY);
+    for (int64_t i = 0; at + i < span_.count; ++i) {
+      HWY_ALIGN float row[kKeyTile];
+      const int64_t query = span_.first + at + i;
+      const Range seen = head_.visible(keys, {query, 1});
+      score_row(row, head_, keys_, seen, queries_[at + i], query);
+      for (int64_t j = 0; j < seen.count; ++j) scores[j][i] = row[j];
+    }
+  }
+
   // Fills a panel's columns of `weights_` and `d_scores_`, and adds to its queries' gradient.
   void differentiate_panel(int64_t at, Range tile) const {
     const Range queries = span_.part(at, kPanel);
     const Range keys = head_.visible(tile, queries);
     const Rows weights = weights_.from(0, at % kQueryBlock);
     const Rows d_scores = d_scores_.from(0, at % kQueryBlock);
-    score_panel(weights, head_, keys_, keys, query_panel(at), queries);
+    if (head_.scores_by_rows) {
+      score_rows(weights, keys, at);
+    } else {
+      score_panel(weights, head_, keys_, keys, query_panel(at), queries);
+    }
     multiply({d_scores, values_, grad_panel(at), keys.count, queries.count, head_.value_width});
     differentiate_softmax(weights, d_scores, softmax_.from(0, at), queries, keys);
     if (gradients_.mask.data != nullptr) add_to_mask(d_scores, queries, keys);

@@ -16,9 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-// Up to this many queries would leave most lanes of a panel idle.
-constexpr int64_t kFewQueries = 4;
-
 // The state of the online softmax, from some query on.
 struct Running {
   float* largest;
@@ -79,21 +76,6 @@ void attend_panel(const Head& head, Rows panel, Range queries, Rows key_rows, Ro
 }
 
 template <int kKeys>
-HWY_INLINE void add_dots(float* scores, const float* query, Rows keys, int64_t width) {
-  Pack sums[kKeys];
-  for (Pack& sum : sums) sum = Pack(0);
-  for_each_pack(width, [&](auto at) HWY_ATTR {
-    HWY_UNROLL(4)
-    for (int j = 0; j < kKeys; ++j) {
-      fetch_ahead(keys[j] + at.index, keys.pitch);
-      sums[j] = fma(load(query + at.index), at.load(keys[j]), sums[j]);
-    }
-  });
-  HWY_UNROLL(4)
-  for (int j = 0; j < kKeys; ++j) scores[j] += sum_of_lanes(sums[j]);
-}
-
-template <int kKeys>
 HWY_INLINE void add_weighted(float* sums, const float* weights, Rows values, int64_t width) {
   Pack factors[kKeys];
   for (int j = 0; j < kKeys; ++j) factors[j] = Pack(weights[j]);
@@ -111,11 +93,8 @@ HWY_INLINE void add_weighted(float* sums, const float* weights, Rows values, int
 // The same step for one query, with the features along the lanes.
 void attend_row(const Head& head, const float* row, int64_t query, Rows key_rows, Rows value_rows, Range keys,
                 const Running& running) {
-  HWY_ALIGN float scores[kKeyTile] = {};
-  if (head.mask.data != nullptr) read_mask({scores, 0}, head.mask, {query, 1}, keys);
-  const int64_t fours = keys.count / 4 * 4;
-  for (int64_t j = 0; j < fours; j += 4) add_dots<4>(scores + j, row, key_rows.from(j), head.width);
-  for (int64_t j = fours; j < keys.count; ++j) add_dots<1>(scores + j, row, key_rows.from(j), head.width);
+  HWY_ALIGN float scores[kKeyTile];
+  score_row(scores, head, key_rows, keys, row, query);
   std::fill(scores + keys.count, scores + round_up(keys.count, kLanes), -INFINITY);
 
   Pack largest(*running.largest);
@@ -132,6 +111,7 @@ void attend_row(const Head& head, const float* row, int64_t query, Rows key_rows
 
   float* sums = running.weighted_values.data;
   const int64_t width = head.value_width;
+  const int64_t fours = keys.count / 4 * 4;
   scale_row(sums, width, shrink);
   for (int64_t j = 0; j < fours; j += 4) add_weighted<4>(sums, scores + j, value_rows.from(j), width);
   for (int64_t j = fours; j < keys.count; ++j) add_weighted<1>(sums, scores + j, value_rows.from(j), width);
@@ -162,7 +142,7 @@ void attend(const Head& head, Range queries, Range keys, Rows output, Rows stati
   std::fill_n(running.total, padded, 0.0F);
   std::fill_n(sums.data, queries.count * sums.pitch, 0.0F);
 
-  const bool by_rows = queries.count <= kFewQueries && head.dropout_p == 0;
+  const bool by_rows = head.scores_by_rows;
   const int64_t step = by_rows ? 1 : kPanel;
   for (int64_t i = 0; i < queries.count; i += kPanel) {
     const Range panel = queries.part(i, kPanel);

@@ -25,6 +25,7 @@ int64_t Attention::head_count() const {
 }
 
 Head Attention::head(int64_t index) const {
+  constexpr int64_t kFewQueries = 4;
   const int64_t blocks_per_key = ceil_div(query.size(-2), op::kDrawsPerBlock);
   return {.query = matrix_of(query, index),
           .key = matrix_of(key, index),
@@ -36,7 +37,8 @@ Head Attention::head(int64_t index) const {
           .causal = causal,
           .dropout_p = dropout_p,
           .stream = {stream.key, stream.offset + index * key.size(-2) * blocks_per_key},
-          .blocks_per_key = blocks_per_key};
+          .blocks_per_key = blocks_per_key,
+          .scores_by_rows = query.size(-2) <= kFewQueries && dropout_p == 0};
 }
 
 int64_t Attention::grain(int64_t queries, int64_t keys) const {

@@ -61,6 +61,11 @@ struct Head {
   /// Starts at this head's first draw.
   RandomStream stream;
   int64_t blocks_per_key;
+  /// Whether there are so few queries that each is scored alone, and not in a panel whose lanes would be
+  /// idle. The two ways round differently, and the backward pass must get the very same scores: it subtracts
+  /// the forward pass's largest from them, and one rounding of a large score is enough to ruin the
+  /// exponential.
+  bool scores_by_rows;
 
   /// The first part of `keys` that holds all which these queries may see.
   Range visible(Range keys, Range queries) const {

@@ -91,6 +91,34 @@ HWY_NOINLINE inline void score_panel(Rows scores, const Head& head, Rows key_row
   }
 }
 
+template <int kKeys>
+HWY_INLINE void add_dots(float* scores, const float* query, Rows keys, int64_t width) {
+  Pack sums[kKeys];
+  for (Pack& sum : sums) sum = Pack(0);
+  for_each_pack(width, [&](auto at) HWY_ATTR {
+    HWY_UNROLL(4)
+    for (int j = 0; j < kKeys; ++j) {
+      fetch_ahead(keys[j] + at.index, keys.pitch);
+      sums[j] = fma(load(query + at.index), at.load(keys[j]), sums[j]);
+    }
+  });
+  HWY_UNROLL(4)
+  for (int j = 0; j < kKeys; ++j) scores[j] += sum_of_lanes(sums[j]);
+}
+
+/// The masked scores of one scaled query against the keys that it may see, with the features along the lanes.
+inline void score_row(float* scores, const Head& head, Rows key_rows, Range keys, const float* row,
+                      int64_t query) {
+  if (head.mask.data != nullptr) {
+    read_mask({scores, 0}, head.mask, {query, 1}, keys);
+  } else {
+    std::fill_n(scores, keys.count, 0.0F);
+  }
+  const int64_t fours = keys.count / 4 * 4;
+  for (int64_t j = 0; j < fours; j += 4) add_dots<4>(scores + j, row, key_rows.from(j), head.width);
+  for (int64_t j = fours; j < keys.count; ++j) add_dots<1>(scores + j, row, key_rows.from(j), head.width);
+}
+
 /// What dropout multiplies a panel's weights by, as [key][kPanel]: the reference's draws, from the same bits.
 HWY_NOINLINE inline void draw_dropout(float* factors, const Head& head, Range keys, int64_t first_query) {
   constexpr int64_t kBlocks = kPanel / op::kDrawsPerBlock;

@@ -124,6 +124,20 @@ TEST_CASE("attention survives huge scores, and a causal mask hides a NaN key") {
   }
 }
 
+TEST_CASE("attention's backward pass finds the forward pass's weights again, however large the scores") {
+  manual_seed(2);
+  for (const Dtype dtype : {kFloat32, kBFloat16}) {
+    for (const auto& [queries, keys] : {std::pair<int64_t, int64_t>{1, 1}, {3, 600}, {66, 7}}) {
+      const Tensor query = (randn({2, queries, 64}) * 3000).to(kCUDA, dtype);
+      const Tensor key = (randn({2, keys, 64}) * 3000).to(kCUDA, dtype);
+      const Tensor value = randn({2, keys, 64}).to(kCUDA, dtype).requires_grad_();
+      scaled_dot_product_attention(query, key, value).sum().backward();
+      // Each query's weights add up to 1, whichever key rounding favours.
+      CHECK_CLOSE(value.grad().sum(1), full({2, 64}, queries), 1e-6);
+    }
+  }
+}
+
 TEST_CASE("attention reads permuted heads in place, and never holds the scores") {
   manual_seed(4);
   const auto heads_of = [](const Tensor& qkv) { return qkv.permute({2, 0, 3, 1, 4}).unbind(0); };

@@ -196,6 +196,24 @@ TEST_CASE("attention names what is wrong with a call") {
   CHECK_ERROR(attend(ones({3, 3, 4}), x, x, Tensor(), 0, false, 1, true), "2 heads", "divide the query's 3");
 }
 
+TEST_CASE("attention's backward pass finds the forward pass's weights again, however large the scores") {
+  manual_seed(2);
+  for (const int64_t queries : {1, 3, 4, 5, 66, 258}) {
+    for (const int64_t keys : {1, 7, 300}) {
+      for (const bool causal : {false, true}) {
+        const Problem problem{{2}, queries, keys, 40, 8, causal};
+        Tensors operands = operands_for(problem);
+        operands[0] *= 3000;
+        operands[1] *= 3000;
+        operands[3].fill_(1);
+        // Each query's weights add up to 1, whichever key rounding favours.
+        on_each_simd_target(
+            [&] { CHECK_CLOSE(solve(problem, operands, kFloat32)[3].sum(1), full({2, 8}, queries), 1e-6); });
+      }
+    }
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test
