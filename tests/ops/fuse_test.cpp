@@ -1,5 +1,6 @@
 // A fused function against the same function run operator by operator.
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <random>
@@ -260,9 +261,9 @@ TEST_CASE("a broadcast gradient needs no temporary of full size") {
 }
 
 TEST_CASE("numbers are arguments, not constants of the trace") {
-  int traces = 0;
+  const Profiler profiler;
   const auto blend = [](auto x, auto y, auto beta) { return x * beta + y * (1 - beta); };
-  const auto f = fuse([&](auto x, auto y, auto beta) { return ++traces, blend(x, y, beta); });
+  const auto f = fuse(blend);
   for (const Dtype dtype : {kFloat16, kFloat32, kFloat64}) {
     const Tensor x = leaf({9}, dtype);
     const Tensor y = leaf({9}, dtype);
@@ -272,7 +273,8 @@ TEST_CASE("numbers are arguments, not constants of the trace") {
       CHECK_SAME(autograd::grad({f(x, y, beta).sum()}, {y})[0], full_like(y, 1 - beta));
     }
   }
-  CHECK(traces == 3);
+  const std::vector<Profiler::Row> rows = profiler.rows();
+  CHECK(std::ranges::find(rows, "fuse::trace", &Profiler::Row::name)->calls == 3);
   CHECK(f(arange(3), arange(3), 2).dtype() == kInt64);
   CHECK(f(arange(3), arange(3), 0.5F).dtype() == kFloat32);
 
@@ -281,6 +283,49 @@ TEST_CASE("numbers are arguments, not constants of the trace") {
   const auto leaky = fuse([](const Tensor& x, double slope) { return leaky_relu(x, slope); });
   for (const double slope : {0.5, 0.25, 0.5})
     CHECK_VALUES(leaky(tensor({-4.0, 4.0}), slope), {-4 * slope, 4.0});
+}
+
+namespace {
+
+double shared_offset = 0;
+
+struct Reversed : autograd::Function<Reversed> {
+  static Tensor forward(autograd::AutogradContext* context, const Tensor& x, double strength) {
+    context->saved_data["strength"] = strength;
+    return x * 1;
+  }
+  static autograd::variable_list backward(autograd::AutogradContext* context,
+                                          const autograd::variable_list& grads) {
+    return {grads[0] * -context->saved_data["strength"].to<double>(), {}};
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a fused function follows every variable that it reads") {
+  const Tensor x = full({3}, 2.0).requires_grad_();
+  const auto slope = [&](const Tensor& y) { return autograd::grad({y.sum()}, {x})[0][0]; };
+  double factor = 0;
+  bool stops = false;
+  const auto scaled = fuse([&](auto v) { return stops ? v * v.detach() * factor : v * v * factor; });
+  const auto shifted = fuse([](auto v) { return v + shared_offset; });
+  const auto reversed = fuse([&](auto v) { return Reversed::apply(v, factor); });
+  for (const double value : {1.0, 5.0, 1.0}) {
+    factor = shared_offset = value;
+    CHECK_VALUES(shifted(x)[0], 2 + value);
+    CHECK_VALUES(slope(reversed(x)), -value);
+    for (const bool stop : {false, true}) {
+      stops = stop;
+      CHECK_VALUES(scaled(x)[0], 4 * value);
+      CHECK_VALUES(slope(scaled(x)), (stop ? 2 : 4) * value);
+    }
+  }
+
+  const Tensor y = scaled(x).sum();
+  factor = 7;
+  CHECK_VALUES(autograd::grad({y}, {x}, {}, /*retain_graph*/ true)[0][0], 2);
+  CHECK_ERROR(autograd::grad({y}, {x}, {}, true, /*create_graph*/ true),
+              "has changed since the forward pass");
 }
 
 TEST_CASE("a fused function may ask for its shapes, and call Functions, operators and fused functions") {

@@ -117,8 +117,9 @@ class Fused {
 ///     auto f = tenon::fuse([](auto x, auto y) { return x * y.sigmoid() - y * x.tanh(); });
 ///     Tensor z = f(a, b);
 ///
-/// The function is traced, not run on every call, so whatever changes must be an argument and not a capture.
-/// A call throws, and names the operator, if the function is not elementwise.
+/// Each call traces the function without values, and compiles it if the trace is new. So a number that
+/// changes often is best passed as an argument, and not captured. A call throws, and names the operator, if
+/// the function is not elementwise.
 template <class Function>
 Fused<Function> fuse(Function function) {
   return Fused<Function>(std::move(function));

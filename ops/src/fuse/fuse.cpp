@@ -61,6 +61,9 @@ void run_forward(TensorList outputs, TensorList arguments, const Program& progra
 
 // Runs the function again with its operators recorded, so that the gradients have a graph of their own.
 void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& pass) {
+  TENON_CHECK(plan.is_current(saved),
+              "a second derivative calls the fused function again, but a variable that it reads has changed "
+              "since the forward pass; pass that value as an argument");
   autograd::variable_list arguments = saved.vec();
   autograd::variable_list wanted;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -164,10 +167,10 @@ std::vector<Tensor> call_fused(TensorList arguments, Plan* plan) {
 /// The most recently used plans of a function, the latest first.
 class detail::FusedFunction::Plans {
  public:
-  PlanRef find(const Caller& caller, TensorList arguments) {
+  PlanRef find(const std::string& fingerprint) {
     const std::lock_guard lock(mutex_);
     const auto found =
-        std::ranges::find_if(plans_, [&](const PlanRef& plan) { return plan->serves(caller, arguments); });
+        std::ranges::find_if(plans_, [&](const PlanRef& plan) { return plan->fingerprint() == fingerprint; });
     if (found == plans_.end()) return {};
     std::rotate(plans_.begin(), found, found + 1);
     return plans_.front();
@@ -202,9 +205,12 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
     }
     // Inside another fused function, this one becomes a part of it.
     if (fusion::RecordTerms::is_active()) return fusion::call_unfused(function_.get(), caller, arguments);
-    plan = plans_->find(caller, arguments);
+    PlanRef traced = PlanRef::make(function_, caller, arguments);
+    plan = plans_->find(traced->fingerprint());
     if (!plan) {
-      plan = PlanRef::make(function_, caller, arguments);
+      const ProfileScope profile(Activity::Operator, "fuse::trace", arguments);
+      plan = std::move(traced);
+      plan->compile_programs();
       plans_->add(plan);
     }
     if (!runs_fused(arguments)) return plan->call_unfused(arguments);

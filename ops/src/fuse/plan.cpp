@@ -1,7 +1,6 @@
 #include "plan.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 
 #include "promotion.h"
@@ -13,14 +12,6 @@ namespace tenon::fusion {
 namespace {
 
 bool is_number(const Tensor& tensor) { return tensor.impl().is_wrapped_number; }
-
-int64_t number_bits(const Caller& caller, const Tensor& argument) {
-  int64_t bits = 0;
-  if (caller.reads_numbers && is_number(argument)) {
-    std::memcpy(&bits, detail::host_bytes(argument), argument.element_size());
-  }
-  return bits;
-}
 
 // An empty tensor reaches no kernel, so it would leave no trace to check.
 DimVector without_zeros(IntArrayRef sizes) {
@@ -38,38 +29,38 @@ std::vector<Tensor> call_unfused(const void* function, const Caller& caller, Ten
 }
 
 Plan::Plan(std::shared_ptr<const void> function, const Caller& caller, TensorList arguments)
-    : function_(std::move(function)), caller_(caller), grad_enabled_(GradMode::is_enabled()) {
-  const detail::ProfileScope profile(detail::Activity::Operator, "fuse::trace", arguments);
-  detail::SmallVector<bool, 8> flows;
+    : function_(std::move(function)), caller_(caller) {
+  append_bytes(fingerprint_, reinterpret_cast<uintptr_t>(&caller));
   for (const Tensor& argument : arguments) {
-    flows.push_back(grad_enabled_ && argument.requires_grad());
-    signatures_.push_back({argument.sizes().vec(), argument.dtype(), is_number(argument), flows.back(),
-                           number_bits(caller, argument)});
+    append_bytes(fingerprint_, std::array<int8_t, 4>{
+                                   static_cast<int8_t>(argument.dtype()), static_cast<int8_t>(argument.dim()),
+                                   static_cast<int8_t>(is_number(argument)),
+                                   static_cast<int8_t>(GradMode::is_enabled() && argument.requires_grad())});
+    for (const int64_t size : argument.sizes()) append_bytes(fingerprint_, size);
   }
-  trace_forward(arguments);
-  // Now rather than in the backward pass, so that a gradient that cannot be fused is refused at the call.
+  std::vector<WantedResult> gradients;
+  if (trace_forward(arguments) && !all_flows().empty()) gradients = trace_backward(all_flows());
+  for (const WantedResult& gradient : gradients) append_bytes(fingerprint_, gradient.term);
+  fingerprint_ += terms_.fingerprint();
+}
+
+detail::SmallVector<bool, 8> Plan::all_flows() const {
+  detail::SmallVector<bool, 8> flows;
+  if (std::ranges::none_of(outputs_, &Tensor::requires_grad)) return flows;
+  for (const Tensor& input : inputs_) flows.push_back(input.requires_grad());
   for (const Tensor& output : outputs_) flows.push_back(output.requires_grad());
-  if (std::ranges::any_of(outputs_, &Tensor::requires_grad)) backward(flows);
+  return flows;
 }
 
-bool Plan::serves(const Caller& caller, TensorList arguments) const {
-  if (&caller != &caller_ || grad_enabled_ != GradMode::is_enabled()) return false;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const Tensor& argument = arguments[i];
-    const Signature& signature = signatures_[i];
-    if (argument.sizes() != signature.sizes || argument.dtype() != signature.dtype ||
-        is_number(argument) != signature.is_number ||
-        number_bits(caller, argument) != signature.number_bits ||
-        (grad_enabled_ && argument.requires_grad()) != signature.differentiated) {
-      return false;
-    }
-  }
-  return true;
+void Plan::compile_programs() {
+  forward_ = compile(terms_, static_cast<int32_t>(inputs_.size()), results_, Sharing::None);
+  // Now rather than in the backward pass, so that a gradient that cannot be fused is refused at the call.
+  if (const auto flows = all_flows(); !flows.empty()) backward(flows);
 }
 
-void Plan::trace_forward(TensorList arguments) {
+bool Plan::trace_forward(TensorList arguments) {
   const RecordTerms recording(terms_);
-  const FusionRules rules(FusionRules::Direction::Forward, own_storages_, inputs_);
+  FusionRules rules(FusionRules::Direction::Forward, own_storages_, inputs_);
   for (const Tensor& argument : arguments) {
     if (caller_.reads_numbers && is_number(argument)) {
       inputs_.push_back(detail::copy_of(argument));
@@ -77,27 +68,32 @@ void Plan::trace_forward(TensorList arguments) {
       inputs_.push_back(traced_input(std::ssize(inputs_), argument.dtype(), without_zeros(argument.sizes())));
     }
     inputs_.back().impl().is_wrapped_number = is_number(argument);
-    inputs_.back().requires_grad_(signatures_[inputs_.size() - 1].differentiated);
+    inputs_.back().requires_grad_(GradMode::is_enabled() && argument.requires_grad());
   }
   outputs_ = call_unfused(inputs_);
   TENON_CHECK(!outputs_.empty(), "the function returns no tensor");
-  std::vector<WantedResult> results;
   for (const Tensor& output : outputs_) {
-    TENON_CHECK(output.defined(), "result {} is an undefined tensor", results.size());
+    TENON_CHECK(output.defined(), "result {} is an undefined tensor", results_.size());
     rules.check_not_captured(output);
-    results.push_back({term_of(output), output.sizes().vec()});
+    rules.note_use(output);
+    results_.push_back({term_of(output), output.sizes().vec()});
+    append_bytes(fingerprint_, std::array<int64_t, 2>{results_.back().term, output.dim()});
   }
-  forward_ = compile(terms_, static_cast<int32_t>(inputs_.size()), results, Sharing::None);
+  fingerprint_ += rules.flow().fingerprint;
+  return rules.flow().has_custom_rule;
 }
 
 const Program& Plan::backward(ArrayRef<bool> flows) {
   const std::string_view key(reinterpret_cast<const char*>(flows.data()), flows.size());
   const std::lock_guard lock(mutex_);
   const auto found = backward_.find(key);
-  return (found != backward_.end() ? found : backward_.emplace(key, trace_backward(flows)).first)->second;
+  if (found != backward_.end()) return found->second;
+  const std::vector<WantedResult> results = trace_backward(flows);
+  return backward_[std::string(key)] =
+             compile(terms_, static_cast<int32_t>(flows.size()), results, Sharing::Allowed);
 }
 
-Program Plan::trace_backward(ArrayRef<bool> flows) {
+std::vector<WantedResult> Plan::trace_backward(ArrayRef<bool> flows) {
   const RecordTerms recording(terms_);
   const FusionRules rules(FusionRules::Direction::Backward, own_storages_, inputs_);
   autograd::variable_list wanted;
@@ -120,7 +116,7 @@ Program Plan::trace_backward(ArrayRef<bool> flows) {
     const Tensor& grad = grads[next++];
     if (grad.defined()) results[i] = {term_of(grad), grad.sizes().vec()};
   }
-  return compile(terms_, static_cast<int32_t>(flows.size()), results, Sharing::Allowed);
+  return results;
 }
 
 }  // namespace tenon::fusion

@@ -15,15 +15,24 @@ using Caller = detail::FusedFunction::Caller;
 /// Calls the function itself, operator by operator.
 std::vector<Tensor> call_unfused(const void* function, const Caller& caller, TensorList arguments);
 
-/// The programs of a function for arguments of certain shapes and dtypes. The shapes are the real ones, so a
+/// The trace of one call, and the programs that are compiled from it. The shapes are the real ones, so a
 /// function may ask for them.
+///
+/// Every call is traced, since the function may read variables that have changed. Only compiling is saved, by
+/// using an earlier plan with the same fingerprint.
 class Plan final : public detail::RefCounted {
  public:
-  /// Traces the function and its gradient. Throws if either cannot be fused.
+  /// Traces the function in this thread's grad mode. Throws if it cannot be fused.
   Plan(std::shared_ptr<const void> function, const Caller& caller, TensorList arguments);
 
-  /// Whether tracing with these, in this thread's grad mode, would give this plan again.
-  bool serves(const Caller& caller, TensorList arguments) const;
+  /// Equal for two plans that compute the same, forward and backward.
+  const std::string& fingerprint() const { return fingerprint_; }
+  /// Whether the function, called now, would still compute what this plan does.
+  bool is_current(TensorList arguments) const {
+    return Plan(function_, caller_, arguments).fingerprint_ == fingerprint_;
+  }
+  /// The functions below need this first. Throws if the gradient cannot be fused.
+  void compile_programs();
 
   /// Its inputs are the arguments.
   const Program& forward() const { return forward_; }
@@ -37,21 +46,16 @@ class Plan final : public detail::RefCounted {
   }
 
  private:
-  struct Signature {
-    std::vector<int64_t> sizes;
-    Dtype dtype;
-    bool is_number;
-    bool differentiated;
-    int64_t number_bits;  // only if the function reads its numbers
-  };
-
-  void trace_forward(TensorList arguments);
-  Program trace_backward(ArrayRef<bool> flows);
+  /// Returns whether the backward pass would run a user's code.
+  bool trace_forward(TensorList arguments);
+  std::vector<WantedResult> trace_backward(ArrayRef<bool> flows);
+  /// Those of a backward pass through every output to every argument. Empty if there is none.
+  detail::SmallVector<bool, 8> all_flows() const;
 
   std::shared_ptr<const void> function_;
   const Caller& caller_;
-  bool grad_enabled_;
-  std::vector<Signature> signatures_;
+  std::string fingerprint_;
+  std::vector<WantedResult> results_;
   Program forward_;
 
   // The traced graph is kept, to go back through it again when another set of gradients is asked for.

@@ -8,11 +8,6 @@
 namespace tenon::fusion {
 namespace {
 
-template <class T>
-void append_bytes(std::string& key, const T& value) {
-  key.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
 // Whether every element is 0 or 1.
 bool is_comparison(const Term& term) {
 #define TENON_RETURN_IF(name, Formula) \
@@ -33,6 +28,7 @@ IntArrayRef without_leading_ones(IntArrayRef sizes) {
 TermId Terms::intern(Term term, IntArrayRef sizes) {
   term.sizes = without_leading_ones(sizes).vec();
   std::string key;
+  key.reserve(sizeof(Term) + term.sizes.size() * sizeof(int64_t));
   append_bytes(key, term.kind);
   append_bytes(key, term.dtype);
   append_bytes(key, term.operands);
@@ -41,7 +37,10 @@ TermId Terms::intern(Term term, IntArrayRef sizes) {
   append_bytes(key, term.bits);
   for (const int64_t size : term.sizes) append_bytes(key, size);
   const auto [entry, is_new] = known_.try_emplace(std::move(key), size());
-  if (is_new) terms_.push_back(std::move(term));
+  if (is_new) {
+    fingerprint_ += entry->first;
+    terms_.push_back(std::move(term));
+  }
   return entry->second;
 }
 

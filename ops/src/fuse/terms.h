@@ -34,6 +34,11 @@ struct Term {
   int64_t bits = 0;
 };
 
+template <class T>
+void append_bytes(std::string& bytes, const T& value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
 IntArrayRef without_leading_ones(IntArrayRef sizes);
 
 /// Each term comes after its operands. Asking for the same term twice gives the same one.
@@ -41,6 +46,9 @@ class Terms {
  public:
   const Term& operator[](TermId id) const { return terms_[id]; }
   TermId size() const { return static_cast<TermId>(terms_.size()); }
+
+  /// Equal for two lists of the same terms.
+  const std::string& fingerprint() const { return fingerprint_; }
 
   TermId input(int64_t position, Dtype dtype, IntArrayRef sizes);
   /// `element` points at a value of that dtype.
@@ -57,6 +65,7 @@ class Terms {
   TermId intern(Term term, IntArrayRef sizes);
 
   std::vector<Term> terms_;
+  std::string fingerprint_;                        // the bytes of all the terms
   std::unordered_map<std::string, TermId> known_;  // by their bytes
 };
 

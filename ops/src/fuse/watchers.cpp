@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "item_hook.h"
+#include "tenon/grad_mode.h"
 #include "tracing_device.h"
 
 namespace tenon::fusion {
@@ -69,11 +70,25 @@ void FusionRules::check_not_captured(const Tensor& tensor) const {
       tensor.dtype(), tensor.sizes());
 }
 
+void FusionRules::note_use(const Tensor& tensor) {
+  const uint64_t number = tensor.impl().storage->serial() - own_.front().first;
+  append_bytes(flow_.fingerprint, 2 * number + (GradMode::is_enabled() && tensor.requires_grad() ? 1 : 0));
+}
+
+void FusionRules::recorded(const detail::Ref<detail::Node>& node) {
+  if (std::ranges::find(built_ins_called_, node->name.data()) == built_ins_called_.end())
+    flow_.has_custom_rule = true;
+}
+
 void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call) {
   TENON_CHECK(!op.traits.random,
               "random numbers cannot be fused; draw them outside and pass them as an argument");
   // Constants may be made in any way.
   if (std::ranges::none_of(call.inputs, is_traced)) return;
+  for (const Call::Input& input : call.inputs) {
+    if (is_traced(input)) note_use(*input.tensor);
+  }
+  if (op.name.starts_with("tenon::")) built_ins_called_.push_back(op.label.data());
   // Of the views, only broadcasting is elementwise.
   if (op.label == "expand") return;
   // That is how the engine sums a gradient over broadcast dimensions.
