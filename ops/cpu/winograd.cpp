@@ -1,5 +1,8 @@
 // The forward convolution and the input's gradient by Winograd's transform. A task takes whole strips of
 // tiles, a block at a time, through the transform, the 36 products and back, while all of it is in the cache.
+// It then mends the outputs that Note [Winograd's error] describes.
+
+#include <mutex>
 
 #include "convolution.h"
 #include "tile.h"
@@ -39,29 +42,24 @@ class Correlation {
 
   void run(const float* bias, const RowsDone& done) const {
     const int64_t bands = ceil_div(grid_.strips, strips_);
-    std::vector<uint8_t> spoilt(bands * parts_);
     parallel_tasks(bands * parts_, [&](int64_t task) {
-      spoilt[task] =
-          static_cast<uint8_t>(!run_band(strips_of(task % bands), channels_of(task / bands), bias));
-      if (done && spoilt[task] == 0) done(rows_of(task % bands), channels_of(task / bands));
-    });
-    // The transform spreads a NaN or an infinity over its tile, so those bands are taken from the direct
-    // sums.
-    if (std::ranges::count(spoilt, 1) == 0) return;
-    const Tensor exact = direct_result(bias);
-    parallel_tasks(bands * parts_, [&](int64_t task) {
-      if (spoilt[task] == 0) return;
-      const Span rows = rows_of(task % bands);
-      const Span channels = channels_of(task / bands);
-      for (int64_t pixel = rows.begin * result_.width; pixel < rows.end * result_.width; ++pixel) {
-        const int64_t first = pixel * result_.channels + channels.begin;
-        std::copy_n(elements(exact) + first, channels.size(), result_.data + first);
-      }
-      if (done) done(rows, channels);
+      run_band(strips_of(task % bands), channels_of(task / bands), bias);
+      if (done) done(rows_of(task % bands), channels_of(task / bands));
     });
   }
 
  private:
+  // An output that is computed directly.
+  struct Pixel {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+  struct PlainPanel {
+    std::once_flag is_gathered;
+    std::vector<float> taps;
+  };
+
   int64_t reach_before(const WindowAxis& axis) const {
     return backward_ ? axis.taps - 1 - axis.padding : axis.padding;
   }
@@ -82,45 +80,50 @@ class Correlation {
     return {first(part), first(part + 1)};
   }
 
-  // To [plane][panel][source channel][result channel of the panel].
-  void transform_all_filters() const {
-    constexpr int64_t kDepthAtOnce = 32;
+  // To [tap][source channel][result channel], for the panel that starts at result channel `channel`.
+  void gather_taps(float* taps, int64_t channel, Span depth) const {
     const Images& filters = convolution_.filters;
     const int64_t filter_size = filters.offset(1, 0, 0);
     const int64_t source_step = backward_ ? filter_size : 1;
     const int64_t result_step = backward_ ? 1 : filter_size;
     const int64_t tap_count = convolution_.window.taps();
+    const int64_t columns = std::min(panel_, result_.channels - channel);
+    for (int64_t tap = 0; tap < tap_count; ++tap, taps += depth.size() * panel_) {
+      const float* corner = filters.data + (backward_ ? tap_count - 1 - tap : tap) * filters.channels;
+      if (columns < panel_) std::fill_n(taps, depth.size() * panel_, 0.0F);
+      pack_panel(taps, panel_, corner + depth.begin * source_step + channel * result_step, source_step,
+                 result_step, depth.size(), columns);
+    }
+  }
+
+  // To [plane][panel][source channel][result channel of the panel].
+  void transform_all_filters() const {
+    constexpr int64_t kDepthAtOnce = 32;
     const int64_t layers = ceil_div(depth_, kDepthAtOnce);
     parallel_tasks(ceil_div(result_.channels, panel_) * layers, [&](int64_t task) {
       const int64_t channel = task / layers * panel_;
       const int64_t first = task % layers * kDepthAtOnce;
       const int64_t depth = std::min(kDepthAtOnce, depth_ - first);
-      float* taps = task_scratch(tap_count * depth * panel_);
-      for (int64_t tap = 0; tap < tap_count; ++tap) {
-        const float* corner = filters.data + (backward_ ? tap_count - 1 - tap : tap) * filters.channels;
-        const int64_t columns = std::min(panel_, result_.channels - channel);
-        if (columns < panel_) std::fill_n(taps + tap * depth * panel_, depth * panel_, 0.0F);
-        pack_panel(taps + tap * depth * panel_, panel_, corner + first * source_step + channel * result_step,
-                   source_step, result_step, depth, columns);
-      }
+      float* taps = task_scratch(convolution_.window.taps() * depth * panel_);
+      gather_taps(taps, channel, {first, first + depth});
       transform_filters(elements(filters_) + channel * depth_ + first * panel_, plane_step_, taps,
-                        depth * panel_, filters.width);
+                        depth * panel_, convolution_.filters.width);
     });
   }
 
-  // False if a result is not finite.
-  bool run_band(Span strips, Span channels, const float* bias) const {
+  void run_band(Span strips, Span channels, const float* bias) const {
     const int64_t count = strips.size() * grid_.per_strip;
     const int64_t block = round_up(ceil_div(count, std::max<int64_t>(count / block_, 1)), 2);
     Planes inputs(block, depth_);
     Planes products(block, channels.size());
     inputs.data = task_scratch(inputs.floats() + products.floats());
     products.data = inputs.data + inputs.floats();
-    bool finite = true;
+    detail::SmallVector<TileFaults, 128> faults(block);
+    std::vector<Pixel> direct;
     for (int64_t done = 0; done < count; done += block) {
       const int64_t first = strips.begin * grid_.per_strip + done;
       const Span tiles{first, first + std::min(block, count - done)};
-      transform_inputs(inputs, source_, grid_, tiles);
+      transform_inputs(inputs, source_, grid_, tiles, faults.data());
       // The products are quickest on an even number of rows, so an odd block repeats a tile.
       if (tiles.size() % 2 != 0)
         transform_inputs(inputs.from_row(tiles.size()), source_, grid_, {first, first + 1});
@@ -138,17 +141,67 @@ class Correlation {
                     .ahead = &ahead});
         }
       }
-      finite = finish_outputs(result_, channels, bias, products, grid_, tiles) && finite;
+      // The transform spreads a NaN or an infinity over its tile.
+      const bool is_finite = finish_outputs(result_, channels, bias, products, grid_, tiles);
+      for (int64_t i = 0; i < tiles.size(); ++i) {
+        mend_tile(first + i, is_finite ? faults[i] : TileFaults{.swamped = UINT16_MAX}, channels, bias,
+                  direct);
+      }
     }
-    return finite;
+    if (!direct.empty()) compute_directly(direct, channels);
   }
 
-  Tensor direct_result(const float* bias) const {
-    Tensor exact = detail::allocate({result_.offset(result_.count, 0, 0)}, kFloat32);
-    Convolution direct = convolution_;
-    (backward_ ? direct.input : direct.output).data = elements(exact);
-    backward_ ? implicit_gemm::input_grad(direct) : implicit_gemm::forward(direct, bias, {});
-    return exact;
+  // Writes the bias to the outputs that are blank or swamped, and adds the swamped ones to `direct`.
+  void mend_tile(int64_t tile, TileFaults faults, Span channels, const float* bias,
+                 std::vector<Pixel>& direct) const {
+    if ((faults.blank | faults.swamped) == 0) return;
+    const auto [image, top, left] = grid_.corner_of(tile);
+    for (int64_t output = 0; output < grid_.side * grid_.side; ++output) {
+      const Pixel pixel{image, top + output / grid_.side, left + output % grid_.side};
+      const bool is_faulty = ((faults.blank | faults.swamped) >> output & 1) != 0;
+      if (!is_faulty || pixel.row >= result_.height || pixel.column >= result_.width) continue;
+      float* to = result_.pixel(image, pixel.row, pixel.column) + channels.begin;
+      bias != nullptr ? std::copy_n(bias + channels.begin, channels.size(), to)
+                      : std::fill_n(to, channels.size(), 0.0F);
+      if ((faults.swamped >> output & 1) != 0) direct.push_back(pixel);
+    }
+  }
+
+  // Adds each pixel's sum to the bias that it holds, as a product of their windows and the filters.
+  void compute_directly(ArrayRef<Pixel> pixels, Span channels) const {
+    constexpr size_t kPixelsAtOnce = 24;
+    const int64_t taps = convolution_.filters.width;
+    const int64_t window = taps * taps * depth_;
+    for (size_t done = 0; done < pixels.size(); done += kPixelsAtOnce) {
+      const ArrayRef<Pixel> some = pixels.slice(done, std::min(kPixelsAtOnce, pixels.size() - done));
+      const int64_t count = std::ssize(some);
+      const Rows windows{task_scratch(count * (window + panel_)), window};
+      const Rows sums{windows[count], panel_};
+      float* next = windows.data;
+      for (const auto& [image, row, column] : some) {
+        for (int64_t tap = 0; tap < taps * taps; ++tap) {
+          next = std::copy_n(source_.pixel(image, row + tap / taps, column + tap % taps), depth_, next);
+        }
+      }
+      for (int64_t channel = channels.begin; channel < channels.end; channel += panel_) {
+        const int64_t columns = std::min(panel_, channels.end - channel);
+        multiply({sums, windows, {plain_filters(channel), panel_}, count, columns, window});
+        for (int64_t i = 0; i < count; ++i) {
+          float* to = result_.pixel(some[i].image, some[i].row, some[i].column) + channel;
+          for (int64_t c = 0; c < columns; ++c) to[c] += sums[i][c];
+        }
+      }
+    }
+  }
+
+  // Most calls never need these, so the first task that does gathers them.
+  float* plain_filters(int64_t channel) const {
+    PlainPanel& panel = plain_panels_[channel / panel_];
+    std::call_once(panel.is_gathered, [&] {
+      panel.taps.resize(convolution_.window.taps() * depth_ * panel_);
+      gather_taps(panel.taps.data(), channel, {0, depth_});
+    });
+    return panel.taps.data();
   }
 
   const Convolution& convolution_;
@@ -160,6 +213,7 @@ class Correlation {
   int64_t depth_;
   int64_t plane_step_;
   Tensor filters_;  // for this call alone, so they cannot go stale
+  mutable std::vector<PlainPanel> plain_panels_ = std::vector<PlainPanel>(ceil_div(result_.channels, panel_));
   int64_t block_;   // tiles transformed at a time
   int64_t strips_;  // of a task
   int64_t parts_;   // of the result's channels

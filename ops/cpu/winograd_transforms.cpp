@@ -155,8 +155,82 @@ HWY_INLINE void for_each_tile(const TileGrid& grid, Span tiles, const Body& body
   }
 }
 
-template <class Transform>
-HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const TileGrid& grid, Span tiles) {
+// An output is taken from the transform if its window has a value of at least this share of the tile's
+// largest.
+constexpr float kLeastShare = 1.0F / 16;
+
+HWY_INLINE Pack larger_magnitude(Pack a, Pack b) {
+#if HWY_TARGET == HWY_AVX3
+  constexpr int kLargerWithoutSign = 0b1011;
+  return hn::Vec<Floats>{_mm512_range_ps(a.raw.raw, b.raw.raw, kLargerWithoutSign)};
+#else
+  return hn::Max(abs(a).raw, abs(b).raw);
+#endif
+}
+
+// `largest` is not negative.
+HWY_INLINE Pack raised_to(Pack largest, Pack value) {
+  return HWY_TARGET == HWY_AVX3 ? larger_magnitude(largest, value)
+                                : Pack(hn::Max(largest.raw, abs(value).raw));
+}
+
+HWY_INLINE Pack raised_to_line(Pack largest, const Pack* line) {
+  const Pack first = raised_to(larger_magnitude(line[0], line[1]), line[2]);
+  const Pack second = raised_to(larger_magnitude(line[3], line[4]), line[5]);
+  return hn::Max(largest.raw, hn::Max(first.raw, second.raw));
+}
+
+HWY_INLINE bool reaches(const float* pixel, int64_t channels, Pack bar) {
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    if (!hn::AllFalse(Floats(), abs(load(pixel + std::min(c, channels - kLanes))) >= bar)) return true;
+  }
+  return false;
+}
+
+// Finds which pixels reach the bar, with a bit for each, and then which windows have none that does.
+HWY_NOINLINE TileFaults find_faults(const TileSource& source, int64_t side, int64_t image, int64_t row,
+                                    int64_t column, Pack bar) {
+  const Pack above_zero = hn::BitCast(Floats(), hn::Set(Integers(), 1));
+  uint64_t large = 0;
+  uint64_t nonzero = 0;
+  for (int64_t i = 0; i < kPlanes; ++i) {
+    const float* pixel = source.pixel(image, row + i / 6, column + i % 6);
+    if (reaches(pixel, source.images.channels, bar)) {
+      large |= uint64_t{1} << i;
+    } else if (reaches(pixel, source.images.channels, above_zero)) {
+      nonzero |= uint64_t{1} << i;
+    }
+  }
+  const uint64_t first_window = side == 4 ? 0b000111'000111'000111 : 0b011111'011111'011111'011111'011111;
+  TileFaults faults;
+  for (int64_t output = 0; output < side * side; ++output) {
+    const uint64_t window = first_window << (output / side * 6 + output % side);
+    if ((large & window) == 0) ((nonzero & window) == 0 ? faults.blank : faults.swamped) |= 1U << output;
+  }
+  return faults;
+}
+
+// Every window holds one of the tile's four middle pixels, so nearly all tiles are cleared by those. At an
+// edge the nearest pixel of the image stands in, since it lies in the same windows unless they are all
+// padding.
+HWY_INLINE TileFaults faults_of(const TileSource& source, int64_t side, int64_t image, int64_t row,
+                                int64_t column, Pack largest) {
+  const Images& images = source.images;
+  const Pack bar = Pack(hn::MaxOfLanes(Floats(), largest.raw)) * Pack(kLeastShare);
+  bool is_even = std::max(source.top, source.left) < 7 - side;
+  for (const int64_t i : {2, 3}) {
+    const int64_t r = std::clamp<int64_t>(row - source.top + i, 0, images.height - 1);
+    for (const int64_t j : {2, 3}) {
+      const int64_t c = std::clamp<int64_t>(column - source.left + j, 0, images.width - 1);
+      is_even = is_even && reaches(images.pixel(image, r, c), images.channels, bar);
+    }
+  }
+  return is_even ? TileFaults() : find_faults(source, side, image, row, column, bar);
+}
+
+template <class Transform, bool kFindsFaults = false>
+HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const TileGrid& grid, Span tiles,
+                                TileFaults* faults = nullptr) {
   const Images images = source.images;
   const float* zero_row = elements(source.zero_row);
   for_each_tile(grid, tiles, [&](int64_t index, int64_t image, int64_t row, int64_t column) HWY_ATTR {
@@ -166,6 +240,7 @@ HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const T
       rows[i] = r >= 0 && r < images.height ? images.pixel(image, r, 0) : zero_row;
     }
     const int64_t first = column - source.left;
+    Pack largest(0);
     for_each_vector(images.channels, [&](int64_t c) HWY_ATTR {
       transform_square<Transform>(
           [&](int j, Pack* line) HWY_ATTR {
@@ -174,10 +249,12 @@ HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const T
             for (int i = 0; i < Transform::kFrom; ++i) {
               line[i] = inside ? load(rows[i] + (first + j) * images.channels + c) : Pack(0);
             }
+            if constexpr (kFindsFaults) largest = raised_to_line(largest, line);
           },
           [&](int i, const Pack* line)
               HWY_ATTR { store_line<6>(planes[int64_t{6} * i][index] + c, planes.step, line); });
     });
+    if constexpr (kFindsFaults) faults[index] = faults_of(source, grid.side, image, row, column, largest);
   });
 }
 
@@ -219,16 +296,21 @@ void read_filters(float* planes, int64_t step, const float* taps, int64_t count)
 }
 
 template <int kSide>
-bool write_filters(float* filters, Planes planes, int64_t count, int64_t channels) {
+bool write_filters(float* filters, float* peaks, Planes planes, int64_t count, int64_t channels) {
   Pack total(0);
   for (int64_t k = 0; k < count; ++k, filters += channels * kSide * kSide) {
     for_each_vector(channels, [&](int64_t c) HWY_ATTR {
+      Pack peak(0);
       transform_square<Collect<kSide, kOfFilters>>(
-          [&](int j, Pack* line) HWY_ATTR { load_line<6>(line, planes[j][k] + c, 6 * planes.step); },
+          [&](int j, Pack* line) HWY_ATTR {
+            load_line<6>(line, planes[j][k] + c, 6 * planes.step);
+            peak = raised_to_line(peak, line);
+          },
           [&](int i, const Pack* line) HWY_ATTR {
             total = total + sum_of_line<kSide>(line);
             store_line<kSide>(filters + kSide * channels * i + c, channels, line);
           });
+      store(peaks + k * channels + c, peak);
     });
   }
   return is_finite(total);
@@ -236,8 +318,10 @@ bool write_filters(float* filters, Planes planes, int64_t count, int64_t channel
 
 }  // namespace
 
-void inputs_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
-  transform_tiles<OfInput>(planes, source, grid, tiles);
+void inputs_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles,
+                      TileFaults* faults) {
+  faults != nullptr ? transform_tiles<OfInput, true>(planes, source, grid, tiles, faults)
+                    : transform_tiles<OfInput>(planes, source, grid, tiles);
 }
 
 void grads_to_planes(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
@@ -254,8 +338,18 @@ void filters_to_planes(float* planes, int64_t step, const float* taps, int64_t c
   (side == 3 ? read_filters<3> : read_filters<5>)(planes, step, taps, count);
 }
 
-bool planes_to_filters(float* filters, const Planes& planes, int64_t count, int64_t channels, int64_t side) {
-  return (side == 3 ? write_filters<3> : write_filters<5>)(filters, planes, count, channels);
+bool planes_to_filters(float* filters, float* peaks, const Planes& planes, int64_t count, int64_t channels,
+                       int64_t side) {
+  return (side == 3 ? write_filters<3> : write_filters<5>)(filters, peaks, planes, count, channels);
+}
+
+float largest_of_row(float* largest, const float* row, int64_t channels) {
+  Pack of_row(0);
+  for_each_vector(channels, [&](int64_t c) HWY_ATTR {
+    of_row = raised_to(of_row, load(row + c));
+    store(largest + c, raised_to(load(largest + c), load(row + c)));
+  });
+  return max_of_lanes(of_row);
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -269,9 +363,11 @@ HWY_EXPORT(grads_to_planes);
 HWY_EXPORT(planes_to_outputs);
 HWY_EXPORT(filters_to_planes);
 HWY_EXPORT(planes_to_filters);
+HWY_EXPORT(largest_of_row);
 
-void transform_inputs(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles) {
-  HWY_DYNAMIC_DISPATCH(inputs_to_planes)(planes, source, grid, tiles);
+void transform_inputs(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles,
+                      TileFaults* faults) {
+  HWY_DYNAMIC_DISPATCH(inputs_to_planes)(planes, source, grid, tiles, faults);
 }
 
 void transform_output_grads(const Planes& planes, const TileSource& source, const TileGrid& grid,
@@ -288,9 +384,13 @@ void transform_filters(float* planes, int64_t step, const float* taps, int64_t c
   HWY_DYNAMIC_DISPATCH(filters_to_planes)(planes, step, taps, count, filter_side);
 }
 
-bool finish_filter_grads(float* filters, const Planes& planes, int64_t count, int64_t channels,
+bool finish_filter_grads(float* filters, float* peaks, const Planes& planes, int64_t count, int64_t channels,
                          int64_t filter_side) {
-  return HWY_DYNAMIC_DISPATCH(planes_to_filters)(filters, planes, count, channels, filter_side);
+  return HWY_DYNAMIC_DISPATCH(planes_to_filters)(filters, peaks, planes, count, channels, filter_side);
+}
+
+float track_largest(float* largest, const float* row, int64_t channels) {
+  return HWY_DYNAMIC_DISPATCH(largest_of_row)(largest, row, channels);
 }
 
 }  // namespace tenon::cpu

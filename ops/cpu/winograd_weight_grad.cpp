@@ -2,14 +2,93 @@
 // of the output's gradient and the input.
 
 #include <atomic>
+#include <optional>
 
 #include "convolution.h"
+#include "tenon/ops.h"
 #include "winograd_transforms.h"
 
 namespace tenon::cpu::winograd {
 namespace {
 
 constexpr int64_t kWantedTasks = 32;
+
+// Finds the filters and the channels whose gradient, at some tap, is all far below the peaks of their planes.
+// See Note [Winograd's error]. A single element may be that small by chance, but not a whole row or column of
+// them.
+class ErrorCheck {
+ public:
+  ErrorCheck(const Images& gradient, int64_t parts)
+      : gradient_(gradient),
+        taps_(gradient.height * gradient.width),
+        is_swamped_(gradient.count),
+        largest_(parts, std::vector<float>((taps_ + 1) * gradient.channels)) {}
+
+  /// `peaks` has a row for each of these filters. Different parts may be added at the same time.
+  void add(int64_t part, Span filters, const float* peaks) {
+    const int64_t channels = gradient_.channels;
+    float* largest = largest_[part].data();
+    for (int64_t k = filters.begin; k < filters.end; ++k, peaks += channels) {
+      const float peak = track_largest(largest + taps_ * channels, peaks, channels);
+      for (int64_t tap = 0; tap < taps_; ++tap) {
+        const float* row = gradient_.pixel(k, 0, tap);
+        if (track_largest(largest + tap * channels, row, channels) < kLeastShare * peak) is_swamped_[k] = 1;
+      }
+    }
+  }
+
+  std::vector<int64_t> swamped_filters() const {
+    std::vector<int64_t> filters;
+    for (int64_t k = 0; k < gradient_.count; ++k) {
+      if (is_swamped_[k] != 0) filters.push_back(k);
+    }
+    return filters;
+  }
+
+  std::vector<int64_t> swamped_channels() {
+    std::vector<float>& largest = largest_[0];
+    for (size_t part = 1; part < largest_.size(); ++part)
+      track_largest(largest.data(), largest_[part].data(), std::ssize(largest));
+    const Rows of_tap{largest.data(), gradient_.channels};
+    std::vector<int64_t> channels;
+    for (int64_t c = 0; c < gradient_.channels; ++c) {
+      bool is_swamped = false;
+      for (int64_t tap = 0; tap < taps_; ++tap)
+        is_swamped = is_swamped || of_tap[tap][c] < kLeastShare * of_tap[taps_][c];
+      if (is_swamped) channels.push_back(c);
+    }
+    return channels;
+  }
+
+ private:
+  // On dense random data the share is about 1/32.
+  static constexpr float kLeastShare = 1.0F / 256;
+
+  const Images& gradient_;
+  int64_t taps_;
+  std::vector<uint8_t> is_swamped_;          // by filter
+  std::vector<std::vector<float>> largest_;  // of a part: [tap][channel], and last the peaks
+};
+
+// A view with the channels last, through which they can be picked.
+Tensor as_tensor(const Images& images) {
+  return from_blob(images.data, {images.count, images.height, images.width, images.channels});
+}
+
+// Computes the gradient directly for some filters, or for some channels.
+void recompute(const Convolution& convolution, const std::vector<int64_t>& which, bool of_filters) {
+  if (which.empty()) return;
+  const Tensor picked = tensor(which);
+  const Tensor whole = as_tensor(convolution.filters);
+  const Tensor part = whole.index_select(of_filters ? 0 : 3, picked);
+  const Tensor operand =
+      as_tensor(of_filters ? convolution.output : convolution.input).index_select(3, picked);
+  Convolution direct = convolution;
+  direct.filters = Images(part.permute({0, 3, 1, 2}));
+  (of_filters ? direct.output : direct.input) = Images(operand.permute({0, 3, 1, 2}));
+  implicit_gemm::weight_grad(direct);
+  whole.index_copy_(of_filters ? 0 : 3, picked, part);
+}
 
 class WeightGradient {
  public:
@@ -19,11 +98,11 @@ class WeightGradient {
         grads_(convolution.output, 0, 0),
         grid_(convolution.output, result_.width) {}
 
-  /// False if a result is not finite.
-  bool run() {
+  /// Null if a result is not finite.
+  std::optional<ErrorCheck> run() {
     const bool small = result_.count * result_.channels <= 64 * 64 && grid_.tiles() >= 24 * kWantedTasks;
-    small ? sum_by_chunks() : sum_by_planes();
-    return finite_;
+    ErrorCheck check = small ? sum_by_chunks() : sum_by_planes();
+    return finite_ ? std::optional(std::move(check)) : std::nullopt;
   }
 
  private:
@@ -63,10 +142,12 @@ class WeightGradient {
   }
 
   // Few channels: each task sums a chunk of the tiles in its own cache, and the chunks are added in order.
-  void sum_by_chunks() {
+  ErrorCheck sum_by_chunks() {
     constexpr int64_t kBlock = 32;
     const int64_t size = result_.offset(result_.count, 0, 0);
     const Tensor partial = detail::allocate({kWantedTasks, size}, kFloat32);
+    const int64_t pairs = result_.count * result_.channels;
+    const Tensor peaks = detail::allocate({kWantedTasks, pairs}, kFloat32);
     parallel_tasks(kWantedTasks, [&](int64_t chunk) {
       const Span all{grid_.tiles() * chunk / kWantedTasks, grid_.tiles() * (chunk + 1) / kWantedTasks};
       const int64_t block = ceil_div(all.size(), ceil_div(all.size(), kBlock));
@@ -84,15 +165,20 @@ class WeightGradient {
           add_products(sums, transformed, plane, {0, result_.count}, tiles.size(), first > all.begin, &ahead);
         }
       }
-      if (!finish_filter_grads(elements(partial) + chunk * size, sums, result_.count, result_.channels,
-                               result_.width))
+      if (!finish_filter_grads(elements(partial) + chunk * size, elements(peaks) + chunk * pairs, sums,
+                               result_.count, result_.channels, result_.width))
         finite_ = false;
     });
     add_rows(result_.data, partial);
+    for (int64_t chunk = 1; chunk < kWantedTasks; ++chunk)
+      track_largest(elements(peaks), elements(peaks) + chunk * pairs, pairs);
+    ErrorCheck check(result_, 1);
+    check.add(0, {0, result_.count}, elements(peaks));
+    return check;
   }
 
   // Many: a round of tiles is transformed once, and then each task takes a plane, or some of its filters.
-  void sum_by_planes() {
+  ErrorCheck sum_by_planes() {
     constexpr int64_t kRound = 256;
     constexpr int64_t kTilesAtOnce = 4;
     constexpr int64_t kFiltersAtOnce = 96;
@@ -114,12 +200,18 @@ class WeightGradient {
                      {filter, std::min(filter + kFiltersAtOnce, result_.count)}, count, first > 0);
       });
     }
-    parallel_for(0, result_.count, kTaskElements / (kPlanes * result_.channels),
-                 [&](int64_t begin, int64_t end) {
-                   if (!finish_filter_grads(result_.pixel(begin, 0, 0), sums.from_row(begin), end - begin,
-                                            result_.channels, result_.width))
-                     finite_ = false;
-                 });
+    const int64_t tasks = std::min({kWantedTasks, result_.count, ceil_div(sums.floats(), kTaskElements)});
+    ErrorCheck check(result_, tasks);
+    parallel_tasks(tasks, [&](int64_t task) {
+      float* peaks = task_scratch(result_.channels);
+      for (int64_t k = result_.count * task / tasks; k < result_.count * (task + 1) / tasks; ++k) {
+        if (!finish_filter_grads(result_.pixel(k, 0, 0), peaks, sums.from_row(k), 1, result_.channels,
+                                 result_.width))
+          finite_ = false;
+        check.add(task, {k, k + 1}, peaks);
+      }
+    });
+    return check;
   }
 
   const Images& result_;
@@ -131,9 +223,18 @@ class WeightGradient {
 
 }  // namespace
 
-// The transform would spread a NaN or an infinity to taps that never meet it.
 void weight_grad(const Convolution& convolution) {
-  if (!WeightGradient(convolution).run()) implicit_gemm::weight_grad(convolution);
+  std::optional<ErrorCheck> check = WeightGradient(convolution).run();
+  // The transform would spread a NaN or an infinity to taps that never meet it.
+  if (!check) return implicit_gemm::weight_grad(convolution);
+  const std::vector<int64_t> filters = check->swamped_filters();
+  const std::vector<int64_t> channels = check->swamped_channels();
+  if (2 * std::ssize(filters) > convolution.filters.count ||
+      2 * std::ssize(channels) > convolution.filters.channels) {
+    return implicit_gemm::weight_grad(convolution);
+  }
+  recompute(convolution, filters, /*of_filters*/ true);
+  recompute(convolution, channels, /*of_filters*/ false);
 }
 
 }  // namespace tenon::cpu::winograd
