@@ -57,6 +57,7 @@ inline nn::Sequential make_resnet(int64_t channels) {
   model.push_back(nn::AdaptiveAvgPool2d(1));
   model.push_back(nn::Flatten());
   model.push_back(nn::Linear(channels, 10));
+  model.to(tenon::MemoryFormat::ChannelsLast);
   return model;
 }
 

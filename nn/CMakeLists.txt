@@ -4,6 +4,7 @@ tenon_add_layer(nn ON ops
     src/activations.cpp
     src/attention.cpp
     src/checkpoint.cpp
+    src/checkpoint_extras.cpp
     src/checkpoint_format.cpp
     src/clip_grad.cpp
     src/convolution.cpp
@@ -15,6 +16,7 @@ tenon_add_layer(nn ON ops
     src/linear.cpp
     src/load_into.cpp
     src/losses.cpp
+    src/member_table.cpp
     src/module.cpp
     src/module_fusion.cpp
     src/module_state.cpp
@@ -29,6 +31,7 @@ tenon_add_layer(nn ON ops
     src/reshaping.cpp
     src/saved_state.cpp
     src/sequential.cpp
+    src/stray_members.cpp
     src/summary.cpp
     src/summary_writer.cpp
     src/unlisted_members.cpp
@@ -49,6 +52,7 @@ tenon_add_layer(nn ON ops
     src/distributed/state_shard.cpp
     src/distributed/sync_batch_norm.cpp
     src/distributed/world.cpp
+    src/optim/float32_copies.cpp
     src/optim/grad_scaler.cpp
     src/optim/lbfgs.cpp
     src/optim/line_search.cpp
@@ -69,10 +73,10 @@ else()
   target_sources(tenon_nn PRIVATE src/distributed/no_mpi.cpp)
 endif()
 tenon_optimise_lightly(
-  src/attention.cpp src/checkpoint.cpp src/checkpoint_format.cpp src/data/image_files.cpp
+  src/attention.cpp src/checkpoint.cpp src/checkpoint_extras.cpp src/checkpoint_format.cpp src/data/image_files.cpp
   src/data/image_folder.cpp src/data/loader.cpp src/data/transforms.cpp src/distributed/data_parallel.cpp
   src/distributed/group.cpp src/distributed/rank_differences.cpp src/distributed/sharding.cpp
   src/distributions.cpp src/init.cpp src/load_into.cpp
   src/module_state.cpp src/moving_average.cpp src/optim/grad_scaler.cpp src/optim/lbfgs.cpp
   src/optim/line_search.cpp src/optim/optimizer_state.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp
-  src/recurrent.cpp src/summary.cpp src/summary_writer.cpp)
+  src/recurrent.cpp src/stray_members.cpp src/summary.cpp src/summary_writer.cpp)

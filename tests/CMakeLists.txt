@@ -59,6 +59,7 @@ add_executable(tenon_tests
   ops/semantics_test.cpp
   ops/shorthands_test.cpp
   ops/tensor_ops_test.cpp
+  ops/winograd_error_test.cpp
   nn/attention_test.cpp
   nn/autocast_test.cpp
   nn/checkpoint_test.cpp
@@ -68,13 +69,17 @@ add_executable(tenon_tests
   nn/images_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp
+  nn/layout_test.cpp
   nn/lbfgs_test.cpp
   nn/load_into_test.cpp
+  nn/members_test.cpp
   nn/module_test.cpp
   nn/moe_test.cpp
+  nn/narrow_state_test.cpp
   nn/optimizer_test.cpp
   nn/pytorch_optim_test.cpp
   nn/pytorch_test.cpp
+  nn/resume_test.cpp
   nn/summary_test.cpp
   nn/summary_writer_test.cpp
   nn/training_test.cpp

@@ -182,6 +182,7 @@ void run(Flags flags) {
   Config config = read_config(flags.model);
   if (flags.image_size > 0) config.image_size = flags.image_size;
   ResNet model = nn::on_meta([&] { return ResNet(config); });
+  model.to(tenon::MemoryFormat::ChannelsLast);
   tenon::load_into(model, flags.model, {.device = device});
   fmt::print("loaded {} (device {}, threads {})\n", flags.model, device.str(), tenon::get_num_threads());
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "checkpoint_extras.h"
 #include "checkpoint_format.h"
 #include "distributed/rank_differences.h"
 #include "distributed/rank_generators.h"
@@ -27,6 +28,11 @@ StateDict read_part(const std::vector<TensorFiles::Entry>& entries, const std::s
     if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = TensorFiles::read(entry);
   }
   return state;
+}
+
+// The extras of a module or an optimizer have a second dot after the name of their part.
+bool is_extra_of(const TensorFiles::Entry& entry, const std::string& part) {
+  return entry.name.starts_with(part + "..");
 }
 
 Tensor only_value(StateDict state, IntArrayRef sizes) {
@@ -109,6 +115,26 @@ struct detail::CheckpointAccess {
     return parts;
   }
 
+  // A checkpoint without any module is not meant to hold the parameters.
+  static StateDict extras_of_run(const RunParts& parts, const StateDict& others) {
+    SavedStorages saved;
+    for (const auto& entry : others) saved.insert(entry.second.impl().storage.get());
+    bool has_module = false;
+    for (const RunPart& part : parts) {
+      if (!part.module_) continue;
+      has_module = true;
+      for (const Tensor& parameter : part.module_->parameters()) saved.insert(parameter.impl().storage.get());
+    }
+    StateDict all;
+    for (const RunPart& part : parts) {
+      const StateDict extras = part.module_      ? extras_of(*part.module_)
+                               : part.optimizer_ ? extras_of(*part.optimizer_, has_module ? &saved : nullptr)
+                                                 : StateDict();
+      for (const auto& [key, tensor] : extras) all[part.name_ + "." + key] = tensor;
+    }
+    return all;
+  }
+
   static void save(const std::string& path, const RunParts& parts, const Metadata& settings,
                    const distributed::Group& group) {
     const Metadata metadata = describe(parts, settings);
@@ -131,6 +157,7 @@ struct detail::CheckpointAccess {
           by_name[name] = own[name] = tensor;
         }
       }
+      for (const auto& [name, tensor] : extras_of_run(parts, own)) by_name[name] = own[name] = tensor;
     });
     for (const RunPart* part : spread) {
       const StateDict whole = part->module_ ? distributed::full_state_dict(*part->module_)
@@ -160,7 +187,17 @@ struct detail::CheckpointAccess {
     std::optional<TensorFiles> files;
     std::vector<TensorFiles::Entry> entries;
     std::vector<nn::StreamedLoad> modules;
-    std::vector<std::pair<const RunPart*, StateDict>> replaced;
+    std::vector<std::function<void()>> extras;
+    std::vector<std::function<void()>> undos;
+    const auto check_extras = [&](const RunPart& part) {
+      if (!part.module_ && !part.optimizer_) return;
+      const auto others = std::ranges::stable_partition(
+          entries, [&](const auto& entry) { return !is_extra_of(entry, part.name_); });
+      StateDict found = read_part({others.begin(), others.end()}, part.name_ + ".");
+      entries.erase(others.begin(), others.end());
+      extras.push_back(part.module_ ? loader_of_extras(*part.module_, std::move(found))
+                                    : loader_of_extras(*part.optimizer_, std::move(found)));
+    };
     const auto check_module = [&](const RunPart& part) {
       if (!part.module_) return;
       // An optimizer makes its state on its parameters' device, and is loaded before them.
@@ -169,23 +206,31 @@ struct detail::CheckpointAccess {
       modules.emplace_back(*part.module_, entries, part.name_ + ".", /*strict*/ true);
     };
     const auto replace_other = [&](const RunPart& part) {
-      if (part.module_) return;
-      StateDict before = part.get_().clone();
+      std::function<void()> undo =
+          part.make_undo_ ? part.make_undo_() : [&part, before = part.get_().clone()] { part.set_(before); };
       part.set_(read_part(entries, part.name_ + "."));
-      replaced.emplace_back(&part, std::move(before));
+      undos.push_back(std::move(undo));
     };
     try {
       fail_together(group, "load it", [&] {
         check_checkpoint(files.emplace(path), describe(parts, settings));
         entries = entries_of_rank(*files, group.rank());
+        for_each_part(parts, check_extras);
         for_each_part(parts, check_module);
-        for_each_part(parts, replace_other);
+        // A schedule has the last word on its optimizer's rates.
+        for_each_part(parts, [&](const RunPart& part) {
+          if (part.optimizer_) replace_other(part);
+        });
+        for_each_part(parts, [&](const RunPart& part) {
+          if (!part.optimizer_ && !part.module_) replace_other(part);
+        });
       });
     } catch (...) {
-      for (; !replaced.empty(); replaced.pop_back()) replaced.back().first->set_(replaced.back().second);
+      for (; !undos.empty(); undos.pop_back()) undos.back()();
       throw;
     }
     for (nn::StreamedLoad& module : modules) module.run(kCPU);
+    for (const std::function<void()>& load_extras : extras) load_extras();
   }
 };
 

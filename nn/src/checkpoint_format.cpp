@@ -11,7 +11,7 @@
 namespace tenon::detail {
 namespace {
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 constexpr const char* kVersionKey = "tenon.checkpoint.version";
 constexpr const char* kChecksumKey = "tenon.checkpoint.crc32";
 constexpr const char* kPartsKey = "tenon.checkpoint.parts";

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layer_support.h"
+#include "module_tree.h"
 
 namespace tenon::nn {
 namespace {
@@ -49,7 +50,25 @@ Tensor convolve(const ConvBase<N>& conv, const Tensor& input, const Amount& padd
   }
 }
 
+template <size_t N>
+Tensor pad_and_convolve(const ConvBase<N>& conv, const Tensor& input) {
+  if (conv.padding_mode != "zeros") {
+    return convolve(conv, pad(input, padding_by_side(conv), conv.padding_mode), IntArrayRef{0});
+  }
+  return conv.padding.same ? convolve(conv, input, "same") : convolve(conv, input, IntArrayRef(conv.padding));
+}
+
+Tensor laid_out(const Tensor& images, MemoryFormat format) {
+  if (images.dim() == 4) return images.to(format);
+  return format == MemoryFormat::Contiguous ? images.contiguous() : images.unsqueeze(0).to(format).squeeze(0);
+}
+
 }  // namespace
+
+MemoryFormat output_format(const Module& convolution, const Tensor& input) {
+  if (detail::ModuleAccess::channels_last(convolution)) return MemoryFormat::ChannelsLast;
+  return (input.dim() == 3 ? input.detach().unsqueeze(0) : input).suggest_memory_format();
+}
 
 template <size_t N>
 ConvBase<N>::ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
@@ -77,11 +96,8 @@ ConvBase<N>::ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_
 
 template <size_t N>
 Tensor ConvBase<N>::operator()(const Tensor& input) const {
-  if (padding_mode != "zeros") {
-    return reported(convolve(*this, pad(input, padding_by_side(*this), padding_mode), IntArrayRef{0}));
-  }
-  return reported(padding.same ? convolve(*this, input, "same")
-                               : convolve(*this, input, IntArrayRef(padding)));
+  const Tensor output = pad_and_convolve(*this, input);
+  return reported(N == 2 ? laid_out(output, output_format(*this, input)) : output);
 }
 
 template <size_t N>
@@ -136,7 +152,8 @@ Tensor ConvTranspose2d::operator()(const Tensor& input, IntArrayRef output_size)
                   output_size);
     }
   }
-  return reported(conv_transpose2d(input, weight, bias, stride, padding, extra, groups, dilation));
+  const Tensor output = conv_transpose2d(input, weight, bias, stride, padding, extra, groups, dilation);
+  return reported(laid_out(output, output_format(*this, input)));
 }
 
 void ConvTranspose2d::reset_parameters() { initialise_by_fan_in(weight, bias); }

@@ -16,37 +16,31 @@ std::string take_field_name(std::string_view& names) {
 }
 
 FieldRegistration::FieldRegistration(nn::Module& module, FieldLister lister)
-    : lister_(lister), module_offset_(reinterpret_cast<char*>(&module) - reinterpret_cast<char*>(this)) {
-  enter();
-}
+    : lister_(lister),
+      module_offset_(reinterpret_cast<char*>(&module) - reinterpret_cast<char*>(this)),
+      of_base_(std::exchange(module.most_derived_fields_, this)) {}
 
 FieldRegistration::FieldRegistration(FieldRegistration&& other) noexcept
     : lister_(other.lister_),
       module_offset_(other.module_offset_),
-      owner_offset_(other.owner_offset_),
-      owner_bytes_(other.owner_bytes_) {
-  enter();
-}
+      named_bytes_(other.named_bytes_),
+      leaves_out_(other.leaves_out_),
+      of_base_(std::exchange(module().most_derived_fields_, this)) {}
 
 // A base's destructor may still list the fields, and must not meet those of this class.
-FieldRegistration::~FieldRegistration() {
-  module().most_derived_fields_ = of_base_;
-  remove_member(this);
-}
+FieldRegistration::~FieldRegistration() { module().most_derived_fields_ = of_base_; }
 
 nn::Module& FieldRegistration::module() noexcept {
   return *reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
 }
 
-void FieldRegistration::enter() noexcept {
-  of_base_ = std::exchange(module().most_derived_fields_, this);
-  enter_member(this, nullptr, &module());
-}
-
-ArrayRef<char> FieldRegistration::known_bytes_of(const nn::Module& module) {
-  const FieldRegistration* level = module.most_derived_fields_;
-  if (level == nullptr) return {};
-  return {reinterpret_cast<const char*>(level) + level->owner_offset_, level->owner_bytes_};
+size_t FieldRegistration::known_bytes_of(const nn::Module& module) {
+  size_t bytes = 0;
+  for (const FieldRegistration* level = module.most_derived_fields_; level != nullptr;
+       level = level->of_base_) {
+    bytes += sizeof(FieldRegistration) + level->named_bytes_;
+  }
+  return bytes;
 }
 
 Fields FieldRegistration::fields_of(nn::Module& module) {
@@ -55,6 +49,7 @@ Fields FieldRegistration::fields_of(nn::Module& module) {
        level = level->of_base_) {
     Fields own;
     level->lister_(module, own);
+    for (Field& field : own) field.left_out = level->leaves_out_;
     all.insert(all.begin(), own.begin(), own.end());
   }
   return all;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "tenon/grad_mode.h"
+#include "tenon/nn/module.h"
 #include "tenon/ops.h"
 
 namespace tenon::nn {
@@ -13,6 +14,9 @@ using detail::message;
 
 /// Uniform within 1 / sqrt(the elements of `weight[0]`), for both.
 void initialise_by_fan_in(const Tensor& weight, const Tensor& bias);
+
+/// The layout that a 2-D convolution module gives its output, for an input [N,C,H,W] or [C,H,W].
+MemoryFormat output_format(const Module& convolution, const Tensor& input);
 
 std::string text(bool flag);
 std::string text(int64_t number);

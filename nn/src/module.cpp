@@ -3,10 +3,14 @@
 #include <ostream>
 #include <set>
 
+#include "member_table.h"
 #include "module_tree.h"
 #include "step_watcher.h"
+#include "stray_members.h"
 #include "tenon/detail/type_name.h"
 #include "tenon/grad_mode.h"
+#include "unlisted_members.h"
+#include "visit_dtype.h"
 
 namespace tenon::nn {
 namespace {
@@ -57,6 +61,12 @@ Tensor converted(const Tensor& tensor, const TensorOptions& options) {
                    tensor.dim() == 4 ? options.memory_format_opt() : std::nullopt);
 }
 
+TensorOptions options_for(const Buffer& buffer, const TensorOptions& options) {
+  if (buffer.keeps_dtype()) return options.dtype(buffer.dtype());
+  const bool widens = buffer.at_least_float32() && options.dtype_opt();
+  return widens ? options.dtype(detail::widened(options.dtype())) : options;
+}
+
 void convert_fields(const Fields& fields, const TensorOptions& options) {
   const NoGradGuard no_grad;
   // A buffer's old handle may be the caller's too, so it is replaced, not changed. Tied buffers stay tied.
@@ -66,8 +76,8 @@ void convert_fields(const Fields& fields, const TensorOptions& options) {
     if (field.buffer) {
       auto& [old_handle, new_handle] = replaced[&tensor.impl()];
       if (!old_handle.defined()) {
-        std::tie(old_handle, new_handle) = std::pair(
-            tensor, converted(tensor, field.buffer->keeps_dtype() ? options.dtype(tensor.dtype()) : options));
+        std::tie(old_handle, new_handle) =
+            std::pair(tensor, converted(tensor, options_for(*field.buffer, options)));
       }
       tensor = new_handle;
     } else if (const Tensor values = converted(tensor, options); !values.is_same(tensor)) {
@@ -93,9 +103,9 @@ std::string describe(const Module& module, const std::string& indent) {
 
 Fields fields_of(const Module& module, Absent absent) {
   Fields fields = detail::FieldRegistration::fields_of(const_cast<Module&>(module));
-  if (absent == Absent::Skipped) {
-    std::erase_if(fields, [](const Field& field) { return !field.module && !tensor_of(field).defined(); });
-  }
+  std::erase_if(fields, [absent](const Field& field) {
+    return field.left_out || (absent == Absent::Skipped && !field.module && !tensor_of(field).defined());
+  });
   return fields;
 }
 
@@ -113,6 +123,11 @@ Fields all_tensors(const Module& module, Absent absent) {
 
 std::string class_name(const Module& module) { return detail::type_name(typeid(module)); }
 
+bool is_built_in(const Module& module) {
+  constexpr std::string_view kMangledNamespace = "N5tenon2nn";
+  return std::string_view(typeid(module).name()).starts_with(kMangledNamespace);
+}
+
 void zero_gradients(TensorList parameters, bool set_to_none) {
   for (const Tensor& parameter : parameters) {
     if (set_to_none && detail::active_capture != nullptr)
@@ -124,13 +139,26 @@ void zero_gradients(TensorList parameters, bool set_to_none) {
   }
 }
 
-StateDict Module::named_parameters() const {
-  StateDict parameters = distinct_tensors(*this, true);
-  check_nothing_unlisted(*this, parameters);
-  return parameters;
+Module::Module() noexcept { enter_member(*this); }
+Module::~Module() { detail::remove_member(this); }
+
+Module& Module::operator=(Module&& other) noexcept {
+  training_ = other.training_;
+  channels_last_ = other.channels_last_;
+  care_ = other.care_.load();
+  return *this;
 }
 
-StateDict Module::named_buffers() const { return distinct_tensors(*this, false); }
+StateDict Module::named_parameters() const {
+  checked_modules(*this);
+  return distinct_tensors(*this, true);
+}
+
+StateDict Module::named_buffers() const {
+  checked_modules(*this);
+  return distinct_tensors(*this, false);
+}
+
 std::vector<Tensor> Module::parameters() const { return values_of(named_parameters()); }
 std::vector<Tensor> Module::buffers() const { return values_of(named_buffers()); }
 
@@ -144,14 +172,19 @@ void Module::for_each_module(const std::function<void(const std::string&, Module
 }
 
 void Module::train(bool on) {
-  training_ = on;
-  for_each_module([on](const std::string& /*name*/, Module& module) { module.training_ = on; });
+  const std::vector<Module*> modules = take_care_of(*this);
+  for (Module* module : modules) module->training_ = on;
+  if (!on) doubt_modes_of_strays(modules);
 }
 
 void Module::to(const TensorOptions& options) {
   TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}",
               options.dtype());
+  const std::vector<Module*> modules = take_care_of(*this);
   convert_fields(all_tensors(*this), options);
+  const MemoryFormat format = options.memory_format_opt().value_or(MemoryFormat::Preserve);
+  if (format == MemoryFormat::Preserve) return;
+  for (Module* module : modules) module->channels_last_ = format == MemoryFormat::ChannelsLast;
 }
 
 void move_values(Module& module, Device device) {
@@ -160,10 +193,15 @@ void move_values(Module& module, Device device) {
   convert_fields(fields, device);
 }
 
-void Module::zero_grad(bool set_to_none) { zero_gradients(parameters(), set_to_none); }
+void Module::zero_grad(bool set_to_none) {
+  take_care_of(*this);
+  refuse_strays();
+  zero_gradients(values_of(distinct_tensors(*this, true)), set_to_none);
+}
 
 void Module::requires_grad_(bool on) {
-  for (const Tensor& parameter : parameters()) parameter.requires_grad_(on);
+  take_care_of(*this);
+  for (const auto& entry : distinct_tensors(*this, true)) entry.second.requires_grad_(on);
 }
 
 std::string to_string(const Module& module) { return describe(module, ""); }

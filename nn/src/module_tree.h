@@ -3,6 +3,15 @@
 
 #include "tenon/nn/module.h"
 
+/// The private settings of a Module.
+struct tenon::detail::ModuleAccess {
+  using Care = nn::Module::Care;
+
+  static std::atomic<Care>& care(const nn::Module& module) { return module.care_; }
+  /// Whether Module::to has asked for channels-last outputs.
+  static bool channels_last(const nn::Module& module) { return module.channels_last_; }
+};
+
 namespace tenon::nn {
 
 /// Whether a list includes undefined tensors, such as the bias of a layer without one.
@@ -14,10 +23,6 @@ detail::Fields fields_of(const Module& module, Absent absent = Absent::Skipped);
 /// Every parameter and buffer at any depth, under its full name, in the order of PyTorch's state_dict.
 detail::Fields all_tensors(const Module& module, Absent absent = Absent::Skipped);
 
-/// Throws if a member requires grad, and neither `listed` nor anything else holds its tensor too. See Note
-/// [Unlisted members].
-void check_nothing_unlisted(const Module& module, const StateDict& listed);
-
 inline Tensor& tensor_of(const detail::Field& field) {
   return field.parameter ? static_cast<Tensor&>(*field.parameter) : *field.buffer;
 }
@@ -27,6 +32,9 @@ void move_values(Module& module, Device device);
 
 /// The module's class, without namespaces.
 std::string class_name(const Module& module);
+
+/// Whether the module's class is one of Tenon's own, and not derived from one.
+bool is_built_in(const Module& module);
 
 /// Whether this thread is making an nn::summary, which wants every module's own output.
 bool is_summarising();

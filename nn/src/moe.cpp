@@ -78,9 +78,10 @@ Tensor MoEBase::operator()(const Tensor& input) const {
   // So threads that run the layer without gradients share nothing, and a replay does not count twice.
   if (!GradMode::is_enabled() || autograd::is_recomputing()) return output;
   if (is_training() && !tenon::detail::rows_stand_in()) {
-    const bool continues = training_counts_.defined() && training_counts_.device() == result.counts.device();
-    // In place, so that a captured step goes on counting.
-    training_counts_ = continues ? training_counts_.add_(result.counts) : result.counts.clone();
+    const bool continues = training_counts_.defined() && !training_counts_.is_meta();
+    // In place, so that a captured step goes on counting. The counts follow the layer to another device.
+    training_counts_ =
+        continues ? training_counts_.to(result.counts.device()).add_(result.counts) : result.counts.clone();
   }
   last_call_ = std::move(result);
   return output;
@@ -126,6 +127,7 @@ Tensor MoE::add_shared(const Tensor& tokens, const Tensor& routed) const {
 void MoE::update_bias(double rate) {
   Tensor counts = take_training_counts();
   if (!counts.defined()) counts = zeros({num_experts()}, gate.weight.options().dtype(kInt64));
+  counts = counts.to(gate.weight.device());
   bias_group_.all_reduce(counts);
   gate.update_bias(counts, rate);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "optimizer_steps.h"
+#include "stray_members.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::nn {
@@ -39,18 +40,30 @@ void add_to_batch(std::vector<Batch>& batches, const Tensor& average, const Tens
 void update_moving_average(Module& average, const Module& model, double decay,
                            const MovingAverageOptions& options) try {
   TENON_CHECK(decay >= 0 && decay <= 1, "the decay must be from 0 to 1, got {}", decay);
+  take_care_of(average);
   const StateDict averages[] = {average.named_parameters(), average.named_buffers()};
   const StateDict sources[] = {model.named_parameters(), model.named_buffers()};
   for (const int kind : {0, 1}) check_alike(averages[kind], sources[kind]);
 
+  const auto is_averaged = [&](int kind) { return decay > 0 && (kind == 0 || options.use_buffers); };
+  for (const int kind : {0, 1}) {
+    for (const auto& [name, tensor] : averages[kind]) {
+      TENON_CHECK(
+          !is_averaged(kind) || !tensor.is_floating_point() || tensor.element_size() > 2 ||
+              tensor.is_same(sources[kind][name]),
+          "'{}' is {} in the average, which would round small updates away; keep the average in float32, "
+          "whatever the dtype of the model",
+          name, tensor.dtype());
+    }
+  }
+
   const NoGradGuard no_grad;
   std::vector<Batch> batches;
   for (const int kind : {0, 1}) {
-    const bool averaged = decay > 0 && (kind == 0 || options.use_buffers);
     for (const auto& [name, tensor] : averages[kind]) {
       const Tensor& source = sources[kind][name];
       if (tensor.is_same(source)) continue;
-      if (averaged && tensor.is_floating_point()) {
+      if (is_averaged(kind) && tensor.is_floating_point()) {
         add_to_batch(batches, tensor, source);
       } else {
         tensor.copy_(source);

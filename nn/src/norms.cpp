@@ -37,8 +37,8 @@ NormBase::NormBase(const char* name, int64_t num_features, const BatchNormOption
   weight = parameter_if(affine, num_features);
   bias = parameter_if(affine && options.bias, num_features);
   if (track_running_stats) {
-    running_mean = empty({num_features});
-    running_var = empty({num_features});
+    running_mean = Buffer(empty({num_features}), {.at_least_float32 = true});
+    running_var = Buffer(empty({num_features}), {.at_least_float32 = true});
     num_batches_tracked = empty({}, kInt64);
   }
   reset_parameters();
@@ -63,8 +63,15 @@ std::string NormBase::extra_repr() const {
 }
 
 Tensor with_batch_norm_of(const BatchNormBase& norm, const BatchNormFunction& function) {
-  BatchNormFuncOptions options{.weight = norm.weight,
-                               .bias = norm.bias,
+  // The statistics of a 16-bit module are float32, and batch_norm wants its weight and bias in the same
+  // dtype.
+  const auto like_statistics = [&](const Tensor& parameter) {
+    const bool differs =
+        parameter.defined() && norm.running_mean.defined() && norm.running_mean.dtype() == kFloat32;
+    return differs && parameter.element_size() == 2 ? parameter.to(kFloat32) : parameter;
+  };
+  BatchNormFuncOptions options{.weight = like_statistics(norm.weight),
+                               .bias = like_statistics(norm.bias),
                                .training = norm.is_training() || !norm.running_mean.defined(),
                                .eps = norm.eps};
   if (!options.training) return function(norm.running_mean, norm.running_var, options);

@@ -3,11 +3,14 @@
 #include <cmath>
 
 #include "layer_support.h"
+#include "rules.h"
 #include "tenon/autocast.h"
 
 namespace tenon::nn {
 namespace {
 
+// What a cell carries from step to step is at least float32, and so are its gates. In 16 bits a forget gate
+// of 0.999 would round to 1, and small additions to the state would be lost.
 struct State {
   Tensor h;
   Tensor c;  // undefined in a GRU
@@ -21,6 +24,12 @@ struct Cell {
   State (*step)(const RecurrentWeights& weights, const Tensor& projected, const State& state);
 };
 
+// The product runs in the dtype of the weights, or in that of autocast.
+Tensor product_with_state(const Tensor& h, const Tensor& weight, const Tensor& bias = {}) {
+  const bool narrows = weight.element_size() == 2 && autocast_dtype() == kFloat32;
+  return widen(linear(narrows ? h.to(weight.dtype()) : h, weight, bias));
+}
+
 constexpr Cell kLstm = {
     .gates = 4,
     .project =
@@ -29,10 +38,11 @@ constexpr Cell kLstm = {
         },
     .step =
         [](const RecurrentWeights& w, const Tensor& projected, const State& state) {
-          const std::vector<Tensor> gates = (linear(state.h, w.weight_hh) + projected).chunk(4, -1);
+          const std::vector<Tensor> gates =
+              (product_with_state(state.h, w.weight_hh) + projected).chunk(4, -1);
           const Tensor c = gates[1].sigmoid() * state.c + gates[0].sigmoid() * gates[2].tanh();
           const Tensor h = gates[3].sigmoid() * c.tanh();
-          return State{w.weight_hr.defined() ? linear(h, w.weight_hr) : h, c};
+          return State{w.weight_hr.defined() ? product_with_state(h, w.weight_hr) : h, c};
         },
 };
 
@@ -43,7 +53,8 @@ constexpr Cell kGru = {
     .step =
         [](const RecurrentWeights& w, const Tensor& projected, const State& state) {
           const std::vector<Tensor> of_input = projected.chunk(3, -1);
-          const std::vector<Tensor> of_state = linear(state.h, w.weight_hh, w.bias_hh).chunk(3, -1);
+          const std::vector<Tensor> of_state =
+              product_with_state(state.h, w.weight_hh, w.bias_hh).chunk(3, -1);
           const Tensor reset = (of_input[0] + of_state[0]).sigmoid();
           const Tensor update = (of_input[1] + of_state[1]).sigmoid();
           const Tensor candidate = (of_input[2] + reset * of_state[2]).tanh();
@@ -75,11 +86,18 @@ void initialise(const Module& module, int64_t hidden_size) {
 // `given` once it is known to have the shape [leading..., size], or zeros of that shape.
 Tensor starting(const char* name, const Tensor& given, const Tensor& input, DimVector leading, int64_t size) {
   leading.push_back(size);
-  if (!given.defined()) return input.new_zeros(leading);
-  TENON_CHECK(given.sizes() == leading && (given.dtype() == input.dtype() || autocast_dtype() != kFloat32),
+  const Dtype wide = detail::widened(input.dtype());
+  if (!given.defined()) return input.new_zeros(leading, wide);
+  TENON_CHECK(given.sizes() == leading &&
+                  (given.dtype() == input.dtype() || given.dtype() == wide || autocast_dtype() != kFloat32),
               "for an input of shape {} the state '{}' must be {} of shape {}, got {} of shape {}",
               input.sizes(), name, input.dtype(), leading, given.dtype(), given.sizes());
-  return given;
+  return widen(given);
+}
+
+// Outputs have the dtype of the input, and so has an LSTM's h, which remembers nothing by itself.
+Tensor as_output(const Tensor& h, const Tensor& input) {
+  return input.element_size() == 2 ? h.to(input.dtype()) : h;
 }
 
 State starting_state(const Cell& cell, const State& given, const Tensor& input, IntArrayRef leading,
@@ -133,7 +151,8 @@ std::pair<Tensor, State> run_layers(const Cell& cell, const RecurrentBase& modul
   std::vector<Tensor> last_c;
   const auto run = [&](int64_t index, bool reverse) {
     State state{start.h[index], start.c.defined() ? start.c[index] : Tensor()};
-    Tensor outputs = run_direction(cell, module.all_weights.at(index), x, time_dim, reverse, state);
+    Tensor outputs =
+        as_output(run_direction(cell, module.all_weights.at(index), x, time_dim, reverse, state), input);
     last_h.push_back(state.h);
     last_c.push_back(state.c);
     return outputs;
@@ -169,7 +188,7 @@ LSTMCell::LSTMCell(int64_t input_size, int64_t hidden_size, const RecurrentCellO
 std::tuple<Tensor, Tensor> LSTMCell::operator()(const Tensor& input,
                                                 const std::tuple<Tensor, Tensor>& hx) const {
   const State next = run_step(kLstm, *this, input, {std::get<0>(hx), std::get<1>(hx)});
-  return {reported(next.h), next.c};
+  return {reported(as_output(next.h, input)), next.c};
 }
 
 GRUCell::GRUCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options)
@@ -229,7 +248,7 @@ LSTM::LSTM(int64_t input_size, int64_t hidden_size, const LSTMOptions& options)
 std::tuple<Tensor, std::tuple<Tensor, Tensor>> LSTM::operator()(const Tensor& input,
                                                                 const std::tuple<Tensor, Tensor>& hx) const {
   const auto [output, state] = run_layers(kLstm, *this, input, {std::get<0>(hx), std::get<1>(hx)});
-  return {output, {state.h, state.c}};
+  return {output, {as_output(state.h, input), state.c}};
 }
 
 GRU::GRU(int64_t input_size, int64_t hidden_size, const GRUOptions& options)

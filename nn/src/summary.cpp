@@ -9,6 +9,7 @@
 
 #include "module_tree.h"
 #include "tenon/grad_mode.h"
+#include "unlisted_members.h"
 
 namespace tenon {
 namespace nn {
@@ -24,6 +25,7 @@ constinit thread_local std::map<const Module*, Shapes>* reported_shapes = nullpt
 class DryRun {
  public:
   explicit DryRun(Module& model) : model_(model), was_training_(model.is_training()) {
+    checked_modules(model);
     std::map<const void*, Tensor> stand_ins;  // by the original, so that tied tensors stay tied
     const detail::Fields fields = all_tensors(model);
     for (const detail::Field& field : fields) {
@@ -35,14 +37,13 @@ class DryRun {
 
     for (const detail::Field& field : fields)
       tensor_of(field) = stand_ins.at(&originals_.at(field.name).impl());
-    model.eval();
     outer_shapes_ = std::exchange(reported_shapes, &shapes_);
+    model.eval();
   }
   DryRun(const DryRun&) = delete;
   DryRun& operator=(const DryRun&) = delete;
 
   ~DryRun() {
-    reported_shapes = outer_shapes_;
     // Everything is found anew by its name, since the forward pass may have changed a cache or grown a list.
     for (const detail::Field& field : all_tensors(model_, Absent::Listed)) {
       tensor_of(field) = originals_.contains(field.name) ? originals_.at(field.name) : Tensor();
@@ -52,6 +53,7 @@ class DryRun {
     model_.for_each<Module>([&](const std::string& name, Module& module) {
       if (modes_.contains(name)) module.train(modes_.at(name));
     });
+    reported_shapes = outer_shapes_;
   }
 
   const Shapes& shapes_of(const Module& module) { return shapes_[&module]; }

@@ -1,94 +1,137 @@
-// See Note [Unlisted members].
+#include "unlisted_members.h"
 
-#include <pthread.h>
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <unordered_set>
 
-#include <map>
-#include <mutex>
-#include <set>
-#include <vector>
-
+#include "member_table.h"
 #include "module_tree.h"
-#include "tenon/detail/tensor_impl.h"
 
-namespace tenon {
+namespace tenon::nn {
 namespace {
 
-// One of the two is set.
-struct Member {
-  const nn::Parameter* parameter;
-  const nn::Module* module;
-};
-
-struct Members {
-  std::mutex mutex;
-  std::map<const void*, Member> by_address;
-};
-
-// Never destroyed, since a global module may outlive anything else.
-Members& members() {
-  static auto* const instance = [] {
-    const auto unlock = [] { members().mutex.unlock(); };
-    pthread_atfork([] { members().mutex.lock(); }, unlock, unlock);
-    return new Members;
-  }();
-  return *instance;
+bool contains(ArrayRef<char> bytes, const char* address) {
+  return !std::less()(address, bytes.begin()) && std::less()(address, bytes.end());
 }
 
-std::vector<Member> members_inside(const nn::Module& module) {
-  const ArrayRef<char> bytes = detail::FieldRegistration::known_bytes_of(module);
-  std::vector<Member> inside;
-  const std::scoped_lock lock(members().mutex);
-  const auto& all = members().by_address;
-  for (auto entry = all.lower_bound(bytes.begin()), last = all.lower_bound(bytes.end()); entry != last;
-       ++entry) {
-    inside.push_back(entry->second);
+// A std::vector is three pointers: to its first element, past its last, and past its capacity. They are taken
+// for one only if members fill that range exactly, which other data will not do by chance.
+std::vector<Member> elements_of_vector_at(const char* place, const std::vector<Member>& loose) {
+  std::array<const char*, 3> pointers{};
+  std::memcpy(pointers.data(), place, sizeof(pointers));
+  const auto [first, past_last, past_capacity] = pointers;
+  if (!std::ranges::binary_search(loose, first, {}, &Member::begin) || !std::less()(first, past_last) ||
+      std::less()(past_capacity, past_last)) {
+    return {};
   }
-  return inside;
+  const size_t size = reinterpret_cast<uintptr_t>(past_last) - reinterpret_cast<uintptr_t>(first);
+  std::vector<Member> elements = members_within({first, size}, nullptr);
+  const char* next = first;
+  for (const Member& element : elements) {
+    if (std::exchange(next, element.end) != element.begin) return {};
+  }
+  return next == past_last ? elements : std::vector<Member>();
 }
 
-// Sub-modules come first, so that the error names the class at fault. `checked` gathers the listed modules.
-void check_members(const nn::Module& module, std::set<const nn::Module*>& checked) {
-  checked.insert(&module);
-  for (const detail::Field& field : nn::fields_of(module)) {
-    if (field.module) check_members(*field.module, checked);
+class Survey {
+ public:
+  explicit Survey(const Module& model) : model_(model) { add_listed(const_cast<Module&>(model)); }
+
+  std::vector<Module*> modules() && { return std::move(modules_); }
+
+  void look_for_forgotten() {
+    note_not_loose(std::vector(named_.begin(), named_.end()));
+    loose_ = loose_members();
+    std::erase_if(loose_, [this](const Member& member) { return member.module == &model_; });
+    // The list grows on the way.
+    for (size_t i = 0; i < modules_.size(); ++i) look_inside(*modules_[i]);  // NOLINT(modernize-loop-convert)
   }
-  // A second handle may be a tied parameter elsewhere in the model, or an optimizer's. Listed ones all have
-  // one.
-  const auto check = [&](const Tensor& parameter, const nn::Module* holder) {
-    TENON_CHECK(
-        !parameter.requires_grad() || parameter.impl().use_count() > 1,
-        "{}: TENON_FIELDS leaves out a member ({}), so a parameter of shape {} would never be trained. "
-        "List it, or freeze it with requires_grad_(false)",
-        nn::class_name(module), holder ? nn::class_name(*holder) : "Parameter", parameter.sizes());
-  };
-  const std::vector<Member> inside = members_inside(module);
-  for (const Member& member : inside) {
-    if (!member.module || checked.contains(member.module)) continue;
-    for (const detail::Field& field : nn::all_tensors(*member.module)) {
-      if (field.parameter) check(*field.parameter, member.module);
+
+ private:
+  void add_listed(Module& module) {
+    modules_.push_back(&module);
+    for (const detail::Field& field : detail::FieldRegistration::fields_of(module)) {
+      named_.insert(address_of(field));
+      if (field.left_out) continue;
+      if (field.module) {
+        add_listed(*field.module);
+      } else if (tensor_of(field).defined()) {
+        listed_tensors_.insert(&tensor_of(field).impl());
+      }
     }
   }
-  for (const Member& member : inside) {
-    if (member.parameter) check(*member.parameter, nullptr);
+
+  std::vector<Member> members_of(const Module& holder) const {
+    const ArrayRef<char> bytes = bytes_of(holder);
+    const std::vector<Member> inside = members_within(bytes, &holder);
+    std::vector<Member> members = inside;
+    const auto add_vectors = [&](const char* begin, const char* end) {
+      for (; end - begin >= static_cast<ptrdiff_t>(3 * sizeof(void*)); begin += sizeof(void*)) {
+        std::ranges::copy(elements_of_vector_at(begin, loose_), std::back_inserter(members));
+      }
+    };
+    if (loose_.empty() || !is_roomy(holder)) return members;
+    const char* gap = bytes.begin();
+    for (const Member& member : inside) add_vectors(std::exchange(gap, member.end), member.begin);
+    add_vectors(gap, bytes.end());
+    return members;
   }
-}
+
+  void look_inside(const Module& holder) {
+    note_checked(holder, is_roomy(holder));
+    if (is_built_in(holder)) return;
+    for (const Member& member : members_of(holder)) {
+      if (named_.contains(member.begin)) continue;
+      if (member.module == nullptr) {
+        check_not_lost(member.tensor(), holder, member.parameter != nullptr ? "Parameter" : "Buffer");
+        continue;
+      }
+      for (const detail::Field& field : all_tensors(*member.module)) {
+        check_not_lost(tensor_of(field), holder, class_name(*member.module));
+      }
+      add_listed(*member.module);
+    }
+  }
+
+  // The model may be only a part of a larger one, which lists the tensor.
+  bool is_tied_to_outside(const Tensor& tensor) const {
+    const ArrayRef<char> bytes = bytes_of(model_);
+    bool tied = false;
+    for_each_member([&](const Member& other) {
+      tied = tied || (other.parameter != nullptr && other.parameter != &tensor &&
+                      !contains(bytes, other.begin) && other.parameter->is_same(tensor));
+    });
+    return tied;
+  }
+
+  void check_not_lost(const Tensor& tensor, const Module& holder, const std::string& member_class) const {
+    TENON_CHECK(
+        !tensor.defined() || listed_tensors_.contains(&tensor.impl()) || is_tied_to_outside(tensor),
+        "{}: TENON_FIELDS leaves out a member ({}), so a tensor of shape {} would not be trained, saved or "
+        "moved with the module. List it there, or name it in TENON_LEAVE_OUT if that is what you want",
+        class_name(holder), member_class, tensor.sizes());
+  }
+
+  const Module& model_;
+  std::vector<Module*> modules_;
+  std::unordered_set<const void*> named_;  // by either macro
+  std::unordered_set<const void*> listed_tensors_;
+  std::vector<Member> loose_;
+};
 
 }  // namespace
 
-void detail::enter_member(const void* address, const nn::Parameter* parameter,
-                          const nn::Module* module) noexcept {
-  const std::scoped_lock lock(members().mutex);
-  members().by_address[address] = {parameter, module};
+bool is_roomy(const Module& module) {
+  const size_t known = sizeof(Module) + detail::FieldRegistration::known_bytes_of(module);
+  return !is_built_in(module) && bytes_of(module).size() >= known + sizeof(void*);
 }
 
-void detail::remove_member(const void* address) noexcept {
-  const std::scoped_lock lock(members().mutex);
-  members().by_address.erase(address);
+std::vector<Module*> checked_modules(const Module& model) {
+  Survey survey(model);
+  // A summary has checked the model before it put stand-ins in place of the listed tensors.
+  if (!is_summarising()) survey.look_for_forgotten();
+  return std::move(survey).modules();
 }
 
-void nn::check_nothing_unlisted(const Module& module, const StateDict& /*listed*/) {
-  std::set<const Module*> checked;
-  check_members(module, checked);
-}
-
-}  // namespace tenon
+}  // namespace tenon::nn

@@ -206,6 +206,7 @@ ConvolutionGradient::ConvolutionGradient(Recorder& recorder, const Tensor& input
     : input_(recorder.save_for(1, input)),
       weight_(recorder.save_for(0, weight)),
       format_(format_of(input, weight)),
+      input_format_(input.suggest_memory_format()),
       window_(window),
       groups_(groups) {}
 
@@ -213,8 +214,10 @@ void ConvolutionGradient::set(BackwardPass& pass, const Tensor& upstream) const 
   const Tensor grad = upstream.contiguous(format_);
   if (pass.needs(2)) pass.set(2, grad.sum({0, 2, 3}));
   if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(grad, pass[input_], window_, groups_));
-  if (pass.needs(0))
-    pass.set(0, op::conv2d_input_grad(grad, pass[weight_], pass.input_sizes(0), window_, groups_));
+  if (!pass.needs(0)) return;
+  // The layers before this one are slow on a gradient that is laid out unlike the tensors that they saved.
+  pass.set(0, op::conv2d_input_grad(grad, pass[weight_], pass.input_sizes(0), window_, groups_)
+                  .contiguous(input_format_));
 }
 
 void set_winograd_enabled(bool enabled) { use_winograd = enabled; }

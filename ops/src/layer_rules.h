@@ -47,6 +47,7 @@ class ConvolutionGradient {
   Saved input_;
   Saved weight_;
   MemoryFormat format_;
+  MemoryFormat input_format_;
   Window window_;
   int64_t groups_;
 };

@@ -16,7 +16,7 @@ using Tensors = std::vector<Tensor>;
 using MakeOptimizer = std::function<std::unique_ptr<optim::Optimizer>(const Tensors&)>;
 
 template <class Optimizer>
-MakeOptimizer maker(const decltype(Optimizer::Group::options)& options) {
+MakeOptimizer maker(const OptionsOf<Optimizer>& options) {
   return [=](const Tensors& params) { return std::make_unique<Optimizer>(params, options); };
 }
 

@@ -104,6 +104,32 @@ TEST_CASE("a Mixture of Experts follows the CPU's loss curve, and repeats to the
   CHECK_SAME(losses_on(kCUDA), losses);
 }
 
+TEST_CASE("a 16-bit parameter on the GPU adds up small updates as on the CPU") {
+  const auto trained = [](Device device) {
+    const Tensor x = ones({5, 3}, TensorOptions(kBFloat16).device(device)).requires_grad_();
+    optim::Adam optimizer({x}, {.lr = 1e-3});
+    for (int step = 0; step < 20; ++step) {
+      x.mutable_grad() = full_like(x, 0.5);
+      optimizer.step();
+    }
+    return x.detach().cpu();
+  };
+  CHECK_SAME(trained(kCUDA), full({5, 3}, 0.98).to(kBFloat16));
+  CHECK_SAME(trained(kCPU), trained(kCUDA));
+}
+
+TEST_CASE("a convolution's output on the GPU is laid out as its input is") {
+  nn::Sequential model{nn::Conv2d(3, 8, 3), nn::BatchNorm2d(8), nn::ReLU(), nn::ConvTranspose2d(8, 2, 2)};
+  const Tensor x = randn({2, 3, 6, 5});
+  const Tensor expected = model(x);
+  model.to(kCUDA);
+  for (const MemoryFormat format : {MemoryFormat::Contiguous, MemoryFormat::ChannelsLast}) {
+    const Tensor y = model(x.to(format).cuda());
+    CHECK(y.is_contiguous(format));
+    CHECK_CLOSE(y, expected, 2e-3);
+  }
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -21,9 +21,9 @@ struct Lopsided : nn::Module {
 
 template <class Optimizer = optim::Adam>
 struct Run {
-  explicit Run(bool shards, const Group& group = world(), const typename Optimizer::Group& like = {})
+  explicit Run(bool shards, const Group& group = world(), const OptionsOf<Optimizer>& options = {})
       : model((manual_seed(0), Lopsided())),
-        optimizer(model.parameters(), like.options),
+        optimizer(model.parameters(), options),
         parallel(std::in_place, (model.to(rank_device()), model),
                  distributed::DataParallelOptions{.group = group, .shard_optimizer_state = shards}) {}
 
@@ -58,9 +58,9 @@ void check_same_run(const Run<Optimizer>& sharded, const Run<Optimizer>& whole) 
 }
 
 template <class Optimizer>
-void check_follows_whole(const typename Optimizer::Group& like) {
-  Run<Optimizer> sharded(true, world(), like);
-  Run<Optimizer> whole(false, world(), like);
+void check_follows_whole(const OptionsOf<Optimizer>& options) {
+  Run<Optimizer> sharded(true, world(), options);
+  Run<Optimizer> whole(false, world(), options);
   sharded.train(3);
   whole.train(3);
   check_same_run(sharded, whole);
@@ -78,13 +78,34 @@ double state_bytes(const optim::Optimizer& optimizer) {
 TEST_SUITE_BEGIN("ranks");
 
 TEST_CASE("with sharded state, each optimizer gives the weights and the state that it gives without") {
-  check_follows_whole<optim::SGD>({.options = {.lr = 0.1}});
-  check_follows_whole<optim::SGD>({.options = {.lr = 0.1, .momentum = 0.9, .nesterov = true}});
-  check_follows_whole<optim::Adam>({.options = {.amsgrad = true}});
+  check_follows_whole<optim::SGD>({.lr = 0.1});
+  check_follows_whole<optim::SGD>({.lr = 0.1, .momentum = 0.9, .nesterov = true});
+  check_follows_whole<optim::Adam>({.amsgrad = true});
   check_follows_whole<optim::AdamW>({});
-  check_follows_whole<optim::RMSprop>({.options = {.momentum = 0.5, .centered = true}});
-  check_follows_whole<optim::Adagrad>({.options = {.initial_accumulator_value = 0.5}});
+  check_follows_whole<optim::RMSprop>({.momentum = 0.5, .centered = true});
+  check_follows_whole<optim::Adagrad>({.initial_accumulator_value = 0.5});
   check_follows_whole<optim::Adadelta>({});
+}
+
+TEST_CASE("the float32 copies of 16-bit parameters are sharded too, and go through a checkpoint") {
+  const SharedFolder folder;
+  const auto narrow_run = [](bool shards) {
+    auto run = std::make_unique<Run<optim::SGD>>(shards, world(), optim::SGDOptions{.lr = 0.01});
+    run->model.to(kBFloat16);
+    return run;
+  };
+  const auto whole = narrow_run(false);
+  const auto sharded = narrow_run(true);
+  const auto resumed = narrow_run(true);
+  whole->train(2);
+  sharded->train(2);
+  CHECK(state_bytes(sharded->optimizer) <= 1.2 / world().size() * state_bytes(whole->optimizer));
+  save_checkpoint(folder.path + "/run", sharded->parts, {}, world());
+  load_checkpoint(folder.path + "/run", resumed->parts, {}, world());
+  resumed->optimizer.load_state_dict(resumed->optimizer.state_dict());
+  whole->train(2);
+  resumed->train(2);
+  check_same_run(*resumed, *whole);
 }
 
 TEST_CASE("each rank holds its share of Adam's state, also after a load: on four ranks at most 30%") {

@@ -44,7 +44,7 @@ TEST_CASE("each epoch is a new permutation that the seed alone fixes") {
   CHECK(std::ranges::is_permutation(first, values_of(arange(50))));
 
   data::Loader again = make();
-  again.begin();
+  ++again.begin();
   randn({3});
   CHECK(epoch_of(again) == second);
 }
@@ -59,7 +59,8 @@ TEST_CASE("the first loop after a load finishes the interrupted epoch") {
   const std::vector<double> second = epoch_of(whole);
 
   data::Loader interrupted = make(1);
-  ++interrupted.begin();
+  auto second_batch = ++interrupted.begin();
+  CHECK(second_batch->size() == 1);
   data::Loader resumed = make(2);
   resumed.load_state_dict(interrupted.state_dict());
   CHECK(epoch_of(resumed) == std::vector<double>(first.begin() + 6, first.end()));

@@ -46,7 +46,8 @@ TEST_CASE("a loader with workers resumes at the batch after the last that it han
   const data::LoaderOptions options{.batch_size = 4, .shuffle = true, .seed = 3, .num_workers = 3};
   data::Loader whole(Noisy(), options);
   data::Loader interrupted(Noisy(), options);
-  ++interrupted.begin();
+  const auto second_batch = ++interrupted.begin();
+  CHECK(second_batch->at(0).size(0) == 4);
   data::Loader resumed(Noisy(), {.batch_size = 4, .shuffle = true});
   resumed.load_state_dict(interrupted.state_dict());
   CHECK_SAME(epoch_of(resumed, 0), epoch_of(whole, 0).slice(0, 8));

@@ -54,8 +54,12 @@ TEST_CASE("LBFGS takes PyTorch's path with as many calls, and resumes on the sam
       {"few_calls", {.lr = 30, .max_eval = 3, .line_search_fn = wolfe}}};
   for (const auto& run : runs) {
     INFO(run.first);
-    CHECK_CLOSE(trajectory(run.second, -1), fixture["lbfgs/" + run.first], 1e-9);
-    CHECK_SAME(trajectory(run.second, 2), trajectory(run.second, -1));
+    // With so few calls, PyTorch's second line search finds nothing, and it never moves again.
+    const int64_t alike = run.first == "few_calls" ? 1 : 4;
+    const Tensor path = trajectory(run.second, -1);
+    CHECK_CLOSE(path.slice(0, 0, alike), fixture["lbfgs/" + run.first].slice(0, 0, alike), 1e-9);
+    for (int64_t step = alike; step < 4; ++step) CHECK(!path[step][0].equal(path[step - 1][0]));
+    CHECK_SAME(trajectory(run.second, 2), path);
   }
 }
 
@@ -94,6 +98,26 @@ TEST_CASE("LBFGS names what is wrong, and an error changes nothing") {
   damaged.erase("history.1.change");
   CHECK_ERROR(optimizer.load_state_dict(damaged), "LBFGS::load_state_dict:", "history.1.change");
   CHECK(optimizer.state_dict().size() == entries);
+}
+
+TEST_CASE("LBFGS makes progress however few calls a step may make") {
+  for (const int64_t max_iter : {1, 2}) {
+    for (const int64_t max_eval : {0, 1}) {
+      const Tensor x = tensor({3.0, -2.0}, kFloat64).requires_grad_();
+      const Tensor steepness = tensor({400.0, 9.0}, kFloat64);
+      optim::LBFGS optimizer(
+          {x}, {.lr = 50, .max_iter = max_iter, .max_eval = max_eval, .line_search_fn = "strong_wolfe"});
+      for (int step = 0; step < 40; ++step) {
+        optimizer.step([&] {
+          optimizer.zero_grad();
+          const Tensor loss = (steepness * (x - 1).square()).sum();
+          loss.backward();
+          return loss;
+        });
+      }
+      CHECK_CLOSE(x, ones({2}), 1e-4);
+    }
+  }
 }
 
 TEST_SUITE_END();

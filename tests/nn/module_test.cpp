@@ -200,33 +200,6 @@ TEST_CASE("a Sequential that was moved from refuses to run, until it is filled a
 
 namespace {
 
-template <class Member>
-struct Forgetful : nn::Module {
-  nn::Linear listed{2, 3};
-  Member forgotten;
-  TENON_FIELDS(listed)
-
-  explicit Forgetful(Member member) : forgotten(std::move(member)) {}
-  Tensor operator()(const Tensor& x) const { return listed(x); }
-};
-
-// The head's alias of the embedding is left out, so that a file holds that weight under one name.
-struct TiedAcross : nn::Module {
-  nn::Linear embedding{4, 2};
-  Forgetful<nn::Parameter> head{embedding.weight};
-  TENON_FIELDS(embedding, head)
-
-  Tensor operator()(const Tensor& x) const { return head(embedding(x)); }
-};
-
-struct Critic {
-  virtual ~Critic() = default;
-  nn::Parameter value{ones({1})};
-};
-struct CriticAndActor : Critic, nn::Linear {
-  CriticAndActor() : Linear(2, 3) {}
-};
-
 struct CountsAtItsEnd : nn::Module {
   size_t* count = nullptr;
   nn::Linear own{1, 1};
@@ -240,39 +213,6 @@ struct LargerCounter : CountsAtItsEnd {
 };
 
 }  // namespace
-
-TEST_CASE("parameters() refuses a trainable member that TENON_FIELDS leaves out") {
-  CHECK_ERROR(Forgetful(nn::Parameter(ones({7}))).parameters(), "Forgetful", "(Parameter)", "[7]");
-  CHECK_ERROR(Forgetful(nn::LSTM(2, 5)).parameters(), "TENON_FIELDS", "(LSTM)");
-  CHECK_ERROR(Forgetful(nn::Sequential{nn::Linear(4, 5)}).parameters(), "(Sequential)", "[5, 4]");
-  CHECK_ERROR(Forgetful(std::optional(nn::Linear(4, 5))).parameters(), "(Linear)");
-  const nn::Sequential outer{nn::ReLU(), Forgetful(nn::Linear(4, 5))};
-  CHECK_ERROR(outer.parameters(), "Forgetful", "(Linear)");
-}
-
-TEST_CASE("a member that is frozen, tied, absent or without parameters need not be listed") {
-  Forgetful teacher(nn::Linear(4, 5));
-  teacher.forgotten.requires_grad_(false);
-  CHECK(teacher.parameters().size() == 2);
-  Forgetful tied{nn::Parameter()};
-  CHECK(tied.parameters().size() == 2);
-  tied.forgotten = tied.listed.weight;
-  CHECK(tied.parameters().size() == 2);
-  CHECK(Forgetful(nn::ReLU()).parameters().size() == 2);
-  const std::array<nn::Linear, 2> neighbours = {nn::Linear(1, 1), nn::Linear(1, 1)};
-  CHECK(neighbours[0].parameters().size() == 2);
-  CHECK(CriticAndActor().parameters().size() == 2);
-}
-
-TEST_CASE("a member that another module or an optimizer holds need not be listed") {
-  const TiedAcross model;
-  CHECK(model.parameters().size() == 4);
-  CHECK(model.head.parameters().size() == 2);
-  CHECK(nn::summary(model, {1, 4}).parameters == 19);
-  const Forgetful apart(nn::Linear(4, 5));
-  const optim::Adam optimizer(apart.forgotten.parameters());
-  CHECK(apart.parameters().size() == 2);
-}
 
 TEST_CASE("a base's destructor sees only the fields that still exist") {
   size_t count = 0;

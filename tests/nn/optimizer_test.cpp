@@ -23,6 +23,45 @@ TEST_CASE("groups have their own options, and their rates can be read and set") 
   CHECK(!a.grad().defined());
 }
 
+TEST_CASE("an option that a group leaves out is the optimizer's, and one that it gives is its own") {
+  optim::AdamW optimizer(
+      {{{variable({1})}, {.weight_decay = 0}}, {{variable({1})}, {.lr = 1e-3, .betas = {0.1, 0.2}}}},
+      {.lr = 0.5, .betas = {0.3, 0.4}, .weight_decay = 0.25, .amsgrad = true});
+  optimizer.add_param_group({.params = {variable({1})}});
+  optimizer.add_param_group({{variable({1})}, {.weight_decay = 1e-2, .amsgrad = false}});
+  optimizer.add_param_group({{variable({1})}, optim::AdamWOptions{.lr = 2}});
+  const auto options_of = [&](size_t group) {
+    const optim::AdamWOptions& o = optimizer.param_groups()[group].options;
+    return tensor({o.lr, std::get<1>(o.betas), o.weight_decay, o.amsgrad ? 1.0 : 0.0}, kFloat64);
+  };
+  CHECK_VALUES(options_of(0), {0.5, 0.4, 0.0, 1.0});
+  CHECK_VALUES(options_of(1), {1e-3, 0.2, 0.25, 1.0});
+  CHECK_VALUES(options_of(2), {0.5, 0.4, 0.25, 1.0});
+  CHECK_VALUES(options_of(3), {0.5, 0.4, 1e-2, 0.0});
+  CHECK_VALUES(options_of(4), {2.0, 0.999, 1e-2, 0.0});
+
+  optim::Muon muon({variable({2, 2})}, {.ns_steps = 3, .adjust_lr_fn = "match_rms_adamw"});
+  muon.add_param_group(optim::Muon::Group{{variable({2, 2})}, {.ns_steps = 4}});
+  CHECK(muon.param_groups()[1].options.ns_steps == 4);
+  CHECK(muon.param_groups()[1].options.adjust_lr_fn == "match_rms_adamw");
+}
+
+TEST_CASE("an optimizer drops the state of a parameter that has left its groups, and keeps the others'") {
+  const Tensor staying = variable({1});
+  optim::Adam optimizer({staying, variable({1 << 16})});
+  const auto step = [&] {
+    for (const Tensor& param : optimizer.parameters()) param.mutable_grad() = ones_like(param);
+    optimizer.step();
+  };
+  step();
+  const int64_t before = memory_stats().live_bytes;
+  optimizer.param_groups()[0].params[1] = variable({1 << 16});
+  step();
+  CHECK(memory_stats().live_bytes == before);
+  CHECK_VALUES(optimizer.state_dict().at("state.0.step"), 2);
+  CHECK_VALUES(optimizer.state_dict().at("state.1.step"), 1);
+}
+
 TEST_CASE("a parameter counts only the steps in which it had a gradient") {
   const Tensor always = variable_of(0.0);
   const Tensor late = variable_of(0.0);

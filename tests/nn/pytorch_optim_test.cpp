@@ -12,7 +12,7 @@ const StateDict& fixture() {
 }
 
 template <class Optimizer>
-void check_optimizer(const std::string& name, const decltype(Optimizer::Group::options)& options) {
+void check_optimizer(const std::string& name, const OptionsOf<Optimizer>& options) {
   CAPTURE(name);
   const auto train = [&](Dtype dtype, int interrupted_at) {
     std::vector<nn::Parameter> params;

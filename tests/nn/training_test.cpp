@@ -34,7 +34,7 @@ struct Run {
     model.to(device);
   }
 
-  Tensor train(int steps) {
+  Tensor train(int steps, const std::function<void()>& at_end = [] {}) {
     std::vector<Tensor> losses;
     while (true) {
       for (const auto& batch : loader) {
@@ -43,7 +43,9 @@ struct Run {
         losses.back().backward();
         optimizer.step();
         schedule.step();
-        if (std::ssize(losses) == steps) return stack(losses).detach().cpu();
+        if (std::ssize(losses) < steps) continue;
+        at_end();
+        return stack(losses).detach().cpu();
       }
     }
   }
@@ -92,11 +94,10 @@ TEST_CASE("a run that is saved and restored goes on bit for bit, at another thre
   Tensor expected;
   {
     Run run(make_cnn, kCPU, 1);
-    run.train(3);
+    run.train(3, [&] { save(run.loader.state_dict(), folder / "loader"); });
     save(run.model.state_dict(), folder / "model");
     save(run.optimizer.state_dict(), folder / "optimizer");
     save(run.schedule.state_dict(), folder / "schedule");
-    save(run.loader.state_dict(), folder / "loader");
     save({{"state", get_rng_state()}}, folder / "random");
     expected = Run(make_cnn, kCPU, 1).train(8).slice(0, 3);
   }

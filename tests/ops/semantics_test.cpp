@@ -198,7 +198,8 @@ TEST_CASE("outputs keep the memory format") {
        {conv2d(interleaved, randn({4, 3, 3, 3})), relu(interleaved), interleaved + planar,
         max_pool2d(interleaved, 2), avg_pool2d(interleaved, 2),
         batch_norm(interleaved, {}, {}, {.training = true}), dropout(interleaved, 0.5, true),
-        nn::Conv2d(1, 4, 3)(randn({2, 1, 5, 5})), nn::Conv2d(3, 4, 1)(planar)}) {
+        conv2d(randn({2, 1, 5, 5}), nn::Conv2d(1, 4, 3).weight),
+        conv2d(planar, nn::Conv2d(3, 4, 1).weight)}) {
     CHECK(y.is_contiguous(MemoryFormat::ChannelsLast));
   }
 }

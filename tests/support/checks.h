@@ -32,6 +32,9 @@ void on_each_simd_target(const std::function<void()>& body);
 void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
                            const std::vector<Tensor>& inputs);
 
+template <class Optimizer>
+using OptionsOf = decltype(std::declval<Optimizer>().param_groups()[0].options);
+
 /// Sets the number of threads for a scope.
 class ThreadCount {
  public:

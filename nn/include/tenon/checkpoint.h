@@ -29,6 +29,7 @@ class RunPart {
         get_([&part] { return part.state_dict(); }),
         set_([&part](const StateDict& state) { part.load_state_dict(state); }) {
     if constexpr (std::derived_from<T, optim::Optimizer>) optimizer_ = &part;
+    if constexpr (requires { part.make_undo(); }) make_undo_ = [&part] { return part.make_undo(); };
   }
   RunPart(std::string name, int64_t& number);
   RunPart(std::string name, double& number);
@@ -40,6 +41,8 @@ class RunPart {
   std::string name_;
   std::function<StateDict()> get_;
   std::function<void(const StateDict&)> set_;
+  /// If it is empty, a load is undone by loading the earlier state.
+  std::function<std::function<void()>()> make_undo_;
   nn::Module* module_ = nullptr;
   const optim::Optimizer* optimizer_ = nullptr;
   Generator* generator_ = nullptr;

@@ -1,6 +1,7 @@
 #include "tenon/data/loader.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "batch_share.h"
 #include "philox.h"
@@ -82,11 +83,11 @@ Epochs::Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers,
   TENON_CHECK(weighted || !options.num_samples, "num_samples needs weights");
   if (weighted) options_.weights = checked_weights(rows, options);
   if (draws_numbers || options.shuffle || weighted) {
-    seed_ = options.seed ? *options.seed : random_bits(default_generator().reserve(1), 0);
+    progress_.seed = options.seed ? *options.seed : random_bits(default_generator().reserve(1), 0);
   }
   options.group.check_same(
       message("a Loader of {} rows, in {} batches of {}", {rows, batches(), options.batch_size}));
-  options.group.broadcast(from_blob(&seed_, {}, kInt64));
+  options.group.broadcast(from_blob(&progress_.seed, {}, kInt64));
 } catch (...) {
   rethrow_in("Loader");
 }
@@ -102,16 +103,20 @@ double Epochs::weight_of(int64_t batch) const {
 }
 
 double Epochs::weight() const {
-  return live_weights_.innermost().value_or(weight_of(std::max<int64_t>(position_ - 1, 0)));
+  const int64_t done = unfinished_epoch().value_or(Position{}).batches_done;
+  return live_weights_.innermost().value_or(weight_of(std::max<int64_t>(done - 1, 0)));
 }
 
-std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
-  TENON_CHECK(make_batch_, "Loader: it has been moved from");
-  if (!std::exchange(resuming_, false)) {
-    ++epochs_begun_;
-    position_ = 0;
+std::optional<Epochs::Position> Epochs::unfinished_epoch() const {
+  for (const std::weak_ptr<Position>& loop : std::views::reverse(progress_.loops)) {
+    if (const std::shared_ptr<Position> position = loop.lock()) return *position;
   }
-  const uint64_t key = random_bits({.key = seed_}, epochs_begun_);
+  return progress_.interrupted;
+}
+
+std::shared_ptr<Prefetcher> Epochs::batches_from(Position start) const {
+  TENON_CHECK(make_batch_, "Loader: it has been moved from");
+  const uint64_t key = random_bits({.key = progress_.seed}, start.epoch);
   const Generator generator(key);
   const Tensor order = options_.weights.defined()
                            ? options_.weights.multinomial(samples(), options_.replacement, generator)
@@ -128,31 +133,72 @@ std::shared_ptr<Prefetcher> Epochs::begin_epoch() {
     const BatchShare share = share_of_batch(std::min(size, order.numel() - first), size, group);
     return make_batch({order.narrow(0, first + share.first, share.count), first + share.first, key});
   };
-  return std::make_shared<Prefetcher>(make, position_, batches(), options_.num_workers,
+  return std::make_shared<Prefetcher>(make, start.batches_done, batches(), options_.num_workers,
                                       options_.num_workers * std::min(options_.prefetch_factor, batches()));
 }
 
-Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs), source_(epochs.begin_epoch()) {
-  next_ = epochs.position_;
-  advance();
+Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs) { open(); }
+
+void Epochs::Cursor::open() {
+  const Progress& progress = epochs_->progress_;
+  changes_seen_ = progress.changes;
+  position_ =
+      std::make_shared<Position>(progress.interrupted.value_or(Position{progress.epochs_begun + 1, 0}));
+  index_ = position_->batches_done;
+  source_ = epochs_->batches_from(*position_);
+  fetch();
 }
 
-void Epochs::Cursor::advance() {
+// Two iterators that were made together must not deal the same epoch.
+void Epochs::Cursor::reopen_if_overtaken() {
+  if (!is_loop_ && !was_read_ && changes_seen_ != epochs_->progress_.changes) open();
+}
+
+void Epochs::Cursor::become_loop() {
+  reopen_if_overtaken();
+  Progress& progress = epochs_->progress_;
+  if (!std::exchange(is_loop_, true)) ++progress.changes;
+  // A loop that goes on after a load overwrites the loaded position, which leaves nothing to resume.
+  progress.interrupted.reset();
+  progress.epochs_begun = std::max(progress.epochs_begun, position_->epoch);
+  std::erase_if(progress.loops, [&](const auto& loop) { return loop.expired() || loop.lock() == position_; });
+  if (index_ < epochs_->batches()) progress.loops.push_back(position_);
+}
+
+void Epochs::Cursor::fetch() {
   batch_.reset();
   weight_.reset();
-  // A loop that goes on after a load overwrites the loaded position, which leaves nothing to resume.
-  epochs_->resuming_ = false;
-  if (next_ == epochs_->batches()) {
-    epochs_->position_ = kBetweenEpochs;
-    return;
-  }
-  batch_ = source_->take(next_);
+  if (index_ == epochs_->batches()) return;
+  batch_ = source_->take(index_);
   if (epochs_->options_.group.size() > 1) {
-    weight_ = std::make_shared<const double>(epochs_->weight_of(next_));
+    weight_ = std::make_shared<const double>(epochs_->weight_of(index_));
     epochs_->live_weights_.add(weight_);
     note_shared_batch(weight_);
   }
-  epochs_->position_ = ++next_;
+}
+
+// A batch counts as handed out once it is read, so a state saved after `++` does not skip the one just
+// fetched.
+const void* Epochs::Cursor::batch() {
+  reopen_if_overtaken();
+  TENON_CHECK(batch_,
+              "Loader: the iterator has no batch, since its epoch has ended or making the batch failed");
+  was_read_ = true;
+  position_->batches_done = index_ + 1;
+  return batch_.get();
+}
+
+bool Epochs::Cursor::is_at_end() {
+  if (!is_loop_) become_loop();
+  return batch_ == nullptr;
+}
+
+void Epochs::Cursor::advance() {
+  reopen_if_overtaken();
+  // A batch that could not be made is tried again.
+  if (batch_) position_->batches_done = ++index_;
+  become_loop();
+  fetch();
 }
 
 StateDict Epochs::settings() const {
@@ -169,9 +215,12 @@ StateDict Epochs::settings() const {
 
 StateDict Epochs::state_dict() const {
   StateDict state = settings();
-  state["seed"] = tensor(static_cast<int64_t>(seed_));
-  state["epoch"] = tensor(epochs_begun_);
-  state["position"] = tensor(position_);
+  const std::optional<Position> unfinished = unfinished_epoch();
+  state["seed"] = tensor(static_cast<int64_t>(progress_.seed));
+  state["epoch"] = tensor(unfinished ? unfinished->epoch : progress_.epochs_begun);
+  state["position"] = tensor(unfinished ? unfinished->batches_done : kBetweenEpochs);
+  if (unfinished && unfinished->epoch < progress_.epochs_begun)
+    state["epochs_begun"] = tensor(progress_.epochs_begun);
   return state;
 }
 
@@ -184,13 +233,18 @@ void Epochs::load_state_dict(const StateDict& state) try {
   const auto seed = take_number<int64_t>(unread, "seed");
   const auto epoch = take_number<int64_t>(unread, "epoch");
   const auto position = take_number<int64_t>(unread, "position");
+  const int64_t begun =
+      unread.contains("epochs_begun") ? take_number<int64_t>(unread, "epochs_begun") : epoch;
   check_all_read(unread);
-  TENON_CHECK(epoch >= 0 && position >= kBetweenEpochs && position <= batches(),
-              "batch {} of epoch {} is no position in epochs of {} batches", position, epoch, batches());
-  seed_ = seed;
-  epochs_begun_ = epoch;
-  position_ = position;
-  resuming_ = position != kBetweenEpochs;
+  TENON_CHECK(
+      epoch >= 0 && std::max(epoch, begun) < INT64_MAX && position >= kBetweenEpochs && position <= batches(),
+      "batch {} of epoch {} is no position in epochs of {} batches", position, epoch, batches());
+  progress_.seed = seed;
+  progress_.epochs_begun = std::max(epoch, begun);
+  progress_.interrupted =
+      position == kBetweenEpochs ? std::nullopt : std::optional(Position{epoch, position});
+  progress_.loops.clear();
+  ++progress_.changes;
 } catch (...) {
   rethrow_in("Loader::load_state_dict");
 }

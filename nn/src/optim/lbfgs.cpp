@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "distributed/sharding.h"
+#include "float32_copies.h"
 #include "line_search.h"
+#include "rules.h"
 #include "saved_state.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
@@ -37,14 +39,19 @@ void validate(const LBFGSOptions& o, TensorList params) {
   }
 }
 
+// The probes that a line search needs at most, in practice.
+constexpr int64_t kWholeSearch = 25;
+
 double inner(const Tensor& a, const Tensor& b) { return (a * b).sum().item<double>(); }
 double largest(const Tensor& vector) { return vector.abs().max().item<double>(); }
 
 // All the parameters as one vector, and the loss as a function of it.
 class Problem {
  public:
-  Problem(const std::vector<Tensor>& params, const std::function<Tensor()>& closure)
-      : params_(params), closure_(closure) {}
+  // `precise` has the float32 copy of each 16-bit parameter, and each other parameter itself.
+  Problem(const std::vector<Tensor>& params, std::vector<Tensor> precise,
+          const std::function<Tensor()>& closure)
+      : params_(params), precise_(std::move(precise)), closure_(closure) {}
 
   // At the parameters as they are. The slope is left to the caller.
   Probe evaluate() {
@@ -62,15 +69,15 @@ class Problem {
       has_gradient = has_gradient || counts;
     }
     TENON_CHECK(has_gradient, "the closure gave no parameter a gradient; it must call backward");
-    return {0, loss.item<double>(), 0, cat(grads)};
+    return {0, loss.item<double>(), 0, widen(cat(grads))};
   }
 
   void move(const Tensor& direction, double distance) const {
     int64_t offset = 0;
-    for (const Tensor& param : params_) {
-      const Tensor part = direction.narrow(0, offset, param.numel()).view(param.sizes());
-      if (param.requires_grad()) param.add_(part, distance);
-      offset += param.numel();
+    for (size_t i = 0; i < params_.size(); ++i) {
+      const Tensor part = direction.narrow(0, offset, params_[i].numel()).view(params_[i].sizes());
+      if (params_[i].requires_grad()) set(i, precise_[i].add_(part, distance));
+      offset += params_[i].numel();
     }
   }
 
@@ -78,9 +85,9 @@ class Problem {
   Probe probe(const Tensor& direction, double distance) {
     std::vector<Tensor> before;
     before.reserve(params_.size());
-    for (const Tensor& param : params_) before.push_back(param.clone());
+    for (const Tensor& values : precise_) before.push_back(values.clone());
     const auto restore = [&] {
-      for (size_t i = 0; i < params_.size(); ++i) params_[i].copy_(before[i]);
+      for (size_t i = 0; i < params_.size(); ++i) set(i, precise_[i].copy_(before[i]));
     };
     try {
       move(direction, distance);
@@ -97,7 +104,12 @@ class Problem {
   Tensor first_loss;
 
  private:
+  void set(size_t index, const Tensor& values) const {
+    if (!values.is_same(params_[index])) params_[index].copy_(values);
+  }
+
   const std::vector<Tensor>& params_;
+  std::vector<Tensor> precise_;
   const std::function<Tensor()>& closure_;
 };
 
@@ -110,7 +122,7 @@ std::string pair_key(size_t index, const char* name) {
 template class OptimizerWith<LBFGSOptions>;
 
 LBFGS::LBFGS(Params params, const LBFGSOptions& options)
-    : OptimizerWith("LBFGS", {{}, 0}, std::vector{Group{std::move(params), options}}) {}
+    : OptimizerWith("LBFGS", {{}, 0}, {{std::move(params), options}}) {}
 
 void LBFGS::step() { TENON_FAIL("LBFGS: step needs a closure that computes the loss and its gradients"); }
 
@@ -150,8 +162,13 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) try {
   const NoGradGuard no_grad;
   const auto [params, o] = param_groups()[0];
   const int64_t max_eval = o.max_eval > 0 ? o.max_eval : o.max_iter * 5 / 4;
-  Problem problem(params, closure);
+  std::vector<Tensor> precise = params;
+  for (Tensor& values : precise) {
+    if (detail::needs_float32_copy(values)) values = float32_copy_of(values);
+  }
+  Problem problem(params, std::move(precise), closure);
   Probe here = problem.evaluate();
+  prepare_step();
   for (int64_t iteration = 1; iteration <= o.max_iter && !(largest(here.grad) <= o.tolerance_grad);
        ++iteration) {
     const bool is_first = !history_.last_move.defined();
@@ -162,8 +179,15 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) try {
     double distance = is_first ? o.lr * std::min(1.0, 1 / here.grad.abs().sum().item<double>()) : o.lr;
     const bool is_level = origin.slope > -o.tolerance_change;
     if (!is_level && !o.line_search_fn.empty()) {
-      here = search_line([&](double at) { return problem.probe(direction, at); }, origin, distance,
-                         max_eval - problem.calls, o.tolerance_change / largest(direction));
+      const auto search = [&](int64_t more_probes) {
+        return search_line([&](double at) { return problem.probe(direction, at); }, origin, distance,
+                           more_probes, o.tolerance_change / largest(direction));
+      };
+      // If a step's first search runs out of calls before it finds a lower loss, every later step repeats it.
+      const int64_t left = max_eval - problem.calls;
+      here = search(iteration == 1 && o.max_eval == 0 ? std::max(left, kWholeSearch) : left);
+      if (iteration == 1 && here.distance == 0 && o.max_eval > 0 && left < kWholeSearch)
+        here = search(kWholeSearch);
       distance = here.distance;
     }
     history_.last_move = direction * distance;
@@ -203,7 +227,9 @@ void LBFGS::load_state_dict(const StateDict& state) {
     int64_t count = 0;
     for (const Tensor& param : params) count += param.numel();
     const auto take = [&](const std::string& key) {
-      return params.at(0).new_empty({count}).copy_(detail::take_tensor(unread, key, count));
+      return params.at(0)
+          .new_empty({count}, detail::widened(params[0].dtype()))
+          .copy_(detail::take_tensor(unread, key, count));
     };
     if (unread.contains("last_move")) {
       history = {{}, take("last_move"), take("last_grad")};

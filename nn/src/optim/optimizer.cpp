@@ -5,8 +5,12 @@
 
 #include "capture.h"
 #include "distributed/state_shard.h"
+#include "float32_copies.h"
 #include "module_tree.h"
+#include "stray_members.h"
+#include "tenon/grad_mode.h"
 #include "tenon/ops.h"
+#include "visit_dtype.h"
 
 namespace tenon::optim {
 namespace {
@@ -15,15 +19,31 @@ using detail::StateShard;
 
 // State follows its parameter through Module::to.
 bool matches(const Tensor& slot, const Tensor& param) {
-  return slot.dtype() == param.dtype() && slot.device() == param.device() &&
+  return slot.dtype() == detail::widened(param.dtype()) && slot.device() == param.device() &&
          slot.strides() == param.strides();
 }
+
+constexpr const char* kNewState = "the optimizer has to make state that the first call did not need";
+
+void fit_slot(Tensor& slot, const Tensor& param, double initial) {
+  if (slot.defined() && matches(slot, param)) return;
+  detail::refuse_in_capture(kNewState);
+  const Tensor fitted = empty_like(param, detail::widened(param.dtype()));
+  slot = slot.defined() ? fitted.copy_(slot) : fitted.fill_(initial);
+}
+
+// A new copy is NaN, so that follow_parameter replaces all of it.
+void fit_float32_copy(Tensor& copy, const Tensor& param) { fit_slot(copy, param, NAN); }
 
 void refuse_rate_in_capture() {
   detail::refuse_in_capture("a replay would not read or set the learning rate; step the scheduler outside");
 }
 
 }  // namespace
+
+Optimizer::Optimizer(const char* name, Slots slots) : name_(name), slots_(std::move(slots)) {
+  slots_.names.push_back("float32_param");
+}
 
 Optimizer::Optimizer(Optimizer&& other) noexcept : name_(other.name_), slots_(), whereabouts_() {
   *this = std::move(other);
@@ -34,6 +54,8 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
   name_ = other.name_;
   slots_ = std::move(other.slots_);
   states_ = std::move(other.states_);
+  stamp_at_last_step_ = other.stamp_at_last_step_;
+  claim_ = std::move(other.claim_);
   whereabouts_ = std::move(other.whereabouts_);
   if (whereabouts_) *whereabouts_ = this;
   return *this;
@@ -63,8 +85,23 @@ void Optimizer::check_groups() const try {
   }
   TENON_CHECK(!seen.empty(),
               "there are no parameters to optimize; a module has only those that its TENON_FIELDS lists");
+  claim_ = nn::note_optimized(parameters());
 } catch (...) {
   detail::rethrow_in(name_);
+}
+
+void Optimizer::check_unambiguous(const std::vector<Setting>& given, const std::vector<Setting>& own,
+                                  const std::vector<Setting>& blank) const {
+  const auto equal = [](const Setting& a, const Setting& b) {
+    return std::visit([&]<class T>(T* value) { return *value == *std::get<T*>(b.value); }, a.value);
+  };
+  for (size_t i = 0; i < given.size(); ++i) {
+    TENON_CHECK(!equal(given[i], blank[i]) || equal(given[i], own[i]),
+                "{}: the new group's '{}' has its default value, so it may have been left out, and the "
+                "optimizer's is "
+                "different. Give the value that you want in an optim::ParamGroup, which is taken as it is",
+                name_, given[i].name);
+  }
 }
 
 void Optimizer::zero_grad(bool set_to_none) {
@@ -121,10 +158,57 @@ void Optimizer::check_gradients() const try {
   detail::rethrow_in(name_);
 }
 
+uint64_t Optimizer::stamp_of_gradients() const {
+  uint64_t stamp = 0;
+  for (size_t group = 0; group < group_count(); ++group) {
+    for (const Tensor& param : group_at(group).params) {
+      if (!param.grad().defined()) continue;
+      const detail::Storage& storage = *param.grad().impl().storage;
+      stamp = (stamp + storage.serial()) * 0x9E3779B97F4A7C15 + storage.version() + 1;
+    }
+  }
+  return stamp;
+}
+
+void Optimizer::prepare_step() {
+  check_gradients();
+  const std::vector<Tensor> params = parameters();
+  if (nn::may_have_strays()) {
+    claim_ = nn::note_optimized(params);
+    nn::refuse_strays();
+  }
+  const auto has_state = [this](const Tensor& param) { return states_.contains(&param.impl()); };
+  if (std::ranges::count_if(params, has_state) < std::ssize(states_)) {
+    States kept;
+    for (const Tensor& param : params) kept.insert(states_.extract(&param.impl()));
+    states_ = std::move(kept);
+  }
+  stamp_at_last_step_ = stamp_of_gradients();
+}
+
+Tensor Optimizer::float32_copy_of(const Tensor& param) {
+  const NoGradGuard no_grad;
+  ParamState& state = states_[&param.impl()];
+  state.param = param;
+  state.slots.resize(slots_.names.size());
+  fit_float32_copy(state.slots.back(), param);
+  detail::follow_parameter(state.slots.back(), param);
+  return state.slots.back();
+}
+
+void Optimizer::widen(Batch& batch) {
+  if (!detail::needs_float32_copy(batch.params[0])) return;
+  batch.copies = std::make_shared<detail::Float32Copies>(batch.params, batch.slots.back());
+  batch.params = batch.slots.back();
+  for (Tensor& grad : batch.grads) grad = grad.detach().to(kFloat32);
+}
+
 std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, std::initializer_list<bool> used,
                                                     double initial) {
   detail::refuse_in_capture("this optimizer's rate and step count would never change; step it outside");
-  return batches_of(group, used, initial, /*may_shard*/ false);
+  std::vector<Batch> batches = batches_of(group, used, initial, /*may_shard*/ false);
+  for (Batch& batch : batches) widen(batch);
+  return batches;
 }
 
 void Optimizer::reshard(ParamState& state, std::shared_ptr<const StateShard> shard) {
@@ -142,22 +226,27 @@ void Optimizer::reshard(ParamState& state, std::shared_ptr<const StateShard> sha
 
 std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool> used, double initial,
                                                     bool may_shard) {
-  constexpr const char* kNewState = "the optimizer has to make state that the first call did not need";
-  const bool keeps_state = std::ranges::count(used, true) > 0;
-  if (group == 0) check_gradients();
+  // The float32 gradients of a 16-bit batch are all made at once, so it is kept small.
+  constexpr int64_t kWidenedElements = 1 << 22;
+  const NoGradGuard no_grad;
+  if (group == 0) prepare_step();
   std::vector<Batch> batches;
   for (const Tensor& param : group_at(group).params) {
     if (!param.grad().defined() || !param.requires_grad()) continue;
+    const bool is_narrow = detail::needs_float32_copy(param);
+    const bool keeps_state = is_narrow || std::ranges::count(used, true) > 0;
     if (keeps_state && !states_.contains(&param.impl())) detail::refuse_in_capture(kNewState);
     ParamState stateless;
     ParamState& state = keeps_state ? states_[&param.impl()] : stateless;
     state.param = param;
-    state.slots.resize(used.size());
+    state.slots.resize(slots_.names.size());
+    if (!is_narrow) state.slots.back().reset();
     reshard(state, may_shard && keeps_state ? StateShard::for_parameter(param, state.shard) : nullptr);
     const int64_t step = detail::active_capture != nullptr ? state.step + 1 : ++state.step;
 
     auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
-      return b.step == step && b.params[0].dtype() == param.dtype() && b.params[0].device() == param.device();
+      return b.step == step && b.params[0].dtype() == param.dtype() &&
+             b.params[0].device() == param.device() && (!is_narrow || b.elements < kWidenedElements);
     });
     if (batch == batches.end()) {
       batch = batches.insert(batch, {step, {}, {}, decltype(Batch::slots)(slots_.names.size())});
@@ -167,12 +256,14 @@ std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool>
     if (state.shard) batch->sharded.push_back(param);
     for (size_t i = 0; i < used.size(); ++i) {
       if (!used[i]) continue;
-      if (!state.slots[i].defined() || !matches(state.slots[i], updated))
-        detail::refuse_in_capture(kNewState);
-      if (!state.slots[i].defined()) state.slots[i] = full_like(updated, initial);
-      if (!matches(state.slots[i], updated)) state.slots[i] = empty_like(updated).copy_(state.slots[i]);
+      fit_slot(state.slots[i], updated, initial);
       batch->slots[i].push_back(state.slots[i]);
     }
+    if (is_narrow) {
+      fit_float32_copy(state.slots.back(), updated);
+      batch->slots.back().push_back(state.slots.back());
+    }
+    batch->elements += param.numel();
   }
   return batches;
 }

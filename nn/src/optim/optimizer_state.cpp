@@ -6,6 +6,7 @@
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 #include "tenon/optim/optimizer.h"
+#include "visit_dtype.h"
 
 namespace tenon::optim {
 namespace {
@@ -79,17 +80,22 @@ Optimizer::ParamState Optimizer::read_state(StateDict& unread, size_t index, con
   const auto old = states_.find(&param.impl());
   const StateShard* known = state.shard || old == states_.end() ? state.shard.get() : old->second.shard.get();
   const std::string label = known != nullptr ? StateShard::label_of(known->group) : "";
-  const std::string first_label = known != nullptr ? state_key(index, slots_.names[0]) + label : "";
+  // Without momentum, SGD keeps nothing but the float32 copy of a 16-bit parameter.
+  const bool has_only_copy = unread.contains(state_key(index, slots_.names.back())) &&
+                             !unread.contains(state_key(index, slots_.names[0]));
+  const char* first_name = has_only_copy ? slots_.names.back() : slots_.names[0];
+  const size_t required = has_only_copy && slots_.required == 1 ? 0 : slots_.required;
+  const std::string first_label = known != nullptr ? state_key(index, first_name) + label : "";
   const bool is_shard = known != nullptr && unread.contains(first_label);
   if (is_shard) state.shard = StateShard::described(unread.at(first_label), param, known->group);
 
   for (const char* name : slots_.names) {
     const std::string key = state_key(index, name);
     Tensor& slot = state.slots.emplace_back();
-    if (state.slots.size() > slots_.required && !unread.contains(key)) continue;
+    if (state.slots.size() > required && !unread.contains(key)) continue;
     if (unread.contains(key)) detail::keep_own_part(unread, key, param);
     if (is_shard) unread.erase(key + label);
-    slot = empty_like(state.shard ? state.shard->own_run(param) : param);
+    slot = empty_like(state.shard ? state.shard->own_run(param) : param, detail::widened(param.dtype()));
     const Tensor values = detail::take_tensor(unread, key, is_shard ? slot.sizes() : param.sizes());
     slot.copy_(state.shard && !is_shard ? state.shard->own_run(values) : values);
   }

@@ -11,6 +11,10 @@ namespace tenon::optim {
 // Inline, since OptimizerWith finds some of these through the options' namespace.
 inline namespace {
 
+// An optimizer's options, or those of one of its groups.
+template <class T, class Options>
+concept Of = std::same_as<T, Options> || std::same_as<T, typename Options::InGroup>;
+
 void check_not_negative(const char* name, double value) {
   TENON_CHECK(value >= 0, "{} must not be negative, got {}", name, value);
 }
@@ -23,7 +27,7 @@ void validate(const SGDOptions& options, TensorList /*params*/) {
               options.dampening);
 }
 
-void visit_options(SGDOptions& options, const auto& member) {
+void visit_options(Of<SGDOptions> auto& options, const auto& member) {
   member("lr", options.lr);
   member("momentum", options.momentum);
   member("dampening", options.dampening);
@@ -63,7 +67,7 @@ void validate(const RMSpropOptions& options, TensorList /*params*/) {
   check_not_negative("momentum", options.momentum);
 }
 
-void visit_options(RMSpropOptions& options, const auto& member) {
+void visit_options(Of<RMSpropOptions> auto& options, const auto& member) {
   member("lr", options.lr);
   member("alpha", options.alpha);
   member("eps", options.eps);
@@ -80,7 +84,7 @@ void validate(const AdagradOptions& options, TensorList /*params*/) {
   check_not_negative("eps", options.eps);
 }
 
-void visit_options(AdagradOptions& options, const auto& member) {
+void visit_options(Of<AdagradOptions> auto& options, const auto& member) {
   member("lr", options.lr);
   member("lr_decay", options.lr_decay);
   member("weight_decay", options.weight_decay);
@@ -95,7 +99,7 @@ void validate(const AdadeltaOptions& options, TensorList /*params*/) {
   TENON_CHECK(options.rho >= 0 && options.rho <= 1, "rho must be from 0 to 1, got {}", options.rho);
 }
 
-void visit_options(AdadeltaOptions& options, const auto& member) {
+void visit_options(Of<AdadeltaOptions> auto& options, const auto& member) {
   member("lr", options.lr);
   member("rho", options.rho);
   member("eps", options.eps);
@@ -115,7 +119,7 @@ void validate(const MuonOptions& options, TensorList params) {
               "adjust_lr_fn must be 'original' or 'match_rms_adamw', got '{}'", options.adjust_lr_fn);
 }
 
-void visit_options(MuonOptions& options, const auto& member) {
+void visit_options(Of<MuonOptions> auto& options, const auto& member) {
   member("lr", options.lr);
   member("weight_decay", options.weight_decay);
   member("momentum", options.momentum);
@@ -126,6 +130,18 @@ void visit_options(MuonOptions& options, const auto& member) {
   member("eps", options.eps);
   member("ns_steps", options.ns_steps);
   member("adjust_lr_fn", options.adjust_lr_fn);
+}
+
+template <class Options>
+typename Options::InGroup in_group(Options options) {
+  std::vector<const void*> values;
+  visit_options(options, [&](const char* /*name*/, const auto& value) { values.push_back(&value); });
+  typename Options::InGroup given;
+  auto next = values.begin();
+  visit_options(given, [&]<class T>(const char* /*name*/, std::optional<T>& option) {
+    option = *static_cast<const T*>(*next++);
+  });
+  return given;
 }
 
 constexpr bool kShardable = true;
@@ -177,7 +193,7 @@ void OptimizerWith<Options>::for_each_batch(const Update& update) {
     const auto used = slots_used(options);
     double initial = 0;
     if constexpr (std::is_same_v<Options, AdagradOptions>) initial = options.initial_accumulator_value;
-    for (const Batch& batch : batches_of(group, used, initial, /*may_shard*/ true)) {
+    for (Batch& batch : batches_of(group, used, initial, /*may_shard*/ true)) {
       std::optional<LiveStep> live;
       if (detail::active_capture != nullptr) {
         const auto next = std::make_shared<AnyStep>();
@@ -189,7 +205,11 @@ void OptimizerWith<Options>::for_each_batch(const Update& update) {
             [=](Optimizer& self, int64_t step) { *next = step_of(options_of(self), step); });
         live.emplace(next);
       }
+      widen(batch);
       update(batch, step_of(options, batch.step));
+      // This rounds 16-bit parameters, and frees their float32 gradients before the next batch makes its own.
+      batch.copies.reset();
+      batch.grads.clear();
       detail::share_updated_runs(batch.sharded);
     }
   }
@@ -203,9 +223,10 @@ template class OptimizerWith<AdagradOptions>;
 template class OptimizerWith<AdadeltaOptions>;
 template class OptimizerWith<MuonOptions>;
 
-SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params), options}}) {}
-SGD::SGD(std::vector<Group> groups)
-    : OptimizerWith("SGD", {{"momentum_buffer"}, 1, kShardable}, std::move(groups)) {}
+SGDOptions::operator InGroup() const { return in_group(*this); }
+SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params)}}, options) {}
+SGD::SGD(std::vector<Group> groups, const SGDOptions& options)
+    : OptimizerWith("SGD", {{"momentum_buffer"}, 1, kShardable}, std::move(groups), options) {}
 
 void SGD::step() {
   for_each_batch([](const Batch& batch, const SgdStep& step) {
@@ -213,25 +234,28 @@ void SGD::step() {
   });
 }
 
+AdamOptions::operator InGroup() const { return in_group(*this); }
 Adam::Adam(Params params, const AdamOptions& options)
-    : Adam(std::vector{Group{std::move(params), options}}) {}
-Adam::Adam(std::vector<Group> groups)
-    : OptimizerWith("Adam", {adam_slots(), 2, kShardable}, std::move(groups)) {}
+    : Adam(std::vector{Group{std::move(params)}}, options) {}
+Adam::Adam(std::vector<Group> groups, const AdamOptions& options)
+    : OptimizerWith("Adam", {adam_slots(), 2, kShardable}, std::move(groups), options) {}
 
 void Adam::step() { for_each_batch(kRunAdam); }
 
+AdamWOptions::operator InGroup() const { return in_group(*this); }
 AdamW::AdamW(Params params, const AdamWOptions& options)
-    : AdamW(std::vector{Group{std::move(params), options}}) {}
-AdamW::AdamW(std::vector<Group> groups)
-    : OptimizerWith("AdamW", {adam_slots(), 2, kShardable}, std::move(groups)) {}
+    : AdamW(std::vector{Group{std::move(params)}}, options) {}
+AdamW::AdamW(std::vector<Group> groups, const AdamWOptions& options)
+    : OptimizerWith("AdamW", {adam_slots(), 2, kShardable}, std::move(groups), options) {}
 
 void AdamW::step() { for_each_batch(kRunAdam); }
 
+RMSpropOptions::operator InGroup() const { return in_group(*this); }
 RMSprop::RMSprop(Params params, const RMSpropOptions& options)
-    : RMSprop(std::vector{Group{std::move(params), options}}) {}
-RMSprop::RMSprop(std::vector<Group> groups)
+    : RMSprop(std::vector{Group{std::move(params)}}, options) {}
+RMSprop::RMSprop(std::vector<Group> groups, const RMSpropOptions& options)
     : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1, kShardable},
-                    std::move(groups)) {}
+                    std::move(groups), options) {}
 
 void RMSprop::step() {
   for_each_batch([](const Batch& batch, const RmspropStep& step) {
@@ -239,10 +263,11 @@ void RMSprop::step() {
   });
 }
 
+AdagradOptions::operator InGroup() const { return in_group(*this); }
 Adagrad::Adagrad(Params params, const AdagradOptions& options)
-    : Adagrad(std::vector{Group{std::move(params), options}}) {}
-Adagrad::Adagrad(std::vector<Group> groups)
-    : OptimizerWith("Adagrad", {{"sum"}, 1, kShardable}, std::move(groups)) {}
+    : Adagrad(std::vector{Group{std::move(params)}}, options) {}
+Adagrad::Adagrad(std::vector<Group> groups, const AdagradOptions& options)
+    : OptimizerWith("Adagrad", {{"sum"}, 1, kShardable}, std::move(groups), options) {}
 
 void Adagrad::step() {
   for_each_batch([](const Batch& batch, const AdagradStep& step) {
@@ -250,10 +275,11 @@ void Adagrad::step() {
   });
 }
 
+AdadeltaOptions::operator InGroup() const { return in_group(*this); }
 Adadelta::Adadelta(Params params, const AdadeltaOptions& options)
-    : Adadelta(std::vector{Group{std::move(params), options}}) {}
-Adadelta::Adadelta(std::vector<Group> groups)
-    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2, kShardable}, std::move(groups)) {}
+    : Adadelta(std::vector{Group{std::move(params)}}, options) {}
+Adadelta::Adadelta(std::vector<Group> groups, const AdadeltaOptions& options)
+    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2, kShardable}, std::move(groups), options) {}
 
 void Adadelta::step() {
   for_each_batch([](const Batch& batch, const AdadeltaStep& step) {
@@ -261,9 +287,11 @@ void Adadelta::step() {
   });
 }
 
+MuonOptions::operator InGroup() const { return in_group(*this); }
 Muon::Muon(Params params, const MuonOptions& options)
-    : Muon(std::vector{Group{std::move(params), options}}) {}
-Muon::Muon(std::vector<Group> groups) : OptimizerWith("Muon", {{"momentum_buffer"}, 1}, std::move(groups)) {}
+    : Muon(std::vector{Group{std::move(params)}}, options) {}
+Muon::Muon(std::vector<Group> groups, const MuonOptions& options)
+    : OptimizerWith("Muon", {{"momentum_buffer"}, 1}, std::move(groups), options) {}
 
 void Muon::step() {
   const NoGradGuard no_grad;

@@ -1,5 +1,7 @@
 #include "tenon/optim/scheduler.h"
 
+#include <cmath>
+
 #include "saved_state.h"
 #include "tenon/factories.h"
 
@@ -13,6 +15,14 @@ std::vector<double> take_rates(StateDict& unread, const std::string& key, size_t
   from_blob(rates.data(), saved.sizes(), kFloat64).copy_(saved.detach());
   for (const double rate : rates) TENON_CHECK(rate >= 0, "'{}' holds the rate {}", key, rate);
   return rates;
+}
+
+// `saved` is the rate that the run had, where its schedule had `planned`. What else scaled it, such as a
+// second schedule, also scales the new plan.
+double replanned(double saved, double planned, double planned_now) {
+  const bool is_same_plan = std::abs(planned - planned_now) <= 1e-12 * planned_now;
+  if (is_same_plan) return saved;
+  return planned > 0 ? planned_now * (saved / planned) : planned_now;
 }
 
 }  // namespace
@@ -45,6 +55,21 @@ double LRScheduler::group_lr_at(size_t /*group*/, int64_t epoch, double base_lr,
   return lr_at(epoch, base_lr, current_lr);
 }
 
+std::optional<double> LRScheduler::planned_lr_at(size_t /*group*/, int64_t /*epoch*/,
+                                                 double /*base_lr*/) const {
+  return std::nullopt;
+}
+
+std::vector<double> LRScheduler::planned_lrs(int64_t epoch, const std::vector<double>& base_lrs) const {
+  std::vector<double> rates;
+  for (size_t group = 0; group < base_lrs.size(); ++group) {
+    const std::optional<double> rate = planned_lr_at(group, epoch, base_lrs[group]);
+    if (!rate) return {};
+    rates.push_back(*rate);
+  }
+  return rates;
+}
+
 std::optional<double> LRScheduler::momentum_at(size_t /*group*/, int64_t /*epoch*/) const {
   return std::nullopt;
 }
@@ -68,9 +93,14 @@ void LRScheduler::step() try {
   base_lrs_ = base_lrs();
   std::vector<double> rates = get_last_lr();
   for (size_t group = 0; group < rates.size(); ++group) {
+    // The optimizer, or another schedule, may have been loaded after this one and put the saved rate back.
+    if (group < replaced_lrs_.size() && rates[group] == replaced_lrs_[group].first) {
+      rates[group] = replaced_lrs_[group].second;
+    }
     rates[group] = group_lr_at(group, last_epoch_ + 1, base_lrs_[group], rates[group]);
   }
   move_to(last_epoch_ + 1, rates);
+  replaced_lrs_.clear();
 } catch (...) {
   detail::rethrow_in(name_);
 }
@@ -83,9 +113,12 @@ std::vector<double> LRScheduler::get_last_lr() const {
 
 // The name in the key keeps one kind of schedule from loading another's state.
 StateDict LRScheduler::state_dict() const {
-  return {{name_ + ".last_epoch", tensor(last_epoch_)},
-          {"base_lrs", tensor(base_lrs(), kFloat64)},
-          {"last_lrs", tensor(get_last_lr(), kFloat64)}};
+  StateDict state = {{name_ + ".last_epoch", tensor(last_epoch_)},
+                     {"base_lrs", tensor(base_lrs(), kFloat64)},
+                     {"last_lrs", tensor(get_last_lr(), kFloat64)}};
+  const std::vector<double> planned = planned_lrs(last_epoch_, base_lrs());
+  if (!planned.empty()) state["planned_lrs"] = tensor(planned, kFloat64);
+  return state;
 }
 
 void LRScheduler::load_state_dict(const StateDict& state) try {
@@ -93,9 +126,23 @@ void LRScheduler::load_state_dict(const StateDict& state) try {
   const auto epoch = detail::take_number<int64_t>(unread, name_ + ".last_epoch");
   TENON_CHECK(epoch >= 0, "the saved position {} is negative", epoch);
   std::vector<double> starting = take_rates(unread, "base_lrs", optimizer().group_count());
-  const std::vector<double> current = take_rates(unread, "last_lrs", starting.size());
+  const std::vector<double> saved = take_rates(unread, "last_lrs", starting.size());
+  const std::vector<double> planned_now = planned_lrs(epoch, starting);
+  const bool has_plan = unread.contains("planned_lrs");
+  const std::vector<double> planned =
+      has_plan ? take_rates(unread, "planned_lrs", starting.size()) : planned_now;
   detail::check_all_read(unread);
-  move_to(epoch, current);
+
+  std::vector<double> rates = saved;
+  std::vector<std::pair<double, double>> replaced;
+  for (size_t group = 0; group < planned_now.size(); ++group) {
+    // Checkpoints before version 3 have no plan. A rate of 0 there is a schedule that had ended.
+    rates[group] =
+        replanned(saved[group], has_plan || saved[group] > 0 ? planned[group] : 0, planned_now[group]);
+    replaced.emplace_back(saved[group], rates[group]);
+  }
+  move_to(epoch, rates);
+  replaced_lrs_ = std::move(replaced);
   base_lrs_ = std::move(starting);
 } catch (...) {
   detail::rethrow_in(name_ + "::load_state_dict");

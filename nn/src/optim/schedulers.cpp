@@ -15,6 +15,12 @@ double half_cosine(double progress) { return (1 + std::cos(std::numbers::pi * pr
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(b); }
 
+double linear_factor(const LinearLROptions& options, int64_t epoch) {
+  if (options.total_iters <= 0) return options.start_factor;
+  return std::lerp(options.start_factor, options.end_factor,
+                   ratio(std::min(epoch, options.total_iters), options.total_iters));
+}
+
 }  // namespace
 
 StepLR::StepLR(Optimizer& optimizer, int64_t step_size, const StepLROptions& options)
@@ -29,6 +35,11 @@ double StepLR::lr_at(int64_t epoch, double /*base_lr*/, double current_lr) const
   return epoch > 0 && epoch % step_size_ == 0 ? current_lr * gamma_ : current_lr;
 }
 
+std::optional<double> StepLR::planned_lr_at(size_t /*group*/, int64_t epoch, double base_lr) const {
+  const int64_t decays = epoch / step_size_;
+  return base_lr * std::pow(gamma_, decays);
+}
+
 MultiStepLR::MultiStepLR(Optimizer& optimizer, std::vector<int64_t> milestones,
                          const MultiStepLROptions& options)
     : LRScheduler("MultiStepLR", optimizer), milestones_(std::move(milestones)), gamma_(options.gamma) {
@@ -40,6 +51,11 @@ double MultiStepLR::lr_at(int64_t epoch, double /*base_lr*/, double current_lr) 
   return current_lr * std::pow(gamma_, std::ranges::count(milestones_, epoch));
 }
 
+std::optional<double> MultiStepLR::planned_lr_at(size_t /*group*/, int64_t epoch, double base_lr) const {
+  const auto is_reached = [&](int64_t milestone) { return milestone >= 0 && milestone <= epoch; };
+  return base_lr * std::pow(gamma_, std::ranges::count_if(milestones_, is_reached));
+}
+
 ExponentialLR::ExponentialLR(Optimizer& optimizer, double gamma)
     : LRScheduler("ExponentialLR", optimizer), gamma_(gamma) {
   TENON_CHECK(gamma_ >= 0, "ExponentialLR: gamma must not be negative, got {}", gamma_);
@@ -48,6 +64,10 @@ ExponentialLR::ExponentialLR(Optimizer& optimizer, double gamma)
 
 double ExponentialLR::lr_at(int64_t epoch, double /*base_lr*/, double current_lr) const {
   return epoch > 0 ? current_lr * gamma_ : current_lr;
+}
+
+std::optional<double> ExponentialLR::planned_lr_at(size_t /*group*/, int64_t epoch, double base_lr) const {
+  return base_lr * std::pow(gamma_, epoch);
 }
 
 LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
@@ -63,10 +83,11 @@ LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
 double LinearLR::lr_at(int64_t epoch, double /*base_lr*/, double current_lr) const {
   if (epoch == 0) return current_lr * options_.start_factor;
   if (epoch > options_.total_iters) return current_lr;
-  const auto factor_at = [&](int64_t step) {
-    return std::lerp(options_.start_factor, options_.end_factor, ratio(step, options_.total_iters));
-  };
-  return current_lr * factor_at(epoch) / factor_at(epoch - 1);
+  return current_lr * linear_factor(options_, epoch) / linear_factor(options_, epoch - 1);
+}
+
+std::optional<double> LinearLR::planned_lr_at(size_t /*group*/, int64_t epoch, double base_lr) const {
+  return base_lr * linear_factor(options_, epoch);
 }
 
 LambdaLR::LambdaLR(Optimizer& optimizer, PerGroup<Factor> lr_lambda)
@@ -78,6 +99,10 @@ double LambdaLR::group_lr_at(size_t group, int64_t epoch, double base_lr, double
   const Factor& factor = factors_.at(group, group_count(), "lr_lambda");
   TENON_CHECK(factor, "lr_lambda is an empty function");
   return base_lr * factor(epoch);
+}
+
+std::optional<double> LambdaLR::planned_lr_at(size_t group, int64_t epoch, double base_lr) const {
+  return group_lr_at(group, epoch, base_lr, base_lr);
 }
 
 CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, int64_t t_max,
@@ -95,6 +120,11 @@ double CosineAnnealingLR::lr_at(int64_t epoch, double base_lr, double current_lr
   const bool leaves_trough = (epoch - 1) % t_max_ == 0 && (epoch - 1) / t_max_ % 2 == 1;
   if (leaves_trough) return current_lr + (base_lr - eta_min_) * height;
   return eta_min_ + (current_lr - eta_min_) * height / half_cosine(ratio(epoch - 1, t_max_));
+}
+
+std::optional<double> CosineAnnealingLR::planned_lr_at(size_t /*group*/, int64_t epoch,
+                                                       double base_lr) const {
+  return eta_min_ + (base_lr - eta_min_) * half_cosine(ratio(epoch, t_max_));
 }
 
 WarmupCosineLR::WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64_t total_steps,
@@ -117,6 +147,10 @@ double WarmupCosineLR::lr_at(int64_t epoch, double base_lr, double /*current_lr*
   if (epoch >= total_steps_) return eta_min_;
   return eta_min_ +
          (base_lr - eta_min_) * half_cosine(ratio(epoch - warmup_steps_, total_steps_ - warmup_steps_));
+}
+
+std::optional<double> WarmupCosineLR::planned_lr_at(size_t /*group*/, int64_t epoch, double base_lr) const {
+  return lr_at(epoch, base_lr, base_lr);
 }
 
 OneCycleLR::OneCycleLR(Optimizer& optimizer, PerGroup<double> max_lr, OneCycleLROptions options)
@@ -158,6 +192,10 @@ double OneCycleLR::group_lr_at(size_t group, int64_t epoch, double /*base_lr*/, 
   const double first = highest / options_.div_factor;
   // A line passes zero in the step after the last update.
   return std::max(0.0, along_cycle(epoch, first, highest, first / options_.final_div_factor));
+}
+
+std::optional<double> OneCycleLR::planned_lr_at(size_t group, int64_t epoch, double base_lr) const {
+  return group_lr_at(group, epoch, base_lr, base_lr);
 }
 
 std::optional<double> OneCycleLR::momentum_at(size_t group, int64_t epoch) const {

@@ -36,8 +36,9 @@ using ItemsOf = std::vector<decltype(item_at(std::declval<Set&>(), 0))>;
 
 namespace tenon::data {
 
-/// Hands out batches of any type. Each loop over it is a new epoch, except that the first after
-/// load_state_dict finishes the epoch that was interrupted.
+/// Hands out batches of any type. Each loop over it is a new epoch, and a loop that is left early ends its
+/// epoch. If a state that was saved inside a loop is loaded, the next loop finishes that epoch. `*begin()`
+/// alone consumes nothing.
 template <class BatchType>
 class LoaderOf {
  public:
@@ -48,7 +49,13 @@ class LoaderOf {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    const Batch& operator*() const { return *operator->(); }
+    const Batch& operator*() const& { return *operator->(); }
+    /// A copy, so that the result of `*loader.begin()` outlives its iterator.
+    Batch operator*() const&&
+      requires std::copy_constructible<Batch>
+    {
+      return *operator->();
+    }
     const Batch* operator->() const { return static_cast<const Batch*>(cursor_.batch()); }
     /// Throws what making the next batch threw, on whichever thread that was.
     Iterator& operator++() {
@@ -56,13 +63,13 @@ class LoaderOf {
       return *this;
     }
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return cursor_.batch() == nullptr; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return cursor_.is_at_end(); }
 
    private:
     friend class LoaderOf;
     explicit Iterator(tenon::detail::Epochs& epochs) : cursor_(epochs) {}
 
-    tenon::detail::Epochs::Cursor cursor_;
+    mutable tenon::detail::Epochs::Cursor cursor_;
   };
 
   /// `collate` makes a batch of a std::vector of items. The loader keeps both it and the data set, and with
@@ -86,6 +93,12 @@ class LoaderOf {
   StateDict state_dict() const { return epochs_.state_dict(); }
   /// Throws, and changes nothing, if the state is that of a loader with other rows or options.
   void load_state_dict(const StateDict& state) { epochs_.load_state_dict(state); }
+
+  /// Returns a function that puts the loader back as it is now. A failed load_checkpoint needs it, since a
+  /// state does not say which loops are under way.
+  std::function<void()> make_undo() {
+    return [this, progress = epochs_.progress()] { epochs_.progress() = progress; };
+  }
 
  protected:
   explicit LoaderOf(tenon::detail::Epochs epochs) : epochs_(std::move(epochs)) {}

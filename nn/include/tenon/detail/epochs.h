@@ -37,21 +37,49 @@ class LiveWeights {
 };
 
 class Epochs {
+  /// A place in an epoch.
+  struct Position {
+    int64_t epoch;
+    int64_t batches_done;
+  };
+
  public:
-  /// Goes through one epoch.
+  /// Goes through one epoch. Until it is compared with the end or advanced, it is only a look at the first
+  /// batch, and leaves the loader as it was.
   class Cursor {
    public:
     explicit Cursor(Epochs& epochs);
+    const void* batch();
+    bool is_at_end();
     void advance();
-    /// Null at the end.
-    const void* batch() const { return batch_.get(); }
 
    private:
+    void open();
+    void reopen_if_overtaken();
+    void become_loop();
+    void fetch();
+
     Epochs* epochs_;
-    int64_t next_;
+    int64_t changes_seen_ = 0;
+    int64_t index_ = 0;  // of the batch at hand
+    bool is_loop_ = false;
+    bool was_read_ = false;
+    std::shared_ptr<Position> position_;
     std::shared_ptr<Prefetcher> source_;
     std::shared_ptr<const void> batch_;
     std::shared_ptr<const double> weight_;
+  };
+
+  /// All that a loop or a load changes.
+  struct Progress {
+    uint64_t seed = 0;
+    int64_t epochs_begun = 0;
+    /// The epoch that a load has left for the next loop to finish.
+    std::optional<Position> interrupted;
+    /// Of the loops that are under way, the one that moved last at the back. Each loop owns its own.
+    std::vector<std::weak_ptr<Position>> loops;
+    /// Counts the loads, and the loops that have begun.
+    int64_t changes = 0;
   };
 
   Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers, const data::LoaderOptions& options);
@@ -60,6 +88,7 @@ class Epochs {
   double weight() const;
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
+  Progress& progress() { return progress_; }
 
  private:
   static constexpr int64_t kBetweenEpochs = -1;
@@ -67,15 +96,14 @@ class Epochs {
   int64_t samples() const { return options_.num_samples.value_or(rows_); }
   double weight_of(int64_t batch) const;
   StateDict settings() const;
-  std::shared_ptr<Prefetcher> begin_epoch();
+  /// That of the loop that moved last, or else the interrupted one. Null between epochs.
+  std::optional<Position> unfinished_epoch() const;
+  std::shared_ptr<Prefetcher> batches_from(Position start) const;
 
   int64_t rows_;
   BatchMaker make_batch_;
   data::LoaderOptions options_;
-  uint64_t seed_ = 0;
-  int64_t epochs_begun_ = 0;
-  int64_t position_ = kBetweenEpochs;
-  bool resuming_ = false;
+  Progress progress_;
   LiveWeights live_weights_;
 };
 

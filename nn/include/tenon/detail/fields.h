@@ -2,14 +2,19 @@
 #pragma once
 
 #include <cstddef>
+#include <iterator>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
-#include "tenon/array_ref.h"
+#include "tenon/error.h"
 #include "tenon/nn/parameter.h"
+
+namespace tenon::nn {
+class Module;
+}
 
 namespace tenon::detail {
 
@@ -22,27 +27,33 @@ struct Field {
   nn::Module* module = nullptr;
   /// PyTorch holds lists in sub-modules, which places their tensors after the module's own.
   bool in_list = false;
+  /// Whether it is named by TENON_LEAVE_OUT, and so is no part of the module.
+  bool left_out = false;
 };
 using Fields = std::vector<Field>;
 using FieldLister = void (*)(nn::Module&, Fields&);
 
 template <class T>
 void add_field(Fields& fields, const std::string& name, T& member, bool in_list) {
-  if constexpr (std::is_same_v<T, nn::Parameter>) {
+  if constexpr (std::is_const_v<T>) {
+    add_field(fields, name, const_cast<std::remove_const_t<T>&>(member), in_list);
+  } else if constexpr (std::is_same_v<T, nn::Parameter>) {
     fields.push_back({.name = name, .parameter = &member, .in_list = in_list});
   } else if constexpr (std::is_same_v<T, nn::Buffer>) {
     fields.push_back({.name = name, .buffer = &member, .in_list = in_list});
   } else if constexpr (std::is_base_of_v<nn::Module, T>) {
     fields.push_back({.name = name, .module = &member});
-  } else if constexpr (requires { member.has_value(); }) {
-    if (member.has_value()) add_field(fields, name, *member, in_list);
-  } else if constexpr (requires { member.begin(); }) {
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    for (auto& [key, element] : member) add_field(fields, message("{}.{}", {name, key}), element, true);
+  } else if constexpr (requires { std::begin(member); }) {
     size_t index = 0;
     for (auto& element : member) add_field(fields, name + "." + std::to_string(index++), element, true);
+  } else if constexpr (requires { *member; }) {
+    if (member) add_field(fields, name, *member, in_list);
   } else {
-    static_assert(
-        sizeof(T) == 0,
-        "a field is a module, an nn::Parameter, an nn::Buffer, or a std::vector or std::optional of these");
+    static_assert(sizeof(T) == 0,
+                  "a field is a module, an nn::Parameter, an nn::Buffer, or a container, std::optional or "
+                  "pointer that holds these");
   }
 }
 
@@ -54,36 +65,45 @@ void add_fields(Fields& fields, [[maybe_unused]] std::string_view names, Members
   (add_field(fields, take_field_name(names), members, false), ...);
 }
 
+/// Only its type is used, which has the size of the members together.
+template <class... Members>
+std::integral_constant<size_t, (sizeof(Members) + ... + 0)> size_of_members(Members&... members);
+
 /// The member that TENON_FIELDS adds. It enters its class's lister in the Module base, on construction and
 /// again after a move; so every class of a hierarchy contributes, though none names its base.
 class FieldRegistration {
  public:
   template <class Owner, class List>
-  FieldRegistration(Owner* owner, List /*stateless*/)
+  FieldRegistration(Owner* owner, List /*stateless*/, size_t named_bytes, bool leaves_out)
       : FieldRegistration(
             *owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {
-    owner_offset_ = reinterpret_cast<char*>(owner) - reinterpret_cast<char*>(this);
-    owner_bytes_ = sizeof(Owner);
+    named_bytes_ = named_bytes;
+    leaves_out_ = leaves_out;
   }
   FieldRegistration(nn::Module& module, FieldLister lister);
   FieldRegistration(FieldRegistration&& other) noexcept;
   FieldRegistration& operator=(FieldRegistration&& /*other*/) noexcept { return *this; }
   ~FieldRegistration();
 
-  /// The fields of every class of `module`, those of bases first.
+  /// The fields of every class of `module`, those of bases first. It includes those that are left out.
   static Fields fields_of(nn::Module& module);
-  /// The memory of the most derived of its classes that has TENON_FIELDS; empty if there is none.
-  static ArrayRef<char> known_bytes_of(const nn::Module& module);
+  /// The size of all the members that the module's macros name or add.
+  static size_t known_bytes_of(const nn::Module& module);
 
  private:
   nn::Module& module() noexcept;
-  void enter() noexcept;
 
   FieldLister lister_;
-  ptrdiff_t module_offset_;     // in bytes, from this member to the Module base
-  ptrdiff_t owner_offset_ = 0;  // and to the class that holds it
-  size_t owner_bytes_ = 0;
-  const FieldRegistration* of_base_ = nullptr;
+  ptrdiff_t module_offset_;  // in bytes, from this member to the Module base
+  size_t named_bytes_ = 0;
+  bool leaves_out_ = false;
+  const FieldRegistration* of_base_;
+};
+
+/// A virtual base lies behind all the members of the most derived class. So this one shows where a module
+/// ends, even if its class has no TENON_FIELDS.
+struct ModuleEnd {
+  char tenon_last_byte = 0;
 };
 
 }  // namespace tenon::detail

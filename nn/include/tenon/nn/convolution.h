@@ -51,7 +51,8 @@ struct Conv1d : ConvBase<1> {
   using ConvBase::ConvBase;
 };
 
-/// Over [N,C,H,W] or [C,H,W]. Its weight lies in memory as KRSC, so its output is channels-last.
+/// Over [N,C,H,W] or [C,H,W]. Its weight lies in memory as KRSC. Its output is laid out as its input is, or
+/// always channels-last after `to(MemoryFormat::ChannelsLast)`, which is faster.
 struct Conv2d : ConvBase<2> {
   using ConvBase::ConvBase;
 };
@@ -68,7 +69,7 @@ struct ConvTranspose2dOptions {
   std::string padding_mode = "zeros";
 };
 
-/// Like Conv2d's, its weight and its output are channels-last.
+/// Its weight and its output are laid out as Conv2d's are.
 struct ConvTranspose2d : Module {
   int64_t in_channels;
   int64_t out_channels;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <iosfwd>
 #include <string>
@@ -10,15 +11,25 @@
 #include "tenon/state_dict.h"
 
 /// Inside a module, lists its sub-modules, parameters and buffers. Their names become the keys of
-/// state_dict().
-#define TENON_FIELDS(...)                                                               \
-  void tenon_list_fields(::tenon::detail::Fields& tenon_fields) {                       \
-    ::tenon::detail::add_fields(tenon_fields, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__); \
-  }                                                                                     \
-  ::tenon::detail::FieldRegistration tenon_field_registration{                          \
-      this, [](auto& tenon_module, ::tenon::detail::Fields& tenon_fields) {             \
-        tenon_module.tenon_list_fields(tenon_fields);                                   \
-      }};
+/// state_dict(). It is an error to forget a member that holds a tensor.
+#define TENON_FIELDS(...) TENON_DETAIL_NAME_MEMBERS(tenon_fields, false, __VA_ARGS__)
+
+/// Inside a module, names the members that are no part of it on purpose, such as a teacher network. The
+/// module does not train, save or convert them, and does not switch their mode.
+#define TENON_LEAVE_OUT(...) TENON_DETAIL_NAME_MEMBERS(tenon_left_out, true, __VA_ARGS__)
+
+#define TENON_DETAIL_NAME_MEMBERS(name, leaves_out, ...)                                                     \
+  void name##_list(::tenon::detail::Fields& tenon_list) {                                                    \
+    ::tenon::detail::add_fields(tenon_list, #__VA_ARGS__ __VA_OPT__(, ) __VA_ARGS__);                        \
+  }                                                                                                          \
+  ::tenon::detail::FieldRegistration name##_registration{                                                    \
+      this,                                                                                                  \
+      [](auto& tenon_module, ::tenon::detail::Fields& tenon_list) { tenon_module.name##_list(tenon_list); }, \
+      decltype(::tenon::detail::size_of_members(__VA_ARGS__))::value, leaves_out};
+
+namespace tenon::detail {
+struct ModuleAccess;
+}
 
 namespace tenon::nn {
 
@@ -35,20 +46,17 @@ struct LoadResult {
 
 /// The base of every module: a plain struct with members, TENON_FIELDS, and an operator() of any signature.
 /// Modules move but do not copy.
-class Module {
+class Module : public virtual tenon::detail::ModuleEnd {
  public:
-  Module() = default;
+  Module() noexcept;
   Module(const Module&) = delete;  // modules only move: use std::move, or emplace_back in a vector
   Module& operator=(const Module&) = delete;
-  Module(Module&& other) noexcept : training_(other.training_) {}
-  Module& operator=(Module&& other) noexcept {
-    training_ = other.training_;
-    return *this;
-  }
-  virtual ~Module() = default;
+  Module(Module&& other) noexcept : Module() { *this = std::move(other); }
+  Module& operator=(Module&& other) noexcept;
+  virtual ~Module();
 
-  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once. Throws if
-  /// TENON_FIELDS leaves out a member that requires grad, and that nothing else holds.
+  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once. Like the other functions
+  /// on a whole module, it throws if TENON_FIELDS has forgotten a member.
   std::vector<Tensor> parameters() const;
   StateDict named_parameters() const;
   std::vector<Tensor> buffers() const;
@@ -62,10 +70,15 @@ class Module {
   /// Sets the mode of every sub-module too. A new module is in training mode. GradMode is not affected.
   void train(bool on = true);
   void eval() { train(false); }
-  bool is_training() const { return training_; }
+  bool is_training() const {
+    if (care_.load(std::memory_order_relaxed) == Care::InDoubt) [[unlikely]]
+      check_mode_was_not_missed();
+    return training_;
+  }
 
   /// Converts the buffers, and the parameters and their gradients in place, so that an optimizer made earlier
   /// stays valid. A dtype applies to floating-point tensors, and a memory format to those of four dimensions.
+  /// After MemoryFormat::ChannelsLast, the convolutions give channels-last outputs whatever their inputs.
   void to(const TensorOptions& options);
   void to(Device device, Dtype dtype) { to(TensorOptions(dtype).device(device)); }
 
@@ -102,11 +115,18 @@ class Module {
 
  private:
   friend class tenon::detail::FieldRegistration;
+  friend struct tenon::detail::ModuleAccess;
 
+  /// Whether the program is known to look after this module. See stray_members.cpp.
+  enum class Care : uint8_t { Unknown, InDoubt, Taken };
+
+  void check_mode_was_not_missed() const;
   void for_each_module(const std::function<void(const std::string&, Module&)>& visit) const;
 
   const tenon::detail::FieldRegistration* most_derived_fields_ = nullptr;
   bool training_ = true;
+  bool channels_last_ = false;
+  mutable std::atomic<Care> care_ = Care::Unknown;
 };
 
 /// The tree of sub-modules, as PyTorch prints it.

@@ -11,6 +11,10 @@ namespace tenon::distributed {
 class DataParallel;
 }
 
+namespace tenon::detail {
+struct PendingCounts;
+}
+
 namespace tenon::nn {
 
 /// What one call of a layer gives. The output keeps the input's leading dimensions.
@@ -47,6 +51,8 @@ class MoEBase : public Module {
   Tensor take_training_counts();
 
  private:
+  friend struct tenon::detail::PendingCounts;
+
   virtual RouterChoices route(const Tensor& tokens) = 0;
   virtual Tensor apply_experts(const Tensor& rows, const moe::Routing& routing) = 0;
   /// The tokens in the dtype that the experts will compute in, if that is known.

@@ -11,7 +11,7 @@ struct MovingAverageOptions {
 
 /// Sets each parameter of `average` to `decay * average + (1 - decay) * model`, in one pass over memory.
 /// A decay of 0 copies. The modules need the same names and shapes, or nothing changes; their dtypes and
-/// devices may differ.
+/// devices may differ. An average in 16 bits would stop moving, and is an error.
 void update_moving_average(Module& average, const Module& model, double decay,
                            const MovingAverageOptions& options = {});
 

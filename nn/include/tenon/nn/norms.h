@@ -39,6 +39,7 @@ struct NormBase : Module {
   bool track_running_stats;
   Parameter weight;
   Parameter bias;
+  /// These two stay float32 in a 16-bit module.
   Buffer running_mean;
   Buffer running_var;
   Buffer num_batches_tracked;

@@ -6,16 +6,16 @@
 #include "tenon/tensor.h"
 
 namespace tenon::nn {
-class Module;
+class Buffer;
 class Parameter;
 }  // namespace tenon::nn
 
 namespace tenon::detail {
 
-/// Note [Unlisted members]: C++ cannot list a struct's members. So every Parameter, and every module that has
-/// fields, enters its address in one table while it lives, and parameters() looks there for any that lie
-/// inside a module whose TENON_FIELDS forgot them.
-void enter_member(const void* address, const nn::Parameter* parameter, const nn::Module* module) noexcept;
+/// Every Parameter and Buffer is in one table while it lives, so that a module can find those that its
+/// TENON_FIELDS forgot.
+void enter_member(nn::Parameter& parameter) noexcept;
+void enter_member(nn::Buffer& buffer) noexcept;
 void remove_member(const void* address) noexcept;
 
 }  // namespace tenon::detail
@@ -27,7 +27,7 @@ namespace tenon::nn {
 class Parameter : public Tensor {
  public:
   /// Absent, like the bias of a layer without one.
-  Parameter() noexcept { tenon::detail::enter_member(this, this, nullptr); }
+  Parameter() noexcept { tenon::detail::enter_member(*this); }
   Parameter(std::nullopt_t /*absent*/) : Parameter() {}
   /// Shares the memory of `values`, but none of its history.
   explicit Parameter(const Tensor& values, bool requires_grad = true);
@@ -45,16 +45,27 @@ class Parameter : public Tensor {
 struct BufferOptions {
   /// Whether state_dict() holds it.
   bool persistent = true;
-  /// Whether Module::to leaves its dtype alone, as for a value whose small updates 16 bits would lose.
+  /// Whether Module::to leaves its dtype alone.
   bool keeps_dtype = false;
+  /// Whether Module::to makes it float32 when it is asked for a 16-bit float. A running average needs this,
+  /// since 16 bits would lose its small updates.
+  bool at_least_float32 = false;
 };
 
 /// A tensor that a module keeps and moves between devices, but does not learn.
 class Buffer : public Tensor {
  public:
-  Buffer() = default;
-  Buffer(std::nullopt_t /*absent*/) {}
-  Buffer(Tensor values, BufferOptions options = {}) : Tensor(std::move(values)), options_(options) {}
+  Buffer() noexcept : Buffer(Tensor()) {}
+  Buffer(std::nullopt_t /*absent*/) : Buffer() {}
+  Buffer(Tensor values, BufferOptions options = {}) noexcept : Tensor(std::move(values)), options_(options) {
+    tenon::detail::enter_member(*this);
+  }
+
+  Buffer(const Buffer& other) noexcept : Buffer(other, other.options_) {}
+  Buffer(Buffer&& other) noexcept : Buffer() { *this = std::move(other); }
+  Buffer& operator=(const Buffer&) = default;
+  Buffer& operator=(Buffer&&) noexcept = default;
+  ~Buffer() { tenon::detail::remove_member(this); }
 
   /// Keeps the options.
   template <std::derived_from<Tensor> T>
@@ -65,6 +76,7 @@ class Buffer : public Tensor {
 
   bool persistent() const { return options_.persistent; }
   bool keeps_dtype() const { return options_.keeps_dtype; }
+  bool at_least_float32() const { return options_.at_least_float32; }
 
  private:
   BufferOptions options_;

@@ -1,4 +1,6 @@
 // LSTM and GRU, over whole sequences and as single steps. A state that is left out starts as zeros.
+//
+// With 16-bit inputs, the part of the state that remembers is float32: an LSTM's c, and a GRU's h.
 #pragma once
 
 #include <string>

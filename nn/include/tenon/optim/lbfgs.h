@@ -14,7 +14,8 @@ struct LBFGSOptions {
   double lr = 1;
   int64_t max_iter = 20;
   /// Calls of the closure in a step; as in PyTorch, the last iteration may make one more. With 0 it is
-  /// `max_iter * 5 / 4`.
+  /// `max_iter * 5 / 4`. A step's first line search may take up to 25 more, so that every step makes
+  /// progress.
   int64_t max_eval = 0;
   /// On the gradient's largest element, and on the change in the loss or in any parameter.
   double tolerance_grad = 1e-7;

@@ -1,13 +1,14 @@
 // The built-in optimizers, with PyTorch's options and arithmetic. But for Muon's, a step is one pass
-// over each parameter. Each takes parameters and a learning rate or one set of options, or groups with
-// options of their own. Below, g is the gradient, negated to `maximize`, plus `weight_decay` times the
-// parameter.
+// over each parameter. Each takes parameters and a learning rate or one set of options. In place of the
+// parameters it takes groups, whose options override those. Below, g is the gradient, negated to `maximize`,
+// plus `weight_decay` times the parameter.
 #pragma once
 
 #include <string>
 #include <tuple>
 #include <vector>
 
+#include "tenon/optim/group_options.h"
 #include "tenon/optim/optimizer.h"
 
 namespace tenon::optim {
@@ -20,6 +21,9 @@ struct SGDOptions {
   double weight_decay = 0;
   bool nesterov = false;
   bool maximize = false;
+
+  using InGroup = SGDGroupOptions;
+  operator InGroup() const;
 };
 
 /// `betas` are the decays of the two averages. `amsgrad` divides by the largest mean square so far.
@@ -32,6 +36,9 @@ struct AdamOptions {
   bool maximize = false;
   /// Makes it AdamW.
   bool decoupled_weight_decay = false;
+
+  using InGroup = AdamGroupOptions;
+  operator InGroup() const;
 };
 
 /// As AdamOptions, but each step first scales the parameter by `1 - lr * weight_decay`.
@@ -42,6 +49,9 @@ struct AdamWOptions {
   double weight_decay = 1e-2;
   bool amsgrad = false;
   bool maximize = false;
+
+  using InGroup = AdamWGroupOptions;
+  operator InGroup() const;
 };
 
 /// `alpha` is the decay of the mean square. `centered` subtracts the squared mean from it.
@@ -53,6 +63,9 @@ struct RMSpropOptions {
   double momentum = 0;
   bool centered = false;
   bool maximize = false;
+
+  using InGroup = RMSpropGroupOptions;
+  operator InGroup() const;
 };
 
 /// After n steps the rate is `lr / (1 + n * lr_decay)`.
@@ -63,6 +76,9 @@ struct AdagradOptions {
   double initial_accumulator_value = 0;
   double eps = 1e-10;
   bool maximize = false;
+
+  using InGroup = AdagradGroupOptions;
+  operator InGroup() const;
 };
 
 /// `rho` is the decay of both averages.
@@ -72,6 +88,9 @@ struct AdadeltaOptions {
   double eps = 1e-6;
   double weight_decay = 0;
   bool maximize = false;
+
+  using InGroup = AdadeltaGroupOptions;
+  operator InGroup() const;
 };
 
 /// `ns_` stands for the Newton-Schulz iteration that orthogonalises. The weights decay as in AdamW.
@@ -85,6 +104,9 @@ struct MuonOptions {
   int64_t ns_steps = 5;
   /// Or "match_rms_adamw", which suits a rate that was tuned for AdamW.
   std::string adjust_lr_fn = "original";
+
+  using InGroup = MuonGroupOptions;
+  operator InGroup() const;
 };
 
 extern template class OptimizerWith<SGDOptions>;
@@ -100,7 +122,7 @@ class SGD : public OptimizerWith<SGDOptions> {
  public:
   SGD(Params params, std::floating_point auto lr) : SGD(std::move(params), SGDOptions{.lr = lr}) {}
   explicit SGD(Params params, const SGDOptions& options = {});
-  explicit SGD(std::vector<Group> groups);
+  explicit SGD(std::vector<Group> groups, const SGDOptions& options = {});
   void step() override;
 };
 
@@ -109,7 +131,7 @@ class Adam : public OptimizerWith<AdamOptions> {
  public:
   Adam(Params params, std::floating_point auto lr) : Adam(std::move(params), AdamOptions{.lr = lr}) {}
   explicit Adam(Params params, const AdamOptions& options = {});
-  explicit Adam(std::vector<Group> groups);
+  explicit Adam(std::vector<Group> groups, const AdamOptions& options = {});
   void step() override;
 };
 
@@ -118,7 +140,7 @@ class AdamW : public OptimizerWith<AdamWOptions> {
  public:
   AdamW(Params params, std::floating_point auto lr) : AdamW(std::move(params), AdamWOptions{.lr = lr}) {}
   explicit AdamW(Params params, const AdamWOptions& options = {});
-  explicit AdamW(std::vector<Group> groups);
+  explicit AdamW(std::vector<Group> groups, const AdamWOptions& options = {});
   void step() override;
 };
 
@@ -128,7 +150,7 @@ class RMSprop : public OptimizerWith<RMSpropOptions> {
   RMSprop(Params params, std::floating_point auto lr)
       : RMSprop(std::move(params), RMSpropOptions{.lr = lr}) {}
   explicit RMSprop(Params params, const RMSpropOptions& options = {});
-  explicit RMSprop(std::vector<Group> groups);
+  explicit RMSprop(std::vector<Group> groups, const RMSpropOptions& options = {});
   void step() override;
 };
 
@@ -138,7 +160,7 @@ class Adagrad : public OptimizerWith<AdagradOptions> {
   Adagrad(Params params, std::floating_point auto lr)
       : Adagrad(std::move(params), AdagradOptions{.lr = lr}) {}
   explicit Adagrad(Params params, const AdagradOptions& options = {});
-  explicit Adagrad(std::vector<Group> groups);
+  explicit Adagrad(std::vector<Group> groups, const AdagradOptions& options = {});
   void step() override;
 };
 
@@ -148,7 +170,7 @@ class Adadelta : public OptimizerWith<AdadeltaOptions> {
   Adadelta(Params params, std::floating_point auto lr)
       : Adadelta(std::move(params), AdadeltaOptions{.lr = lr}) {}
   explicit Adadelta(Params params, const AdadeltaOptions& options = {});
-  explicit Adadelta(std::vector<Group> groups);
+  explicit Adadelta(std::vector<Group> groups, const AdadeltaOptions& options = {});
   void step() override;
 };
 
@@ -157,7 +179,7 @@ class Muon : public OptimizerWith<MuonOptions> {
  public:
   Muon(Params params, std::floating_point auto lr) : Muon(std::move(params), MuonOptions{.lr = lr}) {}
   explicit Muon(Params params, const MuonOptions& options = {});
-  explicit Muon(std::vector<Group> groups);
+  explicit Muon(std::vector<Group> groups, const MuonOptions& options = {});
   void step() override;
 };
 

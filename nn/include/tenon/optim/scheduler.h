@@ -2,7 +2,9 @@
 
 #include <concepts>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tenon/optim/optimizer.h"
@@ -44,7 +46,9 @@ class LRScheduler {
 
   /// The position, and the starting and current rates; not the constructor's arguments.
   StateDict state_dict() const;
-  /// Also sets the optimizer's rates. Throws on the state of another kind of schedule.
+  /// Also sets the optimizer's rates. If this schedule has other arguments than the saved one, such as more
+  /// steps, the rates become those of this one at the saved position. Throws on the state of another kind of
+  /// schedule.
   void load_state_dict(const StateDict& state);
 
  protected:
@@ -56,7 +60,10 @@ class LRScheduler {
   virtual double lr_at(int64_t epoch, double base_lr, double current_lr) const;
   /// The same, for a schedule that tells the groups apart.
   virtual double group_lr_at(size_t group, int64_t epoch, double base_lr, double current_lr) const;
-  /// Likewise its momentum, or Adam's first beta, if the schedule sets that.
+  /// The rate after `epoch` calls of step() if nothing else ever changed it. A schedule that does not give it
+  /// keeps the saved rates in a load.
+  virtual std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const;
+  /// A group's momentum, or Adam's first beta, if the schedule sets that.
   virtual std::optional<double> momentum_at(size_t group, int64_t epoch) const;
   /// Sets the rates of epoch 0. A derived class's constructor ends with this.
   void start();
@@ -66,12 +73,16 @@ class LRScheduler {
  private:
   Optimizer& optimizer() const;
   std::vector<double> base_lrs() const;
+  /// Empty if the schedule does not give them.
+  std::vector<double> planned_lrs(int64_t epoch, const std::vector<double>& base_lrs) const;
   void move_to(int64_t epoch, const std::vector<double>& rates);
 
   std::string name_;
   std::shared_ptr<Optimizer*> optimizer_;
   std::vector<double> base_lrs_;
   int64_t last_epoch_ = -1;
+  /// From a load until the next step: each group's saved rate, and the rate that took its place.
+  std::vector<std::pair<double, double>> replaced_lrs_;
 };
 
 }  // namespace tenon::optim

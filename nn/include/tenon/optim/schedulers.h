@@ -21,6 +21,7 @@ class StepLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   int64_t step_size_;
   double gamma_;
@@ -37,6 +38,7 @@ class MultiStepLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   std::vector<int64_t> milestones_;
   double gamma_;
@@ -49,6 +51,7 @@ class ExponentialLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   double gamma_;
 };
@@ -66,6 +69,7 @@ class LinearLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   LinearLROptions options_;
 };
@@ -78,6 +82,7 @@ class LambdaLR final : public LRScheduler {
 
  private:
   double group_lr_at(size_t group, int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   PerGroup<Factor> factors_;
 };
@@ -93,6 +98,7 @@ class CosineAnnealingLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   int64_t t_max_;
   double eta_min_;
@@ -111,6 +117,7 @@ class WarmupCosineLR final : public LRScheduler {
 
  private:
   double lr_at(int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
 
   int64_t warmup_steps_;
   int64_t total_steps_;
@@ -143,6 +150,7 @@ class OneCycleLR final : public LRScheduler {
 
  private:
   double group_lr_at(size_t group, int64_t epoch, double base_lr, double current_lr) const override;
+  std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const override;
   std::optional<double> momentum_at(size_t group, int64_t epoch) const override;
   double along_cycle(int64_t epoch, double first, double turning, double last) const;
 

@@ -1,0 +1,78 @@
+// The options that a group of a built-in optimizer may give. They are those of optimizers.h, but any may be
+// left out, and is then the optimizer's. A whole struct of options from there converts to one of these.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+
+namespace tenon::optim {
+
+struct SGDGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> momentum = {};
+  std::optional<double> dampening = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> nesterov = {};
+  std::optional<bool> maximize = {};
+};
+
+struct AdamGroupOptions {
+  std::optional<double> lr = {};
+  std::tuple<std::optional<double>, std::optional<double>> betas = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> amsgrad = {};
+  std::optional<bool> maximize = {};
+  std::optional<bool> decoupled_weight_decay = {};
+};
+
+struct AdamWGroupOptions {
+  std::optional<double> lr = {};
+  std::tuple<std::optional<double>, std::optional<double>> betas = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> amsgrad = {};
+  std::optional<bool> maximize = {};
+};
+
+struct RMSpropGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> alpha = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<double> momentum = {};
+  std::optional<bool> centered = {};
+  std::optional<bool> maximize = {};
+};
+
+struct AdagradGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> lr_decay = {};
+  std::optional<double> weight_decay = {};
+  std::optional<double> initial_accumulator_value = {};
+  std::optional<double> eps = {};
+  std::optional<bool> maximize = {};
+};
+
+struct AdadeltaGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> rho = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> maximize = {};
+};
+
+struct MuonGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> weight_decay = {};
+  std::optional<double> momentum = {};
+  std::optional<bool> nesterov = {};
+  std::tuple<std::optional<double>, std::optional<double>, std::optional<double>> ns_coefficients = {};
+  std::optional<double> eps = {};
+  std::optional<int64_t> ns_steps = {};
+  std::optional<std::string> adjust_lr_fn = {};
+};
+
+}  // namespace tenon::optim

@@ -1,0 +1,227 @@
+// Members that TENON_FIELDS leaves out, by mistake or on purpose.
+
+#include <deque>
+#include <list>
+#include <map>
+
+#include "checks.h"
+
+namespace tenon::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+template <class Member>
+struct Forgetful : nn::Module {
+  nn::Linear listed{2, 2};
+  Member forgotten;
+  TENON_FIELDS(listed)
+
+  explicit Forgetful(Member member) : forgotten(std::move(member)) {}
+  Tensor operator()(const Tensor& x) const { return listed(x); }
+};
+
+template <class Member>
+struct WithoutFields : nn::Module {
+  Member forgotten;
+  explicit WithoutFields(Member member) : forgotten(std::move(member)) {}
+};
+
+template <class Member>
+struct Extended : nn::Linear {
+  Member forgotten;
+  explicit Extended(Member member) : Linear(2, 2), forgotten(std::move(member)) {}
+};
+
+template <class Member>
+struct Deliberate : nn::Module {
+  nn::Linear listed{2, 2};
+  Member apart;
+  TENON_FIELDS(listed)
+  TENON_LEAVE_OUT(apart)
+
+  explicit Deliberate(Member member) : apart(std::move(member)) {}
+};
+
+// The head's alias of the embedding is left out, so that a file holds that weight under one name.
+struct TiedAcross : nn::Module {
+  nn::Linear embedding{4, 2};
+  Forgetful<nn::Parameter> head{embedding.weight};
+  TENON_FIELDS(embedding, head)
+
+  Tensor operator()(const Tensor& x) const { return head(embedding(x)); }
+};
+
+struct Plain {
+  int64_t width = 2;
+  nn::Linear layer{2, 2};
+};
+
+template <class Container, class Element>
+Container holding(Element element) {
+  Container container;
+  container.push_back(std::move(element));
+  return container;
+}
+
+template <class Element>
+std::vector<Element> vector_of(Element element) {
+  return holding<std::vector<Element>>(std::move(element));
+}
+
+template <class Member>
+void check_refused_at_once(const std::function<Member()>& make, const char* member_class) {
+  CHECK_ERROR(Forgetful(make()).parameters(), "Forgetful", "TENON_FIELDS", "TENON_LEAVE_OUT", member_class);
+  CHECK_ERROR(WithoutFields(make()).state_dict(), "WithoutFields", member_class);
+  CHECK_ERROR(Extended(make()).to(kFloat64), "Extended", member_class);
+  CHECK_ERROR(std::make_unique<Extended<Member>>(make())->eval(), "Extended", member_class);
+  nn::Sequential outer{nn::ReLU(), Forgetful(make())};
+  CHECK_ERROR(outer.load_state_dict({}), "Forgetful", member_class);
+}
+
+void train_step(const nn::Module& model, const std::function<Tensor()>& output) {
+  optim::SGD optimizer(model.parameters());
+  output().sum().backward();
+  optimizer.step();
+}
+
+// `layer_in` finds the nn::Linear that the member holds.
+template <class Member, class Find>
+void check_refused_at_first_step(const std::function<Member()>& make, const Find& layer_in) {
+  {
+    const Forgetful model(make());
+    CHECK_ERROR(train_step(model, [&] { return layer_in(model.forgotten)(model(ones({2}))); }), "Forgetful",
+                "TENON_FIELDS", "(Linear)");
+  }
+  const Deliberate model(make());
+  train_step(model, [&] { return layer_in(model.apart)(model.listed(ones({2}))); });
+  CHECK(model.state_dict().keys() == Names{"listed.weight", "listed.bias"});
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("nn");
+
+TEST_CASE("a forgotten member with a tensor is refused, in any class and by every call on the whole module") {
+  check_refused_at_once<nn::Parameter>([] { return nn::Parameter(ones({7})); }, "(Parameter)");
+  check_refused_at_once<nn::Parameter>([] { return nn::Parameter(ones({7}), false); }, "[7]");
+  check_refused_at_once<nn::Buffer>([] { return nn::Buffer(ones({7})); }, "(Buffer)");
+  check_refused_at_once<nn::LSTM>([] { return nn::LSTM(2, 5); }, "(LSTM)");
+  check_refused_at_once<nn::BatchNorm1d>([] { return nn::BatchNorm1d(2, {.affine = false}); },
+                                         "(BatchNorm1d)");
+  check_refused_at_once<nn::Sequential>([] { return nn::Sequential{nn::Linear(4, 5)}; }, "(Sequential)");
+  check_refused_at_once<std::optional<nn::Linear>>([] { return nn::Linear(4, 5); }, "(Linear)");
+  check_refused_at_once<Plain>([] { return Plain(); }, "(Linear)");
+  check_refused_at_once<std::vector<nn::Linear>>([] { return vector_of(nn::Linear(4, 5)); }, "(Linear)");
+  check_refused_at_once<std::vector<nn::GRU>>([] { return vector_of(nn::GRU(4, 5)); }, "(GRU)");
+  check_refused_at_once<std::vector<nn::Buffer>>([] { return std::vector<nn::Buffer>(3, ones({1})); },
+                                                 "(Buffer)");
+
+  const Forgetful model(nn::Linear(4, 5));
+  const optim::Adam optimizer(model.forgotten.parameters());
+  CHECK_ERROR(model.state_dict(), "Forgetful", "(Linear)");
+  CHECK_ERROR(nn::summary(model, {1, 2}), "Forgetful", "(Linear)");
+}
+
+TEST_CASE("a forgotten layer behind a pointer or in another container is refused at the first step") {
+  using Pointer = std::unique_ptr<nn::Linear>;
+  const auto make = [] { return std::make_unique<nn::Linear>(2, 2); };
+  const auto target = [](const auto& pointer) -> auto& { return *pointer; };
+  const auto first = [](const auto& container) -> auto& { return container.front(); };
+  check_refused_at_first_step<Pointer>(make, target);
+  check_refused_at_first_step<std::shared_ptr<nn::Linear>>(make, target);
+  check_refused_at_first_step<std::list<nn::Linear>>(
+      [] { return holding<std::list<nn::Linear>>(nn::Linear(2, 2)); }, first);
+  check_refused_at_first_step<std::vector<Pointer>>(
+      [&] { return vector_of(make()); }, [](const auto& pointers) -> auto& { return *pointers[0]; });
+  check_refused_at_first_step<std::map<std::string, nn::Linear>>(
+      [] {
+        std::map<std::string, nn::Linear> heads;
+        heads.try_emplace("digits", 2, 2);
+        return heads;
+      },
+      [](const auto& heads) -> auto& { return heads.at("digits"); });
+
+  const Forgetful model(std::make_unique<nn::Buffer>(ones({1})));
+  CHECK_ERROR(model.state_dict(), "Forgetful", "(Buffer)");
+}
+
+TEST_CASE("a forgotten Dropout follows the mode, or is refused when it runs") {
+  Forgetful in_place(nn::Dropout(0.5));
+  in_place.eval();
+  CHECK_SAME(in_place.forgotten(ones({64})), ones({64}));
+  in_place.train();
+  CHECK(in_place.forgotten.is_training());
+
+  Extended in_vector(vector_of(nn::Sequential{nn::Dropout(0.5)}));
+  in_vector.eval();
+  CHECK_SAME(in_vector.forgotten[0](ones({64})), ones({64}));
+
+  Forgetful behind_pointer(std::make_unique<nn::Sequential>(nn::ReLU(), nn::Dropout(0.5)));
+  behind_pointer.eval();
+  CHECK_ERROR((*behind_pointer.forgotten)(ones({64})), "Forgetful", "(Sequential)", "training mode");
+}
+
+TEST_CASE("TENON_LEAVE_OUT keeps a member out of training, saving, converting and the mode") {
+  Deliberate model(nn::BatchNorm1d(2));
+  const Deliberate moved = std::move(model);
+  model = Deliberate(nn::BatchNorm1d(2));
+  model.to(kFloat64);
+  model.eval();
+  CHECK(moved.parameters().size() == 2);
+  CHECK(model.state_dict().keys() == Names{"listed.weight", "listed.bias"});
+  CHECK(model.apart.weight.dtype() == kFloat32);
+  CHECK(model.apart.is_training());
+  CHECK(Deliberate(vector_of(nn::Linear(2, 2))).parameters().size() == 2);
+}
+
+TEST_CASE("TENON_FIELDS lists what pointers, maps and other containers hold") {
+  struct Varied : nn::Module {
+    std::unique_ptr<nn::Module> any = std::make_unique<nn::PReLU>();
+    std::shared_ptr<nn::Linear> absent;
+    std::map<std::string, nn::Parameter> by_name = {{"x", nn::Parameter(ones({1}))}};
+    std::deque<nn::Buffer> queue = {ones({1})};
+    Plain plain;
+    TENON_FIELDS(any, absent, by_name, queue, plain.layer)
+  };
+  CHECK(Varied().state_dict().keys() ==
+        Names{"any.weight", "by_name.x", "queue.0", "plain.layer.weight", "plain.layer.bias"});
+}
+
+TEST_CASE("a member that is tied, absent or without tensors need not be listed") {
+  Forgetful tied{nn::Parameter()};
+  CHECK(tied.parameters().size() == 2);
+  tied.forgotten = tied.listed.weight;
+  CHECK(tied.parameters().size() == 2);
+  CHECK(Forgetful(nn::ReLU()).parameters().size() == 2);
+  const TiedAcross model;
+  CHECK(model.head.parameters().size() == 2);
+  CHECK(model.parameters().size() == 4);
+  CHECK(nn::summary(model, {1, 4}).parameters == 16);
+}
+
+TEST_CASE("modules that are no members are not taken for forgotten ones") {
+  const std::array<nn::Linear, 2> neighbours = {nn::Linear(1, 1), nn::Linear(1, 1)};
+  CHECK(neighbours[0].parameters().size() == 2);
+
+  Forgetful model(std::string("room for a pointer"));
+  static const nn::Linear global(2, 2);
+  const nn::Sequential local{nn::Linear(2, 2), nn::Dropout(0.5)};
+  const auto adversary = std::make_unique<nn::Sequential>(nn::Linear(2, 2), nn::Dropout(0.5));
+  const optim::SGD of_adversary(adversary->parameters());
+  const auto teacher = std::make_shared<nn::Linear>(2, 2);
+  teacher->eval();
+  const std::vector<nn::Parameter> gains(1, nn::Parameter(ones({1})));
+  const optim::SGD of_gains(gains);
+  const auto unused = std::make_unique<nn::Linear>(2, 2);
+
+  const auto output = [&] { return global(local((*adversary)((*teacher)(model(ones({2})))))) * gains[0]; };
+  train_step(model, output);
+  model.eval();
+  CHECK(output().numel() == 2);
+  CHECK(model.state_dict().size() == 2);
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test
