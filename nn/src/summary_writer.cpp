@@ -12,6 +12,7 @@
 #include <chrono>
 #include <cstring>
 #include <filesystem>
+#include <mutex>
 
 #include "tenon/error.h"
 
@@ -83,8 +84,20 @@ void SummaryWriter::write_event(int64_t step, const std::string& payload) {
   TENON_CHECK(file_, "SummaryWriter: it has been moved from");
   const std::string event = field(kWallTime, seconds_since_1970()) + field(kStep, step) + payload;
   const std::string record = with_checksum(bytes_of<uint64_t>(event.size())) + with_checksum(event);
-  TENON_CHECK(std::fwrite(record.data(), record.size(), 1, file_.get()) == 1 && std::fflush(file_.get()) == 0,
-              "SummaryWriter: cannot write {}: {}", path_, std::strerror(errno));
+  // A reader stops at a broken record, and one that follows the file has already seen its start. So a record
+  // that was cut short is finished before the next begins.
+  static std::mutex writing;
+  const std::lock_guard lock(writing);
+  unwritten_ += record;
+  while (!unwritten_.empty()) {
+    const int64_t count = write(fileno(file_.get()), unwritten_.data(), unwritten_.size());
+    if (count >= 0) {
+      unwritten_.erase(0, count);
+    } else if (const int cause = errno; cause != EINTR) {
+      if (unwritten_.size() >= record.size()) unwritten_.resize(unwritten_.size() - record.size());
+      TENON_FAIL("SummaryWriter: cannot write {}: {}", path_, std::strerror(cause));
+    }
+  }
 }
 
 }  // namespace tenon

@@ -19,6 +19,7 @@ class SummaryWriter {
   explicit SummaryWriter(const std::string& folder, const SummaryWriterOptions& options = {});
 
   /// Hands the value to the system at once, so a kill loses none. A `/` in the tag groups the charts.
+  /// It throws if the disk is full, and the log goes on once there is room again.
   void add_scalar(const std::string& tag, double value, int64_t step);
 
  private:
@@ -26,6 +27,8 @@ class SummaryWriter {
 
   std::string path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  /// The end of a record that a failed write cut short.
+  std::string unwritten_;
 };
 
 }  // namespace tenon
