@@ -101,6 +101,31 @@ TEST_CASE("mnist reads both spellings, gzipped or not") {
   }
 }
 
+TEST_CASE("mnist is found where downloads unpack it") {
+  const data::LabelledImages digits = make_digits(3);
+  const auto write = [](const std::filesystem::path& path, const Tensor& values) {
+    std::filesystem::create_directories(path.parent_path());
+    write_file(path, idx_bytes(values));
+  };
+  const std::pair<const char*, const char*> layouts[] = {
+      {"train-images-idx3-ubyte/train-images-idx3-ubyte", "train-labels-idx1-ubyte/train-labels.idx1-ubyte"},
+      {"train-images.idx3-ubyte", "train-labels-idx1-ubyte.gz/train-labels-idx1-ubyte"},
+      {"raw/train-images-idx3-ubyte", "raw/train-labels-idx1-ubyte"},
+      {"MNIST/raw/train-images-idx3-ubyte", "MNIST/raw/train-labels-idx1-ubyte"}};
+  for (const auto& [images, labels] : layouts) {
+    const TempFolder folder;
+    std::filesystem::create_directory(folder / "train-images-idx3-ubyte");
+    write(folder / "FashionMNIST/raw/train-images-idx3-ubyte", make_digits(4).images);
+    write(folder / "FashionMNIST/raw/train-labels-idx1-ubyte", make_digits(4).labels);
+    CHECK_ERROR(data::mnist(folder.path(), data::Split::Train), "holds neither");
+    write(folder / images, digits.images);
+    write(folder / labels, digits.labels);
+    const data::LabelledImages read = data::mnist(folder.path(), data::Split::Train);
+    CHECK_SAME(read.images, digits.images.unsqueeze(1) / 255);
+    CHECK_SAME(read.labels, digits.labels);
+  }
+}
+
 TEST_CASE("mnist names a missing, cut, damaged or swapped file") {
   const TempFolder folder;
   const std::string image_path = folder / "train-images-idx3-ubyte";

@@ -19,15 +19,43 @@ namespace {
 constexpr int64_t kSide = 28;
 constexpr int64_t kClasses = 10;
 
-std::string find_file(const std::string& folder, const std::string& stem, int rank) {
-  for (const char* separator : {"-", "."}) {
-    for (const char* suffix : {"", ".gz"}) {
-      std::string path = detail::message("{}/{}{}idx{}-ubyte{}", {folder, stem, separator, rank, suffix});
-      if (std::error_code unreadable; std::filesystem::is_regular_file(path, unreadable)) return path;
+std::vector<std::string> spellings(const std::string& stem, int rank) {
+  std::vector<std::string> names;
+  for (const char* suffix : {"", ".gz"}) {
+    for (const char* separator : {"-", "."}) {
+      names.push_back(detail::message("/{}{}idx{}-ubyte{}", {stem, separator, rank, suffix}));
     }
   }
-  TENON_FAIL("{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz", folder, stem,
-             rank);
+  return names;
+}
+
+// Empty if there is none. Some programs unpack an archive into a folder that has the archive's name.
+std::string look_for(const std::string& folder, const std::string& stem, int rank) {
+  const std::vector<std::string> names = spellings(stem, rank);
+  std::vector<std::string> parents = {folder};
+  for (const std::string& name : names) parents.push_back(folder + name);
+  for (const std::string& parent : parents) {
+    for (const std::string& name : names) {
+      if (std::error_code unreadable; std::filesystem::is_regular_file(parent + name, unreadable))
+        return parent + name;
+    }
+  }
+  return "";
+}
+
+std::string find_file(const std::string& folder, const std::string& stem, int rank) {
+  std::string path = look_for(folder, stem, rank);
+  TENON_CHECK(!path.empty(), "{0} holds neither {1}-idx{2}-ubyte nor {1}.idx{2}-ubyte, with or without .gz",
+              folder, stem, rank);
+  return path;
+}
+
+// torchvision keeps the files in MNIST/raw. Its other sets have the same names, so theirs are not searched.
+std::string folder_with(const std::string& root, const std::string& images) {
+  for (const char* inside : {"", "/raw", "/MNIST/raw", "/MNIST", "/mnist"}) {
+    if (!look_for(root + inside, images, 3).empty()) return root + inside;
+  }
+  return root;
 }
 
 // Reads on until `bytes` has `size` of them, or the file ends. A header may promise far more than is there,
@@ -88,8 +116,9 @@ LabelledImages mnist(const std::string& folder, Split split) try {
   std::error_code unreadable;
   TENON_CHECK(std::filesystem::is_directory(folder, unreadable), "{} is not a folder", folder);
   const std::string prefix = split == Split::Train ? "train" : "t10k";
-  const std::string image_path = find_file(folder, prefix + "-images", 3);
-  const std::string label_path = find_file(folder, prefix + "-labels", 1);
+  const std::string inner = folder_with(folder, prefix + "-images");
+  const std::string image_path = find_file(inner, prefix + "-images", 3);
+  const std::string label_path = find_file(inner, prefix + "-labels", 1);
   const Tensor images = read_idx(image_path, {kSide, kSide}, kFloat32);
   const Tensor labels = read_idx(label_path, {}, kInt64);
   TENON_CHECK(images.size(0) == labels.size(0),

@@ -15,7 +15,8 @@ struct LabelledImages {
 };
 
 /// Reads MNIST, or a set in its format such as Fashion-MNIST. The files may be gzipped, and named like
-/// `train-images-idx3-ubyte` or `train-images.idx3-ubyte`.
+/// `train-images-idx3-ubyte` or `train-images.idx3-ubyte`. Each may lie in a folder of such a name, and all
+/// of them in `raw`, `MNIST/raw`, `MNIST` or `mnist`.
 LabelledImages mnist(const std::string& folder, Split split);
 
 }  // namespace tenon::data
