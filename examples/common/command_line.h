@@ -21,6 +21,11 @@ inline std::string check_positive(const std::string& text) {
 inline std::string check_parent_writable(const std::filesystem::path& path) {
   const std::filesystem::path whole = std::filesystem::absolute(path);
   const std::filesystem::path folder = (whole.has_filename() ? whole : whole.parent_path()).parent_path();
+  // A save goes through a link. A loop of them has no status.
+  if (std::error_code loop;
+      std::filesystem::is_symlink(whole) && status_known(std::filesystem::status(whole, loop))) {
+    return check_parent_writable(folder / std::filesystem::read_symlink(whole));
+  }
   const bool writable = std::filesystem::is_directory(folder) && access(folder.c_str(), W_OK) == 0;
   return writable ? "" : "cannot write to the folder " + folder.string();
 }
@@ -35,7 +40,8 @@ inline std::string check_writable(const std::string& path) {
 inline std::string check_writable_model(const std::string& path) {
   if (path.ends_with(".safetensors")) return check_writable(path);
   if (std::filesystem::is_directory(path)) return check_parent_writable(path + "/model.safetensors");
-  if (path.empty() || std::filesystem::exists(path)) return "must name a folder, got '" + path + "'";
+  if (path.empty() || exists(std::filesystem::symlink_status(path)))
+    return "must name a folder, got '" + path + "'";
   return check_parent_writable(path);
 }
 
