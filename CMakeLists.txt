@@ -26,6 +26,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/FileLibraries.cmake)
 include(cmake/Mpi.cmake)
 
 add_library(tenon)

@@ -20,6 +20,7 @@ tenon_add_layer(core
     src/meta_backend.cpp
     src/npy.cpp
     src/parallel.cpp
+    src/pickle.cpp
     src/print.cpp
     src/profile_log.cpp
     src/profiler.cpp
@@ -32,13 +33,19 @@ tenon_add_layer(core
     src/simd.cpp
     src/simd_copies.cpp
     src/state_dict.cpp
+    src/stored_tensor.cpp
+    src/stored_type.cpp
     src/strided_copy.cpp
     src/strided_loop.cpp
     src/tensor.cpp
+    src/torch_file.cpp
+    src/torch_objects.cpp
     src/type_name.cpp
     src/usable_cpus.cpp
+    src/zip_archive.cpp
 )
 target_link_libraries(tenon_core PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(tenon_core PRIVATE tenon_file_libraries)
 tenon_optimise_lightly(
   src/chrome_trace.cpp src/load.cpp src/print.cpp src/profiler.cpp src/registry.cpp
   src/safetensors_header.cpp src/save.cpp)

@@ -33,11 +33,19 @@ tenon_add_layer(nn ON ops
     src/summary_writer.cpp
     src/unlisted_members.cpp
     src/data/batch_share.cpp
+    src/data/codecs/bmp.cpp
+    src/data/codecs/codec.cpp
+    src/data/codecs/gif.cpp
+    src/data/codecs/jpeg.cpp
+    src/data/codecs/png.cpp
+    src/data/codecs/tiff.cpp
+    src/data/codecs/webp.cpp
     src/data/collate.cpp
     src/data/image_files.cpp
     src/data/image_folder.cpp
     src/data/loader.cpp
     src/data/mnist.cpp
+    src/data/pixels.cpp
     src/data/prefetcher.cpp
     src/data/transforms.cpp
     src/distributed/data_parallel.cpp
@@ -59,6 +67,7 @@ tenon_add_layer(nn ON ops
     src/optim/scheduler.cpp
     src/optim/schedulers.cpp
 )
+target_link_libraries(tenon_nn PRIVATE tenon_file_libraries)
 if(TENON_HAS_MPI)
   set(mpi_sources src/distributed/mpi.cpp src/distributed/mpi_deadline.cpp src/distributed/mpi_library.cpp)
   target_sources(tenon_nn PRIVATE ${mpi_sources})

@@ -28,10 +28,12 @@ add_executable(tenon_tests
   support/digits.cpp
   support/read_any_file.cpp
   support/sealed_device.cpp
+  core/archives_test.cpp
   core/files_test.cpp
   core/npy_test.cpp
   core/profiler_test.cpp
   core/tensor_test.cpp
+  core/torch_files_test.cpp
   autograd/debugging_test.cpp
   autograd/engine_test.cpp
   autograd/function_test.cpp
@@ -65,6 +67,7 @@ add_executable(tenon_tests
   nn/data_test.cpp
   nn/distributions_test.cpp
   nn/fusion_test.cpp
+  nn/image_formats_test.cpp
   nn/images_test.cpp
   nn/init_test.cpp
   nn/layers_test.cpp

@@ -2,16 +2,18 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <tuple>
+#include <utility>
 
 #include "tenon/error.h"
+#include "tenon/parallel.h"
 
 namespace tenon::detail {
 namespace {
@@ -22,12 +24,14 @@ void check_system(bool succeeded, const char* action) {
 
 // Renaming onto a link would replace the link, and onto a device the device.
 std::string replaceable_path(const std::string& path) {
-  char resolved[PATH_MAX];
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return path;
-  TENON_CHECK(S_ISREG(status.st_mode), "it exists and is not a regular file");
-  check_system(realpath(path.c_str(), resolved) != nullptr, "resolve the path");
-  return resolved;
+  TENON_CHECK(stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode),
+              "it exists and is not a regular file");
+  return link_target(path);
+}
+
+auto version_of(const struct stat& file) {
+  return std::tuple(file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
 }
 
 bool is_named(int descriptor, const std::string& path) {
@@ -61,31 +65,56 @@ std::FILE* create_locked(const std::string& path) {
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
-InputFile::InputFile(const std::string& path) {
-  struct stat status{};
-  check_system(stat(path.c_str(), &status) == 0, "open the file");
-  TENON_CHECK(S_ISREG(status.st_mode), "it is not a regular file");
-  file_ = std::fopen(path.c_str(), "rbe");
-  check_system(file_ != nullptr, "open the file");
-  // Measured again on the open file, in case another process has just replaced the path.
-  fstat(fileno(file_), &status);
-  size_bytes_ = status.st_size;
+std::string link_target(const std::string& path) {
+  std::filesystem::path target = path;
+  while (true) {
+    // This finds a loop, and a link that the system does not let this user follow.
+    struct stat status{};
+    check_system(stat(target.c_str(), &status) == 0 || errno == ENOENT, "follow the path");
+    std::error_code is_no_link;
+    const std::filesystem::path next = std::filesystem::read_symlink(target, is_no_link);
+    if (is_no_link) return target;
+    target = target.parent_path() / next;
+  }
 }
 
-InputFile::~InputFile() { std::fclose(file_); }
+InputFile::InputFile(std::string path) : path_(std::move(path)) {
+  check_system(stat(path_.c_str(), &status_) == 0, "open the file");
+  TENON_CHECK(S_ISREG(status_.st_mode), "it is not a regular file");
+  descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  check_system(descriptor_ >= 0, "open the file");
+  // Measured again on the open file, in case another process has just replaced the path.
+  fstat(descriptor_, &status_);
+}
+
+InputFile::~InputFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+void InputFile::close_if_descriptors_are_scarce() {
+  // The system gives out the lowest free number, so all those below this one were in use.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && static_cast<rlim_t>(descriptor_) < limit.rlim_cur / 2) return;
+  close(std::exchange(descriptor_, -1));
+}
 
 void InputFile::read(int64_t offset, void* bytes, int64_t count) const {
-  if (count == 0) return;
-  check_system(fseeko(file_, offset, SEEK_SET) == 0, "read the file");
-  const bool complete = std::fread(bytes, count, 1, file_) == 1;
-  check_system(std::ferror(file_) == 0, "read the file");
-  TENON_CHECK(complete, "the file ends before byte {}", offset + count);
-}
-
-std::string InputFile::read_up_to(int64_t offset, int64_t count) const {
-  std::string bytes(std::max<int64_t>(std::min(count, size_bytes_ - offset), 0), '\0');
-  read(offset, bytes.data(), std::ssize(bytes));
-  return bytes;
+  if (descriptor_ < 0) {
+    const InputFile again(path_);
+    TENON_CHECK(version_of(again.status_) == version_of(status_), "{} changed while it was being read",
+                path_);
+    return again.read(offset, bytes, count);
+  }
+  const auto read_piece = [&](int64_t first, int64_t last) {
+    while (first < last) {
+      const int64_t done =
+          pread(descriptor_, static_cast<char*>(bytes) + first, last - first, offset + first);
+      check_system(done >= 0 || errno == EINTR, "read the file");
+      TENON_CHECK(done != 0, "the file ends before byte {}", offset + count);
+      first += std::max<int64_t>(done, 0);
+    }
+  };
+  count <= kReadPieceBytes ? read_piece(0, count) : parallel_for(0, count, kReadPieceBytes, read_piece);
 }
 
 AtomicOutputFile::AtomicOutputFile(const std::string& path) : path_(replaceable_path(path)) {

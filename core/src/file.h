@@ -1,32 +1,38 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
 
+#include "byte_source.h"
+
 namespace tenon::detail {
 
-/// A regular file, read in pieces at known offsets.
-class InputFile {
+/// A regular file. It stays open, so a save that replaces it meanwhile changes nothing here.
+class InputFile final : public ByteSource {
  public:
-  explicit InputFile(const std::string& path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
+  explicit InputFile(std::string path);
+  ~InputFile() override;
 
-  int64_t size_bytes() const { return size_bytes_; }
-  void read(int64_t offset, void* bytes, int64_t count) const;
-  /// `count` bytes, or as many as there are.
-  std::string read_up_to(int64_t offset, int64_t count) const;
+  int64_t size_bytes() const override { return status_.st_size; }
+  void read(int64_t offset, void* bytes, int64_t count) const override;
+
+  /// Closes the file if the process has used half of the descriptors that it may have. Each read then opens
+  /// it again, and throws if it has changed.
+  void close_if_descriptors_are_scarce();
 
  private:
-  std::FILE* file_;
-  int64_t size_bytes_ = 0;
+  std::string path_;
+  int descriptor_;
+  struct stat status_{};
 };
 
 /// A file that replaces `path` at commit(), whole and synced. A failure leaves no trace. A kill leaves a
-/// hidden temporary file, which the next save in that folder removes.
+/// hidden temporary file, which the next save in that folder removes. If `path` is a link, the link stays and
+/// its target is written.
 class AtomicOutputFile {
  public:
   explicit AtomicOutputFile(const std::string& path);
@@ -46,6 +52,9 @@ class AtomicOutputFile {
   std::string temporary_path_;
   std::FILE* file_ = nullptr;
 };
+
+/// Where a chain of symbolic links ends, whether or not anything is there.
+std::string link_target(const std::string& path);
 
 /// With its slash, or empty for the working folder.
 std::string folder_of(const std::string& path);

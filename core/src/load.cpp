@@ -1,17 +1,22 @@
-// Reading safetensors files and sets of shards.
+// Finding the files that a path stands for, and the format of each.
 
 #include <filesystem>
 #include <set>
 
-#include "layout.h"
+#include "npy.h"
+#include "pickle.h"
 #include "raw_tensor.h"
+#include "safetensors_header.h"
 #include "tensor_files.h"
+#include "torch_file.h"
 
 namespace tenon {
 namespace detail {
 namespace {
 
-constexpr int64_t kPieceBytes = 1 << 20;
+// In the order in which Hugging Face's loaders look for them.
+constexpr const char* kNamesInFolder[] = {kSingleFileName, kIndexName, "pytorch_model.bin",
+                                          "pytorch_model.bin.index.json"};
 
 bool exists(const std::string& path) {
   std::error_code unknown;
@@ -20,49 +25,43 @@ bool exists(const std::string& path) {
 
 std::string file_for(const std::string& path) {
   if (!exists(path + "/.")) return path;
-  for (const char* name : {kSingleFileName, kIndexName}) {
+  for (const char* name : kNamesInFolder) {
     if (exists(path + "/" + name)) return path + "/" + name;
   }
-  if (const std::string pickle = path + "/pytorch_model.bin"; exists(pickle)) refuse_pickle(pickle);
-  TENON_FAIL("it is not a regular file, but a folder with neither {} nor {}", kSingleFileName, kIndexName);
+  TENON_FAIL("it is not a regular file, but a folder with none of {}, {}, {} and {}", kNamesInFolder[0],
+             kNamesInFolder[1], kNamesInFolder[2], kNamesInFolder[3]);
 }
 
-Tensor read_piece(const TensorFiles::Entry& entry, int64_t offset, IntArrayRef sizes) {
-  Tensor piece = allocate(sizes, entry.dtype);
-  entry.file->read(offset, piece.data_ptr(), piece.nbytes());
-  normalise_bools(piece);
-  return piece;
-}
-
-void read_pieces(const Tensor& target, const TensorFiles::Entry& entry, int64_t offset) {
-  const int64_t size_bytes = target.numel() * element_size(entry.dtype);
-  if (size_bytes <= kPieceBytes) return copy_elements(target, read_piece(entry, offset, target.sizes()));
-  size_t axis = 0;
-  while (target.sizes()[axis] == 1) ++axis;
-  const int64_t rows = target.sizes()[axis];
-  const int64_t row_bytes = size_bytes / rows;
-  const int64_t rows_at_once = std::max<int64_t>(kPieceBytes / row_bytes, 1);
-  DimVector sizes = target.sizes();
-  for (int64_t row = 0; row < rows; row += rows_at_once) {
-    sizes[axis] = std::min(rows_at_once, rows - row);
-    read_pieces(
-        alias(target, sizes, target.strides(), target.storage_offset() + row * target.strides()[axis]), entry,
-        offset + row * row_bytes);
+// The first bytes decide, whatever the name says.
+FileContents contents_of(const std::shared_ptr<const InputFile>& file) {
+  constexpr size_t kTarMarkAt = 257;
+  const std::string start = file->read_up_to(0, 512);
+  // The length of a safetensors header may look like any format's first bytes, but its top half is zero.
+  if (start.size() > 8 && start.compare(4, 5, std::string_view("\0\0\0\0{", 5)) == 0)
+    return read_header(file);
+  if (is_pickle(start)) return read_torch_stream(file);
+  if (is_zip(start)) {
+    const std::vector<ZipMember> members = zip_members(file);
+    return is_torch_archive(members) ? read_torch_archive(members) : read_npz(members);
   }
+  TENON_CHECK(!start.starts_with("\x93NUMPY"), "this is NumPy's .npy; use load_npy");
+  TENON_CHECK(!start.starts_with("version https://git-lfs"),
+              "this is Git LFS's stand-in for the file; run `git lfs pull`");
+  TENON_CHECK(
+      start.find("ustar", kTarMarkAt) != kTarMarkAt,
+      "this is a tar archive; unpack it, or if PyTorch 0.1 saved it, load and save it with a newer one");
+  return read_header(file);
 }
 
 }  // namespace
 
 TensorFiles::TensorFiles(const std::string& path) {
   const std::string file = file_for(path);
-  file.ends_with(".index.json") ? add_shards(file) : add_file(file);
-}
-
-void TensorFiles::add_file(const std::string& path) {
-  const InputFile& file = files_.emplace_back(path);
-  Header header = read_header(file, path);
-  for (StoredTensor& tensor : header.tensors) entries_.push_back({std::move(tensor), &file});
-  metadata_.merge(header.metadata);
+  if (file.ends_with(".index.json")) {
+    add_shards(file);
+  } else {
+    contents_ = contents_of(std::make_shared<InputFile>(file));
+  }
 }
 
 void TensorFiles::add_shards(const std::string& index_path) {
@@ -72,11 +71,14 @@ void TensorFiles::add_shards(const std::string& index_path) {
   WeightMap found;
   for (const std::string& shard : shards) {
     try {
-      const size_t first = entries_.size();
-      add_file(folder_of(index_path) + shard);
-      for (size_t i = first; i < entries_.size(); ++i) {
-        const auto [earlier, is_new] = found.emplace(entries_[i].name, shard);
+      const auto file = std::make_shared<InputFile>(folder_of(index_path) + shard);
+      FileContents part = contents_of(file);
+      file->close_if_descriptors_are_scarce();
+      contents_.metadata.merge(part.metadata);
+      for (StoredTensor& tensor : part.tensors) {
+        const auto [earlier, is_new] = found.emplace(tensor.name, shard);
         TENON_CHECK(is_new, "tensor '{}' is in {} too", earlier->first, earlier->second);
+        contents_.tensors.push_back(std::move(tensor));
       }
     } catch (...) {
       rethrow_in("shard " + shard);
@@ -87,19 +89,22 @@ void TensorFiles::add_shards(const std::string& index_path) {
   }
 }
 
-Tensor TensorFiles::read(const Entry& entry) { return read_piece(entry, entry.begin, entry.sizes); }
-
-void TensorFiles::read_into(const Tensor& target, const Entry& entry) {
-  target.impl().storage->bump_version();
-  read_pieces(target, entry, entry.begin);
-}
-
 }  // namespace detail
 
 StateDict load(const std::string& path) try {
   const detail::TensorFiles files(path);
   StateDict state;
-  for (const auto& entry : files.entries()) state[entry.name] = detail::TensorFiles::read(entry);
+  // Tensors that share their elements in the file share them in memory.
+  std::map<const detail::StoredElements*, Tensor> storages;
+  for (const detail::StoredTensor& tensor : files.entries()) {
+    try {
+      Tensor& storage = storages[tensor.elements.get()];
+      if (!storage.defined()) storage = tensor.elements->read(0, tensor.elements->count);
+      state[tensor.name] = detail::alias(storage, tensor.sizes, tensor.strides, tensor.offset);
+    } catch (...) {
+      detail::rethrow_in(detail::message("tensor '{}'", {tensor.name}));
+    }
+  }
   return state;
 } catch (...) {
   detail::rethrow_in("load: " + path);

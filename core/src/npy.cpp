@@ -1,23 +1,24 @@
 // A .npy file is a magic text, a version, the length of a header, the header, and the elements. The header is
 // a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+// A .npz file is a zip archive of .npy files.
+
+#include "npy.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
 
+#include "file.h"
 #include "layout.h"
 #include "raw_tensor.h"
-#include "safetensors_header.h"
 
 namespace tenon {
+namespace detail {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr int64_t kMaxHeaderBytes = 10'000;  // NumPy's own limit
-// In the order of Dtype. NumPy has no bfloat16.
-constexpr std::array<std::string_view, detail::kDtypeCount> kTypeCodes = {"b1", "u1", "i1", "i2", "i4",
-                                                                          "i8", "f2", "",   "f4", "f8"};
 
 class HeaderReader {
  public:
@@ -51,8 +52,7 @@ class HeaderReader {
       int64_t size = 0;
       const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), size);
       check(error == std::errc(), "a size");
-      TENON_CHECK(std::ssize(sizes) < detail::kMaxFileRank, "it has more than {} dimensions",
-                  detail::kMaxFileRank);
+      TENON_CHECK(std::ssize(sizes) < kMaxFileRank, "it has more than {} dimensions", kMaxFileRank);
       sizes.push_back(size);
       rest_.remove_prefix(end - rest_.begin());
       take("L");  // as Python 2 wrote
@@ -70,28 +70,9 @@ class HeaderReader {
   std::string_view rest_;
 };
 
-struct Array {
-  DimVector sizes;
-  bool fortran_order = false;
-  Dtype dtype = kUInt8;
-  bool big_endian = false;
-  bool widens = false;  // it is unsigned, and `dtype` is the signed type of that width
-};
-
-void read_type(std::string_view descr, Array& array) {
-  TENON_CHECK(descr.size() == 3 && descr.find_first_of("<>|=") == 0, "Tenon has no dtype '{}'", descr);
-  std::string code(descr.substr(1));
-  array.big_endian = descr[0] == '>';
-  array.widens = code == "u2" || code == "u4";
-  if (array.widens) code[0] = 'i';
-  const auto* known = std::ranges::find(kTypeCodes, code);
-  TENON_CHECK(known != kTypeCodes.end(), "Tenon has no dtype '{}'", descr);
-  array.dtype = static_cast<Dtype>(known - kTypeCodes.begin());
-}
-
-Array parse_header(std::string_view text) {
+NumpyArray parse_header(std::string_view text) {
   HeaderReader reader(text);
-  Array array;
+  NumpyArray array;
   std::vector<std::string_view> missing = {"descr", "fortran_order", "shape"};
   reader.expect("{");
   while (!reader.take("}")) {
@@ -100,7 +81,7 @@ Array parse_header(std::string_view text) {
     reader.expect(":");
     if (key == "descr") {
       TENON_CHECK(!reader.take("["), "it holds records; save each field as an array of its own");
-      read_type(reader.text(), array);
+      array.descr = reader.text();
     } else if (key == "shape") {
       array.sizes = reader.sizes();
     } else {
@@ -113,43 +94,9 @@ Array parse_header(std::string_view text) {
   return array;
 }
 
-void swap_bytes(const Tensor& values) {
-  char* const bytes = detail::host_bytes(values);
-  const int64_t width = values.element_size();
-  for (int64_t at = 0; at < values.nbytes(); at += width) std::reverse(bytes + at, bytes + at + width);
-}
-
-template <class Unsigned, class Wide>
-Tensor widened(const Tensor& values) {
-  Tensor wide = detail::allocate_strided(values.sizes(), values.strides(), dtype_of<Wide>);
-  std::copy_n(static_cast<const Unsigned*>(values.data_ptr()), values.numel(), wide.data_ptr<Wide>());
-  return wide;
-}
-
-Tensor read_elements(const detail::InputFile& file, int64_t offset, const Array& array) {
-  const int64_t needed = detail::checked_numel(array.sizes) * element_size(array.dtype);
-  const int64_t present = file.size_bytes() - offset;
-  TENON_CHECK(needed == present, "the file is {}: {} of shape {} takes {} bytes, and there are {}",
-              needed > present ? "cut short" : "too long", array.dtype, array.sizes, needed, present);
-  DimVector innermost_first;
-  for (int64_t d = 0; d < std::ssize(array.sizes); ++d) {
-    innermost_first.push_back(array.fortran_order ? d : std::ssize(array.sizes) - 1 - d);
-  }
-  Tensor values = detail::allocate_strided(
-      array.sizes, detail::strides_in_order(array.sizes, innermost_first), array.dtype);
-  file.read(offset, values.data_ptr(), needed);
-  if (array.big_endian) swap_bytes(values);
-  detail::normalise_bools(values);
-  if (!array.widens) return values;
-  return array.dtype == kInt16 ? widened<uint16_t, int32_t>(values) : widened<uint32_t, int64_t>(values);
-}
-
-}  // namespace
-
-Tensor load_npy(const std::string& path) try {
-  const detail::InputFile file(path);
-  const std::string start = file.read_up_to(0, 12);
-  TENON_CHECK(!start.starts_with("PK\3\4"), "this is a zip archive, as .npz is; unzip it first");
+StoredTensor read_npy_header(std::string name, const std::shared_ptr<const ByteSource>& file) {
+  const std::string start = file->read_up_to(0, 12);
+  TENON_CHECK(!is_zip(start), "this is a zip archive, as .npz is; use load");
   TENON_CHECK(start.starts_with(kMagic.substr(0, start.size())), "this is not a .npy file");
   TENON_CHECK(start.size() == 12, "the file is cut short, at {} bytes", start.size());
   const auto version = static_cast<uint8_t>(start[6]);
@@ -159,10 +106,62 @@ Tensor load_npy(const std::string& path) try {
   std::memcpy(&length, &start[8], length_bytes);
   TENON_CHECK(length <= kMaxHeaderBytes, "its header has {} bytes, and the limit is {}", length,
               kMaxHeaderBytes);
-  const std::string header = file.read_up_to(8 + length_bytes, length);
+  const std::string header = file->read_up_to(8 + length_bytes, length);
   TENON_CHECK(std::ssize(header) == length, "the file is cut short: it has {} of the header's {} bytes",
               header.size(), length);
-  return read_elements(file, 8 + length_bytes + length, parse_header(header));
+  const NumpyArray array = parse_header(header);
+  auto elements = std::make_shared<StoredElements>(array.elements(file, 8 + length_bytes + length));
+  return {std::move(name), std::move(elements), array.sizes, array.strides()};
+}
+
+}  // namespace
+
+const StoredType& NumpyArray::type() const {
+  const bool has_order = descr.find_first_of("<>|=") == 0;
+  const StoredType* found = has_order ? find_stored_type(&StoredType::numpy, descr.substr(1)) : nullptr;
+  TENON_CHECK(found, "Tenon has no dtype '{}'", descr.substr(0, 100));
+  return *found;
+}
+
+DimVector NumpyArray::strides() const {
+  DimVector innermost_first;
+  for (int64_t d = 0; d < std::ssize(sizes); ++d) {
+    innermost_first.push_back(fortran_order ? d : std::ssize(sizes) - 1 - d);
+  }
+  return strides_in_order(sizes, innermost_first);
+}
+
+StoredElements NumpyArray::elements(std::shared_ptr<const ByteSource> source, int64_t begin) const {
+  const int64_t count = checked_numel(sizes);
+  const int64_t needed = count * type().size_bytes;
+  const int64_t present = source->size_bytes() - begin;
+  TENON_CHECK(needed == present, "the file is {}: {} of shape {} takes {} bytes, and there are {}",
+              needed > present ? "cut short" : "too long", type().torch, sizes, needed, present);
+  return {std::move(source), begin, count, &type(), descr[0] == '>'};
+}
+
+FileContents read_npz(const std::vector<ZipMember>& members) {
+  constexpr std::string_view kExtension = ".npy";
+  FileContents contents;
+  for (const auto& [name, bytes] : members) {
+    // A Mac's archiver adds these twins.
+    if (name.starts_with("__MACOSX/")) continue;
+    TENON_CHECK(name.ends_with(kExtension),
+                "this zip archive is neither NumPy's .npz nor a file of torch.save: it holds '{}'", name);
+    try {
+      contents.tensors.push_back(read_npy_header(name.substr(0, name.size() - kExtension.size()), bytes));
+    } catch (...) {
+      rethrow_in(name);
+    }
+  }
+  return contents;
+}
+
+}  // namespace detail
+
+Tensor load_npy(const std::string& path) try {
+  const detail::StoredTensor array = detail::read_npy_header("", std::make_shared<detail::InputFile>(path));
+  return detail::alias(array.elements->read(0, array.elements->count), array.sizes, array.strides, 0);
 } catch (...) {
   detail::rethrow_in("load_npy: " + path);
 }
@@ -175,16 +174,16 @@ void save_npy(const Tensor& tensor, const std::string& path) try {
   const std::string sizes = to_string(values.sizes());
   std::string header =
       detail::message("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                      {values.element_size() == 1 ? "|" : "<", kTypeCodes[static_cast<int>(values.dtype())],
+                      {values.element_size() == 1 ? "|" : "<", detail::stored_type_of(values.dtype()).numpy,
                        sizes.substr(1, sizes.size() - 2), values.dim() == 1 ? "," : ""});
   // The elements start at a multiple of 64 bytes, after a newline.
-  const int64_t before = std::ssize(kMagic) + 4;
+  const int64_t before = std::ssize(detail::kMagic) + 4;
   header.resize(detail::round_up(before + std::ssize(header) + 1, 64) - before, ' ');
   header.back() = '\n';
   const std::array<uint16_t, 2> version_and_length = {1, static_cast<uint16_t>(header.size())};
 
   detail::AtomicOutputFile file(path);
-  file.write(kMagic);
+  file.write(detail::kMagic);
   file.write(version_and_length.data(), sizeof version_and_length);
   file.write(header);
   file.write(values.data_ptr(), values.nbytes());

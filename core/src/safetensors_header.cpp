@@ -1,7 +1,6 @@
 #include "safetensors_header.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -20,9 +19,6 @@ constexpr int64_t kMaxJsonBytes = 100'000'000;  // the format's own limit
 constexpr int64_t kMaxJsonValues = 4'000'000;   // a tensor takes about eight
 constexpr int64_t kMaxJsonDepth = 16;           // a header needs three levels
 constexpr const char* kMetadataKey = "__metadata__";
-// In the order of Dtype.
-constexpr std::array<std::string_view, kDtypeCount> kDtypeNames = {"BOOL", "U8",  "I8",   "I16", "I32",
-                                                                   "I64",  "F16", "BF16", "F32", "F64"};
 
 // A parsed document takes fifty times the memory of a hostile text, so a first pass only counts.
 struct JsonLimits final : Json::json_sax_t {
@@ -107,70 +103,64 @@ std::vector<int64_t> counts_in(const Json& list) {
   return list.get<std::vector<int64_t>>();
 }
 
-StoredTensor parse_entry(const std::string& name, const Json& fields) try {
+// `data_begin` is where the header ends, which is what its offsets count from.
+StoredTensor parse_entry(const std::string& name, const Json& fields,
+                         const std::shared_ptr<const ByteSource>& file, int64_t data_begin) try {
   const auto& dtype_name = fields.at("dtype").get_ref<const std::string&>();
-  const auto* known = std::ranges::find(kDtypeNames, dtype_name);
-  TENON_CHECK(known != kDtypeNames.end(), "Tenon has no dtype {}", dtype_name);
-  const auto dtype = static_cast<Dtype>(known - kDtypeNames.begin());
+  const StoredType* type = find_stored_type(&StoredType::safetensors, dtype_name);
+  TENON_CHECK(type, "Tenon has no dtype {}", dtype_name);
   const std::vector<int64_t> sizes = counts_in(fields.at("shape"));
   const std::vector<int64_t> range = counts_in(fields.at("data_offsets"));
-  const int64_t size_bytes = checked_numel(sizes) * element_size(dtype);
-  TENON_CHECK(range.size() == 2 && range[1] - range[0] == size_bytes,
-              "{} of shape {} takes {} bytes, but its offsets are {}", dtype, IntArrayRef(sizes), size_bytes,
-              IntArrayRef(range));
-  return {name, dtype, sizes, range[0], range[1]};
+  const int64_t count = checked_numel(sizes);
+  TENON_CHECK(range.size() == 2 && range[1] - range[0] == count * type->size_bytes &&
+                  range[1] <= INT64_MAX - data_begin,
+              "{} of shape {} takes {} bytes, but its offsets are {}", type->torch, IntArrayRef(sizes),
+              count * type->size_bytes, IntArrayRef(range));
+  return {name, std::make_shared<StoredElements>(StoredElements{file, data_begin + range[0], count, type}),
+          sizes, contiguous_strides(sizes)};
 } catch (...) {
   rethrow_in(message("tensor '{}'", {name}));
 }
 
-void refuse_other_formats(std::string_view start, const std::string& path) {
-  const bool zip = start.starts_with("PK\3\4");
-  TENON_CHECK(!(zip && path.ends_with(".npz")), "this is NumPy's .npz; unzip it, and use load_npy");
-  TENON_CHECK(!start.starts_with("\x93NUMPY"), "this is NumPy's .npy; use load_npy");
-  TENON_CHECK(!start.starts_with("version https://git-lfs"),
-              "this is Git LFS's stand-in for the file; run `git lfs pull`");
-  if (zip || (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)) refuse_pickle(path);
-}
-
 }  // namespace
 
-Header read_header(const InputFile& file, const std::string& path) {
-  const std::string start = file.read_up_to(0, 32);
-  const int64_t room = file.size_bytes() - kLengthBytes;
-  TENON_CHECK(room > 0, "{} bytes are too few for a safetensors file", file.size_bytes());
-  if (start[kLengthBytes] != '{') refuse_other_formats(start, path);
+FileContents read_header(const std::shared_ptr<const ByteSource>& file) {
+  const std::string start = file->read_up_to(0, kLengthBytes + 1);
+  const int64_t room = file->size_bytes() - kLengthBytes;
+  TENON_CHECK(room > 0, "{} bytes are too few for a safetensors file", file->size_bytes());
   int64_t length = 0;
   std::memcpy(&length, start.data(), kLengthBytes);
   TENON_CHECK(length >= 0 && length <= kMaxJsonBytes,
-              "this is not a safetensors file, whose header has at most {} bytes", kMaxJsonBytes);
+              "this is not a safetensors file, whose header has at most {} bytes, nor a .npz or PyTorch file",
+              kMaxJsonBytes);
   TENON_CHECK(length <= room, "the file is cut short: it has {} of the header's {} bytes", room, length);
   TENON_CHECK(start[kLengthBytes] == '{', "the header is damaged: it does not start with a brace");
 
-  Header header;
-  parse_object(file.read_up_to(kLengthBytes, length), "header", [&](const Json& object) {
+  const int64_t data_begin = kLengthBytes + length;
+  FileContents header;
+  parse_object(file->read_up_to(kLengthBytes, length), "header", [&](const Json& object) {
     for (const auto& [name, fields] : object.get_ref<const Json::object_t&>()) {
       if (name != kMetadataKey) {
-        header.tensors.push_back(parse_entry(name, fields));
+        header.tensors.push_back(parse_entry(name, fields, file, data_begin));
       } else if (!fields.is_null()) {
         header.metadata = fields.get<Metadata>();
       }
     }
   });
-  std::ranges::sort(header.tensors, {},
-                    [](const StoredTensor& t) { return std::tie(t.begin, t.end, t.name); });
+  std::ranges::sort(header.tensors, {}, [](const StoredTensor& t) {
+    return std::tie(t.elements->begin, t.elements->count, t.name);
+  });
   int64_t covered = 0;
   for (const StoredTensor& tensor : header.tensors) {
-    TENON_CHECK(tensor.begin == covered, "tensor '{}' starts at byte {}, but the one before ends at {}",
-                tensor.name, tensor.begin, covered);
-    covered = tensor.end;
+    const StoredElements& elements = *tensor.elements;
+    TENON_CHECK(elements.begin - data_begin == covered,
+                "tensor '{}' starts at byte {}, but the one before ends at {}", tensor.name,
+                elements.begin - data_begin, covered);
+    covered += elements.count * elements.type->size_bytes;
   }
   TENON_CHECK(covered == room - length,
               "the file is {}: the header describes {} bytes of data, and there are {}",
               covered > room - length ? "cut short" : "too long", covered, room - length);
-  for (StoredTensor& tensor : header.tensors) {
-    tensor.begin += kLengthBytes + length;
-    tensor.end += kLengthBytes + length;
-  }
   return header;
 }
 
@@ -181,7 +171,7 @@ std::string header_bytes(const StateDict& tensors, const Metadata& metadata) {
     TENON_CHECK(name != kMetadataKey, "the format reserves the name '{}'", name);
     TENON_CHECK(tensor.dim() <= kMaxFileRank, "tensor '{}' has {} dimensions, and the limit is {}", name,
                 tensor.dim(), kMaxFileRank);
-    header[name] = {{"dtype", kDtypeNames[static_cast<int>(tensor.dtype())]},
+    header[name] = {{"dtype", stored_type_of(tensor.dtype()).safetensors},
                     {"shape", tensor.sizes().vec()},
                     {"data_offsets", {offset, offset + tensor.nbytes()}}};
     offset += tensor.nbytes();
@@ -211,22 +201,6 @@ WeightMap read_index(const InputFile& file) {
 
 std::string index_text(const WeightMap& shards, int64_t total_bytes) {
   return dump({{"metadata", {{"total_size", total_bytes}}}, {"weight_map", shards}}, 2) + "\n";
-}
-
-void refuse_pickle(const std::string& path) {
-  TENON_FAIL(
-      "this is not a safetensors file but a pickle, which can run code when it is read. Convert it in "
-      "Python:\n"
-      "  import torch, safetensors.torch; state = torch.load({}, map_location=\"cpu\", weights_only=True)\n"
-      "  safetensors.torch.save_file({{k: v.contiguous().clone() for k, v in state.items()}}, "
-      "\"model.safetensors\")",
-      Json(path).dump(-1, ' ', false, Json::error_handler_t::replace));
-}
-
-void normalise_bools(const Tensor& read) {
-  if (read.dtype() != kBool) return;
-  auto* bytes = static_cast<uint8_t*>(read.data_ptr());
-  std::transform(bytes, bytes + read.numel(), bytes, [](uint8_t byte) { return byte != 0; });
 }
 
 }  // namespace tenon::detail

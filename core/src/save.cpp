@@ -131,7 +131,8 @@ void save_sharded(const StateDict& state, const std::string& folder, int64_t max
   TENON_CHECK(max_shard_bytes > 0, "max_shard_bytes must be positive, got {}", max_shard_bytes);
   refuse_rank_parts(state);
   const std::vector<StateDict> shards = cut_into_shards(state, max_shard_bytes);
-  fs::create_directory(folder);
+  fs::create_directory(
+      detail::link_target(folder.ends_with('/') ? fs::path(folder).parent_path().string() : folder));
   TENON_CHECK(!fs::exists(fs::path(folder) / detail::kSingleFileName),
               "it holds {}, which loaders would read instead of the shards", detail::kSingleFileName);
   try {

@@ -6,7 +6,7 @@ Flags parse_flags(int argc, char** argv) {
   Flags flags;
   CLI::App app("Classifies images with a pretrained ResNet, after fine-tuning it if given a folder.",
                "resnet");
-  app.add_option("images", flags.images, "JPEG or PNG files to classify")->check(CLI::ExistingFile);
+  app.add_option("images", flags.images, "Image files to classify")->check(CLI::ExistingFile);
   app.option_defaults()->always_capture_default()->take_last();
   app.add_option("--model", flags.model, "A folder as timm publishes it; ./run resnet fetches one")
       ->required()

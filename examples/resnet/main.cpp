@@ -160,7 +160,7 @@ void classify(ResNet& model, const Config& config, const Flags& flags) {
   model.eval();
   tenon::StateDict dump;
   for (const std::string& path : flags.images) {
-    const Tensor input = prepare(data::read_image(path, {.channels = 3}), config);
+    const Tensor input = prepare(data::read_image(path, {.channels = 3, .as_uint8 = true}), config);
     const Tensor logits = model(input.unsqueeze(0).to(tenon::Device(flags.device)))[0].cpu();
     TENON_CHECK(logits.isfinite().all().item<bool>(), "the model's outputs for {} are not finite", path);
     const auto [shares, classes] = logits.softmax(0).topk(std::min(flags.top, logits.numel()));

@@ -4,6 +4,9 @@
 
 #include "tenon/nn/load_into.h"
 
+#include <algorithm>
+#include <set>
+
 #include "distributed/sharding.h"
 #include "module_tree.h"
 #include "raw_tensor.h"
@@ -38,7 +41,7 @@ const TensorFiles::Entry* StreamedLoad::entry_behind(const Tensor& tensor) const
 Tensor StreamedLoad::values_of(const Tensor& tensor) const {
   const TensorFiles::Entry* entry = entry_behind(tensor);
   if (entry == nullptr) return tensor;
-  return detail::alias(TensorFiles::read(*entry), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+  return detail::alias(entry->read(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
 
 // Parameters keep their handles, for an optimizer made earlier. Tied tensors stay tied.
@@ -67,7 +70,7 @@ void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix)
     const Tensor source = detail::own_part(state.at(name), target);
     const TensorFiles::Entry* entry = entry_behind(source);
     if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
-      TensorFiles::read_into(target, *entry);
+      entry->read_into(target);
     } else {
       target.copy_(values_of(source));
     }
@@ -99,7 +102,21 @@ void StreamedLoad::run(Device device) {
 
 nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options) try {
   const detail::TensorFiles files(path);
-  nn::StreamedLoad load(module, files.entries(), "", options.strict);
+  const auto is_wanted = [&](const detail::StoredTensor& tensor) {
+    return tensor.name.starts_with(options.prefix);
+  };
+  TENON_CHECK(options.prefix.empty() || std::ranges::any_of(files.entries(), is_wanted),
+              "no key starts with the prefix '{}'", options.prefix);
+  nn::StreamedLoad load(module, files.entries(), options.prefix, options.strict);
+  // Damage must show before the module changes.
+  std::set<const detail::StoredElements*> verified;
+  for (const detail::StoredTensor& tensor : files.entries()) {
+    try {
+      if (is_wanted(tensor) && verified.insert(tensor.elements.get()).second) tensor.elements->verify();
+    } catch (...) {
+      detail::rethrow_in(detail::message("tensor '{}'", {tensor.name}));
+    }
+  }
   load.run(options.device.value_or(kCPU));
   if (options.device) nn::move_values(module, *options.device);
   return load.result();

@@ -1,4 +1,3 @@
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,6 +7,8 @@
 #include "checks.h"
 #include "file.h"
 #include "read_any_file.h"
+#include "resource_limit.h"
+#include "tensor_files.h"
 
 namespace tenon::test {
 namespace {
@@ -22,17 +23,9 @@ int64_t files_in(const std::string& folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
 }
 
-// A limit on the size of files stands in for a full disk.
 std::string missing_error_on_full_disk(const std::function<void()>& body) {
-  rlimit unlimited{};
-  getrlimit(RLIMIT_FSIZE, &unlimited);
-  const rlimit tight{1000, unlimited.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &tight);
-  std::string fault = missing_error(body, {"cannot write"});
-  setrlimit(RLIMIT_FSIZE, &unlimited);
-  std::signal(SIGXFSZ, handler);
-  return fault;
+  const ResourceLimit full_disk(RLIMIT_FSIZE, 1000);
+  return missing_error(body, {"cannot write"});
 }
 
 }  // namespace
@@ -100,7 +93,7 @@ TEST_CASE("a damaged file is refused with its name and the cause") {
   check(file_with(entry("F32", many + "]", "[0,4]"), 4), "more than 4000000 values");
   check(file_with(entry("F32", "[1000000000000]", "[0,4000000000000]"), 0), "cut short");
   check(file_with(entry("U8", "[1]", "[18446744073709551615,0]"), 0), "whole numbers");
-  check(file_with(entry("F8_E4M3", "[2]", "[0,2]"), 2), "no dtype F8_E4M3");
+  check(file_with(entry("C64", "[2]", "[0,16]"), 16), "no dtype C64");
   check(file_with(entry("F32", "[3]", "[0,8]"), 8), "takes 12 bytes");
   check(file_with(entry("F32", "[-2]", "[0,8]"), 8), "whole numbers");
   check(file_with(entry("F32", "[4294967296,4294967296]", "[0,0]"), 0), "too many elements");
@@ -179,11 +172,8 @@ TEST_CASE("the real library's dtypes and metadata are read, and metadata survive
 
 TEST_CASE("other formats are refused with the way to read them") {
   const TempFolder folder;
-  for (const char* name : {"files/zip.pt", "files/legacy.bin"}) {
-    CHECK_ERROR(load(fixture_path(name)), "pickle", "torch.load(\"" + fixture_path(name), "save_file");
-  }
-  write_file(folder / "pytorch_model.bin", "");
-  CHECK_ERROR(load(folder.path()), "pytorch_model.bin", "save_file");
+  write_file(folder / "old.pth", std::string(257, 'x') + "ustar");
+  CHECK_ERROR(load(folder / "old.pth"), "tar archive");
   CHECK_ERROR(load(fixture_path("files/f4.npy")), "load_npy");
   write_file(folder / "pointer", "version https://git-lfs.github.com/spec/v1\n");
   CHECK_ERROR(load(folder / "pointer"), "git lfs pull");
@@ -215,6 +205,59 @@ TEST_CASE("shards hold the state, replace an older set whole, and leave nothing 
   CHECK_ERROR(save_sharded({}, root.path(), 1), "holds model.safetensors");
 }
 
+TEST_CASE("a model may have more shards than the process may have open files") {
+  const TempFolder folder;
+  nn::Sequential saved;
+  nn::Sequential loaded;
+  for (int i = 0; i < 40; ++i) {
+    saved.push_back(nn::Linear(1, 1));
+    loaded.push_back(nn::Linear(1, 1));
+  }
+  const ResourceLimit few_files(RLIMIT_NOFILE, 40);
+  save_sharded(saved.state_dict(), folder.path(), 1);
+  CHECK(files_in(folder.path()) == 81);
+  load_into(loaded, folder.path());
+  for (const auto& [name, values] : load(folder.path())) {
+    CHECK_SAME(values, saved.state_dict().at(name));
+    CHECK_SAME(values, loaded.state_dict().at(name));
+  }
+
+  // A shard that had to be closed must not be mixed with those of another save.
+  const detail::TensorFiles files(folder.path());
+  save({{"39.bias", ones({1})}}, folder / "model-00080-of-00080.safetensors");
+  CHECK_ERROR(files.entries().back().read(), "model-00080-of-00080.safetensors changed");
+}
+
+TEST_CASE("every writer keeps a chain of links, and writes where it ends") {
+  namespace fs = std::filesystem;
+  const std::function<void(const std::string&)> writers[] = {
+      [](const std::string& path) { save({{"x", ones({2})}}, path); },
+      [](const std::string& path) { save_npy(ones({2}), path); },
+      [](const std::string& path) { save_bytes("text", path); },
+      [](const std::string& path) { save_checkpoint(path, {}); },
+      [](const std::string& path) { save_sharded({{"x", ones({2})}}, path + "/", 8); },
+      [](const std::string& path) { data::write_image(ones({2, 2}), path); }};
+  for (const auto& write : writers) {
+    const TempFolder folder;
+    fs::create_directories(folder / "runs/7");
+    fs::create_symlink("runs/7/best", folder / "latest.png");
+    fs::create_symlink("../kept", folder / "runs/7/best");
+    // The first save finds the chain dangling, and the second finds a file there.
+    for (int round = 0; round < 2; ++round) {
+      write(folder / "latest.png");
+      CHECK(fs::is_symlink(folder / "latest.png"));
+      CHECK(fs::is_symlink(folder / "runs/7/best"));
+      CHECK(!fs::is_empty(folder / "runs/kept"));
+    }
+    fs::create_symlink("loop.png", folder / "loop.png");
+    fs::create_symlink("absent/file", folder / "lost.png");
+    CHECK_ERROR(write(folder / "loop.png"), "symbolic links");
+    CHECK_ERROR(write(folder / "lost.png"), "No such file");
+    CHECK(fs::is_symlink(folder / "loop.png"));
+    CHECK(fs::is_symlink(folder / "lost.png"));
+  }
+}
+
 TEST_CASE("a wrong index is refused with the cause") {
   const TempFolder folder;
   save({{"a", ones({1})}}, folder / "one");
@@ -237,11 +280,14 @@ TEST_CASE("every reader gives a result or an Error for each file of the fuzzer's
   int refused = 0;
   for (const char* corpus : {"/tests/fuzz/corpus", "/tests/fixtures/files"}) {
     for (const auto& file : std::filesystem::directory_iterator(TENON_SOURCE_DIR + std::string(corpus))) {
-      ++(read_any_file(read_file(file.path()), folder.path()) ? accepted : refused);
+      const std::string whole = read_file(file.path());
+      for (const std::string& bytes : {whole, whole.substr(0, whole.size() / 2)}) {
+        ++(read_any_file(bytes, folder.path()) ? accepted : refused);
+      }
     }
   }
-  CHECK(accepted > 15);
-  CHECK(refused > 10);
+  CHECK(accepted > 60);
+  CHECK(refused > 60);
 }
 
 TEST_SUITE_END();

@@ -32,6 +32,7 @@ TEST_CASE("Fortran order, big-endian bytes, later versions and unsigned integers
   CHECK_SAME(load_npy(fixture_path("files/scalar.npy")), tensor(2.5));
   CHECK_SAME(load_npy(fixture_path("files/u2.npy")), tensor({1, 65535}, kInt32));
   CHECK_SAME(load_npy(fixture_path("files/u4.npy")), tensor({int64_t{1}, (int64_t{1} << 32) - 1}));
+  CHECK(load_npy(fixture_path("files/u8.npy")).equal(tensor({int64_t{1}, INT64_MAX})));
   CHECK(fortran.dtype() == kFloat64);
   CHECK(load_npy(fixture_path("files/u2.npy")).dtype() == kInt32);
   CHECK(load_npy(fixture_path("files/u4.npy")).dtype() == kInt64);
@@ -47,7 +48,7 @@ TEST_CASE("a damaged .npy file is refused with its name and the cause") {
   const std::string good = read_file(fixture_path("files/i2.npy"));
   for (size_t length = 0; length < good.size(); ++length) check(good.substr(0, length), "cut short");
   check(good + "x", "too long");
-  check("PK\3\4 an archive", "unzip");
+  check("PK\3\4 an archive", "use load");
   check("a text of some length", "not a .npy file");
   check(std::string("\x93NUMPY\4\0\0\0\0\0", 12), "version 4");
   check(std::string("\x93NUMPY\2\0\xFF\xFF\xFF\xFF", 12), "the limit is 10000");
@@ -56,6 +57,7 @@ TEST_CASE("a damaged .npy file is refused with its name and the cause") {
     const std::string header = "{'descr': " + descr + ", 'fortran_order': False, 'shape': " + shape + "}";
     return std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header;
   };
+  check(with("'<u8'", "()") + std::string(8, '\xFF'), "18446744073709551615, which does not fit");
   check(with("'|O'", "()"), "no dtype '|O'");
   check(with("'<c8'", "()"), "no dtype '<c8'");
   check(with("[('a', '<i4')]", "()"), "records");

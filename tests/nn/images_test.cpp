@@ -21,9 +21,7 @@ TEST_CASE("images of each kind read as Pillow reads them") {
   for (const auto& [name, expected] : load(fixture_path("files/images.safetensors"))) {
     if (name.find('.') == std::string::npos) continue;
     INFO(name);
-    // JPEG leaves a decoder some freedom in its rounding.
-    CHECK(largest_difference(data::read_image(fixture_path("files/" + name), {.channels = 3}), expected) <=
-          (name.ends_with(".jpg") ? 3 : 0));
+    CHECK_SAME(data::read_image(fixture_path("files/" + name), {.channels = 3}), expected);
     ++count;
   }
   CHECK(count == 9);
@@ -45,6 +43,16 @@ TEST_CASE("a written image reads back") {
   data::write_image(tensor({{-1.0, 0.5, 2.0}}), folder / "a.png");
   CHECK_VALUES(data::read_image(folder / "a.png"), {{{0, 128, 255}}});
 
+  data::write_image(image, folder / "a.bmp");
+  CHECK_SAME(data::read_image(folder / "a.bmp"), image);
+  data::write_image(image[0], folder / "a.jpg", {.quality = 100});
+  CHECK(data::read_image(folder / "a.jpg").size(0) == 1);
+  const Tensor deep = image.to(kInt32) * 257 - image.gt(0).to(kInt32);
+  data::write_image(deep, folder / "a.png");
+  CHECK_SAME(data::read_image(folder / "a.png"), deep);
+
+  CHECK_ERROR(data::write_image(deep[0], folder / "a.jpg"), "only a .png");
+  CHECK_ERROR(data::write_image(deep - 1, folder / "a.png"), "got -1 to");
   CHECK_ERROR(data::write_image(image, folder / "a.jpg"), "1 or 3 channels");
   CHECK_ERROR(data::write_image(image, folder / "a.webp"), "a.webp", ".png");
   CHECK_ERROR(data::write_image(image.permute({1, 2, 0}), folder / "a.png"), "[18, 26, 4]");
@@ -56,10 +64,10 @@ TEST_CASE("an unreadable image is named") {
   const std::string path = folder / "broken.jpg";
   data::write_image(data::read_image(fixture_path("files/colour.jpg")), folder / "whole.bmp");
   write_file(path, "P5 20 20 65535\n" + std::string(800, 'x'));
-  CHECK_ERROR(data::read_image(path, {.channels = 3}), "not a JPEG, PNG, BMP or GIF");
+  CHECK_ERROR(data::read_image(path, {.channels = 3}), "not a JPEG, PNG, WebP, TIFF, GIF or BMP");
   // A TGA file of 2 by 2 pixels. Its first byte, the length of its label, is that of a BMP file.
   write_file(path, std::string("B\0\2\0\0\0\0\0\0\0\0\0\2\0\2\0\30\0", 18) + std::string('B' + 12, 'x'));
-  CHECK_ERROR(data::read_image(path), "not a JPEG, PNG, BMP or GIF");
+  CHECK_ERROR(data::read_image(path), "not a JPEG, PNG, WebP, TIFF, GIF or BMP");
   for (const std::string& whole : {fixture_path("files/colour.jpg"), fixture_path("files/progressive.jpg"),
                                    fixture_path("files/alpha.png"), folder / "whole.bmp"}) {
     CHECK(data::read_image(whole).size(0) >= 3);
@@ -102,6 +110,48 @@ TEST_CASE("an image folder copes with what people keep in one") {
   CHECK_ERROR(data::ImageFolder(root.path()), "empty has no JPEG");
   fs::create_directory_symlink("..", root / "empty/loop");
   CHECK_ERROR(data::ImageFolder(root.path()), "loop is a link");
+}
+
+TEST_CASE("an image folder gives 8-bit RGB from every format") {
+  const TempFolder root;
+  fs::create_directory(root / "all");
+  for (const std::string name : {"deep.png", "deep.tif", "indices.gif", "inks.tif", "lossy.webp"}) {
+    fs::copy(fixture_path("files/" + name), root / ("all/" + name));
+  }
+  const data::ImageFolder set(root.path());
+  REQUIRE(set.size() == 5);
+  for (int64_t i = 0; i < set.size(); ++i) {
+    CHECK(set[i].first.dtype() == kUInt8);
+    CHECK(set[i].first.size(0) == 3);
+  }
+  CHECK_SAME(set[0].first, data::read_image(root / "all/deep.png").div(256, "floor"));
+}
+
+TEST_CASE("nearest keeps a mask's labels, in Pillow's places") {
+  const Tensor expected = load(fixture_path("files/kinds.npz")).at("nearest");
+  const Tensor mask = arange(60).view({1, 6, 10});
+  for (const Dtype dtype : {kUInt8, kInt32, kInt64, kFloat32, kBool}) {
+    CHECK(data::resize(mask.to(dtype), {4, 15}, {.interpolation = "nearest"}).equal(expected.to(dtype)));
+  }
+  const Tensor ids = mask + (int64_t{1} << 60);
+  CHECK(data::resize_shorter_side(ids, 12, {.interpolation = "nearest"})
+            .equal(ids.repeat_interleave(2, 1).repeat_interleave(2, 2)));
+  CHECK_SAME(data::random_resized_crop(mask * 7, 9, {.interpolation = "nearest"}).remainder(7),
+             zeros({1, 9, 9}));
+  CHECK_ERROR(data::resize(mask, 3), "int64", "with nearest");
+  CHECK_ERROR(data::resize(mask, 3, {.interpolation = "box"}), "'box'");
+}
+
+TEST_CASE("the transforms take an int32 image as one of 16 bits") {
+  const Tensor edge = tensor({0, 0, 65535, 65535}, kInt32).view({1, 1, 4});
+  CHECK_VALUES(data::normalize_image(edge, 0.5, 0.5), {{{-1, -1, 1, 1}}});
+  const Tensor wide = data::resize(edge, {1, 8});
+  CHECK(wide.dtype() == kInt32);
+  CHECK_VALUES(wide, {{{0, 0, 0, 16384, 49151, 65535, 65535, 65535}}});
+  // Bicubic overshoots an edge.
+  CHECK(data::resize(edge, {1, 8}, {.interpolation = "bicubic"}).max().item<int>() == 65535);
+  CHECK_ERROR(data::resize(edge + 1, 2), "got 1 to 65536");
+  CHECK_ERROR(data::normalize_image(edge - 1, 0, 1), "got -1 to 65534");
 }
 
 TEST_CASE("the fixed transforms give torchvision's values") {

@@ -4,6 +4,9 @@
 
 #include <fstream>
 
+#include "layout.h"
+#include "tensor_files.h"
+
 namespace tenon::test {
 namespace {
 
@@ -18,10 +21,27 @@ bool accepts(const std::string& bytes, const std::string& path, const Read& read
   }
 }
 
+// In one piece as `load` does, and then as `load_into` does.
+void read_tensors(const std::string& path) {
+  load(path);
+  const detail::TensorFiles files(path);
+  int64_t elements_left = 100'000;  // A small file may repeat its elements without limit.
+  for (const detail::StoredTensor& stored : files.entries()) {
+    elements_left -= detail::checked_numel(stored.sizes) + stored.elements->count + 1000;
+    if (elements_left < 0) break;
+    stored.elements->verify();
+    stored.read_into(stored.read());
+  }
+}
+
 }  // namespace
 
 bool read_any_file(const std::string& bytes, const std::string& folder) {
-  const auto read_tensors = [](const std::string& path) { load(path).clone(); };
+  // The length picks the options, so that the fuzzer reaches every conversion.
+  const auto read_pixels = [&](const std::string& path) {
+    data::read_image(
+        path, {.channels = std::ssize(bytes) % 5, .max_pixels = 100'000, .as_uint8 = bytes.size() % 2 == 1});
+  };
   const auto read_checkpoint = [](const std::string& path) { load_checkpoint(path, {}); };
   const auto read_digits = [&](const std::string& /*path*/) {
     std::ofstream(folder + "/t10k-labels-idx1-ubyte", std::ios::binary)
@@ -30,6 +50,7 @@ bool read_any_file(const std::string& bytes, const std::string& folder) {
   };
   bool accepted = accepts(bytes, folder + "/shard", read_tensors);
   accepted |= accepts(bytes, folder + "/shard", read_checkpoint);
+  accepted |= accepts(bytes, folder + "/image", read_pixels);
   accepted |= accepts(bytes, folder + "/array", [](const std::string& path) { load_npy(path).contiguous(); });
   accepted |= accepts(bytes, folder + "/t10k-images-idx3-ubyte", read_digits);
   std::ofstream(folder + "/shard", std::ios::binary)

@@ -4,7 +4,7 @@
 
 namespace tenon::test {
 
-/// Gives the bytes to each parser that Tenon wrote itself, by way of files in `folder`, and returns whether
+/// Gives the bytes to each of Tenon's readers, by way of files in `folder`, and returns whether
 /// one accepted them. Only a tenon::Error is caught.
 bool read_any_file(const std::string& bytes, const std::string& folder);
 

@@ -73,10 +73,11 @@ void save(const T&, const std::string&) = delete;  // use save_npy, or name it: 
 void save_sharded(const StateDict& state, const std::string& folder, int64_t max_shard_bytes,
                   const Metadata& metadata = {});
 
-/// Reads CPU tensors with memory of their own. `path` is a safetensors file, an index of shards, or a folder
-/// with `model.safetensors` or `model.safetensors.index.json`.
+/// Reads CPU tensors with memory of their own. `path` is a safetensors file, NumPy's `.npz`, a file of
+/// `torch.save`, an index of shards, or a folder with `model.safetensors`, `pytorch_model.bin` or an index of
+/// either. Nothing in a file is executed. An element type that Tenon lacks is widened.
 StateDict load(const std::string& path);
-/// Reads the headers alone.
+/// Reads the headers alone. For a file of `torch.save`, it gives the strings that the file holds.
 Metadata load_metadata(const std::string& path);
 
 /// NumPy's `.npy`. Either byte order is read, and a file in Fortran order gives a tensor with those strides.

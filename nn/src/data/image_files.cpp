@@ -1,51 +1,57 @@
-#include <stb/stb_image.h>
-#include <stb/stb_image_write.h>
-
 #include <algorithm>
 #include <climits>
-#include <memory>
-#include <string_view>
 
+#include "codecs/codec.h"
 #include "extension.h"
 #include "file.h"
-#include "tenon/data/images.h"
+#include "raw_tensor.h"
 #include "tenon/ops.h"
 
 namespace tenon::data {
 namespace {
 
-// Deflate shrinks by at most 1,032, and a byte holds at most eight pixels. JPEG reaches less.
-constexpr int64_t kMostPixelsPerByte = 10'000;
-constexpr int64_t kLongestJpegSide = 65'535;
-// How JPEG, PNG, BMP and GIF begin. stb knows more formats, but overruns its buffer on some of them. One byte
-// would not do: a TGA file may begin with any, and only its second must be 0 or 1.
-constexpr std::string_view kSignatures[] = {"\xFF\xD8", "\x89P", "BM", "GI"};
+using namespace std::string_view_literals;
 
-// Past the end of a BMP or GIF file stb makes up pixels, so it reads through this, which notices.
-struct Source {
-  static int read(void* self, char* out, int wanted) {
-    Source& source = *static_cast<Source*>(self);
-    const size_t count = source.rest.copy(out, wanted);
-    source.rest.remove_prefix(count);
-    source.ran_out = source.ran_out || count == 0;
-    return static_cast<int>(count);
+constexpr int64_t kLongestJpegSide = 65'500;
+
+using Decoder = DecodedImage (*)(std::string_view file, const ReadImageOptions& options);
+
+// The first bytes decide, whatever the name says.
+Decoder decoder_for(const detail::InputFile& file) {
+  const std::string start = file.read_up_to(0, 12);
+  if (start.starts_with("\xFF\xD8")) return decode_jpeg;
+  if (start.starts_with("\x89PNG")) return decode_png;
+  if (start.starts_with("RIFF") && start.ends_with("WEBP")) return decode_webp;
+  if (start.starts_with("GIF8")) return decode_gif;
+  if (start.starts_with("BM")) return decode_bmp;
+  // TIFF and BigTIFF, in each byte order.
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(mark)) return decode_tiff;
   }
-  static void skip(void* self, int count) {
-    std::string_view& rest = static_cast<Source*>(self)->rest;
-    rest.remove_prefix(std::min<size_t>(count, rest.size()));
-  }
-  static int at_end(void* self) { return static_cast<Source*>(self)->rest.empty(); }
-  static constexpr stbi_io_callbacks kCallbacks = {read, skip, at_end};
+  TENON_CHECK(start.find("ftyp") != 4,
+              "it is a HEIC or AVIF image or a video, which cannot be read; convert it to JPEG or PNG");
+  TENON_FAIL("its {} bytes are not a JPEG, PNG, WebP, TIFF, GIF or BMP image", file.size_bytes());
+}
 
-  std::string_view rest;
-  bool ran_out = false;
-};
-
-Tensor as_bytes(const Tensor& image) {
-  if (image.dtype() == kUInt8) return image;
-  TENON_CHECK(image.is_floating_point(), "the image must be uint8 or floating point, got {}", image.dtype());
+Tensor as_integers(const Tensor& image) {
+  if (image.dtype() == kInt32) check_16_bit_range(image);
+  if (image.dtype() == kUInt8 || image.dtype() == kInt32) return image;
+  TENON_CHECK(image.is_floating_point(), "the image must be uint8, int32 or floating point, got {}",
+              image.dtype());
   TENON_CHECK(!image.isnan().any().item<bool>(), "the image holds NaN");
   return image.detach().to(kFloat32).mul(255).round_().clamp_(0, 255).to(kUInt8);
+}
+
+std::string encode(const Tensor& pixels, const std::string& extension, int quality) {
+  if (extension == ".png") return encode_png(pixels);
+  TENON_CHECK(extension == ".jpg" || extension == ".jpeg" || extension == ".bmp",
+              "the name must end in .png, .jpg, .jpeg or .bmp");
+  TENON_CHECK(pixels.dtype() == kUInt8, "an int32 image has 16 bits, which only a .png can hold");
+  if (extension == ".bmp") return encode_bmp(pixels);
+  TENON_CHECK(pixels.size(2) % 2 == 1 && std::max(pixels.size(0), pixels.size(1)) <= kLongestJpegSide,
+              "a JPEG has 1 or 3 channels and sides of at most {}, got shape [{}, {}, {}]", kLongestJpegSide,
+              pixels.size(2), pixels.size(0), pixels.size(1));
+  return encode_jpeg(pixels, quality);
 }
 
 }  // namespace
@@ -54,35 +60,16 @@ Tensor read_image(const std::string& path, const ReadImageOptions& options) try 
   TENON_CHECK(options.channels >= 0 && options.channels <= 4, "channels must be from 0 to 4, got {}",
               options.channels);
   const detail::InputFile file(path);
-  TENON_CHECK(file.size_bytes() <= INT_MAX, "it has {} bytes, and the limit is {}", file.size_bytes(),
-              INT_MAX);
-  const std::string bytes = file.read_up_to(0, file.size_bytes());
-  const auto* encoded = reinterpret_cast<const stbi_uc*>(bytes.data());
-  const auto length = static_cast<int>(bytes.size());
-  int width = 0;
-  int height = 0;
-  int channels = 0;
-  const bool is_known = std::ranges::count(kSignatures, std::string_view(bytes).substr(0, 2)) > 0;
-  TENON_CHECK(is_known && stbi_info_from_memory(encoded, length, &width, &height, &channels) != 0,
-              "its {} bytes are not a JPEG, PNG, BMP or GIF image that can be read", length);
-  // A BMP that is stored from the top has a negative height.
-  const int64_t pixels = std::abs(int64_t{width} * height);
-  TENON_CHECK(pixels <= options.max_pixels, "it has {} by {} pixels, and max_pixels is {}", width, height,
-              options.max_pixels);
-  TENON_CHECK(pixels > 0 && pixels <= kMostPixelsPerByte * length,
-              "it is damaged: {} bytes cannot hold {} by {} pixels", length, width, height);
-
-  Source source{bytes};
-  const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
-      stbi_load_from_callbacks(&Source::kCallbacks, &source, &width, &height, &channels,
-                               static_cast<int>(options.channels)),
-      stbi_image_free);
-  TENON_CHECK(!source.ran_out, "it is cut short, at {} bytes", length);
-  TENON_CHECK(decoded, "it is damaged: {}", stbi_failure_reason() ? stbi_failure_reason() : "");
-  return from_blob(decoded.get(), {height, width, options.channels == 0 ? channels : options.channels},
-                   kUInt8)
-      .permute({2, 0, 1})
-      .clone();
+  const Decoder decode = decoder_for(file);
+  // A tensor's memory is cached and is not cleared first, which an uncompressed image feels.
+  const Tensor bytes = detail::allocate({file.size_bytes()}, kUInt8);
+  file.read(0, bytes.data_ptr(), bytes.nbytes());
+  DecodedImage image = decode({detail::host_bytes(bytes), static_cast<size_t>(bytes.nbytes())}, options);
+  if (options.as_uint8) reduce_to_uint8(image);
+  const Tensor pixels = upright(options.channels == 0 ? image.pixels : with_channels(image, options.channels),
+                                image.orientation);
+  // The result is no view, as far as autograd knows.
+  return detail::alias(pixels.permute({2, 0, 1}));
 } catch (...) {
   detail::rethrow_in("read_image: " + path);
 }
@@ -95,31 +82,8 @@ void write_image(const Tensor& image, const std::string& path, const WriteImageO
       INT_MAX / 4, image.sizes());
   TENON_CHECK(options.quality >= 1 && options.quality <= 100, "quality must be from 1 to 100, got {}",
               options.quality);
-  const Tensor pixels = as_bytes(planes).permute({1, 2, 0}).cpu().contiguous();
-  const auto height = static_cast<int>(pixels.size(0));
-  const auto width = static_cast<int>(pixels.size(1));
-  const auto channels = static_cast<int>(pixels.size(2));
-
-  std::string encoded;
-  const auto append = [](void* text, void* bytes, int count) {
-    static_cast<std::string*>(text)->append(static_cast<const char*>(bytes), count);
-  };
-  const std::string extension = extension_of(path);
-  int succeeded = 0;
-  if (extension == ".png") {
-    succeeded = stbi_write_png_to_func(append, &encoded, width, height, channels, pixels.data_ptr(), 0);
-  } else if (extension == ".bmp") {
-    succeeded = stbi_write_bmp_to_func(append, &encoded, width, height, channels, pixels.data_ptr());
-  } else {
-    TENON_CHECK(extension == ".jpg" || extension == ".jpeg",
-                "the name must end in .png, .jpg, .jpeg or .bmp");
-    TENON_CHECK(channels % 2 == 1 && std::max(width, height) <= kLongestJpegSide,
-                "a JPEG has 1 or 3 channels and sides of at most {}, got shape {}", kLongestJpegSide,
-                image.sizes());
-    succeeded = stbi_write_jpg_to_func(append, &encoded, width, height, channels, pixels.data_ptr(),
-                                       static_cast<int>(options.quality));
-  }
-  TENON_CHECK(succeeded != 0, "out of memory");
+  const Tensor pixels = as_integers(planes).permute({1, 2, 0}).cpu().contiguous();
+  const std::string encoded = encode(pixels, extension_of(path), static_cast<int>(options.quality));
   detail::AtomicOutputFile file(path);
   file.write(encoded);
   file.commit();

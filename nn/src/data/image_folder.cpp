@@ -1,7 +1,6 @@
 #include "tenon/data/image_folder.h"
 
 #include <algorithm>
-#include <array>
 
 #include "extension.h"
 #include "tenon/data/images.h"
@@ -11,8 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 7> kExtensions = {".jpg", ".jpeg", ".jpe", ".jfif",
-                                                         ".png", ".bmp",  ".gif"};
+constexpr std::string_view kExtensions[] = {".jpg",  ".jpeg", ".jpe",  ".jfif", ".png",
+                                            ".webp", ".tif",  ".tiff", ".gif",  ".bmp"};
 
 // Such as .DS_Store, and the ._ twin of each file in an archive from a Mac.
 bool is_hidden(const std::string& name) {
@@ -55,7 +54,8 @@ ImageFolder::ImageFolder(const std::string& root, std::function<Tensor(const Ten
     }
     const size_t before = samples.size();
     collect(entry, {fs::canonical(root)}, *this);
-    TENON_CHECK(samples.size() > before, "the class {} has no JPEG, PNG, BMP or GIF file", entry.string());
+    TENON_CHECK(samples.size() > before, "the class {} has no JPEG, PNG, WebP, TIFF, GIF or BMP file",
+                entry.string());
     classes.push_back(entry.filename());
   }
   TENON_CHECK(!classes.empty(), "{} has no sub-folders; each class needs one", root);
@@ -69,7 +69,7 @@ std::pair<Tensor, int64_t> ImageFolder::operator[](int64_t index) const {
   TENON_CHECK(index >= 0 && index < size(), "ImageFolder: index {} is out of range for {} images", index,
               size());
   const Sample& sample = samples[index];
-  const Tensor image = read_image(sample.path, {.channels = 3});
+  const Tensor image = read_image(sample.path, {.channels = 3, .as_uint8 = true});
   try {
     return {transform ? transform(image) : image, sample.label};
   } catch (...) {

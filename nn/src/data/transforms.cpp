@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "philox.h"
+#include "pixels.h"
 #include "rules.h"
 #include "tenon/ops.h"
 
@@ -52,14 +53,43 @@ Tensor random_part(const Tensor& image, const RandomResizedCropOptions& options)
                              std::clamp<int64_t>(rounded(height * ratio), 1, image.size(2))});
 }
 
+// The pixel under the centre of each new one. The position adds up step by step, as Pillow's does, so that a
+// centre on the edge between two pixels goes the same way.
+Tensor nearest_indices(const Tensor& image, int64_t axis, int64_t length) {
+  const double step = static_cast<double>(image.size(axis)) / static_cast<double>(length);
+  const Tensor indices = empty({length}, kInt64);
+  auto* const index = indices.data_ptr<int64_t>();
+  double position = step / 2;
+  for (int64_t i = 0; i < length; ++i, position += step) {
+    index[i] = std::min(static_cast<int64_t>(position), image.size(axis) - 1);
+  }
+  return indices.to(image.device());
+}
+
+Tensor filtered(const Tensor& image, nn::Size2d size, const std::string& filter) {
+  TENON_CHECK(filter == "bilinear" || filter == "bicubic" || filter == "lanczos",
+              "the interpolation must be nearest, bilinear, bicubic or lanczos, got '{}'", filter);
+  if (image.dtype() == kInt32) {
+    check_16_bit_range(image);
+    return filtered(image.to(kFloat32), size, filter).add_(0.5).clamp_(0, kWhite16).to(kInt32);
+  }
+  TENON_CHECK(image.dtype() == kUInt8 || image.is_floating_point(),
+              "the image must be uint8, int32 or floating point, got {}; resize a mask with nearest",
+              image.dtype());
+  return interpolate(image.unsqueeze(0), {.size = {size[0], size[1]}, .mode = filter, .antialias = true})
+      .squeeze(0);
+}
+
 }  // namespace
 
 Tensor resize(const Tensor& image, nn::Size2d size, const ResizeOptions& options) {
   return named("resize", [&] {
     check_image(image, size);
-    return interpolate(image.unsqueeze(0),
-                       {.size = {size[0], size[1]}, .mode = options.interpolation, .antialias = true})
-        .squeeze(0);
+    if (options.interpolation != "nearest" && options.interpolation != "nearest-exact") {
+      return filtered(image, size, options.interpolation);
+    }
+    return image.index_select(1, nearest_indices(image, 1, size[0]))
+        .index_select(2, nearest_indices(image, 2, size[1]));
   });
 }
 
@@ -120,11 +150,13 @@ Tensor random_horizontal_flip(const Tensor& image, double p) {
 
 Tensor normalize_image(const Tensor& image, ArrayRef<double> mean, ArrayRef<double> std) {
   return named("normalize_image", [&] {
-    TENON_CHECK(image.dim() >= 3 && (image.dtype() == kUInt8 || image.is_floating_point()),
-                "the image must be uint8 or floating point [C,H,W], got {} of shape {}", image.dtype(),
+    const bool has_16_bits = image.dtype() == kInt32;
+    TENON_CHECK(image.dim() >= 3 && (image.dtype() == kUInt8 || has_16_bits || image.is_floating_point()),
+                "the image must be uint8, int32 or floating point [C,H,W], got {} of shape {}", image.dtype(),
                 image.sizes());
     TENON_CHECK(std::ranges::all_of(std, [](double s) { return s > 0; }), "std must be positive");
-    const Tensor scaled = image.dtype() == kUInt8 ? image / 255 : image;
+    if (has_16_bits) check_16_bit_range(image);
+    const Tensor scaled = image.is_floating_point() ? image : image / (has_16_bits ? kWhite16 : 255);
     const auto by_channel = [&](ArrayRef<double> values) {
       TENON_CHECK(values.size() == 1 || std::ssize(values) == image.size(-3),
                   "the image has {} channels, but mean or std has {} values", image.size(-3), values.size());

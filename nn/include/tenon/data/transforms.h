@@ -1,5 +1,6 @@
 // Preparing and augmenting an image [C,H,W], with torchvision's arithmetic. The random ones draw from the
-// default generator, which inside a loader is the item's own. A result may be a view of the image.
+// default generator, which inside a loader is the item's own. A result may be a view of the image. An int32
+// image has 16-bit values, as read_image gives them.
 #pragma once
 
 #include <array>
@@ -11,7 +12,8 @@
 namespace tenon::data {
 
 struct ResizeOptions {
-  /// "bilinear", "bicubic" or "lanczos", all antialiased.
+  /// "bilinear", "bicubic" or "lanczos", all antialiased; or, for a mask of labels in any dtype, "nearest".
+  /// That takes the pixel under each new pixel's centre, as Pillow does, so the mask stays on its image.
   std::string interpolation = "bilinear";
 };
 
@@ -42,8 +44,8 @@ Tensor random_resized_crop(const Tensor& image, nn::Size2d size,
 
 Tensor random_horizontal_flip(const Tensor& image, double p = 0.5);
 
-/// `(image - mean) / std`, with one value for each channel or one for all. A uint8 image is first scaled to
-/// float32 from 0 to 1. It also takes a batch.
+/// `(image - mean) / std`, with one value for each channel or one for all. A uint8 or int32 image is first
+/// scaled to float32 from 0 to 1. It also takes a batch.
 Tensor normalize_image(const Tensor& image, ArrayRef<double> mean, ArrayRef<double> std);
 
 }  // namespace tenon::data

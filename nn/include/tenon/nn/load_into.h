@@ -13,6 +13,9 @@ struct LoadIntoOptions {
   /// Where the whole module goes. By default its tensors stay where they are, except that those on kMeta get
   /// memory on the CPU.
   std::optional<Device> device = std::nullopt;
+  /// Only the keys that start with this are read, and it is taken off them. Give "model." for a file that was
+  /// saved as `{"model": state, "optimizer": ...}`.
+  std::string prefix = {};
 };
 
 /// The same as `module.load_state_dict(load(path))`, but it checks the headers and then streams the values.
