@@ -13,10 +13,25 @@
 namespace {
 
 constexpr std::string_view kEndOfText = "<|endoftext|>";
+// Hugging Face's tokenizers know Unicode 16, and PCRE2 10.40 knows only 14. These are what was added between.
+constexpr const char* kNewLetters =
+    R"(\x{1C89}-\x{1C8A}\x{A7CB}-\x{A7CD}\x{A7DA}-\x{A7DC}\x{105C0}-\x{105F3}\x{10D4A}-\x{10D65})"
+    R"(\x{10D6F}-\x{10D85}\x{10EC2}-\x{10EC4}\x{1123F}-\x{11240}\x{11380}-\x{11389}\x{1138B}\x{1138E})"
+    R"(\x{11390}-\x{113B5}\x{113B7}\x{113D1}\x{113D3}\x{11BC0}-\x{11BE0}\x{11F02}\x{11F04}-\x{11F10})"
+    R"(\x{11F12}-\x{11F33}\x{1342F}\x{13441}-\x{13446}\x{13460}-\x{143FA}\x{16100}-\x{1611D})"
+    R"(\x{16D40}-\x{16D6C}\x{18CFF}\x{1B132}\x{1B155}\x{1DF25}-\x{1DF2A}\x{1E030}-\x{1E06D})"
+    R"(\x{1E4D0}-\x{1E4EB}\x{1E5D0}-\x{1E5ED}\x{1E5F0}\x{2B739}\x{2EBF0}-\x{2EE5D}\x{31350}-\x{323AF})";
+constexpr const char* kNewDigits =
+    R"(\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{11F50}-\x{11F59}\x{16130}-\x{16139})"
+    R"(\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1D2C0}-\x{1D2D3}\x{1E4F0}-\x{1E4F9}\x{1E5F1}-\x{1E5FA})";
+
 // GPT-2's rule for words. PCRE2's own \s takes one more character than Unicode's White_Space.
-constexpr std::string_view kWordPattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\p{White_Space}\p{L}\p{N}]+)"
-    R"(|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
+std::string word_pattern() {
+  const std::string letters = std::string(R"(\p{L})") + kNewLetters;
+  const std::string digits = std::string(R"(\p{N})") + kNewDigits;
+  return "'s|'t|'re|'ve|'m|'ll|'d| ?[" + letters + "]+| ?[" + digits + "]+| ?[^" + letters + digits +
+         R"(\p{White_Space}]+|\p{White_Space}+(?!\P{White_Space})|\p{White_Space}+)";
+}
 
 // The files spell each byte as a visible character: itself in Latin-1, or else the next free one from U+0100.
 std::array<std::string, 256> byte_spellings() {
@@ -35,10 +50,10 @@ std::array<std::string, 256> byte_spellings() {
 class WordSplitter {
  public:
   WordSplitter() {
+    const std::string pattern = word_pattern();
     int error = 0;
     PCRE2_SIZE where = 0;
-    code_.reset(
-        pcre2_compile(bytes_of(kWordPattern), kWordPattern.size(), PCRE2_UTF, &error, &where, nullptr));
+    code_.reset(pcre2_compile(bytes_of(pattern), pattern.size(), PCRE2_UTF, &error, &where, nullptr));
     TENON_CHECK(code_, "the tokenizer needs PCRE2 10.40 or later, with Unicode");
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }

@@ -48,6 +48,20 @@ TEST_CASE("gpt2 gives the tokens, logits and greedy text of transformers, from e
   workshop.check_as_transformers();
 }
 
+TEST_CASE("gpt2 takes the letters and digits of Unicode 15 and 16 for what they are") {
+  const Workshop workshop;
+  // After a symbol, the apostrophe would join that symbol and not the s.
+  const auto last_token = [&](const std::string& character) {
+    write_file(workshop / "prompt", character + "'s");
+    REQUIRE(workshop.gpt2("--dump dump").status == 0);
+    return load(workshop / "dump").at("prompt")[-1].item<int64_t>();
+  };
+  const int64_t possessive = last_token("a");
+  CHECK(last_token("\U00031350") == possessive);
+  CHECK(last_token("\U00010D40") == possessive);
+  CHECK(last_token("\U0001FA9A") != possessive);
+}
+
 TEST_CASE("gpt2 fine-tunes, and saves a folder that it loads again") {
   const Workshop workshop;
   const Outcome tuned = workshop.gpt2("--data text --context 16 --steps 120 --lr 0.03 --save tuned");
@@ -76,7 +90,7 @@ TEST_CASE("gpt2 names what is wrong with its input") {
   check_refusal(workshop.gpt2("--data text --context 16"), "text: it is not UTF-8 at byte 17");
   fs::remove(workshop / "model/model.safetensors.index.json");
   fs::copy(fixture_path("files/zip.pt"), workshop / "model/pytorch_model.bin");
-  check_refusal(workshop.gpt2(""), "save_file");
+  check_refusal(workshop.gpt2(""), "wte.weight");
   write_file(workshop / "model/merges.txt", "#version: 0.2\r\nno such\r\n");
   check_refusal(workshop.gpt2(""), "merges.txt: the vocabulary has no token");
   write_file(workshop / "model/config.json", R"({"model_type": "llama"})");
