@@ -56,6 +56,14 @@ class BufferedReader {
     return std::string_view(buffer_).substr(position_ - length - buffer_begin_, count);
   }
 
+  /// Little-endian.
+  template <class T>
+  T number() {
+    T value{};
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+
  private:
   static constexpr int64_t kAhead = 4096;
 

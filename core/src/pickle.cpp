@@ -3,7 +3,6 @@
 #include "pickle.h"
 
 #include <bit>
-#include <cstring>
 #include <map>
 
 #include "tenon/error.h"
@@ -230,9 +229,7 @@ class Machine {
 
   template <class T>
   T number() {
-    T value;
-    std::memcpy(&value, reader_->take(sizeof value).data(), sizeof value);
-    return value;
+    return reader_->number<T>();
   }
 
   std::string line() {

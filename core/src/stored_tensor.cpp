@@ -8,6 +8,8 @@ namespace tenon::detail {
 namespace {
 
 constexpr int64_t kStreamedBytes = 1 << 20;
+// With a stride of 0 a few bytes can stand for any number of elements, which the first copy would allocate.
+constexpr int64_t kMaxRepeatedElements = 1 << 28;
 
 void swap_bytes(const Tensor& stored, int64_t width) {
   char* const bytes = host_bytes(stored);
@@ -21,7 +23,8 @@ Tensor read_part(const StoredTensor& tensor, int64_t first, IntArrayRef sizes) {
 
 void stream(const StoredTensor& tensor, int64_t first, const Tensor& target) {
   DimVector sizes = target.sizes();
-  const int64_t most = kStreamedBytes / element_size(tensor.dtype);
+  const StoredType& type = *tensor.elements->type;
+  const int64_t most = kStreamedBytes / (element_size(type.dtype) + (type.convert ? type.size_bytes : 0));
   if (checked_extent(sizes, tensor.strides) <= most || tensor.elements->source->is_compressed()) {
     return copy_elements(target, read_part(tensor, first, sizes));
   }
@@ -61,7 +64,7 @@ Tensor StoredElements::read(int64_t first, int64_t length) const {
 void StoredElements::verify() const {
   source->verify();
   if (!type->may_not_fit) return;
-  const int64_t at_once = source->is_compressed() ? count : kStreamedBytes / type->size_bytes;
+  const int64_t at_once = source->is_compressed() ? count : kStreamedBytes / (2 * type->size_bytes);
   for (int64_t first = 0; first < count; first += at_once) read(first, std::min(at_once, count - first));
 }
 
@@ -75,6 +78,9 @@ StoredTensor::StoredTensor(std::string name, std::shared_ptr<const StoredElement
       offset(offset) {
   TENON_CHECK(std::ssize(sizes) <= kMaxFileRank, "it has more than {} dimensions", kMaxFileRank);
   const int64_t extent = checked_extent(sizes, strides);
+  TENON_CHECK(checked_numel(sizes) <= std::max(extent, kMaxRepeatedElements),
+              "it repeats {} stored elements to fill shape {}, and the limit for that is {} elements", extent,
+              sizes, kMaxRepeatedElements);
   const int64_t count = this->elements->count;
   if (extent == 0) this->offset = 0;
   TENON_CHECK(this->offset >= 0 && this->offset <= count - extent,

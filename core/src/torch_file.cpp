@@ -1,13 +1,9 @@
 #include "torch_file.h"
 
-#include <cstring>
-
 #include "torch_objects.h"
 
 namespace tenon::detail {
 namespace {
-
-using Kind = PickleObject::Kind;
 
 constexpr std::string_view kPickleName = "data.pkl";
 // 0x1950a86a20f9469cfc6c
@@ -26,7 +22,7 @@ StoragePlaces find_storages(const Pickle& values, const std::shared_ptr<const By
                             BufferedReader& reader) {
   std::map<std::string, StorageReference> references;
   for (const PickleObject& object : values.objects()) {
-    if (object.kind != Kind::External) continue;
+    if (object.kind != PickleObject::Kind::External) continue;
     const StorageReference storage(object);
     references.emplace(storage.key, storage);
   }
@@ -36,8 +32,7 @@ StoragePlaces find_storages(const Pickle& values, const std::shared_ptr<const By
     const auto found = references.find(key->text);
     TENON_CHECK(found != references.end(), "the file is damaged: it lists a storage that no tensor has");
     const StorageReference& storage = found->second;
-    int64_t count = 0;
-    std::memcpy(&count, reader.take(sizeof count).data(), sizeof count);
+    const auto count = reader.number<int64_t>();
     TENON_CHECK(count == storage.size_bytes / storage.type->size_bytes,
                 "the file is damaged: it gives two sizes for the storage '{}'", storage.key);
     TENON_CHECK(storage.size_bytes <= reader.remaining(), "the file is cut short, at {} bytes",

@@ -6,6 +6,9 @@ namespace {
 using namespace std::string_literals;
 
 std::string text(const std::string& value) { return "U"s + static_cast<char>(value.size()) + value; }
+std::string integer(int32_t value) {
+  return "J" + std::string(reinterpret_cast<const char*>(&value), sizeof value);
+}
 
 // A file in torch.save's older layout. `opcodes` make its value, and `storages` follow the pickle.
 std::string stream_with(const std::string& opcodes, const std::string& storages = "\x80\2].") {
@@ -118,18 +121,20 @@ TEST_CASE("a damaged or hostile pickle is refused with the cause") {
   check(stream_with("}(" + text("a.b") + "K\1" + text("a") + "}" + text("b") + "K\2su"), "'a.b': two values");
 
   // A vector on a storage of two bytes.
-  const auto vector_with = [](char offset, char size, const std::string& stride) {
-    return stream_with("ctorch._utils\n_rebuild_tensor\n((" + text("storage") + "ctorch\nByteStorage\n" +
-                           text("0") + text("cpu") + "K\2tQK" + offset + "K" + size + "\x85" + stride +
-                           "\x85tR",
+  const auto vector_with = [](int32_t offset, int32_t size, int32_t stride) {
+    const std::string storage =
+        "(" + text("storage") + "ctorch\nByteStorage\n" + text("0") + text("cpu") + "K\2tQ";
+    return stream_with("ctorch._utils\n_rebuild_tensor\n(" + storage + integer(offset) + integer(size) +
+                           "\x85" + integer(stride) + "\x85tR",
                        "\x80\2]" + text("0") + "a.\2\0\0\0\0\0\0\0\5\6"s);
   };
-  write_file(path, vector_with(1, 1, "K\1"));
+  write_file(path, vector_with(1, 1, 1));
   CHECK_VALUES(load(path).at("value"), {6});
-  check(vector_with(1, 2, "K\1"), "reach outside its 2 stored elements");
-  check(vector_with(0, 2, "K\2"), "reach outside");
-  check(vector_with(1, 2, "J\xFF\xFF\xFF\xFF"), "must not be negative");
-  check(vector_with(0, 1, "N"), "wrong arguments");
+  check(vector_with(1, 2, 1), "reach outside its 2 stored elements");
+  check(vector_with(0, 2, 2), "reach outside");
+  check(vector_with(1, 2, -1), "must not be negative");
+  check(vector_with(-1, 1, 1), "wrong arguments");
+  check(vector_with(0, INT32_MAX, 0), "repeats 1 stored elements");
 }
 
 TEST_SUITE_END();

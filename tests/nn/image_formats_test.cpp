@@ -23,7 +23,7 @@ std::vector<Kind> image_kinds() {
     if (slash == std::string::npos) continue;
     kinds.push_back({fixture_path("files/" + key.substr(0, slash)), key.back() - '0', expected});
   }
-  REQUIRE(kinds.size() == 81);
+  REQUIRE(kinds.size() == 84);
   return kinds;
 }
 

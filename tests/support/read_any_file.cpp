@@ -2,6 +2,7 @@
 
 #include <tenon/tenon.h>
 
+#include <cstdio>
 #include <fstream>
 
 #include "layout.h"
@@ -10,9 +11,15 @@
 namespace tenon::test {
 namespace {
 
+// On ext4, truncating a file instead would wait for the disk, and slow the fuzzer down severalfold.
+void write_anew(const std::string& path, const std::string& bytes) {
+  std::remove(path.c_str());
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
 template <class Read>
 bool accepts(const std::string& bytes, const std::string& path, const Read& read) {
-  std::ofstream(path, std::ios::binary) << bytes;
+  write_anew(path, bytes);
   try {
     read(path);
     return true;
@@ -44,8 +51,7 @@ bool read_any_file(const std::string& bytes, const std::string& folder) {
   };
   const auto read_checkpoint = [](const std::string& path) { load_checkpoint(path, {}); };
   const auto read_digits = [&](const std::string& /*path*/) {
-    std::ofstream(folder + "/t10k-labels-idx1-ubyte", std::ios::binary)
-        << std::string("\0\0\10\1\0\0\0\1\7", 9);
+    write_anew(folder + "/t10k-labels-idx1-ubyte", std::string("\0\0\10\1\0\0\0\1\7", 9));
     data::mnist(folder, data::Split::Test);
   };
   bool accepted = accepts(bytes, folder + "/shard", read_tensors);
@@ -53,8 +59,8 @@ bool read_any_file(const std::string& bytes, const std::string& folder) {
   accepted |= accepts(bytes, folder + "/image", read_pixels);
   accepted |= accepts(bytes, folder + "/array", [](const std::string& path) { load_npy(path).contiguous(); });
   accepted |= accepts(bytes, folder + "/t10k-images-idx3-ubyte", read_digits);
-  std::ofstream(folder + "/shard", std::ios::binary)
-      << std::string("\x37\0\0\0\0\0\0\0", 8) << R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}  )";
+  write_anew(folder + "/shard", std::string("\x37\0\0\0\0\0\0\0", 8) +
+                                    R"({"w":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}}  )");
   return accepts(bytes, folder + "/model.index.json", read_tensors) || accepted;
 }
 

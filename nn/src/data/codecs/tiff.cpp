@@ -65,6 +65,15 @@ class Tiff {
     return absent;
   }
 
+  /// What the first channel after the colours means. Where the file does not say, as OpenCV's do not, it is
+  /// alpha.
+  int first_extra_channel() const {
+    uint16_t count = 0;
+    uint16_t* kinds = nullptr;
+    TENON_TIFF(GetField)(get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    return count > 0 && !lacks_extra_samples_ ? kinds[0] : EXTRASAMPLE_UNASSALPHA;
+  }
+
   /// Some of libtiff's decoders report an error and go on.
   void check(bool succeeded) const {
     if (!succeeded || cause_[0] != '\0') fail_to_decode(reader_.ran_out, cause_);
@@ -78,13 +87,17 @@ class Tiff {
     if (cause[0] == '\0') std::vsnprintf(cause, sizeof cause, format, values);
     return 1;
   }
-  static int on_warning(TIFF* /*tiff*/, void* /*self*/, const char* /*module*/, const char* /*format*/,
+  static int on_warning(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format,
                         va_list /*values*/) {
+    // libtiff makes up that tag where a file lacks it, and says so only here.
+    if (std::strstr(format, "as ExtraSamples") != nullptr)
+      static_cast<Tiff*>(self)->lacks_extra_samples_ = true;
     return 1;
   }
 
   MemoryReader reader_;
   char cause_[200] = {};
+  bool lacks_extra_samples_ = false;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_;
 };
 
@@ -205,14 +218,6 @@ Palette palette_of(const Tiff& tiff, int bits) {
   return palette;
 }
 
-// What the first channel after the colours means, if the file says.
-std::optional<int> first_extra_channel(const Tiff& tiff) {
-  uint16_t count = 0;
-  uint16_t* kinds = nullptr;
-  TENON_TIFF(GetField)(tiff.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
-  return count > 0 ? std::optional<int>(kinds[0]) : std::nullopt;
-}
-
 // Samples of under eight bits are stretched to 0..255.
 void scale_bytes(const Tensor& pixels, int bits, bool zero_is_white) {
   auto* const values = pixels.data_ptr<uint8_t>();
@@ -246,7 +251,7 @@ DecodedImage interpret(const Tiff& tiff, const Tensor& samples, int photometric,
   const bool has_palette = photometric == PHOTOMETRIC_PALETTE;
   const int64_t colours = is_cmyk ? 4 : photometric == PHOTOMETRIC_RGB ? 3 : 1;
   const int64_t extras = samples.size(2) - colours;
-  const std::optional<int> extra = first_extra_channel(tiff);
+  const int extra = tiff.first_extra_channel();
   const bool has_alpha = !is_cmyk && extras > 0 && extra != EXTRASAMPLE_UNSPECIFIED;
   const bool has_bands = is_grey && extras > (has_alpha ? 1 : 0);
   if (!is_unsigned || bits > (has_palette ? 8 : 16) || extras < 0 || has_bands) {
