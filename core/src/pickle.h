@@ -44,8 +44,7 @@ inline bool is_pickle(std::string_view start) {
 
 class Pickle {
  public:
-  /// Reads one pickle, and leaves `reader` just after it. `check_name` sees every Name, and throws to refuse
-  /// it.
+  /// Reads one pickle, and leaves `reader` just after it. `check_name` throws for a Name that it refuses.
   Pickle(BufferedReader& reader, void (*check_name)(const std::string& name));
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

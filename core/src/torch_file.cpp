@@ -6,7 +6,7 @@ namespace tenon::detail {
 namespace {
 
 constexpr std::string_view kPickleName = "data.pkl";
-// 0x1950a86a20f9469cfc6c
+// The older layout begins with this number, which PyTorch spells 0x1950a86a20f9469cfc6c.
 constexpr std::string_view kStreamMagic = "119547037146038801333356";
 
 // All members lie in one folder, whose name is the one that the file first had.

@@ -23,8 +23,7 @@ std::string encode_bmp(const Tensor& pixels);
 std::string encode_jpeg(const Tensor& pixels, int quality);
 std::string encode_png(const Tensor& pixels);
 
-/// A decoder calls this before it allocates. `file_bytes` is given by the formats whose compression has a
-/// limit.
+/// A decoder calls this before it allocates. A format whose compression has a limit gives `file_bytes`.
 void check_image_size(int64_t width, int64_t height, const ReadImageOptions& options,
                       std::optional<size_t> file_bytes = std::nullopt);
 

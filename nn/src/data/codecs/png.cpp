@@ -143,8 +143,7 @@ std::string encode_png(const Tensor& pixels) {
     TENON_PNG(set_IHDR)(png, session.info, samples.size(1), samples.size(0),
                         static_cast<int>(8 * samples.element_size()), kColourTypes[samples.size(2) - 1],
                         PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    // These settings are several times as fast as the default ones, and a photograph takes about as much
-    // room.
+    // These settings are several times as fast as the default ones, and compress a photograph about as well.
     TENON_PNG(set_filter)(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP);
     TENON_PNG(set_compression_strategy)(png, Z_RLE);
     TENON_PNG(set_rows)(png, session.info, rows.data());

@@ -4,8 +4,10 @@
 #include <file_libraries.h>
 #include <tiffio.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "codec.h"
 #include "layout.h"
@@ -19,6 +21,10 @@ namespace {
 
 // A tile may reach beyond the image, but not by so much that a small image takes a lot of memory.
 constexpr int64_t kPixelsOfAnyTile = 4096 * 4096;
+// libtiff reports an error if these run out of data.
+constexpr uint16_t kStrictCompressions[] = {COMPRESSION_NONE,          COMPRESSION_LZW,
+                                            COMPRESSION_ADOBE_DEFLATE, COMPRESSION_DEFLATE,
+                                            COMPRESSION_PACKBITS,      COMPRESSION_ZSTD};
 
 const detail::SharedLibrary& libtiff() {
   static const detail::SharedLibrary library(TENON_TIFF_LIBRARY);
@@ -65,8 +71,7 @@ class Tiff {
     return absent;
   }
 
-  /// What the first channel after the colours means. Where the file does not say, as OpenCV's do not, it is
-  /// alpha.
+  /// What the first channel after the colours means. Where the file does not say, it is alpha.
   int first_extra_channel() const {
     uint16_t count = 0;
     uint16_t* kinds = nullptr;
@@ -130,12 +135,12 @@ void check_layout(const Layout& layout, const ReadImageOptions& options) {
   TENON_CHECK(weight > 0 && pixels <= options.max_pixels / weight,
               "it has {} by {} pixels of {} channels, and max_pixels allows {} pixels of four", layout.width,
               layout.height, layout.channels, options.max_pixels);
-  const int64_t most = std::max(std::min(kPixelsOfAnyTile, options.max_pixels) / weight / 4, pixels);
-  TENON_CHECK(layout.block_width > 0 && layout.block_height > 0 &&
-                  layout.block_width / 4 <= most / layout.block_height &&
-                  layout.block_height / 4 <= most / layout.block_width,
-              "it is damaged: it has {} by {} pixels in blocks of {} by {}", layout.width, layout.height,
-              layout.block_width, layout.block_height);
+  const int64_t any_tile = std::min(kPixelsOfAnyTile, options.max_pixels) / weight;
+  const uint64_t block_pixels = static_cast<uint64_t>(layout.block_width) * layout.block_height;
+  TENON_CHECK(block_pixels > 0 && (std::cmp_less_equal(block_pixels, any_tile) ||
+                                   std::cmp_less_equal(block_pixels / 4, pixels)),
+              "its blocks of {} by {} pixels do not suit an image of {} by {}", layout.block_width,
+              layout.block_height, layout.width, layout.height);
 }
 
 // Copies `pixels` pixels of a block's row to `out`, which points at their first channel in the image.
@@ -176,13 +181,16 @@ Tensor read_samples(const Tiff& tiff, const Layout& layout) {
   const Tensor block = detail::allocate({layout.block_height, layout.block_row_bytes()}, kUInt8);
   auto* const decoded = block.data_ptr<uint8_t>();
   const auto decode = layout.is_tiled ? TENON_TIFF(ReadEncodedTile) : TENON_TIFF(ReadEncodedStrip);
+  // A decoder that stops early without an error must not leave what the memory held before. For the others it
+  // stays untouched, so that a small file that claims a large image costs nothing.
+  const bool may_stop_early =
+      std::ranges::count(kStrictCompressions, tiff.field<uint16_t>(TIFFTAG_COMPRESSION)) == 0;
   uint32_t number = 0;
   for (int64_t channel = 0; channel < layout.channels; channel += layout.block_channels) {
     for (int64_t top = 0; top < layout.height; top += layout.block_height) {
       const int64_t rows = std::min(layout.block_height, layout.height - top);
       for (int64_t left = 0; left < layout.width; left += layout.block_width) {
-        // A decoder that stops early must not leave what this memory held before.
-        std::memset(decoded, 0, rows * layout.block_row_bytes());
+        if (may_stop_early) std::memset(decoded, 0, rows * layout.block_row_bytes());
         tiff.check(decode(tiff.get(), number++, decoded, block.nbytes()) >= rows * layout.block_row_bytes());
         uint8_t* const corner = samples.data_ptr<uint8_t>() + (top * layout.width + left) * pixel_bytes +
                                 channel * type->size_bytes;
