@@ -1,8 +1,6 @@
 #include "mpi_library.h"
 
-#include <dlfcn.h>
-
-#include "tenon/error.h"
+#include "shared_library.h"
 
 namespace tenon::detail {
 namespace {
@@ -28,16 +26,10 @@ bool is_main_thread() {
 }  // namespace
 
 void* mpi_symbol(const char* name) {
-  static void* const library = [] {
-    // Its plug-ins look for its symbols in the global scope. Versions 3 to 5 share this name.
-    for (const char* path : {"libmpi.so.40", TENON_MPI_LIBRARY}) {
-      if (void* handle = dlopen(path, RTLD_NOW | RTLD_GLOBAL)) return handle;
-    }
-    TENON_FAIL("cannot load Open MPI: {}", dlerror());
-  }();
-  void* symbol = dlsym(library, name);
-  TENON_CHECK(symbol, "this Open MPI has no {}", name);
-  return symbol;
+  // Its plug-ins look for its symbols in the global scope. Versions 3 to 5 share this name.
+  static const SharedLibrary library("Open MPI", {"libmpi.so.40", TENON_MPI_LIBRARY}, "install openmpi-bin",
+                                     RTLD_GLOBAL);
+  return library.symbol(name);
 }
 
 std::unique_lock<std::recursive_mutex> enter_mpi() {
