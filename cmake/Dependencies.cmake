@@ -22,4 +22,4 @@ include(${CMAKE_CURRENT_LIST_DIR}/OpenBLASTarget.cmake)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 tenon_require(stb libstb-dev)
 
-set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB OpenBLAS::OpenBLAS stb::stb ${CMAKE_DL_LIBS})
+set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB stb::stb ${CMAKE_DL_LIBS})

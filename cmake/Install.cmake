@@ -13,13 +13,13 @@ install(EXPORT tenon-targets NAMESPACE tenon:: DESTINATION ${package_folder})
 configure_file(cmake/tenon-config.cmake.in tenon-config.cmake @ONLY)
 write_basic_package_version_file(tenon-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tenon-config.cmake ${PROJECT_BINARY_DIR}/tenon-config-version.cmake
-              cmake/Findstb.cmake cmake/OpenBLASTarget.cmake
+              cmake/Findstb.cmake
         DESTINATION ${package_folder})
 
 # Only one kind of library is installed, so a static one's dependencies are not left to `pkg-config --static`.
 set(pc_dependencies "")
 if(NOT BUILD_SHARED_LIBS)
-  set(pc_dependencies "-lfmt -lhwy -lopenblas -lz -lstb -ldl -pthread")
+  set(pc_dependencies "-lfmt -lhwy -lz -lstb -ldl -pthread")
   if(TENON_CUDA)
     string(APPEND pc_dependencies " -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt")
   endif()

@@ -101,6 +101,7 @@ tenon_add_layer(ops ON autograd
     cpu/layer_norm_kernels.cpp
     cpu/loss_kernels.cpp
     cpu/nearest_kernel.cpp
+    cpu/openblas.cpp
     cpu/optimizer_kernels.cpp
     cpu/order_kernels.cpp
     cpu/permute_kernels.cpp
@@ -127,6 +128,9 @@ tenon_add_layer(ops ON autograd
 )
 # A file of SIMD kernels includes itself by name, once for each target.
 target_include_directories(tenon_ops PUBLIC cpu)
+# OpenBLAS is loaded on first use: the system's, or else the one that was found here.
+set_property(SOURCE cpu/openblas.cpp PROPERTY COMPILE_DEFINITIONS TENON_OPENBLAS_AT_BUILD="${OpenBLAS_LIBRARIES}")
+target_include_directories(tenon_ops SYSTEM PRIVATE $<TARGET_PROPERTY:OpenBLAS::OpenBLAS,INTERFACE_INCLUDE_DIRECTORIES>)
 tenon_optimise_lightly(
   src/attention.cpp src/average_pool.cpp src/check_op.cpp src/combinations.cpp src/einsum.cpp
   src/elementwise_losses.cpp src/embedding.cpp src/gather.cpp src/gradcheck.cpp src/group_norm.cpp

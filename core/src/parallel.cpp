@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <charconv>
 #include <chrono>
 #include <condition_variable>
@@ -63,6 +64,7 @@ class Pool {
   void run(int64_t count, Task task, const void* context) {
     task_ = task;
     context_ = context;
+    fegetmode(&callers_mode_);
     failed_task_ = INT64_MAX;
     for (int id = 0; id < threads(); ++id) {
       shares_[id].next.store(count * id / threads(), std::memory_order_relaxed);
@@ -118,6 +120,7 @@ class Pool {
       }
       job = state / kNextJob;
       if ((state & kOpen) != 0) {
+        fesetmode(&callers_mode_);
         work(id);
         --state_;
       }
@@ -154,6 +157,8 @@ class Pool {
   alignas(64) std::atomic<uint64_t> state_ = 0;
   Task task_ = nullptr;
   const void* context_ = nullptr;
+  // Each thread has its own rounding mode and flush-to-zero flags, and a task must not depend on who runs it.
+  femode_t callers_mode_ = {};
   alignas(64) std::atomic<int64_t> failed_task_ = INT64_MAX;
   std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;

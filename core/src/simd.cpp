@@ -9,8 +9,8 @@ namespace {
 
 // Asked once, since choosing a target hides the others from Highway.
 const std::vector<int64_t>& available_targets() {
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
-  return targets;
+  static const auto* const targets = new std::vector<int64_t>(hwy::SupportedAndGeneratedTargets());
+  return *targets;
 }
 
 }  // namespace

@@ -1,15 +1,13 @@
-// OpenBLAS's own threads would change the bits with their number. So it runs single-threaded, on tiles of C
-// that the shape alone fixes, and Tenon's pool spreads the tiles.
-
-#include <cblas.h>
+// Products by OpenBLAS, single-threaded on tiles of C that the shape alone fixes. Tenon's pool spreads the
+// tiles.
 
 #include <algorithm>
-#include <mutex>
+#include <atomic>
 #include <string_view>
-#include <utility>
 
 #include "gemm.h"
 #include "layout.h"
+#include "openblas.h"
 #include "tenon/parallel.h"
 #include "tile.h"
 
@@ -20,12 +18,9 @@ constexpr int64_t kTileSize = 256;
 constexpr int64_t kLargeSize = 1024;
 constexpr int64_t kTaskProducts = 100'000;
 
-// The serial build of OpenBLAS gives wrong products when two threads call it at once.
-bool blas_is_thread_safe() { return openblas_get_parallel() != OPENBLAS_SEQUENTIAL; }
-
 // On a CPU newer than itself, OpenBLAS falls back to narrower kernels than ours.
 bool blas_uses_full_width() {
-  const std::string_view core = openblas_get_corename();
+  const std::string_view core = TENON_LOADED(openblas, openblas_get_corename)();
   const bool avx512 = core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
   const bool avx2 = core == "Haswell" || core == "Zen";
   return avx512 || tile_kernels().lanes <= (avx2 ? 8 : 4);
@@ -52,12 +47,14 @@ struct BlasOperand {
 }  // namespace
 
 bool prefers_blas(const Product<float>& product) {
-  return std::min({product.m, product.n, product.k}) > kLargeSize && blas_is_thread_safe() &&
-         blas_uses_full_width();
+  if (std::min({product.m, product.n, product.k}) <= kLargeSize) return false;
+  const BlasSession session(1);
+  const BlasTurn turn(session);
+  return turn.is_granted() && openblas_runs_side_by_side() && blas_uses_full_width();
 }
 
 template <class T>
-void blas_gemm(const Product<T>& p) {
+bool blas_gemm(const Product<T>& p) {
   TENON_CHECK(std::max({p.n, p.k, p.a.row_step, p.a.column_step, p.b.row_step, p.b.column_step}) <= INT32_MAX,
               "a size or stride of this product is beyond OpenBLAS's 32 bits");
   const BlasOperand<T> a(p.a, p.m, p.k);
@@ -65,14 +62,13 @@ void blas_gemm(const Product<T>& p) {
   const int64_t row_tiles = detail::ceil_div(p.m, kTileSize);
   const int64_t column_tiles = detail::ceil_div(p.n, kTileSize);
   const int64_t grain = kTaskProducts / (std::min(p.m, kTileSize) * std::min(p.n, kTileSize) * p.k);
-  parallel_for(0, p.batch * row_tiles * column_tiles, grain, [&](int64_t begin, int64_t end) {
-    static std::mutex one_at_a_time;
-    std::unique_lock lock(one_at_a_time, std::defer_lock);
-    if (!blas_is_thread_safe()) lock.lock();
-    // The OpenMP build keeps this setting for each thread.
-    thread_local bool configured = false;
-    if (!std::exchange(configured, true) || openblas_get_num_threads() != 1) openblas_set_num_threads(1);
-
+  const int64_t tiles = p.batch * row_tiles * column_tiles;
+  const BlasSession session(
+      std::min<int64_t>(get_num_threads(), detail::ceil_div(tiles, std::max<int64_t>(grain, 1))));
+  std::atomic<bool> complete = true;
+  parallel_for(0, tiles, grain, [&](int64_t begin, int64_t end) {
+    const BlasTurn turn(session);
+    if (!turn.is_granted()) return complete.store(false);
     for (int64_t task = begin; task < end; ++task) {
       const int64_t batch = task / column_tiles / row_tiles;
       const int64_t row = task / column_tiles % row_tiles * kTileSize;
@@ -89,15 +85,16 @@ void blas_gemm(const Product<T>& p) {
              static_cast<blasint>(p.n));
       };
       if constexpr (std::is_same_v<T, float>) {
-        call(cblas_sgemm);
+        call(TENON_LOADED(openblas, cblas_sgemm));
       } else {
-        call(cblas_dgemm);
+        call(TENON_LOADED(openblas, cblas_dgemm));
       }
     }
   });
+  return complete;
 }
 
-template void blas_gemm(const Product<float>&);
-template void blas_gemm(const Product<double>&);
+template bool blas_gemm(const Product<float>&);
+template bool blas_gemm(const Product<double>&);
 
 }  // namespace tenon::cpu

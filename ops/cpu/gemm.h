@@ -49,7 +49,8 @@ void grouped_gemm(ArrayRef<Product<float>> products);
 bool prefers_blas(const Product<float>& product);
 
 /// By OpenBLAS, for float or double. In each matrix one step is 1, and the other spans a whole row or column.
+/// False, with C unfinished, if the address space has no room for OpenBLAS or the process is exiting.
 template <class T>
-void blas_gemm(const Product<T>& product);
+[[nodiscard]] bool blas_gemm(const Product<T>& product);
 
 }  // namespace tenon::cpu

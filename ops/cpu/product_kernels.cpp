@@ -55,7 +55,12 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
         return multiply<T>(c, b, a.t(), bias);
       if (!prefers_blas(product)) return tiled_gemm(product);
     }
-    blas_gemm(product_of(for_blas(a), for_blas(b)));
+    if (blas_gemm(product_of(for_blas(a), for_blas(b)))) return;
+    if constexpr (std::is_same_v<T, float>) {
+      tiled_gemm(product);
+    } else {
+      plain_gemm(product);
+    }
   }
 }
 

@@ -4,11 +4,13 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cfenv>
 #include <climits>
 #include <thread>
 
 #include "caching_allocator.h"
 #include "checks.h"
+#include "denormals.h"
 #include "usable_cpus.h"
 
 namespace tenon::test {
@@ -128,6 +130,49 @@ TEST_CASE("set_flush_denormal reaches every thread of a kernel, and no other cod
       CHECK(!halves_to_zero());
     }
   }
+}
+
+TEST_CASE("every thread of a loop takes the caller's floating-point mode, and loses it with the caller") {
+  const ThreadCount count(3);
+  const auto outcomes = [] {
+    std::atomic<int> begun = 0;
+    std::vector<std::pair<bool, bool>> rounds_up_and_flushes(3);
+    parallel_for(0, 3, 1, [&](int64_t i, int64_t /*end*/) {
+      for (++begun; begun < 3;) std::this_thread::yield();
+      const volatile float tiny = 0x1p-126F;
+      rounds_up_and_flushes[i] = {1 + tiny > 1, tiny / 2 == 0};
+    });
+    return rounds_up_and_flushes;
+  };
+  const auto everywhere = [](bool rounds_up, bool flushes) {
+    return std::vector(3, std::pair(rounds_up, flushes));
+  };
+  CHECK(outcomes() == everywhere(false, false));
+  std::fesetround(FE_UPWARD);
+  CHECK(outcomes() == everywhere(true, false));
+  std::fesetround(FE_TONEAREST);
+  {
+    // This leaves the flags set on this thread alone, as a host program would.
+    set_flush_denormal(true);
+    const detail::DenormalScope flushing;
+    set_flush_denormal(false);
+    CHECK(outcomes() == everywhere(false, true));
+  }
+  CHECK(outcomes() == everywhere(false, false));
+}
+
+TEST_CASE("float64 products from several threads at once give the bits of one alone") {
+  const ThreadCount count(3);
+  const Tensor a = randn({300, 40}, kFloat64);
+  const Tensor alone = a.mm(a.t());
+  std::atomic<int> differing = 0;
+  const auto multiply = [&] {
+    for (int round = 0; round < 10; ++round) differing += !a.mm(a.t()).equal(alone);
+  };
+  std::thread other(multiply);
+  multiply();
+  other.join();
+  CHECK(differing == 0);
 }
 
 TEST_CASE("a forked child computes without its parent's workers") {

@@ -29,7 +29,8 @@ void parallel_tasks(int64_t count, const Body& body) {
 }  // namespace detail
 
 /// Calls `body(first, last)` for consecutive pieces of [begin, end), each `grain` long but the last.
-/// The pieces are the same at any thread count. A body works on raw pointers and calls no operator.
+/// The pieces are the same at any thread count, and all run in the caller's floating-point mode. A body works
+/// on raw pointers and calls no operator.
 /// If bodies throw, the exception of the earliest piece reaches the caller.
 template <class Body>
 void parallel_for(int64_t begin, int64_t end, int64_t grain, const Body& body) {
