@@ -8,6 +8,7 @@ tenon_add_layer(nn ON ops
     src/clip_grad.cpp
     src/convolution.cpp
     src/distributions.cpp
+    src/normal_tail.cpp
     src/dropout.cpp
     src/fields.cpp
     src/init.cpp

@@ -46,6 +46,7 @@ add_executable(tenon_tests
   ops/declaration_test.cpp
   ops/fuse_test.cpp
   ops/layers_test.cpp
+  ops/losses_test.cpp
   ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp

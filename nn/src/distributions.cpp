@@ -1,26 +1,31 @@
 #include "tenon/distributions.h"
 
 #include <cmath>
-#include <numbers>
 
+#include "normal_tail.h"
 #include "rules.h"
+#include "tenon/autocast.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::distributions {
 namespace {
 
-constexpr double kLogRootTwoPi = 0.91893853320467274178;
-
-// The gap between 1 and the next number.
-double epsilon_of(Dtype dtype) {
-  if (dtype == kFloat64) return 0x1p-52;
-  if (dtype == kFloat32) return 0x1p-23;
-  return dtype == kFloat16 ? 0x1p-10 : 0x1p-7;
+// Under autocast a 16-bit result stays float32, as that of a logarithm does.
+Dtype returned_dtype(Dtype dtype) {
+  return real_dtype(autocast_dtype() == kFloat32 ? dtype : detail::widened(dtype));
 }
+Tensor rounded(const Tensor& result, Dtype dtype) { return result.to(returned_dtype(dtype)); }
 
-// probs * logs, where a category that cannot occur adds nothing to the value or to the gradient.
-Tensor expectation(const Tensor& probs, const Tensor& logs) {
-  return (probs * where(probs == 0, 0, logs)).sum(-1);
+// The dtype of a result that hangs on `value` and on both parameters.
+Dtype result_dtype(const Normal& normal, const Tensor& value) {
+  return promote_types(result_type(value, normal.loc()), result_type(value, normal.scale()));
+}
+Dtype result_dtype(const Normal& normal) { return result_type(normal.loc(), normal.scale()); }
+
+// The mean of `terms` under the distribution. A category that is `left_out` adds nothing, also to the
+// gradient.
+Tensor expectation(const Tensor& probs, const Tensor& terms, const Tensor& left_out) {
+  return (probs * terms.masked_fill(left_out, 0)).sum(-1);
 }
 
 }  // namespace
@@ -52,29 +57,35 @@ Tensor Normal::sample(IntArrayRef sample_shape) const {
 }
 
 Tensor Normal::rsample(IntArrayRef sample_shape) const {
-  return loc_ + randn(joined(sample_shape, batch_shape()), loc_.options()) * scale_;
+  const Tensor loc = widen(loc_);
+  return (loc + randn(joined(sample_shape, batch_shape()), loc.options()) * widen(scale_))
+      .to(result_dtype(*this));
 }
 
 Tensor Normal::standardised(const Tensor& value) const {
   return named("Normal", [&] {
     TENON_CHECK(!validates_ || holds_everywhere(value == value), "the value holds a NaN");
-    return (value - loc_) / scale_;
+    return (widen(value) - widen(loc_)) / widen(scale_);
   });
 }
 
 Tensor Normal::log_prob(const Tensor& value) const {
-  return standardised(value).square() / -2 - scale_.log() - kLogRootTwoPi;
+  return rounded(standardised(value).square() / -2 - widen(scale_).log() - kLogRootTwoPi,
+                 result_dtype(*this, value));
 }
 
 Tensor Normal::cdf(const Tensor& value) const {
-  return ((standardised(value) / std::numbers::sqrt2).erf() + 1) / 2;
+  return rounded(standard_normal_cdf(standardised(value)), result_dtype(*this, value));
 }
 
 Tensor Normal::icdf(const Tensor& probability) const {
-  return loc_ + scale_ * (2 * probability - 1).erfinv() * std::numbers::sqrt2;
+  return rounded(widen(loc_) + widen(scale_) * standard_normal_icdf(widen(probability)),
+                 result_dtype(*this, probability));
 }
 
-Tensor Normal::entropy() const { return scale_.log() + (0.5 + kLogRootTwoPi); }
+Tensor Normal::entropy() const {
+  return rounded(widen(scale_).log() + (0.5 + kLogRootTwoPi), scale_.dtype());
+}
 
 Categorical::Categorical(const CategoricalOptions& options)
     : from_logits_(options.logits.defined()), validates_(options.validate_args) {
@@ -83,7 +94,9 @@ Categorical::Categorical(const CategoricalOptions& options)
     const Tensor& given = from_logits_ ? options.logits : options.probs;
     TENON_CHECK(given.dim() > 0 && given.size(-1) > 0, "needs a last dimension with categories, got shape {}",
                 given.sizes());
-    given_ = from_logits_ ? given.log_softmax(-1) : given / given.sum(-1, true);
+    dtype_ = returned_dtype(given.dtype());
+    const Tensor wide = widen(given);
+    given_ = from_logits_ ? wide.log_softmax(-1) : wide / wide.sum(-1, true);
     if (!validates_) return;
     if (from_logits_) {
       TENON_CHECK(holds_everywhere(given_ == given_),
@@ -97,12 +110,17 @@ Categorical::Categorical(const CategoricalOptions& options)
 }
 
 // Neither is kept, so that a first use under NoGradGuard cannot cut off a later gradient.
-Tensor Categorical::probs() const { return from_logits_ ? given_.exp() : given_; }
+Tensor Categorical::wide_probs() const { return from_logits_ ? given_.exp() : given_; }
 
-Tensor Categorical::logits() const {
-  const double margin = epsilon_of(given_.dtype());
-  return from_logits_ ? given_ : given_.clamp(margin, 1 - margin).log();
+Tensor Categorical::wide_logits() const {
+  if (from_logits_) return given_;
+  // The 1 keeps the logarithm's infinite slope at 0 out of the gradient.
+  const Tensor impossible = given_ == 0;
+  return given_.masked_fill(impossible, 1).log().masked_fill(impossible, -INFINITY);
 }
+
+Tensor Categorical::probs() const { return wide_probs().to(dtype_); }
+Tensor Categorical::logits() const { return wide_logits().to(dtype_); }
 
 Tensor Categorical::mode() const { return given_.argmax(-1); }
 
@@ -111,7 +129,7 @@ Tensor Categorical::sample(IntArrayRef sample_shape) const {
     const NoGradGuard no_grad;
     const DimVector sizes = joined(sample_shape, batch_shape());
     if (detail::checked_numel(sizes) == 0) return given_.new_empty(sizes, kInt64);
-    const Tensor rows = probs().reshape({-1, given_.size(-1)});
+    const Tensor rows = wide_probs().reshape({-1, given_.size(-1)});
     return rows.multinomial(detail::checked_numel(sample_shape), true).t().reshape(sizes);
   });
 }
@@ -124,23 +142,39 @@ Tensor Categorical::log_prob(const Tensor& value) const {
         !validates_ || holds_everywhere((index == value).logical_and(index >= 0).logical_and(index < count)),
         "each value must be a whole number from 0 to {}", count - 1);
     const DimVector sizes = broadcast_shapes(value.sizes(), batch_shape());
-    return logits().expand(joined(sizes, count)).gather(-1, index.expand(sizes).unsqueeze(-1)).squeeze(-1);
+    return wide_logits()
+        .expand(joined(sizes, count))
+        .gather(-1, index.expand(sizes).unsqueeze(-1))
+        .squeeze(-1)
+        .to(dtype_);
   });
 }
 
-Tensor Categorical::entropy() const { return -expectation(probs(), logits()); }
+Tensor Categorical::entropy() const {
+  const Tensor logs = wide_logits();
+  return -expectation(wide_probs(), logs, logs == -INFINITY).to(dtype_);
+}
 
 Tensor kl_divergence(const Normal& p, const Normal& q) {
   return named("kl_divergence", [&] {
-    const Tensor ratio = p.scale() / q.scale();
-    return (ratio.square() + ((p.loc() - q.loc()) / q.scale()).square() - 1) / 2 - ratio.log();
+    // The ratio of the scales itself could vanish, and the square of one near 1 would cancel.
+    const Tensor log_ratio = widen(p.scale()).log() - widen(q.scale()).log();
+    const Tensor distance = (widen(p.loc()) - widen(q.loc())) / widen(q.scale());
+    return rounded((2 * log_ratio).expm1() / 2 - log_ratio + distance.square() / 2,
+                   promote_types(result_dtype(p, q.loc()), result_dtype(p, q.scale())));
   });
 }
 
+// Only a logit of -infinity rules a category out. A probability may be 0 just because it was rounded.
 Tensor kl_divergence(const Categorical& p, const Categorical& q) {
   return named("kl_divergence", [&] {
-    const Tensor probs = p.probs();
-    return expectation(probs, where(q.probs() == 0, HUGE_VAL, p.logits() - q.logits()));
+    const Tensor p_logs = p.wide_logits();
+    const Tensor q_logs = q.wide_logits();
+    const Tensor p_rules_out = p_logs == -INFINITY;
+    const Tensor q_rules_out = q_logs == -INFINITY;
+    return expectation(p.wide_probs(), p_logs - q_logs, p_rules_out | q_rules_out)
+        .masked_fill((q_rules_out & ~p_rules_out).any(-1), INFINITY)
+        .to(promote_types(p.dtype_, q.dtype_));
   });
 }
 

@@ -21,7 +21,19 @@ void check_subtractable(const Tensor& input, const Tensor& target) {
   TENON_CHECK(input.dtype() != kBool && target.dtype() != kBool, "it is not defined for bools");
 }
 
+// A column against a row would compare every prediction with every target.
+void check_pairs_up(const Tensor& input, const Tensor& target) {
+  if (input.sizes() == target.sizes()) return;
+  const DimVector both = broadcast_shapes(input.sizes(), target.sizes());
+  TENON_CHECK(
+      detail::checked_numel(both) <= std::max(input.numel(), target.numel()),
+      "an input of shape {} and a target of shape {} would both be broadcast, to {}; give them one shape, "
+      "or expand them if every pair is meant",
+      input.sizes(), target.sizes(), both);
+}
+
 Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {
+  check_pairs_up(input, target);
   const Dtype wide = is_floating_point(dtype) ? detail::widened(dtype) : dtype;
   return input.to(wide) - target.to(wide);
 }
@@ -29,7 +41,7 @@ Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {
 // `dtype` is that of the unweighted loss.
 Tensor reduce_weighted(const Tensor& terms, const Tensor& weight, Dtype dtype, Reduction reduction,
                        bool divides_by_weights) {
-  const Tensor weights = widen(weight);
+  const Tensor weights = weight.defined() ? widen(weight).expand_as(terms) : weight;
   const Tensor loss = reduce_terms(weight.defined() ? terms * weights : terms, reduction,
                                    divides_by_weights ? weights : Tensor());
   const Dtype result = weight.defined() ? promote_types(dtype, weight.dtype()) : dtype;
@@ -187,12 +199,12 @@ Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& opt
   return named("kl_div", [&] {
     check_floating("input", input);
     check_floating("target", target);
+    check_pairs_up(input, target);
     const Tensor x = widen(input);
     const Tensor t = widen(target);
     const Tensor terms = options.log_target ? t.exp() * (t - x) : xlogy(t, t) - t * x;
-    const Tensor loss = options.reduction == Reduction::BatchMean
-                            ? terms.sum() / (input.dim() > 0 ? input.size(0) : 1)
-                            : reduce_terms(terms, options.reduction);
+    const Tensor loss = options.reduction == Reduction::BatchMean ? terms.sum() / length_of(terms, 0)
+                                                                  : reduce_terms(terms, options.reduction);
     return loss.to(result_type(input, target));
   });
 }

@@ -209,6 +209,11 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
   });
 }
 
+ReductionArgument::ReductionArgument(int64_t number) : reduction_(static_cast<Reduction>(number)) {
+  TENON_CHECK(number >= 0 && number <= 2, "a loss's reduction must be 0 (None), 1 (Mean) or 2 (Sum), got {}",
+              number);
+}
+
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options) {
   // Over plain class indices the operator gives float32 from 16-bit logits, which spares a copy of them.
   const detail::AutocastAs cast(AutocastClass::Float32);

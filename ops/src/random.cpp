@@ -14,6 +14,9 @@ RandomStream reserve_for(const Tensor& tensor, const std::optional<Generator>& g
   return generator.value_or(default_generator()).reserve(has_values(tensor) ? tensor.numel() : 0);
 }
 
+// An undefined tensor goes on to be refused.
+bool is_empty(const Tensor& tensor) { return tensor.defined() && tensor.numel() == 0; }
+
 // The dtype holds every integer from the first to the second.
 std::pair<int64_t, int64_t> exact_integers(Dtype dtype) {
   return detail::visit_dtype(dtype, []<class T>() -> std::pair<int64_t, int64_t> {
@@ -30,6 +33,28 @@ std::pair<int64_t, int64_t> exact_integers(Dtype dtype) {
 void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
   const auto [least, most] = exact_integers(dtype);
   TENON_CHECK(low >= least && high <= most, "{} cannot hold every integer from {} to {}", dtype, low, high);
+}
+
+void check_bounds(double from, double to, Dtype dtype) {
+  TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}", from,
+              to);
+  for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(dtype);
+}
+
+// The least and the greatest value of a 16-bit float in [from, to), or if there is none the one nearest
+// `from`.
+template <class T>
+std::pair<double, double> values_within(double from, double to) {
+  const auto neighbour = [](T value, int direction) {
+    if (value == 0) value.bits = direction > 0 ? 0 : 0x8000;
+    value.bits += (value.bits < 0x8000) == (direction > 0) ? 1 : -1;
+    return value;
+  };
+  const T low = static_cast<float>(from);
+  const T high = static_cast<float>(to);
+  const float least = low < from ? neighbour(low, 1) : low;
+  const float most = high < to ? high : neighbour(high, -1);
+  return least <= most ? std::pair<double, double>(least, most) : std::pair<double, double>(low, low);
 }
 
 template <class Fill>
@@ -49,9 +74,7 @@ void declare_random() {
       .shape =
           [](const Tensor& self, double from, double to, RandomStream /*stream*/) {
             check_floating("self", self);
-            TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}",
-                        from, to);
-            for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(self.dtype());
+            check_bounds(from, to, self.dtype());
             return TensorSpec::like(self);
           },
       .gradient = kNotDifferentiable,
@@ -104,7 +127,15 @@ void declare_random() {
 }
 
 Tensor& Tensor::uniform_(double from, double to, const std::optional<Generator>& generator) const {
-  return in_place(op::uniform, *this, from, to, reserve_for(*this, generator));
+  if (dtype() != kFloat16 && dtype() != kBFloat16)
+    return in_place(op::uniform, *this, from, to, reserve_for(*this, generator));
+  // The primitive turns what rounds to `to` into `from`. In 16 bits that is a large share of the draws.
+  return named("uniform_", [&]() -> Tensor& {
+    check_bounds(from, to, dtype());
+    const auto [least, most] =
+        dtype() == kFloat16 ? values_within<Half>(from, to) : values_within<BFloat16>(from, to);
+    return copy_(new_empty(sizes(), kFloat32).uniform_(from, to, generator).clamp_(least, most));
+  });
 }
 
 Tensor& Tensor::normal_(double mean, double std, const std::optional<Generator>& generator) const {
@@ -197,14 +228,13 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
 
 Tensor dropout(const Tensor& input, double p, bool train) {
   TENON_CHECK(p >= 0 && p <= 1, "dropout: the probability must be from 0 to 1, got {}", p);
-  return train && p > 0 && input.numel() > 0 ? op::dropout(input, p, reserve_for(input, std::nullopt))
-                                             : input;
+  return train && p > 0 && !is_empty(input) ? op::dropout(input, p, reserve_for(input, std::nullopt)) : input;
 }
 
 Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
   return named("dropout2d", [&] {
     TENON_CHECK(options.p >= 0 && options.p <= 1, "the probability must be from 0 to 1, got {}", options.p);
-    if (!options.training || options.p == 0 || input.numel() == 0) return input;
+    if (!options.training || options.p == 0 || is_empty(input)) return input;
     check_floating("input", input);
     TENON_CHECK(input.dim() >= 2, "the input must be [N,C,...], got shape {}", input.sizes());
     DimVector channels = input.sizes().slice(0, 2);
@@ -216,7 +246,7 @@ Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options) {
 
 Tensor& dropout_(const Tensor& input, double p, bool train) {
   TENON_CHECK(p >= 0 && p <= 1, "dropout_: the probability must be from 0 to 1, got {}", p);
-  return train && p > 0 && input.numel() > 0
+  return train && p > 0 && !is_empty(input)
              ? in_place(op::dropout, input, p, reserve_for(input, std::nullopt))
              : const_cast<Tensor&>(input);
 }

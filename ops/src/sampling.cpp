@@ -24,7 +24,9 @@ Tensor& Tensor::bernoulli_(const Tensor& p, const OptionalGenerator& generator) 
   return named("bernoulli", [&]() -> Tensor& {
     check_floating("p", p);
     TENON_CHECK(holds_everywhere((p >= 0) & (p <= 1)), "a probability must be from 0 to 1");
-    const Dtype precision = p.dim() == 0 ? kFloat32 : detail::widened(p.dtype());
+    Dtype precision = detail::widened(p.dtype());
+    // float32's uniform numbers are steps of 2^-24, which are too coarse for a small probability.
+    if (p.dim() == 0) precision = holds_everywhere((p == 0) | (p >= 0x1p-14)) ? kFloat32 : kFloat64;
     const Tensor draws = rand(sizes(), generator, options().dtype(precision));
     return with_zero_slope(copy_(draws < p.detach().to(device()).expand(sizes())), p);
   });
@@ -35,7 +37,9 @@ Tensor& Tensor::exponential_(double lambd, const OptionalGenerator& generator) c
     check_floating("self", *this);
     TENON_CHECK(lambd > 0, "the rate must be positive, got {}", lambd);
     // In doubles, so that a draw is hardly ever 0, whose logarithm or inverse users go on to take.
-    return copy_(rand(sizes(), generator, options().dtype(kFloat64)).neg_().log1p_().div_(-lambd));
+    const Tensor draws = rand(sizes(), generator, options().dtype(kFloat64)).neg_().log1p_().div_(-lambd);
+    // Rounding to float16 would give 0 after all.
+    return copy_(dtype() == kFloat16 && std::isfinite(lambd) ? draws.clamp_min_(0x1p-24) : draws);
   });
 }
 
@@ -59,9 +63,14 @@ Tensor Tensor::multinomial(int64_t num_samples, bool replacement, const Optional
       shape.back() = num_samples;
       return op::searchsorted(running / total, rand(shape, generator, weights.options()), true);
     }
-    // Each category waits an exponential time at the rate of its weight, and the earliest win.
-    const Tensor waits = -rand_like(weights, generator).log();
-    return op::sorted_indices(weights / waits, num_samples, -1, true);
+    const Tensor candidates = (weights > 0).sum(-1);
+    TENON_CHECK(holds_everywhere(candidates >= num_samples),
+                "cannot draw {} samples without replacement from a row that has {} weights above 0",
+                num_samples, candidates.min().item<int64_t>());
+    // Each category waits an exponential time at the rate of its weight, and the earliest win. As logarithms
+    // of finite waits, even the least of weights stays ahead of 0.
+    const Tensor waits = rand_like(weights, generator).log_().neg_().clamp_max_(40);
+    return op::sorted_indices(weights.log().sub_(waits.log_()), num_samples, -1, true);
   });
 }
 

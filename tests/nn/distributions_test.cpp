@@ -61,6 +61,65 @@ TEST_CASE("a category masked with -infinity leaves entropy, divergence and their
   CHECK_VALUES(kl_divergence(even, masked), HUGE_VAL);
 }
 
+TEST_CASE("small probabilities keep their own logarithms, and only a true 0 makes a divergence infinite") {
+  const Tensor logits = tensor({0.0, -300.0}, requires_grad());
+  const Categorical lopsided({.logits = logits});
+  const Categorical even(ones({2}));
+  CHECK_VALUES(kl_divergence(even, lopsided), 150 - std::log(2));
+  CHECK_VALUES(autograd::grad({kl_divergence(even, lopsided)}, {logits})[0], {0.5, -0.5});
+  const Categorical certain(tensor({1.0, 0.0}));
+  CHECK_VALUES(kl_divergence(lopsided, certain), HUGE_VAL);
+  CHECK_VALUES(kl_divergence(certain, even), std::log(2));
+  CHECK_VALUES(certain.logits(), {0.0, -HUGE_VAL});
+  CHECK_VALUES(Categorical(tensor({1.0, 1e-30})).log_prob(tensor(1)), std::log(1e-30));
+  CHECK_VALUES(kl_divergence(Normal(0, 1e-30), Normal(0, 1e20)), 50 * std::log(10) - 0.5);
+}
+
+TEST_CASE("with 16-bit parameters, each result is float32's, rounded once") {
+  for (const Dtype dtype : {kFloat16, kBFloat16}) {
+    const Tensor x = (rand({2, 3000}) * 100 + 0.01).to(dtype);
+    const auto results = [](const Tensor& in) {
+      const Categorical by_probs(in);
+      const Categorical by_logits({.logits = in / 8});
+      const Normal normal(in[0], in[1]);
+      manual_seed(0);
+      return std::vector{by_probs.entropy(),
+                         by_probs.log_prob(tensor(5)),
+                         by_logits.probs(),
+                         by_logits.sample({99}),
+                         kl_divergence(by_probs, by_logits),
+                         normal.log_prob(in[1]),
+                         normal.cdf(in[1]),
+                         normal.sample(),
+                         normal.entropy(),
+                         kl_divergence(normal, Normal(in[1], in[0]))};
+    };
+    const std::vector<Tensor> narrow = results(x);
+    const std::vector<Tensor> wide = results(x.to(kFloat32));
+    for (size_t i = 0; i < wide.size(); ++i) {
+      CAPTURE(i);
+      CHECK(narrow[i].dtype() == (wide[i].is_floating_point() ? dtype : kInt64));
+      CHECK_SAME(narrow[i], wide[i].to(narrow[i]));
+    }
+  }
+}
+
+TEST_CASE("a Normal's cdf and its inverse keep their precision far into the lower tail") {
+  for (const auto& [dtype, farthest, tolerance] :
+       {std::tuple(kFloat32, 12.0, 2e-5), {kFloat64, 37.0, 1e-11}}) {
+    const Tensor z = linspace(-farthest, 1, 200, dtype).requires_grad_();
+    std::vector<double> exact;
+    for (const Tensor& each : z.unbind()) exact.push_back(std::erfc(-each.item<double>() / std::sqrt(2)) / 2);
+    const Normal normal(zeros({}, dtype), 1);
+    const Tensor p = normal.cdf(z);
+    CHECK_CLOSE(p / tensor(exact, kFloat64), ones({200}), tolerance);
+    CHECK_CLOSE(normal.icdf(p), z, tolerance);
+    CHECK_CLOSE(autograd::grad({normal.icdf(p).sum()}, {z})[0], ones({200}), 10 * tolerance);
+  }
+  CHECK_VALUES(Normal(0, 1).icdf(tensor({0.0, 1.0})), {-HUGE_VAL, HUGE_VAL});
+  CHECK_VALUES(Normal(0, 1).cdf(tensor({-HUGE_VAL, -1e30, HUGE_VAL})), {0, 0, 1});
+}
+
 TEST_CASE("samples have their distribution's shape and moments, and only rsample has a gradient") {
   manual_seed(0);
   const Tensor loc = variable_of({-1.0, 2.0});

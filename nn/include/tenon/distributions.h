@@ -1,5 +1,6 @@
 // Probability distributions, as in torch.distributions. Each holds a batch of them, one for each element or
 // row of its parameters. All but `sample` can be differentiated by those parameters.
+// With 16-bit parameters they compute in float32, and round each result once.
 #pragma once
 
 #include "tenon/tensor.h"
@@ -62,8 +63,7 @@ class Categorical {
   explicit Categorical(const Tensor& probs) : Categorical(CategoricalOptions{.probs = probs}) {}
 
   IntArrayRef batch_shape() const { return given_.sizes().slice(0, given_.dim() - 1); }
-  /// Normalised. Where probabilities were given, the logits are those of probabilities kept just above 0 and
-  /// below 1.
+  /// Normalised. The logit of a category that cannot occur is -infinity.
   Tensor probs() const;
   Tensor logits() const;
   /// int64: the likeliest category.
@@ -78,7 +78,13 @@ class Categorical {
   Tensor entropy() const;
 
  private:
-  Tensor given_;  // normalised
+  friend Tensor kl_divergence(const Categorical& p, const Categorical& q);
+
+  Tensor wide_probs() const;
+  Tensor wide_logits() const;
+
+  Tensor given_;  // normalised, and in float32 if the parameters have 16 bits
+  Dtype dtype_ = kFloat32;
   bool from_logits_;
   bool validates_;
 };

@@ -40,7 +40,8 @@ struct MseLossOptions {
   OptionalTensor weight = {};
 };
 
-/// `(input - target)^2`. This and the next three broadcast `input` and `target`.
+/// `(input - target)^2`. In this loss, the next three and kl_div, one of `input` and `target` may broadcast
+/// to the shape of the other. Shapes that would both have to grow, such as [N,1] and [N], are an error.
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
 
 using L1LossOptions = MseLossOptions;
@@ -98,5 +99,62 @@ struct KlDivOptions {
 
 /// `target * (log(target) - input)`, where `input` holds log-probabilities.
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
+
+/// The reduction in LibTorch's positional forms: a Reduction, or the 0, 1 or 2 that stands for one there.
+class ReductionArgument {
+ public:
+  ReductionArgument(Reduction reduction) : reduction_(reduction) {}
+  ReductionArgument(int64_t number);
+  operator Reduction() const { return reduction_; }
+
+ private:
+  Reduction reduction_;
+};
+
+/// LibTorch's positional forms. They are templates only so that a braced list always means the options.
+template <class = void>
+Tensor nll_loss(const Tensor& self, const Tensor& target, const OptionalTensor& weight,
+                ReductionArgument reduction = Reduction::Mean, int64_t ignore_index = -100) {
+  return nll_loss(self, target, NllLossOptions{weight, ignore_index, reduction});
+}
+inline Tensor cross_entropy_loss(const Tensor& self, const Tensor& target, const OptionalTensor& weight = {},
+                                 ReductionArgument reduction = Reduction::Mean, int64_t ignore_index = -100,
+                                 double label_smoothing = 0) {
+  return cross_entropy(self, target, {weight, ignore_index, reduction, label_smoothing});
+}
+template <class = void>
+Tensor mse_loss(const Tensor& self, const Tensor& target, ReductionArgument reduction) {
+  return mse_loss(self, target, MseLossOptions{reduction});
+}
+template <class = void>
+Tensor l1_loss(const Tensor& self, const Tensor& target, ReductionArgument reduction) {
+  return l1_loss(self, target, L1LossOptions{reduction});
+}
+template <class = void>
+Tensor smooth_l1_loss(const Tensor& self, const Tensor& target, ReductionArgument reduction,
+                      double beta = 1) {
+  return smooth_l1_loss(self, target, SmoothL1LossOptions{reduction, beta});
+}
+template <class = void>
+Tensor huber_loss(const Tensor& self, const Tensor& target, ReductionArgument reduction, double delta = 1) {
+  return huber_loss(self, target, HuberLossOptions{reduction, delta});
+}
+template <class = void>
+Tensor binary_cross_entropy(const Tensor& self, const Tensor& target, const OptionalTensor& weight,
+                            ReductionArgument reduction = Reduction::Mean) {
+  return binary_cross_entropy(self, target, BinaryCrossEntropyOptions{weight, reduction});
+}
+template <class = void>
+Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target,
+                                        const OptionalTensor& weight, const OptionalTensor& pos_weight = {},
+                                        ReductionArgument reduction = Reduction::Mean) {
+  return binary_cross_entropy_with_logits(self, target,
+                                          BinaryCrossEntropyWithLogitsOptions{weight, reduction, pos_weight});
+}
+template <class = void>
+Tensor kl_div(const Tensor& self, const Tensor& target, ReductionArgument reduction,
+              bool log_target = false) {
+  return kl_div(self, target, KlDivOptions{reduction, log_target});
+}
 
 }  // namespace tenon

@@ -20,6 +20,12 @@ struct BatchNormFuncOptions {
 /// running ones, if given, toward them; otherwise it uses the running ones.
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const BatchNormFuncOptions& options = {});
+/// LibTorch's positional form. `cudnn_enabled` is ignored.
+inline Tensor batch_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
+                         const OptionalTensor& running_mean, const OptionalTensor& running_var, bool training,
+                         double momentum, double eps, bool /*cudnn_enabled*/) {
+  return batch_norm(input, running_mean, running_var, {weight, bias, training, momentum, eps});
+}
 
 /// The four tensors are [C]. `momentum` is the batch's share of the new running statistics.
 struct InstanceNormFuncOptions {
@@ -35,6 +41,12 @@ struct InstanceNormFuncOptions {
 /// Normalises each channel of each sample of `input` [N,C,...], and moves the running statistics, if given,
 /// toward the samples' average. Without `use_input_stats` it normalises by the running ones.
 Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options = {});
+/// LibTorch's positional form. `cudnn_enabled` is ignored.
+inline Tensor instance_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
+                            const OptionalTensor& running_mean, const OptionalTensor& running_var,
+                            bool use_input_stats, double momentum, double eps, bool /*cudnn_enabled*/) {
+  return instance_norm(input, {running_mean, running_var, weight, bias, use_input_stats, momentum, eps});
+}
 
 /// Normalises over the last dimensions, which `weight` and `bias` share. `cudnn_enable` is ignored.
 Tensor layer_norm(const Tensor& input, IntArrayRef normalized_shape, const OptionalTensor& weight = {},

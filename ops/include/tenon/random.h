@@ -58,7 +58,8 @@ inline Tensor bernoulli(const Tensor& self, const Tensor& p, const std::optional
   return self.clone().bernoulli_(p, generator);
 }
 
-/// Indices drawn from each row of weights, which need not add up to 1.
+/// Indices drawn from each row of weights, which need not add up to 1. An index of weight 0 is never drawn,
+/// so without `replacement` each row needs `num_samples` positive weights.
 inline Tensor multinomial(const Tensor& self, int64_t num_samples, bool replacement = false,
                           const std::optional<Generator>& generator = {}) {
   return self.multinomial(num_samples, replacement, generator);

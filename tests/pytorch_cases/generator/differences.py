@@ -23,6 +23,7 @@ NORMS = "norm normalize cosine_similarity cdist dist pairwise_distance"
 SPREADS = "var std var_mean std_mean"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
 RESAMPLING = "interpolate upsample_bilinear2d"
+ELEMENTWISE_LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -122,7 +123,14 @@ def unchecked_arguments(call: Call) -> Kinds:
     words = [text for names, text in rules.items() if call.is_of(names) and not call.refusal]
     if "is out of range" in words and not (reads_nothing(call) or wraps_around(call)):
         words.remove("is out of range")
+    if call.is_of("multinomial") and not call.refusal and not call[2]:
+        words += only_if(draws_without_weight(call), ["weights above 0"])
     return [f"refused: {text}" for text in words]
+
+
+def draws_without_weight(call: Call) -> bool:
+    (weights,) = evaluate(OVERLOADS["clone"], call.arguments[:1], wide=False).outputs
+    return bool(((weights > 0).sum(-1) < call[1]).any())
 
 
 def reads_nothing(call: Call) -> bool:
@@ -141,6 +149,18 @@ def wraps_around(call: Call) -> bool:
         return False
     size = call[0].sizes[call[2]]
     return any(not -size <= index < size for index in call[1].values)
+
+
+def crossed_losses(call: Call) -> Kinds:
+    """PyTorch broadcasts both sides of a loss, and so compares every input with every target."""
+    if call.refusal or not call.is_of(ELEMENTWISE_LOSSES):
+        return []
+    larger = max(math.prod(call[0].sizes), math.prod(call[1].sizes))
+    return only_if(math.prod(loss_shape(call)) > larger, ["refused: would both be broadcast"])
+
+
+def loss_shape(call: Call) -> list[int]:
+    return list(torch.broadcast_shapes(call[0].sizes, call[1].sizes))
 
 
 def expanded_targets(call: Call) -> Kinds:
@@ -273,6 +293,10 @@ def wrong_results(call: Call) -> Kinds:
         return NUMBERS + GRADIENTS  # a pos_weight of 0, less 1, is 255
     if call.is_of("instance_norm") and call[7] == 0:  # 0 / 0 is 0
         return NUMBERS + GRADIENTS
+    if call.is_of(ELEMENTWISE_LOSSES) and not call.refusal and loss_shape(call) != list(call[0].sizes):
+        # A mean divides by the weights, or by the first size, of the input before it was broadcast.
+        weighted = call.is_of("mse_loss l1_loss") and call[2] == "mean" and call[3]
+        return only_if(weighted or call[2] == "batchmean", NUMBERS + GRADIENTS)
     if call.is_of("fill_diagonal"):  # it wraps as if the matrix were contiguous
         return only_if(call[2] and call[0].strides, ["accepted", "values", *GRADIENTS])
     if call.is_of("to"):  # left as it is, though not in the format asked for
@@ -317,6 +341,7 @@ DIFFERENCES = [
     failing_backward,
     internal_errors,
     unchecked_arguments,
+    crossed_losses,
     expanded_targets,
     empty_tensors,
     non_finite_terms,
