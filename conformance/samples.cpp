@@ -272,6 +272,12 @@ void add_reducing(SampleTable& table) {
     add(table, {"norm"}, {{x({3, 7}), Ints{1}, p, false}});
   }
   add(table, {"norm"}, {{x({0, 3}), Ints{}, 2, false}});
+  add(table, {"sum_of_squares"},
+      {{x({3, 20}), Ints{1}, false, 1, true},
+       {x({3, 2, 4}), Ints{0, 2}, true, 11, false},
+       {x({5, 4}), Ints{0}, false, 5, true},
+       {x({}), Ints{}, false, 2, false},
+       {x({0, 3}), Ints{0}, false, 1, false}});
   add(table, {"softmax", "log_softmax"}, {{x({2, 19}), 1}, {x({3, 4, 2}), 1}, {x({}), 0}, {x({3, 0}), 1}});
   add(table, {"softmax_backward", "log_softmax_backward"},
       {{x({2, 19}), x({2, 19}), 1}, {x({3, 2}), x({3, 2}), 0}, {x({0, 2}), x({0, 2}), 1}});

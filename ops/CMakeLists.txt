@@ -59,6 +59,7 @@ tenon_add_layer(ops ON autograd
     src/staging.cpp
     src/statistics.cpp
     src/step_kernels.cpp
+    src/sum_of_squares.cpp
     src/swiglu.cpp
     src/unary.cpp
     src/views.cpp

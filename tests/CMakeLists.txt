@@ -44,6 +44,7 @@ add_executable(tenon_tests
   ops/copy_kernel_test.cpp
   ops/cross_entropy_test.cpp
   ops/declaration_test.cpp
+  ops/extreme_values_test.cpp
   ops/fuse_test.cpp
   ops/layers_test.cpp
   ops/losses_test.cpp

@@ -7,6 +7,7 @@
 #include "channel_moments.h"
 #include "convolution.h"
 #include "fused_ops.h"
+#include "in_float64.h"
 #include "pooled_norm.h"
 
 namespace tenon::cpu {
@@ -76,7 +77,8 @@ std::vector<double> rounding_of(const PerChannel& means, const std::vector<Momen
 }
 
 // Statistics are [C] for batch norm, and [N, groups] for group norm.
-int64_t slabs_of(const Tensor& statistic) { return statistic.dim() == 2 ? statistic.size(0) : 1; }
+bool is_of_groups(const Tensor& statistic) { return statistic.dim() == 2; }
+int64_t slabs_of(const Tensor& statistic) { return is_of_groups(statistic) ? statistic.size(0) : 1; }
 
 // A forward and its backward make the same one, so they agree on where the ReLU gave 0.
 struct Norm {
@@ -127,7 +129,10 @@ void training_kernel(op::TensorTriple& out, const Tensor& input, const OptionalT
   const std::vector<Moments> exact =
       find_statistics(x, ChannelBlocks(x, format, slabs_of(mean)), mean.size(-1));
   write_statistics(mean, variance, exact);
-  normalise_all(y, x, mean, variance, weight, bias, eps, exact);
+  if (are_safe_in_floats(mean, variance, eps))
+    return normalise_all(y, x, mean, variance, weight, bias, eps, exact);
+  is_of_groups(mean) ? compute_in_float64(out, op::group_norm, x, mean.size(1), weight, bias, eps)
+                     : compute_in_float64(out, op::batch_norm_training, x, weight, bias, eps);
 }
 
 void pooling_kernel(Tensor& out, const Tensor& input, const Tensor& mean, const Tensor& variance,
@@ -157,6 +162,12 @@ void convolution_kernel(op::TensorQuad& out, const Tensor& input, const Tensor& 
     statistics = moments.of_channels({0, images.count * images.height});
   });
   write_statistics(mean, variance, statistics);
+  if (y.numel() > 0 && !are_safe_in_floats(mean, variance, eps)) {
+    const Tensor normalised = empty_like(convolved);
+    compute_in_float64({normalised, mean, variance}, op::batch_norm_training, convolved, norm_weight,
+                       norm_bias, eps);
+    return detail::copy_elements(y, relu ? max_pool2d(normalised.relu_(), pool) : normalised);
+  }
   pool == 1 ? normalise_all(y, convolved, mean, variance, norm_weight, norm_bias, eps, {}, relu)
             : pooling_kernel(std::get<0>(out), convolved, mean, variance, norm_weight, norm_bias, eps, pool);
 }
@@ -201,6 +212,13 @@ void find_gradients(op::TensorTriple& out, const Tensor& grad, const Tensor& inp
   if (input.numel() == 0) {
     for (const Tensor& sum : {weight_grad, bias_grad}) detail::fill_elements(sum, 0);
     return;
+  }
+  if (!are_safe_in_floats(mean, variance, eps)) {
+    if (rectified)
+      return compute_in_float64(out, op::batch_norm_relu_backward, grad, input, mean, variance, weight, bias,
+                                eps, pool);
+    return compute_in_float64(out, is_of_groups(mean) ? op::group_norm_backward : op::batch_norm_backward,
+                              grad, input, mean, variance, weight, eps);
   }
   const MemoryFormat format = pool > 1 ? MemoryFormat::ChannelsLast : input_grad.suggest_memory_format();
   const Tensor x = staged(input, format, kFloat32);

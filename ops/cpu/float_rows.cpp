@@ -31,6 +31,13 @@ float row_sum(const float* row, int64_t count) {
   return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
+float row_squares(const float* row, int64_t count) {
+  Pack sums[] = {Pack(0), Pack(0), Pack(0), Pack(0)};
+  in_four_ways(row, count, Pack(0),
+               [&](int way, Pack values) HWY_ATTR { sums[way] = fma(values, values, sums[way]); });
+  return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 float row_extreme(const float* row, int64_t count, float sign) {
   const Pack lowest(-INFINITY);
   Pack best[] = {lowest, lowest, lowest, lowest};
@@ -59,10 +66,14 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 
 HWY_EXPORT(row_sum);
+HWY_EXPORT(row_squares);
 HWY_EXPORT(row_extreme);
 HWY_EXPORT(row_find);
 
 float sum_of_row(const float* row, int64_t count) { return HWY_DYNAMIC_DISPATCH(row_sum)(row, count); }
+float sum_of_squares_of_row(const float* row, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(row_squares)(row, count);
+}
 float extreme_of_row(const float* row, int64_t count, float sign) {
   return HWY_DYNAMIC_DISPATCH(row_extreme)(row, count, sign);
 }

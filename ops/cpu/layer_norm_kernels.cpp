@@ -5,6 +5,7 @@
 
 #include "float_run.h"
 #include "kernel_support.h"
+#include "rows_in_doubles.h"
 #include "simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -74,6 +75,10 @@ void normalise_rows(float* y, const float* x, const float* weight, const float* 
       sums[0] = sums[0] + deviation;
       sums[1] = fma(deviation, deviation, sums[1]);
     });
+    if (!is_safe_in_floats(means[1], eps)) [[unlikely]] {
+      RowInDoubles(x, weight, width, eps, centred).normalise(y, bias);
+      continue;
+    }
     const RowScaling normalised(centre, centred ? means[0] : 0, means[1], eps);
     for_each_pack(width, [=](auto at) HWY_ATTR {
       Pack value = normalised(at.load(x));
@@ -96,6 +101,10 @@ void row_gradients(float* dx, float* parameter_sums, const float* dy, const floa
       sums[2] = sums[2] + weighted;
       sums[3] = fma(weighted, deviation, sums[3]);
     });
+    if (!is_safe_in_floats(means[1], eps) || std::isinf(means[3])) [[unlikely]] {
+      RowInDoubles(x, weight, width, eps, centred).differentiate(dx, parameter_sums, dy);
+      continue;
+    }
     const double drift = centred ? means[0] : 0;
     const RowScaling normalised(centre, drift, means[1], eps);
     const Pack shift(centred ? means[2] : 0);

@@ -1,13 +1,14 @@
-// Sums, products and extremes. Rows of floats have SIMD code, and the compiler vectorises the other loops.
-// A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the order of
-// additions depends on the shape alone, and the error grows with the logarithm of the length.
+// Sums, sums of squares, products and extremes. Rows of floats have SIMD code, and the compiler vectorises
+// the other loops. A long axis is cut into blocks of a fixed size, whose results are reduced in turn: the
+// order of additions depends on the shape alone, and the error grows with the logarithm of the length.
 
 #include <cmath>
+#include <numeric>
 
 #include "float_rows.h"
-#include "kernel_support.h"
-#include "rules.h"
+#include "reduction_slabs.h"
 #include "strided_copy.h"
+#include "sum_of_squares.h"
 
 namespace tenon::cpu {
 namespace {
@@ -100,13 +101,15 @@ void reduce_columns(T* __restrict results, RunReader<T>& read, int64_t first, in
   }
 }
 
-// From dense [outer, length, inner] to [outer, inner].
-template <class Reducer, class T>
-Tensor reduce_middle(const Tensor& values, int64_t outer, int64_t length, int64_t inner) {
+// Reduces each block of dense [outer, length, inner], which gives [outer, blocks, inner] of Total.
+// `reduce_block(results, reader, first, count, width)` takes `count` rows of `width` values.
+template <class T, class Total, class ReduceBlock>
+Tensor reduce_blocks(const Tensor& values, int64_t outer, int64_t length, int64_t inner,
+                     const ReduceBlock& reduce_block) {
   const int64_t block = inner == 1 ? kRun : 64;
   const int64_t blocks = ceil_div(length, block);
   const int64_t strips = ceil_div(inner, kRun);
-  Tensor partial = detail::allocate({outer * blocks * inner}, dtype_of<T>);
+  Tensor partial = detail::allocate({outer * blocks * inner}, dtype_of<Total>);
   const int64_t grain = 2 * kTaskElements / (std::min(length, block) * std::min(inner, kRun));
   parallel_for(0, outer * blocks * strips, grain, [&](int64_t begin, int64_t end) {
     RunReader<T> read(values);
@@ -114,23 +117,71 @@ Tensor reduce_middle(const Tensor& values, int64_t outer, int64_t length, int64_
       const int64_t piece = task / strips;
       const int64_t column = task % strips * kRun;
       const int64_t first = piece % blocks * block;
-      const int64_t from = (piece / blocks * length + first) * inner + column;
-      T* to = elements<T>(partial) + piece * inner + column;
-      const int64_t count = std::min(block, length - first);
-      if (inner == 1) {
-        *to = reduce_row<Reducer>(read(from, count), count);
-      } else {
-        reduce_columns<Reducer>(to, read, from, count, inner, std::min(kRun, inner - column));
-      }
+      reduce_block(elements<Total>(partial) + piece * inner + column, read,
+                   (piece / blocks * length + first) * inner + column, std::min(block, length - first),
+                   std::min(kRun, inner - column));
     }
   });
+  return partial;
+}
+
+// From dense [outer, length, inner] to [outer, inner].
+template <class Reducer, class T>
+Tensor reduce_middle(const Tensor& values, int64_t outer, int64_t length, int64_t inner) {
+  Tensor partial =
+      reduce_blocks<T, T>(values, outer, length, inner,
+                          [inner](T* to, RunReader<T>& read, int64_t from, int64_t count, int64_t width) {
+                            if (inner == 1) {
+                              *to = reduce_row<Reducer>(read(from, count), count);
+                            } else {
+                              reduce_columns<Reducer>(to, read, from, count, inner, width);
+                            }
+                          });
+  const int64_t blocks = partial.numel() / (outer * inner);
   return blocks == 1 ? partial : reduce_middle<Reducer, T>(partial, outer, blocks, inner);
+}
+
+template <class T>
+double add_squares(const T* row, int64_t count) {
+  if constexpr (std::is_same_v<T, float>) {
+    const float total = count >= 16 ? sum_of_squares_of_row(row, count) : 0;
+    if (total > 0x1p-90F && total < INFINITY) return total;
+  }
+  constexpr int64_t kWays = 8;
+  double ways[kWays] = {};
+  int64_t done = 0;
+  for (; done + kWays <= count; done += kWays) {
+    for (int64_t i = 0; i < kWays; ++i) ways[i] += double{row[done + i]} * row[done + i];
+  }
+  for (; done < count; ++done) ways[0] += double{row[done]} * row[done];
+  return std::accumulate(ways, ways + kWays, 0.0);
+}
+
+// The same for a sum of squares. Its sums are doubles, whose range holds the square of any float.
+template <class T>
+Tensor add_squares_of_middle(const Tensor& values, int64_t outer, int64_t length, int64_t inner) {
+  Tensor partial = reduce_blocks<T, double>(
+      values, outer, length, inner,
+      [inner](double* __restrict sums, RunReader<T>& read, int64_t from, int64_t count, int64_t width) {
+        if (inner == 1) {
+          *sums = add_squares(read(from, count), count);
+          return;
+        }
+        std::fill_n(sums, width, 0);
+        for (int64_t r = 0; r < count; ++r) {
+          const T* __restrict row = read(from + r * inner, width);
+          for (int64_t c = 0; c < width; ++c) sums[c] += double{row[c]} * row[c];
+        }
+      });
+  const int64_t blocks = partial.numel() / (outer * inner);
+  return blocks == 1 ? partial : reduce_middle<Plus, double>(partial, outer, blocks, inner);
 }
 
 using ReduceMiddle = Tensor (*)(const Tensor&, int64_t, int64_t, int64_t);
 
 // Goes through the dimensions in memory order, and reduces each run of listed ones in one step.
-void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddle reduce_run) {
+void reduce_slab(const Tensor& results, const Tensor& self, IntArrayRef dims, ReduceMiddle reduce_run,
+                 ReduceMiddle reduce_later_runs) {
   Tensor values = detail::is_dense(self) ? self : self.clone();
   const DimVector order = detail::memory_order(values.sizes(), DimVector(values.strides()));
   const auto listed = dim_mask(dims, self.dim());
@@ -138,7 +189,9 @@ void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddl
   int64_t inner = 1;
   int64_t length = 1;
   const auto finish_run = [&] {
-    if (length > 1) values = reduce_run(values, values.numel() / (length * inner), length, inner);
+    if (length == 1) return;
+    values = std::exchange(reduce_run, reduce_later_runs)(values, values.numel() / (length * inner), length,
+                                                          inner);
     length = 1;
   };
   for (const int64_t d : order) {
@@ -151,16 +204,37 @@ void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddl
     }
   }
   finish_run();
-  const DimVector kept = reduced_sizes(self.sizes(), dims, true);
-  detail::copy_elements(detail::alias(out, kept, detail::contiguous_strides(kept), 0),
-                        detail::alias(values, kept, strides, values.storage_offset()));
+  detail::copy_elements(results, detail::alias(values, results.sizes(), strides, values.storage_offset()));
+}
+
+void reduce(const Tensor& out, const Tensor& self, IntArrayRef dims, ReduceMiddle reduce_run,
+            ReduceMiddle reduce_later_runs) {
+  for_each_slab(out, self, dims, [&](const Tensor& results, const Tensor& input) {
+    reduce_slab(results, input, dims, reduce_run, reduce_later_runs);
+  });
 }
 
 template <class Reducer>
 void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
   if (self.numel() == 0) return detail::fill_elements(out, std::is_same_v<Reducer, Times> ? 1 : 0);
-  reduce(out, self, dims,
-         detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; }));
+  const ReduceMiddle reduce_run =
+      detail::visit_widened(self.dtype(), []<class T>() { return &reduce_middle<Reducer, T>; });
+  reduce(out, self, dims, reduce_run, reduce_run);
+}
+
+void sum_of_squares_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
+                           bool root) {
+  if (self.numel() > out.numel()) {
+    const bool of_doubles = self.dtype() == kFloat64;
+    const Tensor sums = detail::allocate(out.sizes(), kFloat64);
+    reduce(sums, self, dims, of_doubles ? add_squares_of_middle<double> : add_squares_of_middle<float>,
+           reduce_middle<Plus, double>);
+    const auto in_range = [](double sum) { return sum > 0x1p-900 && sum < HUGE_VAL; };
+    if (!of_doubles || std::all_of(elements<double>(sums), elements<double>(sums) + sums.numel(), in_range))
+      return finish_sum_of_squares(out, sums, divisor, root);
+  }
+  detail::copy_elements(
+      out, op::sum_of_squares.entry().call_reference({self, dims.vec(), keepdim, divisor, root})[0]);
 }
 
 template <class Reducer, class T>
@@ -203,6 +277,7 @@ void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
 
 void add_reduction_kernels() {
   op::sum.add_kernel(kCPU, kAllDtypes, reduce_kernel<Plus>);
+  op::sum_of_squares.add_kernel(kCPU, kFloatingDtypes, sum_of_squares_kernel);
   op::prod.add_kernel(kCPU, kAllDtypes, reduce_kernel<Times>);
   op::amax.add_kernel(kCPU, kAllDtypes, reduce_kernel<Extreme<1>>);
   op::amin.add_kernel(kCPU, kAllDtypes, reduce_kernel<Extreme<-1>>);

@@ -3,8 +3,7 @@
 
 #include <cmath>
 
-#include "kernel_support.h"
-#include "rules.h"
+#include "reduction_slabs.h"
 
 namespace tenon::cpu {
 namespace {
@@ -50,9 +49,15 @@ Moments moments_of(const T* values, int64_t count) {
   return {static_cast<double>(count), first + offset, squares};
 }
 
+// Where the squares of float64 may have left its range, the power of two in which to measure them again;
+// else 1.
+double rescaling(const Moments& moments) {
+  if (!std::isfinite(moments.squared_deviations)) return 0x1p-600;
+  return moments.squared_deviations < 0x1p-900 && std::abs(moments.mean) < 0x1p-300 ? 0x1p600 : 1;
+}
+
 template <bool kRoot>
-void spread_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, double correction, bool /*keepdim*/) {
-  if (self.numel() == 0) return detail::fill_elements(out, NAN);
+void find_spread(const Tensor& out, const Tensor& self, IntArrayRef dims, double correction) {
   const auto reduced = dim_mask(dims, self.dim());
   DimVector order;
   for (const bool last : {false, true}) {
@@ -77,9 +82,24 @@ void spread_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, double cor
     for (int64_t row = 0; row < out.numel(); ++row) {
       Moments whole = parts[row * blocks];
       for (int64_t block = 1; block < blocks; ++block) whole.merge(parts[row * blocks + block]);
+      const double scale = rows.dtype() == kFloat64 ? rescaling(whole) : 1;
+      if (scale != 1) {
+        std::vector<double> scaled(elements<double>(rows) + row * length,
+                                   elements<double>(rows) + (row + 1) * length);
+        for (double& value : scaled) value *= scale;
+        whole = moments_of(scaled.data(), length);
+      }
       const double variance = whole.squared_deviations / std::max(whole.count - correction, 0.0);
-      elements<double>(result)[row] = kRoot ? std::sqrt(variance) : variance;
+      elements<double>(result)[row] = (kRoot ? std::sqrt(variance) : variance / scale) / scale;
     }
+  });
+}
+
+template <bool kRoot>
+void spread_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, double correction, bool /*keepdim*/) {
+  if (self.numel() == 0) return detail::fill_elements(out, NAN);
+  for_each_slab(out, self, dims, [&](const Tensor& results, const Tensor& input) {
+    find_spread<kRoot>(results, input, dims, correction);
   });
 }
 

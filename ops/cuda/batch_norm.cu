@@ -37,7 +37,8 @@ __global__ void __launch_bounds__(kBlock) find_factors(const __grid_constant__ B
     const double mean = load<double>(job.sums.input, channel * shape.inner) + sum / count;
     const double variance = product_sum / count - (sum / count) * (sum / count);
     set(norm.mean, mean);
-    set(norm.variance, variance < 0 ? 0.0 : variance);
+    // An infinite variance would turn every output into the bias, with no sign that anything is amiss.
+    set(norm.variance, std::isinf(static_cast<T>(variance)) ? NAN : variance < 0 ? 0.0 : variance);
     lost = mean - static_cast<T>(mean);
   }
   const double scale = scale_of<T>(norm, channel);

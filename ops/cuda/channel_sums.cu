@@ -35,13 +35,15 @@ __device__ void add_cells(double (&sums)[3][kCount], const ChannelSums& job, Spr
         const T g = Does::kBackward ? grad.at[c] : d;
         own[0][c] += g;
         own[1][c] += g * d;
-        own[2][c] += d;
+        // The moments need no third sum, so it holds the squares again, for when they overflow.
+        own[2][c] += Does::kBackward ? d : d * kShrinking<T> * (d * kShrinking<T>);
       }
     });
   });
   for (int c = 0; c < kCount; ++c) {
     for (int k = 0; k < 3; ++k) sums[k][c] = own[k][c];
     if (Does::kBackward) continue;
+    if (std::isinf(own[1][c])) sums[1][c] = sums[2][c] / kShrinking<T> / kShrinking<T>;
     const double moved = static_cast<double>(layers.mean.at[c]) -
                          read_pack<Stored, 1>(job.input, (channel + c) * job.shape.inner).at[0];
     sums[1][c] += moved * (2 * sums[0][c] + moved * count);

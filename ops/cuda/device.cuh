@@ -215,6 +215,10 @@ __device__ Items<float, kCount> block_sums(Items<float, kCount> values) {
   });
 }
 
+/// Values whose squares have overflowed are measured again after multiplying them by this.
+template <class T>
+inline constexpr T kShrinking = static_cast<T>(std::is_same_v<T, double> ? 0x1p-600 : 0x1p-80);
+
 template <class T>
 __device__ T block_sum(T value) {
   return block_reduce(value, [](T a, T b) { return a + b; });

@@ -47,7 +47,8 @@ void launch_generation(const Generation& job);
 
 /// Operand 0 of both walks is the input, and operand 1 of `kept` the output.
 struct Reduction {
-  enum Kind : uint8_t { Sum, Product, Maximum, Minimum };
+  /// A sum of squares takes float32 or a 16-bit float, and is summed in doubles.
+  enum Kind : uint8_t { Sum, Product, Maximum, Minimum, SumOfSquares };
   Kind kind;
   Walk kept = {};
   Walk reduced = {};

@@ -25,6 +25,14 @@ struct Total {
   }
 };
 
+// A double holds the square of any float.
+struct Squares : Total<double, false> {
+  __device__ static Squares nothing() { return {}; }
+  __device__ void take_next(double element, int64_t /*position*/, const Reduction& /*job*/) {
+    value += element * element;
+  }
+};
+
 // NaN beats every number, and among equals the lowest position wins.
 template <class T>
 struct Extreme {
@@ -156,6 +164,9 @@ void launch_with(const Reduction& job, bool adjacent) {
   auto* kernel = reduce<T, Extreme<T>, kAccess>;
   if (job.kind == Reduction::Sum) kernel = reduce<T, Total<T, false>, kAccess>;
   if (job.kind == Reduction::Product) kernel = reduce<T, Total<T, true>, kAccess>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (job.kind == Reduction::SumOfSquares) kernel = reduce<T, Squares, kAccess>;
+  }
   launch(kernel, {blocks_for(teams, threads / sharing), threads, job.pieces}, job, sharing, adjacent);
 }
 

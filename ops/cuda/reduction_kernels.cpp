@@ -3,6 +3,7 @@
 #include "kernel_families.h"
 #include "launchers.h"
 #include "operands.h"
+#include "sum_of_squares.h"
 
 namespace tenon::cuda {
 namespace {
@@ -30,7 +31,8 @@ void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions,
     if (pieces == 1 || !needed) return whole;
     return detail::allocate({outputs, pieces}, dtype, input.device());
   };
-  const Tensor first_values = partial(values, detail::widened(input.dtype()), true);
+  const bool squares = kind == Reduction::SumOfSquares;
+  const Tensor first_values = partial(values, squares ? kFloat64 : detail::widened(input.dtype()), true);
   const Tensor first_positions = partial(positions, kInt64, positions.defined());
   DimVector out_strides = detail::contiguous_strides(kept);
   for (int64_t& stride : out_strides) stride *= pieces;
@@ -43,13 +45,21 @@ void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions,
                     .values = array_of(first_values),
                     .positions = pointer_to<int64_t>(first_positions),
                     .input_positions = pointer_to<int64_t>(input_positions)});
-  if (pieces > 1) reduce(kind, values, positions, first_values, 1, first_positions);
+  if (pieces > 1)
+    reduce(squares ? Reduction::Sum : kind, values, positions, first_values, 1, first_positions);
 }
 
 template <Reduction::Kind kKind>
 void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
   if (self.numel() == 0) return detail::fill_elements(out, kKind == Reduction::Product ? 1 : 0);
   reduce(kKind, out, {}, self, dims);
+}
+
+void sum_of_squares_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
+                           bool root) {
+  Tensor sums = out.new_empty(out.sizes(), kFloat64);
+  reduce_kernel<Reduction::SumOfSquares>(sums, self, dims, keepdim);
+  finish_sum_of_squares(out, sums, divisor, root);
 }
 
 template <Reduction::Kind kKind>
@@ -61,6 +71,7 @@ void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
 
 void add_reduction_kernels() {
   add_kernel<reduce_kernel<Reduction::Sum>>(op::sum);
+  add_kernel<sum_of_squares_kernel>(op::sum_of_squares, {kFloat16, kBFloat16, kFloat32});
   add_kernel<reduce_kernel<Reduction::Product>>(op::prod);
   add_kernel<reduce_kernel<Reduction::Maximum>>(op::amax);
   add_kernel<reduce_kernel<Reduction::Minimum>>(op::amin);

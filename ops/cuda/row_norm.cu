@@ -23,8 +23,12 @@ __global__ void __launch_bounds__(kBlock) row_norm(const __grid_constant__ RowNo
   const T rough = job.centred ? mean_of([&](int64_t j) { return read(job.input, j); }) : 0;
   const T fine = job.centred ? mean_of([&](int64_t j) { return read(job.input, j) - rough; }) : 0;
   const auto centred = [&](int64_t j) { return read(job.input, j) - rough - fine; };
-  const T scale =
-      1 / std::sqrt(mean_of([&](int64_t j) { return centred(j) * centred(j); }) + static_cast<T>(job.eps));
+  const auto mean_square_in = [&](T unit) {
+    return mean_of([&](int64_t j) { return centred(j) * unit * (centred(j) * unit); });
+  };
+  const T mean_square = mean_square_in(1);
+  const T scale = std::isinf(mean_square) ? kShrinking<T> / std::sqrt(mean_square_in(kShrinking<T>))
+                                          : 1 / std::sqrt(mean_square + static_cast<T>(job.eps));
   if (job.statistics.data && threadIdx.x == 0) {
     T* statistics = static_cast<T*>(job.statistics.data) + 3 * int64_t{blockIdx.x};
     statistics[0] = rough;

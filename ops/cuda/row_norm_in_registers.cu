@@ -62,8 +62,18 @@ __device__ __forceinline__ void centre_roughly(const RowNorm& job, Share& x) {
 }
 
 // From the sums of a row and of its squares, to its mean and its inverse deviation.
-__device__ Items<float, 2> statistics_of(const RowNorm& job, float sum, float squares) {
+__device__ __forceinline__ Items<float, 2> statistics_of(const RowNorm& job, Share& x, float sum,
+                                                         float squares) {
   const float mean = job.centred ? sum / static_cast<float>(job.length) : 0;
+  // The whole block has the same sums, so all of it takes this branch or none.
+  if (std::isinf(squares)) {
+    float shrunk = 0;
+    Share::for_each(job, [&](int j) {
+      const float deviation = (x[j] - mean) * kShrinking<float>;
+      shrunk += deviation * deviation;
+    });
+    return {{mean, kShrinking<float> / std::sqrt(block_sum(shrunk) / static_cast<float>(job.length))}};
+  }
   const float variance = squares / static_cast<float>(job.length) - mean * mean;
   return {{mean, 1 / std::sqrt((variance < 0 ? 0 : variance) + static_cast<float>(job.eps))}};
 }
@@ -78,7 +88,7 @@ __global__ void __launch_bounds__(kMostThreads) normalise_row(const __grid_const
     sums.at[1] += x[j] * x[j];
   });
   sums = block_sums(sums);
-  const Items<float, 2> statistics = statistics_of(job, sums.at[0], sums.at[1]);
+  const Items<float, 2> statistics = statistics_of(job, x, sums.at[0], sums.at[1]);
   Share::for_each_four(job, [&](int k, int column) {
     const Four weight = job.weight.data ? pack_at<float, 4>(job.weight, column) : Four{{1, 1, 1, 1}};
     const Four bias = job.bias.data ? pack_at<float, 4>(job.bias, column) : Four{};
@@ -111,7 +121,7 @@ __global__ void __launch_bounds__(kMostThreads) differentiate_rows(const __grid_
       }
     });
     sums = block_sums(sums);
-    const Items<float, 2> statistics = statistics_of(job, sums.at[0], sums.at[1]);
+    const Items<float, 2> statistics = statistics_of(job, x, sums.at[0], sums.at[1]);
     const float mean = statistics.at[0];
     const float scale = statistics.at[1];
     const float shift = job.centred ? sums.at[2] / length : 0;

@@ -3,6 +3,7 @@
 
 #include "layer_rules.h"
 #include "per_channel.h"
+#include "sum_of_squares.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -18,20 +19,21 @@ Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor
   return (bias.defined() ? y + along_channels(bias, input) : y).to(input.dtype());
 }
 
-op::TensorPair batch_statistics(const Tensor& input) {
-  return {widen(input).mean(all_but_channels(input)), widen(input).var(all_but_channels(input), false)};
+op::TensorTriple training_reference(const Tensor& input, const Optional& weight, const Optional& bias,
+                                    double eps) {
+  const DimVector dims = all_but_channels(input);
+  Tensor y = std::get<0>(normalised_by_rms(centred(input, dims), dims, eps));
+  if (weight.defined()) y = y * along_channels(weight, input);
+  if (bias.defined()) y = y + along_channels(bias, input);
+  return {y.to(input.dtype()), widen(input).mean(dims), widen(input).var(dims, false)};
 }
 
 // The statistics are computed again from the input, since second derivatives flow through them.
 op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, const Tensor& /*mean*/,
                                     const Tensor& /*variance*/, const Optional& weight, double eps) {
   const DimVector dims = all_but_channels(input);
-  // Centring twice removes the rounding of the first mean, which would swamp a small spread.
-  const Tensor centred = widen(input) - widen(input.detach()).mean(dims, true);
-  const auto [mean, variance] = batch_statistics(centred);
+  const auto [normalised, inverse_deviation] = normalised_by_rms(centred(input, dims), dims, eps);
   const Tensor dy = widen(grad);
-  const Tensor inverse_deviation = along_channels((variance + eps).rsqrt(), input);
-  const Tensor normalised = (centred - along_channels(mean, input)) * inverse_deviation;
   const Tensor projected = dy * normalised;
   Tensor dx = (dy - dy.mean(dims, true) - normalised * projected.mean(dims, true)) * inverse_deviation;
   if (weight.defined()) dx = dx * along_channels(weight, input);
@@ -82,12 +84,7 @@ void declare_batch_norm() {
             check_per_channel(input, {{"weight", weight}, {"bias", bias}});
             return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
           },
-      .reference =
-          [](const Tensor& input, const Optional& weight, const Optional& bias, double eps) {
-            const auto [mean, variance] = batch_statistics(input);
-            return op::TensorTriple(inference_reference(input, mean, variance, weight, bias, eps), mean,
-                                    variance);
-          },
+      .reference = training_reference,
       .gradient =
           [](Recorder& recorder, const Tensor& input, const Optional& weight, const Optional& /*bias*/,
              double eps) { return norm_gradient(recorder, op::batch_norm_backward, input, weight, eps); },

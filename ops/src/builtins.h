@@ -59,6 +59,9 @@ inline constinit BinaryWith<const Tensor&> where, lerp;
 inline constinit BinaryWith<const Tensor&, double> addcmul, addcdiv;
 
 inline constinit UnaryWith<IntArrayRef, double, bool> variance, deviation;
+/// The sum of the squares over a divisor, or the root of that, in the widened dtype. It overflows or
+/// underflows only if its result does.
+inline constinit UnaryWith<IntArrayRef, bool, double, bool> sum_of_squares;
 inline constinit UnaryWith<int64_t> cumsum, cumprod;
 inline constinit Op<Tensor(const Tensor&, IntArrayRef, bool)> sum, prod, amax, amin;
 inline constinit Op<Tensor(const Tensor&, int64_t)> argmax, argmin, softmax, log_softmax;

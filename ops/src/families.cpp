@@ -30,6 +30,7 @@ void detail::declare_builtins() {
   declare_arithmetic();
   declare_selection();
   declare_reductions();
+  declare_sum_of_squares();
   declare_statistics();
   declare_softmax();
   declare_products();

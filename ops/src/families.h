@@ -28,6 +28,7 @@ void declare_neighbours();
 void declare_arithmetic();
 void declare_selection();
 void declare_reductions();
+void declare_sum_of_squares();
 void declare_statistics();
 void declare_softmax();
 void declare_products();

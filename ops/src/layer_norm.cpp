@@ -3,7 +3,7 @@
 
 #include <limits>
 
-#include "rules.h"
+#include "sum_of_squares.h"
 
 namespace tenon {
 namespace {
@@ -43,15 +43,9 @@ std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& input, 
 }
 
 // The rows along one last dimension, and the inverse of each one's deviation.
-op::TensorPair normalised_rows(const Tensor& input, int64_t rank, double eps, bool centred) {
-  Tensor x = widen(input).flatten(-rank);
-  if (centred) {
-    // Centring twice removes the rounding of the first mean, which would swamp a small spread.
-    x = x - x.detach().mean(-1, true);
-    x = x - x.mean(-1, true);
-  }
-  const Tensor inverse_deviation = (x.square().mean(-1, true) + eps).rsqrt();
-  return {x * inverse_deviation, inverse_deviation};
+op::TensorPair normalised_rows(const Tensor& input, int64_t rank, double eps, bool centres) {
+  const Tensor rows = widen(input).flatten(-rank);
+  return normalised_by_rms(centres ? centred(rows, -1) : rows, -1, eps);
 }
 
 template <bool kCentred>

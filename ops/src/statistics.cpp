@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "autocasting.h"
-#include "rules.h"
+#include "sum_of_squares.h"
 
 namespace tenon {
 namespace {
@@ -13,24 +13,10 @@ constinit op::UnaryWith<IntArrayRef, double, bool> norm_op;
 constinit op::UnaryWith<double, IntArrayRef, double> normalize_op;
 constinit op::BinaryWith<int64_t, double> cosine_similarity_op;
 
-// How many elements go into each result.
-double reduced_count(const Tensor& self, IntArrayRef dims) {
-  const auto reduced = dim_mask(dims, self.dim());
-  double count = 1;
-  for (int64_t d = 0; d < self.dim(); ++d) count *= reduced[d] ? static_cast<double>(self.size(d)) : 1;
-  return count;
-}
-
 // `x` to a power, with the gradient 0 at 0 in place of an infinite one.
 Tensor flat_at_zero(const Tensor& x, double power) {
   const Tensor zero = x == 0;
   return x.masked_fill(zero, 1).pow(power).masked_fill(zero, power > 0 ? 0 : INFINITY);
-}
-
-// Centring twice removes the rounding of the first mean, which would swamp a small spread.
-Tensor centred(const Tensor& self, IntArrayRef dims) {
-  const Tensor shifted = widen(self) - widen(self.detach()).mean(dims, true);
-  return shifted - shifted.mean(dims, true);
 }
 
 double degrees_of_freedom(const Tensor& self, IntArrayRef dims, double correction) {
@@ -49,9 +35,8 @@ void declare_spread(op::UnaryWith<IntArrayRef, double, bool>& handle, const char
           },
       .reference =
           [](const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
-            const Tensor variance =
-                centred(self, dims).square().sum(dims, keepdim) / degrees_of_freedom(self, dims, correction);
-            return (kRoot ? variance.sqrt() : variance).to(self.dtype());
+            const double freedom = degrees_of_freedom(self, dims, correction);
+            return op::sum_of_squares(centred(self, dims), dims, keepdim, freedom, kRoot).to(self.dtype());
           },
       .gradient =
           [](Recorder& recorder, const Tensor& self, IntArrayRef dims, double correction, bool /*keepdim*/) {
@@ -79,17 +64,29 @@ Tensor logsumexp_reference(const Tensor& self, IntArrayRef dims, bool keepdim) {
   return (total.log() + shift.view_as(total)).to(dtype);
 }
 
+// In units of the element that weighs most, a high power neither overflows nor vanishes.
+Tensor general_norm(const Tensor& magnitudes, IntArrayRef dims, double p, bool keepdim) {
+  const auto plain = [&](const Tensor& x) {
+    return flat_at_zero(flat_at_zero(x, p).sum(dims, keepdim), 1 / p);
+  };
+  if (std::abs(p) < 1 || magnitudes.numel() == 0) return plain(magnitudes);
+  const Tensor leading = p > 0 ? magnitudes.detach().amax(dims, true) : magnitudes.detach().amin(dims, true);
+  const Tensor unit = where((leading > 0) & leading.isfinite(), leading, 1);
+  const Tensor result = plain(magnitudes / unit);
+  return result * unit.reshape(result.sizes());
+}
+
 Tensor norm_reference(const Tensor& self, IntArrayRef dims, double p, bool keepdim) {
   check_floating("self", self);
+  if (p == 2) return op::sum_of_squares(self, dims, keepdim, 1, true).to(self.dtype());
   const Tensor x = widen(self);
   TENON_CHECK(p >= 0 || reduced_count(self, dims) > 0,
               "the order {} needs at least one element, got shape {}", p, self.sizes());
   const auto wide = [&] {
     if (p == 0) return x.masked_fill(x.isnan(), 1).sign().abs().sum(dims, keepdim);
     if (p == 1) return x.abs().sum(dims, keepdim);
-    if (p == 2) return flat_at_zero(x.square().sum(dims, keepdim), 0.5);
     if (std::isinf(p)) return p > 0 ? x.abs().amax(dims, keepdim) : x.abs().amin(dims, keepdim);
-    return flat_at_zero(flat_at_zero(x.abs(), p).sum(dims, keepdim), 1 / p);
+    return general_norm(x.abs(), dims, p, keepdim);
   };
   return wide().to(self.dtype());
 }
@@ -100,7 +97,9 @@ Tensor as_truth(const Tensor& answer, const Tensor& self) {
 }
 
 Tensor normalize_reference(const Tensor& input, double p, IntArrayRef dims, double eps) {
-  return input / input.norm(p, dims, true).clamp_min(eps);
+  // float16 holds neither a long vector's norm nor the usual eps.
+  const Tensor x = widen(input);
+  return (x / x.norm(p, dims, true).clamp_min(eps)).to(input.dtype());
 }
 
 Tensor cosine_similarity_reference(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {

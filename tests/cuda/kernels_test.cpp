@@ -219,6 +219,27 @@ TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of
   }
 }
 
+TEST_CASE("the norms take values whose squares overflow or underflow") {
+  const auto check_in_units_of = [](double unit, const Function& f, IntArrayRef sizes) {
+    check_same_on_gpu([&](const Tensors& t) { return f({t[0] * unit}); }, {leaf(sizes)}, 2e-5);
+  };
+  for (const int64_t length : {8, 333, 388}) {
+    for (const double unit : {0x1p90, 0x1p-90}) {
+      check_in_units_of(unit, [=](const Tensors& t) { return t[0].norm(2, 1) / unit; }, {4, length});
+      check_in_units_of(unit, [=](const Tensors& t) { return t[0].std(0) / unit; }, {4, length});
+      check_in_units_of(unit, [=](const Tensors& t) { return t[0].norm() / unit; }, {4, length});
+    }
+    check_in_units_of(0x1p90, [=](const Tensors& t) { return layer_norm(t[0], {length}); }, {4, length});
+    check_in_units_of(0x1p90, [=](const Tensors& t) { return rms_norm(t[0], {length}); }, {4, length});
+  }
+  const Function batch = [](const Tensors& t) {
+    return batch_norm(t[0].detach(), {}, {}, {.training = true});
+  };
+  check_in_units_of(0x1p63, batch, {300, 4});
+  // A variance that float32 cannot hold does not pass for a constant channel.
+  CHECK(batch({randn({300, 4}).cuda() * 0x1p90}).isnan().all().item<bool>());
+}
+
 TEST_CASE(
     "the norms keep a small spread around a large mean, and survive a first element far from the rest") {
   manual_seed(9);
