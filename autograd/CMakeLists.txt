@@ -10,6 +10,7 @@ tenon_add_layer(autograd ON core
     src/graph.cpp
     src/graphviz.cpp
     src/invoke.cpp
+    src/nesting.cpp
     src/recompute.cpp
     src/saved_tensors_hooks.cpp
     src/step_watcher.cpp

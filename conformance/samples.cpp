@@ -234,8 +234,20 @@ void add_searching(SampleTable& table) {
       {{randint(-9, 30, {2, 5, 11}), 3, 3, -1}, {integers({4, 3}), 5, 2, 0}, {randint(3, {2, 0}), 2, 1, 7}});
   add(table, {"nearest_neighbours"},
       {{randint(9, {2, 37, 3}, kFloat64), 5}, {x({1, 3, 2}), 3}, {x({0, 4, 2}), 2}});
-  for (const double p : {1.0, 2.0, 2.5}) add(table, {"cdist"}, {{x({2, 3, 4}), x({2, 4}), p, false}});
-  add(table, {"cdist"}, {{x({3, 4}), x({2, 2, 4}), 2, true}, {x({0, 2}), x({3, 2}), 2, false}});
+  for (const double p : {1.0, 2.0, 2.5, double{INFINITY}}) {
+    add(table, {"cdist"}, {{x({2, 3, 4}), x({2, 4}), p, 2}});
+    const Tensor a = x({2, 5, 3});
+    const Tensor b = x({2, 3, 3});
+    add(table, {"distances"}, {{a, b, p}});
+    // Only the largest norm compares its differences with the distances, which it takes to be the rows' own.
+    if (std::isfinite(p)) add(table, {"distances_backward"}, {{x({2, 5, 3}), a, b, positive({2, 5, 3}), p}});
+  }
+  add(table, {"cdist"},
+      {{x({3, 4}), x({2, 2, 4}), 2, 1},
+       {x({26, 3}), (constant({1, 3}) + 9).requires_grad_(), 2, 0},
+       {x({0, 2}), x({3, 2}), 2, 0}});
+  add(table, {"distances"}, {{x({1, 0, 2}), x({1, 3, 2}), 2}});
+  add(table, {"distances_backward"}, {{x({1, 2, 0}), x({1, 2, 3}), x({1, 0, 3}), x({1, 2, 0}), 2}});
 }
 
 void add_reducing(SampleTable& table) {

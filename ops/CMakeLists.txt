@@ -16,11 +16,14 @@ tenon_add_layer(ops ON autograd
     src/conversions.cpp
     src/convolution.cpp
     src/copies.cpp
+    src/distances.cpp
     src/einsum.cpp
+    src/einsum_order.cpp
     src/elementwise_losses.cpp
     src/embedding.cpp
     src/factories.cpp
     src/families.cpp
+    src/few_elements.cpp
     src/formula_kernels.cpp
     src/fused_activations.cpp
     src/fused_batch_norm.cpp
@@ -89,6 +92,7 @@ tenon_add_layer(ops ON autograd
     cpu/cross_entropy_kernels.cpp
     cpu/depthwise.cpp
     cpu/dilated_select_kernel.cpp
+    cpu/distance_kernels.cpp
     cpu/embedding_kernels.cpp
     cpu/float_rows.cpp
     cpu/formula_loops.cpp

@@ -36,6 +36,8 @@ add_executable(tenon_tests
   autograd/engine_test.cpp
   autograd/function_test.cpp
   autograd/in_place_test.cpp
+  autograd/nesting_test.cpp
+  autograd/parts_test.cpp
   autograd/recompute_test.cpp
   ops/attention_test.cpp
   ops/bad_input_test.cpp
@@ -44,7 +46,10 @@ add_executable(tenon_tests
   ops/copy_kernel_test.cpp
   ops/cross_entropy_test.cpp
   ops/declaration_test.cpp
+  ops/distances_test.cpp
+  ops/einsum_test.cpp
   ops/extreme_values_test.cpp
+  ops/few_elements_test.cpp
   ops/fuse_test.cpp
   ops/layers_test.cpp
   ops/losses_test.cpp
@@ -61,6 +66,7 @@ add_executable(tenon_tests
   ops/semantics_test.cpp
   ops/shorthands_test.cpp
   ops/tensor_ops_test.cpp
+  ops/wide_windows_test.cpp
   nn/attention_test.cpp
   nn/autocast_test.cpp
   nn/checkpoint_test.cpp

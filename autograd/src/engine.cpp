@@ -1,5 +1,5 @@
 // The backward pass. It runs on the calling thread and keeps all its state in one object, so a backward
-// function may start another pass. Nothing here recurses.
+// function may start another pass. Nothing here recurses as deep as the graph.
 
 #include <algorithm>
 #include <memory_resource>
@@ -11,14 +11,18 @@
 #include "graph.h"
 #include "graph_ops.h"
 #include "layout.h"
+#include "nesting.h"
 #include "profile_log.h"
 #include "raw_tensor.h"
 #include "step_watcher.h"
 #include "tenon/autograd.h"
+#include "view_gradient.h"
 
 namespace tenon {
 namespace detail {
 namespace {
+
+constinit thread_local int nested_passes = 0;
 
 // Sums over broadcast dimensions and converts, once and here, so that no gradient rule has to.
 Tensor conform(Tensor gradient, const OutputInfo& info) {
@@ -64,6 +68,54 @@ Tensor starting_gradient(const Tensor& output, const Tensor& given) {
 
 }  // namespace
 
+/// What one pass knows about a node.
+struct BackwardTask {
+  BackwardTask() {}  // NOLINT(modernize-use-equals-default): that would zero the inline buffers too
+
+  Node* node = nullptr;
+  size_t discovered = 0;
+  int64_t waiting = 0;  // edges into the node that have yet to deliver
+  bool explored = false;
+  bool propagates = false;  // a needed node lies beyond it
+  bool needed = false;      // that, or it is a target
+  SmallVector<BackwardTask*, 2> next;
+  SmallVector<size_t, 1> targets;
+  SmallVector<Tensor, 1> grads;
+};
+
+namespace {
+
+// The gradient of an output so far, in memory that may be added to.
+Tensor writable_sum(BackwardTask& task, uint32_t output) {
+  task.grads.resize(task.node->outputs.size());
+  Tensor& sum = task.grads[output];
+  if (sum.defined() && can_add_in_place(sum)) return sum;
+  const OutputInfo& info = task.node->outputs[output];
+  Tensor fresh = allocate(info.sizes, info.dtype, info.device);
+  sum.defined() ? graph_ops.copy(fresh, sum) : fill_elements(fresh, 0);
+  sum = std::move(fresh);
+  return sum;
+}
+
+// A view whose own gradient nobody asks for has no sum, but a part of its input's. So x[i][j] costs one
+// element, and not a row. `most_views` bounds the walk, which from each link of a long chain would be
+// quadratic.
+Tensor running_sum_of_input(const BackwardTask& user, size_t input, int most_views = 8) {
+  BackwardTask& maker = *user.next[input];
+  const Node& node = *maker.node;
+  if (most_views > 0 && !node.observers && maker.targets.empty()) {
+    if (const auto* view = node.backward.target<ViewGradient>())
+      return view->view_of(running_sum_of_input(maker, 0, most_views - 1));
+    if (const auto* reshaping = node.backward.target<ReshapeGradient>()) {
+      const Tensor whole = running_sum_of_input(maker, 0, most_views - 1);
+      if (view_strides(whole, node.outputs[0].sizes)) return reshaping->reshape(whole, node.outputs[0].sizes);
+    }
+  }
+  return writable_sum(maker, user.node->inputs[input].output);
+}
+
+}  // namespace
+
 class Engine {
  public:
   /// What becomes of the gradients of the targets.
@@ -98,6 +150,7 @@ class Engine {
                           const std::function<void(const Node&)>& after_node = {}) {
     // Each gradient has the dtype that the forward pass chose.
     const NoAutocast no_autocast;
+    const NestingLevel level(nested_passes, "backward passes");
     for (size_t i = 0; i < roots_.size(); ++i) {
       Task& task = task_for(*roots_[i].node);
       const bool first = task.grads.empty();
@@ -123,19 +176,7 @@ class Engine {
   }
 
  private:
-  struct Task {
-    Task() {}  // NOLINT(modernize-use-equals-default): that would zero the inline buffers too
-
-    Node* node = nullptr;
-    size_t discovered = 0;
-    int64_t waiting = 0;  // edges into the node that have yet to deliver
-    bool explored = false;
-    bool propagates = false;  // a needed node lies beyond it
-    bool needed = false;      // that, or it is a target
-    SmallVector<Task*, 2> next;
-    SmallVector<size_t, 1> targets;
-    SmallVector<Tensor, 1> grads;
-  };
+  using Task = BackwardTask;
 
   // Leaves go first, which frees their buffers, and then the newest node, whose values are still in cache.
   // The order depends on the graph alone, and with it the order of every sum.
@@ -237,7 +278,7 @@ class Engine {
 
   void propagate(Task& task) {
     Node& node = *task.node;
-    BackwardPass pass(node, task.grads);
+    BackwardPass pass(task, node, task.grads);
     pass.inputs_.resize(task.next.size());
     for (size_t i = 0; i < task.next.size(); ++i) pass.inputs_[i].needed = task.next[i] != nullptr;
     const bool flows = node.runs_without_gradient ||
@@ -294,6 +335,12 @@ void backward_with_progress(const Tensor& loss, bool retain_graph,
 }
 
 }  // namespace detail
+
+Tensor BackwardPass::running_sum(size_t input) {
+  TENON_CHECK(needs(input), "asked for the running sum of input {}, which needs no gradient", input);
+  inputs_[input].given = true;
+  return detail::running_sum_of_input(task_, input);
+}
 
 void autograd::backward(const variable_list& tensors, const variable_list& grad_tensors,
                         std::optional<bool> retain_graph, bool create_graph,

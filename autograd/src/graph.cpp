@@ -98,6 +98,15 @@ bool is_exclusively_owned(const Tensor& gradient) {
   return impl.storage->use_count() == (owns_base ? 2 : 1);
 }
 
+bool can_add_in_place(const Tensor& gradient) {
+  if (!GradMode::is_enabled()) return is_exclusively_owned(gradient);
+  const Ref<AutogradState>& state = gradient.impl().autograd;
+  // A recorded write to a view or to a leaf may be refused.
+  if (state && (state->base.defined() || state->leaf)) return false;
+  const NoGradGuard no_grad;
+  return is_exclusively_owned(gradient);
+}
+
 void accumulate(GradSink& sink, const Tensor& gradient) {
   const std::lock_guard lock(sink.mutex);
   if (!sink.open) return;

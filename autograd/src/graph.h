@@ -168,6 +168,9 @@ Ref<Node> pass_gradient_through(std::string_view name, const Tensor& tensor, Edg
 /// Whether the engine may keep or overwrite `gradient`, because nothing else can see its memory.
 bool is_exclusively_owned(const Tensor& gradient);
 
+/// Whether the engine may add to `gradient` in place, also if that write is recorded.
+bool can_add_in_place(const Tensor& gradient);
+
 /// Adds `gradient` to the sink's grad(), adopting it if it can.
 void accumulate(GradSink& sink, const Tensor& gradient);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tenon/tensor.h"
+#include "tenon/gradient.h"
 
 namespace tenon::detail {
 
@@ -12,8 +12,8 @@ struct GraphOps {
   Tensor (*sum_to)(const Tensor& tensor, IntArrayRef sizes);
   Tensor (*convert)(const Tensor& tensor, Device device, Dtype dtype);
   Tensor (*as_strided)(const Tensor& tensor, const Layout& layout);
-  /// The gradient of the tensor laid out as `input`, given that of its view `view`.
-  Tensor (*as_strided_gradient)(const Tensor& gradient, const Layout& input, const Layout& view);
+  /// Gives input 0 of the pass, which is laid out as `input`, its share of the gradient of its view `view`.
+  void (*give_view_gradient)(BackwardPass& pass, const Layout& input, const Layout& view);
 };
 
 extern constinit const GraphOps graph_ops;

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <map>
 
+#include "nesting.h"
 #include "random_tape.h"
 #include "raw_tensor.h"
 #include "tenon/autocast.h"
@@ -22,6 +23,7 @@ namespace {
 constexpr std::string_view kName = "recompute";
 
 constinit thread_local bool replaying = false;
+constinit thread_local int nested_runs = 0;
 
 Storage& storage_of(const Tensor& tensor) { return *tensor.impl().storage; }
 
@@ -157,6 +159,7 @@ class Segment final : public RefCounted {
   }
 
   void run_forward(const std::function<void()>& forward) {
+    const NestingLevel level(nested_runs, "calls of recompute");
     FirstRun run;
     {
       const RandomTape tape(RandomTape::Mode::Record, draws_);
@@ -183,6 +186,7 @@ class Segment final : public RefCounted {
   friend struct Dropped;
 
   void replay() try {
+    const NestingLevel level(nested_runs, "calls of recompute");
     const HideWatchers hidden;
     Replay run(versions_);
     for (const auto& [serial, entry] : overwritten_) run.substitute(entry.storage, entry.copy);

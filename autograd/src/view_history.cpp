@@ -29,6 +29,18 @@ Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) 
   node->add_output(base);
   node->backward = [region, strides = base.impl().layout.strides](BackwardPass& pass) {
     const Tensor& grad = pass.grad();
+    const auto clear_region = [&](const Tensor& whole) {
+      const Tensor zero = allocate({}, grad.dtype(), grad.device());
+      fill_elements(zero, 0);
+      graph_ops.copy(graph_ops.as_strided(whole, region), zero);
+    };
+    const bool usable = grad.storage_offset() == 0 && same_strides(grad.sizes(), grad.strides(), strides);
+    // So that each write of a loop over out[i] costs its own elements, and not those of the base.
+    if (usable && pass.needs(0) && pass.owns_grad()) {
+      if (pass.needs(1)) pass.set(1, copy_of(graph_ops.as_strided(grad, region)));
+      clear_region(grad);
+      return pass.set(0, grad);
+    }
     const auto laid_out_as_base = [&] {
       Tensor copy = allocate_strided(grad.sizes(), strides, grad.dtype(), grad.device());
       // as_strided can reach into the gaps of a base, where no gradient arrives.
@@ -36,15 +48,10 @@ Ref<Node> view_write_node(const Tensor& base, const Tensor& view, Edge written) 
       graph_ops.copy(copy, grad);
       return copy;
     };
-    if (pass.needs(1)) {
-      const bool usable = grad.storage_offset() == 0 && same_strides(grad.sizes(), grad.strides(), strides);
-      pass.set(1, graph_ops.as_strided(usable ? grad : laid_out_as_base(), region));
-    }
+    if (pass.needs(1)) pass.set(1, graph_ops.as_strided(usable ? grad : laid_out_as_base(), region));
     if (pass.needs(0)) {
       Tensor rest = laid_out_as_base();
-      const Tensor zero = allocate({}, grad.dtype(), grad.device());
-      fill_elements(zero, 0);
-      graph_ops.copy(graph_ops.as_strided(rest, region), zero);
+      clear_region(rest);
       pass.set(0, std::move(rest));
     }
   };
@@ -86,7 +93,7 @@ void link_view_to_base(const Tensor& view) {
     edge.node->inputs.push_back(edge_of(state.base));
     edge.node->add_output(view);
     edge.node->backward = [base = state.base.impl().layout, region = view.impl().layout](BackwardPass& pass) {
-      pass.set(0, graph_ops.as_strided_gradient(pass.grad(), base, region));
+      graph_ops.give_view_gradient(pass, base, region);
     };
   }
   set_history(view, std::move(edge));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "few_elements.h"
 #include "kernel_support.h"
 #include "rules.h"
 #include "strided_copy.h"
@@ -117,30 +118,33 @@ void add_moving_kernels(DtypeSet dtypes) {
   op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
-// Copies only the elements that `indices` names, between tensors of one shape and any dtypes.
-void copy_named(Tensor& to, const Tensor& from, int64_t dim, const Tensor& indices) {
-  constexpr std::array kBySize = {scatter_kernel<1>, scatter_kernel<2>, scatter_kernel<4>, scatter_kernel<8>};
-  kBySize[std::countr_zero(static_cast<size_t>(to.element_size()))](to, to, dim, indices,
-                                                                    from.gather(dim, indices).to(to.dtype()));
-}
-
 // Calls `update(value, total)` for each value of `src` and the element of the result that it meets.
 template <class Update>
-void update_widened(const Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
-                    const Tensor& src, const Update& update) {
+void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                    const Update& update) {
   const Tensor indices = checked_indices(index, self, dim);
   const Dtype dtype = detail::widened(out.dtype());
-  const Tensor totals = out.dtype() == dtype ? out : detail::allocate(out.sizes(), dtype);
-  // A few updates in place must not cost two passes over a large table. Most of `totals` is then never
-  // touched.
-  const bool sparse = out.is_same(self) && indices.numel() < out.numel() / 8;
-  const auto copy = [&](Tensor to, const Tensor& from) {
-    if (!to.is_same(from)) sparse ? copy_named(to, from, dim, indices) : detail::copy_elements(to, from);
+  const auto update_by = [&](const Tensor& totals, const Tensor& targets) {
+    // A source may be larger than its index, and only the part that is read needs converting.
+    const Tensor read = src.dtype() == dtype || src.dim() != targets.dim() || targets.numel() == 0
+                            ? src
+                            : detail::alias(src, targets.sizes(), src.strides(), src.storage_offset());
+    detail::visit_widened(
+        dtype, [&]<class T>() { for_each_index<T>(read.to(dtype), totals, dim, targets, update); });
   };
-  copy(totals, self);
-  detail::visit_widened(dtype,
-                        [&]<class T>() { for_each_index<T>(src.to(dtype), totals, dim, indices, update); });
-  copy(out, totals);
+  // A few updates in place must not convert a large table.
+  if (out.dtype() != dtype && out.is_same(self) && reaches_few(indices, out, dim)) {
+    const Excerpt excerpt(indices, dim);
+    const Tensor totals = self.gather(dim, excerpt.places).to(dtype);
+    update_by(totals, excerpt.slots);
+    constexpr std::array kBySize = {scatter_kernel<1>, scatter_kernel<2>, scatter_kernel<4>};
+    return kBySize[std::countr_zero(static_cast<size_t>(out.element_size()))](out, out, dim, excerpt.places,
+                                                                              totals.to(out.dtype()));
+  }
+  const Tensor totals = out.dtype() == dtype ? out : detail::allocate(out.sizes(), dtype);
+  if (!totals.is_same(self)) detail::copy_elements(totals, self);
+  update_by(totals, indices);
+  if (!totals.is_same(out)) detail::copy_elements(out, totals);
 }
 
 void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,

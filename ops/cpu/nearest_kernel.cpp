@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernel_support.h"
+#include "row_panels.h"
 #include "simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -123,10 +123,7 @@ void nearest_kernel(Tensor& out, const Tensor& points, int64_t k) {
   const int64_t width = rows.size(2);
   const int64_t panel = HWY_DYNAMIC_DISPATCH(panel_width)();
   const int64_t padded = round_up(count, panel);
-  const Tensor panels = constant_pad_nd(rows, {0, 0, 0, padded - count})
-                            .unflatten(1, {padded / panel, panel})
-                            .mT()
-                            .contiguous();
+  const Tensor panels = in_panels(rows, panel);
   const int64_t tasks = ceil_div(count, kTaskQueries);
   parallel_tasks(rows.size(0) * tasks, [&](int64_t task) {
     const int64_t cloud = task / tasks;

@@ -212,7 +212,7 @@ void max_pool_kernel(op::TensorPair& out, const Tensor& input, const Window& win
 void max_pool_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& winner,
                               IntArrayRef /*input_sizes*/, const Window& window) {
   write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dx) {
-    if (has_few_channels(dx)) {
+    if (has_few_channels(dx) || overlap_of(window, dx.sizes(), grad.sizes()) > kMostOverlap) {
       return scatter_to_winners(Images(dx), Images(channels_last(grad)),
                                 elements<int32_t>(channels_last(winner, kInt32)), window);
     }

@@ -89,13 +89,11 @@ void declare_by_layout(op::UnaryWith<int64_t, int64_t, int64_t>& handle, const c
           [](Recorder& /*recorder*/, const Tensor& self, auto... numbers) {
             const Layout input{self.sizes(), detail::contiguous_strides(self.sizes())};
             return [input, view = kViewOf(input, numbers...)](BackwardPass& pass) {
-              pass.set(0, as_strided_gradient(pass.grad(), input, view));
+              give_view_gradient(pass, input, view);
             };
           },
   });
 }
-
-}  // namespace
 
 Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const Layout& view) {
   if (gradient.numel() == 0 || detail::checked_numel(input.sizes) == 0) {
@@ -117,6 +115,28 @@ Tensor as_strided_gradient(const Tensor& gradient, const Layout& input, const La
   return memory.as_strided(input.sizes, input.strides, input.offset - begin);
 }
 
+// Whether `view` is a small part of an `input` that has neither gaps nor overlaps.
+bool is_small_part(const Layout& view, const Layout& input) {
+  const int64_t whole = detail::checked_numel(input.sizes);
+  const int64_t part = detail::checked_numel(view.sizes);
+  return part > 0 && part <= whole / 2 && detail::checked_extent(input.sizes, input.strides) == whole &&
+         !detail::may_overlap_itself(input.sizes, input.strides) && view.offset >= input.offset &&
+         view.offset + detail::checked_extent(view.sizes, view.strides) <= input.offset + whole;
+}
+
+}  // namespace
+
+void give_view_gradient(BackwardPass& pass, const Layout& input, const Layout& view) {
+  if (!is_small_part(view, input)) return pass.set(0, as_strided_gradient(pass.grad(), input, view));
+  const Tensor sum = pass.running_sum(0);
+  if (detail::same_strides(input.sizes, input.strides, sum.strides())) {
+    add_through(sum, pass.grad(),
+                {view.sizes, view.strides, view.offset - input.offset + sum.storage_offset()});
+  } else {
+    sum.add_(as_strided_gradient(pass.grad(), input, view));
+  }
+}
+
 void declare_as_strided() {
   declare_by_layout<diagonal_of>(diagonal_op, "tenon::diagonal", {"self", "offset", "dim1", "dim2"});
   declare_by_layout<windows_of>(unfold_op, "tenon::unfold", {"self", "dimension", "size", "step"});
@@ -134,7 +154,7 @@ void declare_as_strided() {
           [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef sizes, IntArrayRef strides,
              int64_t offset) {
             return [input = self.impl().layout, view = Layout{sizes, strides, offset}](BackwardPass& pass) {
-              pass.set(0, as_strided_gradient(pass.grad(), input, view));
+              give_view_gradient(pass, input, view);
             };
           },
   });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "autocasting.h"
 #include "axis_map.h"
 #include "capture.h"
 #include "rules.h"
@@ -67,6 +68,50 @@ Tensor take_divisors(AxisMap& map, Device device) {
   return detail::upload_constant(tensor(divisors, kInt64), device);
 }
 
+// What each window divides by.
+Tensor window_counts(const WindowAxis& axis, int64_t size, int64_t outputs, bool count_include_pad,
+                     Device device) {
+  const int64_t margin = count_include_pad ? axis.padding : 0;
+  const Tensor first = arange(-axis.padding, axis.input_of(outputs, 0), axis.stride, device);
+  return (first + axis.taps).clamp_max_(size + margin).sub_(first.clamp_min(-margin));
+}
+
+// The sum of each window along `dim`, at a cost that does not grow with the window. The axis is cut into
+// blocks as long as a window, so that a window is the end of one block and the start of the next. Nothing is
+// subtracted, so a large value or a NaN touches only the windows that hold it.
+Tensor window_sums(const Tensor& x, int64_t dim, const WindowAxis& axis, int64_t outputs) {
+  if (axis.taps == 1 && axis.stride == 1) return x;
+  const int64_t size = x.size(dim);
+  const int64_t last_start = (outputs - 1) * axis.stride;
+  // Padding that every window holds adds nothing.
+  const int64_t before = std::min(axis.padding, last_start);
+  const int64_t taps = before + std::min(axis.taps - axis.padding, size);
+  const int64_t blocks = last_start / taps + 2;
+  const Tensor values = constant_pad_nd(x.movedim(dim, -1), {before, blocks * taps - before - size})
+                            .unflatten(-1, {blocks, taps});
+  const Tensor from_here_on = values.flip(-1).cumsum(-1).flip(-1).flatten(-2);
+  const Tensor before_here = constant_pad_nd(values, {1, -1}).cumsum(-1).flatten(-2);
+  return (from_here_on.slice(-1, 0, last_start + 1, axis.stride) +
+          before_here.slice(-1, taps, taps + last_start + 1, axis.stride))
+      .movedim(-1, dim);
+}
+
+Tensor average_wide_windows(const Tensor& images, const Window& window, IntArrayRef sizes,
+                            bool count_include_pad, std::optional<int64_t> divisor) {
+  TENON_CHECK(images.is_floating_point() || images.dtype() == kInt64, "needs floating point or int64, got {}",
+              images.dtype());
+  const detail::NoAutocast no_autocast;
+  const Tensor sums =
+      window_sums(window_sums(widen(images), 3, window.columns, sizes[3]), 2, window.rows, sizes[2]);
+  const Tensor divisors =
+      divisor
+          ? wrap_number(*divisor)
+          : outer(
+                window_counts(window.rows, images.size(2), sizes[2], count_include_pad, images.device()),
+                window_counts(window.columns, images.size(3), sizes[3], count_include_pad, images.device()));
+  return images.is_floating_point() ? (sums / divisors).to(images.dtype()) : sums.div(divisors, "trunc");
+}
+
 // A map lists every term of every output, which takes far longer than to pool a few long sequences. So they
 // are cut into overlapping segments, which share one short map as the channels of an image.
 constexpr int64_t kSegmentOutputs = 256;
@@ -74,6 +119,13 @@ constexpr int64_t kSegmentOutputs = 256;
 bool suits_segments(const Tensor& images, const Window& window, int64_t outputs) {
   return images.size(2) == 1 && window.rows.taps == 1 && images.size(0) * images.size(1) <= 64 &&
          outputs >= 16 * kSegmentOutputs && window.columns.taps <= images.size(3);
+}
+
+// Not if the maps are larger than the images, nor without a kernel, since the reference holds every term.
+bool repays_maps(const Tensor& images, double overlap, bool by_segments) {
+  const double terms = overlap * static_cast<double>(std::max(images.size(2), images.size(3)));
+  return op::resample2d.entry().has_kernel(images.device().type(), images.dtype()) &&
+         (by_segments || terms <= static_cast<double>(images.numel()));
 }
 
 Tensor average_by_segments(const Tensor& images, const WindowAxis& axis, int64_t outputs,
@@ -88,9 +140,7 @@ Tensor average_by_segments(const Tensor& images, const WindowAxis& axis, int64_t
                             .unsqueeze(2);
   const Tensor sums = op::resample2d(pieces, AxisMap::adaptive_average(1, 1),
                                      window_map({axis.taps, axis.stride}, span, kSegmentOutputs, true, 1));
-  const int64_t margin = count_include_pad ? axis.padding : 0;
-  const Tensor first = arange(-axis.padding, axis.input_of(outputs, 0), axis.stride, images.device());
-  const Tensor counts = (first + axis.taps).clamp_max_(size + margin).sub_(first.clamp_min(-margin));
+  const Tensor counts = window_counts(axis, size, outputs, count_include_pad, images.device());
   return (sums.reshape({images.size(0), images.size(1), 1, segments * kSegmentOutputs})
               .narrow(3, 0, outputs) /
           counts)
@@ -115,6 +165,14 @@ AxisMap AxisMap::transposed() const {
     for (const Term& term : outputs[output]) result.outputs[term.input].push_back({output, term.weight});
   }
   return result;
+}
+
+double overlap_of(const Window& window, IntArrayRef input_sizes, IntArrayRef output_sizes) {
+  const auto reads_of_each = [&](const WindowAxis& axis, size_t dim) {
+    return static_cast<double>(output_sizes[dim]) *
+           static_cast<double>(std::min(axis.taps, input_sizes[dim])) / static_cast<double>(input_sizes[dim]);
+  };
+  return std::max(reads_of_each(window.rows, 2), reads_of_each(window.columns, 3));
 }
 
 void declare_average_pool() {
@@ -143,7 +201,14 @@ Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
     TENON_CHECK(divisor_override != 0, "the divisor must not be 0");
     const Window window = Window::for_pooling(kernel_size, stride, padding, 1, ceil_mode);
     const DimVector sizes = window.output_sizes(images.sizes());
-    if (images.is_floating_point() && !divisor_override && suits_segments(images, window, sizes[3])) {
+    const double overlap = overlap_of(window, images.sizes(), sizes);
+    const bool by_segments =
+        images.is_floating_point() && !divisor_override && suits_segments(images, window, sizes[3]);
+    if (overlap > kMostOverlap || (overlap > 6 && !repays_maps(images, overlap, by_segments))) {
+      return average_wide_windows(images, window, sizes, count_include_pad, divisor_override)
+          .contiguous(images.suggest_memory_format());
+    }
+    if (by_segments) {
       return average_by_segments(images, window.columns, sizes[3], count_include_pad)
           .contiguous(images.suggest_memory_format());
     }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "window.h"
+
 namespace tenon {
 
 /// A sparse linear map along one axis of an image: each output is a weighted sum of some inputs.
@@ -24,5 +26,10 @@ struct AxisMap {
   static AxisMap adaptive_average(int64_t input_size, int64_t output_size);
   AxisMap transposed() const;
 };
+
+/// How many windows of a pooling hold each input, along the axis where that is most. A map of them has that
+/// many terms for each input, and above kMostOverlap it would dwarf the images.
+double overlap_of(const Window& window, IntArrayRef input_sizes, IntArrayRef output_sizes);
+inline constexpr double kMostOverlap = 32;
 
 }  // namespace tenon

@@ -57,6 +57,7 @@ inline constinit BinaryWith<const Scalar&> add, sub;
 inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu;
 inline constinit BinaryWith<const Tensor&> where, lerp;
 inline constinit BinaryWith<const Tensor&, double> addcmul, addcdiv;
+inline constinit BinaryWith<const Scalar&> masked_fill;
 
 inline constinit UnaryWith<IntArrayRef, double, bool> variance, deviation;
 /// The sum of the squares over a divisor, or the root of that, in the widened dtype. It overflows or
@@ -75,6 +76,8 @@ inline constinit UnaryWith<IntArrayRef> flip;
 inline constinit Unary nonzero;
 inline constinit BinaryWith<bool> searchsorted;
 inline constinit UnaryWith<int64_t> nearest_neighbours;
+inline constinit BinaryWith<double> distances;
+inline constinit BinaryWith<const Tensor&, const Tensor&, double> distances_backward;
 inline constinit UnaryWith<int64_t, int64_t, int64_t> dilated_select;
 
 inline constinit Binary mm, bmm;

@@ -19,6 +19,21 @@ bool is_in_format(const Tensor& tensor, MemoryFormat format) {
          (tensor.suggest_memory_format() == format && tensor.is_contiguous(format));
 }
 
+// One value may go to elements that share memory. Calls `fill` with parts of `target` in which none do.
+template <class Fill>
+void fill_in_parts(const Tensor& target, const Fill& fill) {
+  if (target.is_contiguous() || !detail::may_overlap_itself(target.sizes(), target.strides()))
+    return fill(target);
+  // An expanded dimension is written once. Of overlapping windows, the shortest dimension goes slice by
+  // slice.
+  const auto slices_along = [&](int64_t d) { return target.stride(d) == 0 ? 1 : target.size(d); };
+  int64_t dim = -1;
+  for (int64_t d = 0; d < target.dim(); ++d) {
+    if (target.size(d) > 1 && (dim < 0 || slices_along(d) < slices_along(dim))) dim = d;
+  }
+  for (int64_t i = 0; i < slices_along(dim); ++i) fill_in_parts(target.select(dim, i), fill);
+}
+
 }  // namespace
 
 void declare_conversions() {
@@ -120,18 +135,19 @@ Tensor& Tensor::copy_(const Tensor& src, bool /*non_blocking*/) const {
 }
 
 Tensor& Tensor::fill_(const Scalar& value) const {
-  // One value may go to elements that share memory, so an expanded dimension is written once.
-  Tensor target = *this;
-  for (int64_t d = 0; d < dim(); ++d) {
-    if (strides()[d] == 0 && sizes()[d] > 1) target = target.narrow(d, 0, 1);
-  }
-  op::fill.in_place(target, value);
+  fill_in_parts(*this, [&](const Tensor& part) { op::fill.in_place(part, value); });
   return self();
 }
 
 Tensor& Tensor::fill_(const Tensor& value) const {
   TENON_CHECK(value.dim() == 0, "fill_: the value must have no dimensions, got shape {}", value.sizes());
-  return copy_(is_alias_of(value) ? value.clone() : value);
+  const Tensor source = is_alias_of(value) ? value.clone() : value;
+  // PyTorch refuses an expanded tensor here, and so does copy_.
+  for (int64_t d = 0; d < dim(); ++d) {
+    if (stride(d) == 0 && size(d) > 1) return copy_(source);
+  }
+  fill_in_parts(*this, [&](const Tensor& part) { part.copy_(source); });
+  return self();
 }
 
 Tensor& Tensor::zero_() const { return fill_(0); }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "einsum_order.h"
 #include "rules.h"
 
 namespace tenon {
@@ -139,6 +140,21 @@ Tensor contracted(Tensor a, Tensor b, const DimVector& summed) {
   return product.view(sizes).permute(inverse);
 }
 
+// `sizes` are those of all the labels.
+DimVector chosen_order(TensorList operands, IntArrayRef sizes, int64_t output_rank) {
+  double terms = 1;
+  for (const int64_t size : sizes) terms *= static_cast<double>(std::max<int64_t>(size, 1));
+  if (operands.size() > 2 && terms > 4096) {
+    std::vector<DimVector> shapes;
+    for (const Tensor& operand : operands) shapes.emplace_back(operand.sizes());
+    return cheap_contraction_order(std::move(shapes), output_rank);
+  }
+  // From left to right, where a search would take longer than any order.
+  DimVector order;
+  for (int64_t left = std::ssize(operands); left > 1; --left) order.append({0, order.empty() ? 1 : left - 1});
+  return order;
+}
+
 Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef path) {
   const Equation equation(text, tensors);
   TENON_CHECK(path.empty() || path.size() == 2 * (tensors.size() - 1),
@@ -150,6 +166,8 @@ Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef
     sizes = named("the sizes of a label must agree, or be 1",
                   [&] { return broadcast_shapes(sizes, operands.back().sizes()); });
   }
+  const DimVector order =
+      path.empty() ? chosen_order(operands, sizes, equation.output_rank) : DimVector(path);
   const auto unused_by = [&](TensorList others) {
     DimVector dims;
     for (int64_t d = equation.output_rank; d < std::ssize(sizes); ++d) {
@@ -159,17 +177,14 @@ Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef
     return dims;
   };
   for (size_t step = 0; operands.size() > 1; step += 2) {
-    const auto [first, second] = path.empty()
-                                     ? std::pair<int64_t, int64_t>(0, 1)
-                                     : std::pair<int64_t, int64_t>(std::minmax(path[step], path[step + 1]));
+    const auto [first, second] = std::minmax(order[step], order[step + 1]);
     TENON_CHECK(first >= 0 && first != second && second < std::ssize(operands),
                 "the path {} does not name two of the {} operands that are left", path, operands.size());
     const Tensor a = operands[first];
     const Tensor b = operands[second];
     operands.erase(operands.begin() + second);
     operands.erase(operands.begin() + first);
-    const Tensor product = contracted(a, b, unused_by(operands));
-    operands.insert(path.empty() ? operands.begin() : operands.end(), product);
+    operands.push_back(contracted(a, b, unused_by(operands)));
   }
   const DimVector summed = unused_by({});
   return tensors.size() == 1 && !summed.empty() ? operands[0].sum(summed) : operands[0].squeeze(summed);

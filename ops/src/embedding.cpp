@@ -15,9 +15,13 @@ void check_lookup(const char* name, const Tensor& matrix, const Tensor& indices)
               "the indices must be int64 or int32, got {}", indices.dtype());
 }
 
+Tensor without_padding(const Tensor& grad, const Tensor& indices, int64_t padding_idx) {
+  return grad.masked_fill((indices.to(kInt64) == padding_idx).unsqueeze(1), 0);
+}
+
 Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t padding_idx,
                           bool scale_grad_by_freq) {
-  const Tensor dy = widen(grad).masked_fill((indices.to(kInt64) == padding_idx).unsqueeze(1), 0);
+  const Tensor dy = without_padding(widen(grad), indices, padding_idx);
   const Tensor sums = dy.new_zeros({rows, grad.size(1)}).index_add(0, indices, dy);
   if (!scale_grad_by_freq) return sums.to(grad.dtype());
   const Tensor counts = dy.new_zeros({rows, 1}).index_add(0, indices, dy.new_ones({indices.numel(), 1}));
@@ -41,8 +45,15 @@ void declare_embedding() {
           [](Recorder& recorder, const Tensor& /*weight*/, const Tensor& indices, int64_t padding_idx,
              bool scale_grad_by_freq) {
             return [indices = recorder.save(indices), padding_idx, scale_grad_by_freq](BackwardPass& pass) {
-              pass.set(0, op::embedding_backward(pass.grad(), pass[indices], pass.input_sizes(0)[0],
-                                                 padding_idx, scale_grad_by_freq));
+              const int64_t rows = pass.input_sizes(0)[0];
+              // A loop of small look-ups must not make a whole table for each.
+              if (!scale_grad_by_freq && pass.grad().size(0) < rows / 32) {
+                pass.running_sum(0).index_add_(0, pass[indices],
+                                               without_padding(pass.grad(), pass[indices], padding_idx));
+                return;
+              }
+              pass.set(0, op::embedding_backward(pass.grad(), pass[indices], rows, padding_idx,
+                                                 scale_grad_by_freq));
             };
           },
   });

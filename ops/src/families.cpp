@@ -27,6 +27,7 @@ void detail::declare_builtins() {
   declare_search();
   declare_einsum();
   declare_neighbours();
+  declare_distances();
   declare_arithmetic();
   declare_selection();
   declare_reductions();
@@ -61,6 +62,7 @@ void detail::declare_builtins() {
   cpu::add_variance_kernels();
   cpu::add_dilated_select_kernel();
   cpu::add_nearest_kernel();
+  cpu::add_distance_kernels();
   cpu::add_pointwise_kernels();
   cpu::add_reduction_kernels();
   cpu::add_softmax_kernels();
@@ -92,7 +94,7 @@ constinit const detail::GraphOps detail::graph_ops = {
         [](const Tensor& tensor, const Layout& layout) {
           return tensor.as_strided(layout.sizes, layout.strides, layout.offset);
         },
-    .as_strided_gradient = as_strided_gradient,
+    .give_view_gradient = give_view_gradient,
 };
 
 }  // namespace tenon

@@ -5,6 +5,8 @@
 
 namespace tenon {
 
+class BackwardPass;
+
 void declare_conversions();
 void declare_factories();
 void declare_random();
@@ -25,6 +27,7 @@ void declare_quantiles();
 void declare_search();
 void declare_einsum();
 void declare_neighbours();
+void declare_distances();
 void declare_arithmetic();
 void declare_selection();
 void declare_reductions();
@@ -51,8 +54,8 @@ void declare_permute_tokens();
 void declare_grouped_products();
 void declare_swiglu();
 
-/// See GraphOps::as_strided_gradient.
-Tensor as_strided_gradient(const Tensor& gradient, const detail::Layout& input, const detail::Layout& view);
+/// See GraphOps::give_view_gradient.
+void give_view_gradient(BackwardPass& pass, const detail::Layout& input, const detail::Layout& view);
 
 /// The shape rule of every scatter.
 TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src);
@@ -69,6 +72,7 @@ void add_scan_kernels();
 void add_variance_kernels();
 void add_dilated_select_kernel();
 void add_nearest_kernel();
+void add_distance_kernels();
 void add_pointwise_kernels();
 void add_reduction_kernels();
 void add_softmax_kernels();

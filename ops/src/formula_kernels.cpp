@@ -68,6 +68,10 @@ void sub_kernel(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& alp
   alpha.toDouble() == 1 ? run(FormulaId::Sub, out, a, b) : add_kernel(out, a, b, -alpha);
 }
 
+void masked_fill_kernel(Tensor& out, const Tensor& self, const Tensor& mask, const Scalar& value) {
+  run(FormulaId::Where, out, mask, scalar_tensor(value, self.dtype()), self);
+}
+
 }  // namespace
 
 void add_formula_kernels(DeviceType type, FormulaDriver driver) {
@@ -87,6 +91,7 @@ void add_formula_kernels(DeviceType type, FormulaDriver driver) {
   TENON_ADD_ROUNDED(trunc_divide, TruncDivide)
   op::add.add_kernel(type, kAllDtypes, add_kernel);
   op::sub.add_kernel(type, kAllDtypes, sub_kernel);
+  op::masked_fill.add_kernel(type, kAllDtypes, masked_fill_kernel);
 }
 
 }  // namespace tenon

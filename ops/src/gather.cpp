@@ -1,5 +1,6 @@
 // Reading and adding at the positions that an index tensor names. The kernels check each index.
 
+#include "few_elements.h"
 #include "rules.h"
 
 namespace tenon {
@@ -26,22 +27,35 @@ void check_index_within(const Tensor& index, const char* name, const Tensor& ten
               index.sizes(), name, tensor.sizes());
 }
 
+// The dispatcher would copy all of a target whose memory a source shares. Two dense ones are left for it to
+// refuse.
+Tensor apart_from(const Tensor& target, const Tensor& source) {
+  const bool copies = target.defined() && source.defined() && detail::ranges_intersect(target, source) &&
+                      !(detail::is_dense(target) && detail::is_dense(source));
+  return copies ? source.clone() : source;
+}
+
+Tensor source_gradient(const Tensor& grad, int64_t dim, const Tensor& index, IntArrayRef sizes) {
+  Tensor gathered = grad.gather(dim, index);
+  if (gathered.sizes() == sizes) return gathered;
+  // Elements of src beyond the index's shape were never read.
+  Tensor gradient = grad.new_zeros(sizes);
+  Tensor read = gradient;
+  for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d)
+    read = read.slice(d, 0, gathered.size(d));
+  if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
+  return gradient;
+}
+
 template <bool kOverwrites>
 Backward scatter_gradient(Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index,
                           const Tensor& /*src*/) {
   return [dim, index = kOverwrites ? recorder.save(index) : recorder.save_for(2, index)](BackwardPass& pass) {
-    if (pass.needs(0)) pass.set(0, kOverwrites ? pass.grad().scatter(dim, pass[index], 0) : pass.grad());
-    if (!pass.needs(2)) return;
-    const Tensor gathered = pass.grad().gather(dim, pass[index]);
-    if (gathered.sizes() == pass.input_sizes(2)) return pass.set(2, gathered);
-    // Elements of src beyond the index's shape were never read.
-    Tensor gradient = pass.grad().new_zeros(pass.input_sizes(2));
-    Tensor read = gradient;
-    for (int64_t d = 0; d < std::min(read.dim(), gathered.dim()); ++d) {
-      read = read.slice(d, 0, gathered.size(d));
-    }
-    if (gathered.numel() > 0) read.copy_(read.dim() == 0 ? gathered.reshape({}) : gathered);
-    pass.set(2, std::move(gradient));
+    if (pass.needs(2)) pass.set(2, source_gradient(pass.grad(), dim, pass[index], pass.input_sizes(2)));
+    if (!pass.needs(0)) return;
+    if (!kOverwrites) return pass.set(0, pass.grad());
+    pass.set(0, pass.owns_grad() ? pass.grad().scatter_(dim, pass[index], 0)
+                                 : pass.grad().scatter(dim, pass[index], 0));
   };
 }
 
@@ -113,8 +127,7 @@ void declare_gather() {
       .gradient =
           [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
             return [dim, index = recorder.save(index)](BackwardPass& pass) {
-              pass.set(
-                  0, pass.grad().new_zeros(pass.input_sizes(0)).scatter_add_(dim, pass[index], pass.grad()));
+              pass.running_sum(0).scatter_add_(dim, pass[index], pass.grad());
             };
           },
   });
@@ -145,8 +158,7 @@ void declare_gather() {
       .gradient =
           [](Recorder& recorder, const Tensor& /*self*/, int64_t dim, const Tensor& index) {
             return [dim, index = recorder.save(index)](BackwardPass& pass) {
-              pass.set(0,
-                       pass.grad().new_zeros(pass.input_sizes(0)).index_add_(dim, pass[index], pass.grad()));
+              pass.running_sum(0).index_add_(dim, pass[index], pass.grad());
             };
           },
   });
@@ -185,7 +197,7 @@ Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Scalar& value) co
 }
 
 Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return in_place(op::scatter, *this, dim, index, src);
+  return in_place(op::scatter, *this, dim, index, apart_from(*this, src));
 }
 
 Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Scalar& value) const {
@@ -197,7 +209,7 @@ Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& src) 
 }
 
 Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& src) const {
-  return in_place(op::scatter_add, *this, dim, index, src);
+  return in_place(op::scatter_add, *this, dim, index, apart_from(*this, src));
 }
 
 Tensor Tensor::index_select(int64_t dim, const Tensor& index) const {
@@ -218,7 +230,10 @@ Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& sourc
 
 Tensor Tensor::take_along_dim(const Tensor& indices, std::optional<int64_t> dim) const {
   if (dim) return take_along_dim_op(*this, indices, *dim);
-  return named("take_along_dim", [&] { return flatten().gather(0, indices.flatten()); });
+  return named("take_along_dim", [&] {
+    if (indices.numel() > 0) check_index_dtype(indices);
+    return gather_flat(*this, indices.flatten().to(kInt64));
+  });
 }
 
 Tensor one_hot(const Tensor& self, int64_t num_classes) {

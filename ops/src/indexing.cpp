@@ -1,5 +1,6 @@
 // Python's indexing. Integers, slices, None and Ellipsis make a view. Index tensors and masks then pick rows
-// of that view, once the dimensions that they index have been merged into its first.
+// of that view, once the dimensions that they index have been merged into its first. Where merging would copy
+// far more than is picked, they pick single elements of the view's memory.
 
 #include "tenon/indexing.h"
 
@@ -51,7 +52,9 @@ class Selection {
 
   Tensor read() const {
     if (!rows_.defined()) return view_.view(view_.sizes());
-    return as_rows().index_select(0, rows_.reshape({-1})).view(picked_sizes()).permute(result_order());
+    const Tensor picked = goes_by_address() ? memory().index_select(0, addresses())
+                                            : as_rows().index_select(0, rows_.reshape({-1}));
+    return picked.view(picked_sizes()).permute(result_order());
   }
 
   // Python's assignment also drops the leading sizes of 1 that `values` has too many.
@@ -78,15 +81,17 @@ class Selection {
       result_sizes[d] = picked_sizes()[order[d]];
       inverse[order[d]] = d;
     }
+    Tensor source = values.to(view_.device()).expand(result_sizes).permute(inverse);
+    if (source.is_alias_of(view_)) source = source.clone();
+    const auto scatter = [&](const Tensor& table, const Tensor& index) {
+      const Tensor src = source.reshape(index.sizes());
+      accumulate ? table.scatter_add_(0, index, src) : table.scatter_(0, index, src);
+    };
+    if (goes_by_address() && !overlaps_itself()) return scatter(memory(), addresses());
     const Tensor table = as_rows();
     DimVector sizes = table.sizes();
     sizes[0] = rows_.numel();
-    DimVector column(sizes.size(), 1);
-    column[0] = rows_.numel();
-    Tensor source = values.to(view_.device()).expand(result_sizes).permute(inverse).reshape(sizes);
-    if (source.is_alias_of(table)) source = source.clone();
-    const Tensor index = rows_.reshape(column).expand(sizes);
-    accumulate ? table.scatter_add_(0, index, source) : table.scatter_(0, index, source);
+    scatter(table, along_dim(rows_, 0, table.dim()).expand(sizes));
     if (!table.is_alias_of(view_)) indexed_first().copy_(table.view_as(indexed_first()));
   }
 
@@ -140,11 +145,43 @@ class Selection {
     for (int64_t d = 0; d < view_.dim(); ++d) {
       if (std::ranges::count(indexed_, d) == 0) order.push_back(d);
     }
-    return view_.permute(order);
+    return std::ranges::is_sorted(order) ? view_ : view_.permute(order);
   }
 
   // A view, unless several indexed dimensions cannot be merged.
   Tensor as_rows() const { return indexed_first().flatten(0, std::ssize(indexed_) - 1); }
+
+  bool overlaps_itself() const { return detail::may_overlap_itself(view_.sizes(), view_.strides()); }
+
+  bool goes_by_address() const {
+    if (indexed_.size() == 1 || view_.numel() == 0) return false;
+    // Elements that share memory could not be told apart in a gradient.
+    if (view_.requires_grad() && overlaps_itself()) return false;
+    const Tensor arranged = indexed_first();
+    const int64_t rows = detail::checked_numel(arranged.sizes().slice(0, indexed_.size()));
+    return rows_.numel() < rows / 8 &&
+           !detail::view_strides(arranged, joined(rows, arranged.sizes().slice(indexed_.size())));
+  }
+
+  // All from the view's first element to its last, with the gaps.
+  Tensor memory() const {
+    return view_.as_strided(detail::checked_extent(view_.sizes(), view_.strides()), 1);
+  }
+
+  // Where each picked element lies in that, in row-major order.
+  Tensor addresses() const {
+    const Tensor arranged = indexed_first();
+    Tensor rest = rows_;
+    Tensor sum = zeros_like(rows_);
+    for (int64_t d = std::ssize(indexed_) - 1; d >= 0; --d) {
+      sum = sum + rest % arranged.size(d) * arranged.stride(d);
+      rest = rest.floor_divide(arranged.size(d));
+    }
+    for (int64_t d = std::ssize(indexed_); d < arranged.dim(); ++d) {
+      sum = sum.unsqueeze(-1) + arange(arranged.size(d), sum.options()) * arranged.stride(d);
+    }
+    return sum.flatten();
+  }
 
   // The indices' shape, then the dimensions that are not indexed.
   DimVector picked_sizes() const {

@@ -1,5 +1,7 @@
 // Scatters that combine the values that meet in one place.
 
+#include "autocasting.h"
+#include "few_elements.h"
 #include "rules.h"
 
 namespace tenon {
@@ -110,7 +112,19 @@ Tensor Tensor::scatter_reduce(int64_t dim, const Tensor& index, const Tensor& sr
 }
 Tensor& Tensor::scatter_reduce_(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
                                 bool include_self) const {
-  return in_place(scatter_reduce_op, *this, dim, index, src, std::string(reduce), include_self);
+  return named("scatter_reduce_", [&]() -> Tensor& {
+    const detail::NoAutocast no_autocast;
+    scatter_shape(*this, dim, index, src);
+    if (!reaches_few(index, *this, dim))
+      return copy_(scatter_reduce_op(clone(), dim, index, src, std::string(reduce), include_self));
+    const Excerpt excerpt(index, dim);
+    const Tensor reduced = scatter_reduce_op(gather(dim, excerpt.places), dim, excerpt.slots,
+                                             part_read(src, index), std::string(reduce), include_self);
+    if (!reduced.requires_grad()) return scatter_(dim, excerpt.places, reduced);
+    // A scatter gives a gradient also to the values that it overwrites.
+    const Tensor stays = zeros_like(reduced, kBool).scatter_(dim, excerpt.slots, true);
+    return scatter_(dim, excerpt.places, tenon::where(stays, reduced, reduced.detach()));
+  });
 }
 
 Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce) const {

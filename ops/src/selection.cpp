@@ -2,13 +2,12 @@
 
 #include <cmath>
 
+#include "few_elements.h"
 #include "rules.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
 namespace {
-
-constinit Op<Tensor(const Tensor&, const Tensor&, const Scalar&)> masked_fill_op;
 
 void declare_comparison(op::Binary& handle, const char* name,
                         Tensor (*reference)(const Tensor&, const Tensor&)) {
@@ -75,7 +74,7 @@ void declare_where() {
             };
           },
   });
-  masked_fill_op.declare({
+  op::masked_fill.declare({
       .name = "tenon::masked_fill",
       .arguments = {"self", "mask", "value"},
       .traits = {.pointwise = true},
@@ -139,21 +138,23 @@ Tensor Tensor::where(const Tensor& condition, const Scalar& other) const {
 }
 
 Tensor Tensor::masked_fill(const Tensor& mask, const Scalar& value) const {
-  return masked_fill_op(*this, mask, value);
+  return op::masked_fill(*this, mask, value);
 }
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Scalar& value) const {
-  return in_place(masked_fill_op, *this, mask, value);
+  return in_place(op::masked_fill, *this, mask, value);
 }
 
 Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
   return named("masked_fill", [&] {
     check_condition("mask", mask);
-    TENON_CHECK(value.dim() == 0, "the value must have no dimensions, got shape {}", value.sizes());
-    if (value.is_cpu()) value.item().check_fits(dtype());
+    check_fill_value(value, dtype());
     return tenon::where(mask, value.to(dtype()), *this).contiguous();
   });
 }
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
+  // A plain number is written without a copy of the tensor.
+  if (value.defined() && value.dim() == 0 && value.is_cpu() && !value.requires_grad())
+    return masked_fill_(mask, value.item());
   return overwrite("masked_fill_", *this, [&](const Tensor& old) { return old.masked_fill(mask, value); });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rules.h"
+#include "view_gradient.h"
 #include "view_sizes.h"
 
 namespace tenon {
@@ -96,14 +97,10 @@ std::vector<TensorSpec> split_shape(const Tensor& self, IntArrayRef sizes, int64
   return specs;
 }
 
-// The gradient of a view that `pick` takes: zero outside it.
-template <class Pick>
-Backward embedded(Pick pick) {
-  return [pick](BackwardPass& pass) {
-    Tensor whole_gradient = pass.grad().new_zeros(pass.input_sizes(0));
-    pick(whole_gradient).copy_(pass.grad());
-    pass.set(0, std::move(whole_gradient));
-  };
+Tensor undo_permute(const Tensor& permuted, IntArrayRef dims) {
+  DimVector inverse(dims);
+  for (int64_t d = 0; d < permuted.dim(); ++d) inverse[wrap_dim(dims[d], permuted.dim())] = d;
+  return permuted.permute(inverse);
 }
 
 // The pieces' gradients are joined in the input's order in memory. So if that was a permuted view, as the
@@ -135,7 +132,8 @@ void declare_views() {
       .shape = view_shape,
       .gradient =
           [](const auto&...) {
-            return [](BackwardPass& pass) { pass.set(0, pass.grad().reshape(pass.input_sizes(0))); };
+            return detail::ReshapeGradient{
+                [](const Tensor& t, IntArrayRef sizes) { return t.reshape(sizes); }};
           },
   });
   permute_op.declare({
@@ -144,10 +142,9 @@ void declare_views() {
       .traits = traits,
       .shape = permute_shape,
       .gradient =
-          [](Recorder& /*recorder*/, const Tensor& self, IntArrayRef dims) {
-            DimVector inverse(dims);
-            for (int64_t d = 0; d < self.dim(); ++d) inverse[wrap_dim(dims[d], self.dim())] = d;
-            return [inverse](BackwardPass& pass) { pass.set(0, pass.grad().permute(inverse)); };
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, IntArrayRef dims) {
+            return detail::ViewGradient{
+                dims, [](const Tensor& t, IntArrayRef order) { return t.permute(order); }, undo_permute};
           },
   });
   expand_op.declare({
@@ -164,7 +161,8 @@ void declare_views() {
       .shape = select_shape,
       .gradient =
           [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t index) {
-            return embedded([=](const Tensor& t) { return t.select(dim, index); });
+            return detail::ViewGradient{
+                {dim, index}, [](const Tensor& t, IntArrayRef at) { return t.select(at[0], at[1]); }};
           },
   });
   slice_op.declare({
@@ -175,7 +173,9 @@ void declare_views() {
       .gradient =
           [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim, int64_t start, int64_t end,
              int64_t step) {
-            return embedded([=](const Tensor& t) { return t.slice(dim, start, end, step); });
+            return detail::ViewGradient{{dim, start, end, step}, [](const Tensor& t, IntArrayRef at) {
+                                          return t.slice(at[0], at[1], at[2], at[3]);
+                                        }};
           },
   });
   split_op.declare({

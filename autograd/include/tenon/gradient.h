@@ -12,6 +12,7 @@
 namespace tenon {
 
 namespace detail {
+struct BackwardTask;
 struct Node;
 class Engine;
 class FunctionCall;
@@ -82,6 +83,9 @@ class BackwardPass {
   /// Gives an input its gradient. The engine sums it over broadcast dimensions and converts it to the
   /// input's dtype and device. An undefined tensor means that nothing flows there.
   void set(size_t input, Tensor gradient);
+  /// In place of `set`, for a rule that reaches few of an input's elements. Returns the gradient that the
+  /// input has received so far, zeros at first, to which the rule must only add, in place.
+  Tensor running_sum(size_t input);
 
  private:
   friend class detail::Engine;
@@ -92,8 +96,10 @@ class BackwardPass {
     Tensor gradient = {};
   };
 
-  BackwardPass(detail::Node& node, detail::SmallVector<Tensor, 1>& grads) : node_(node), grads_(grads) {}
+  BackwardPass(detail::BackwardTask& task, detail::Node& node, detail::SmallVector<Tensor, 1>& grads)
+      : task_(task), node_(node), grads_(grads) {}
 
+  detail::BackwardTask& task_;
   detail::Node& node_;
   detail::SmallVector<Tensor, 1>& grads_;
   detail::SmallVector<Input, 3> inputs_;

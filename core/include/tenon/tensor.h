@@ -80,7 +80,8 @@ class Tensor {
   int64_t storage_offset() const { return impl().layout.offset; }
   int64_t dim() const { return static_cast<int64_t>(impl().layout.sizes.size()); }
   int64_t ndimension() const { return dim(); }
-  int64_t numel() const { return impl().numel; }
+  /// 0 for an undefined tensor.
+  int64_t numel() const { return impl_ ? impl_->numel : 0; }
   /// Whether the elements lie without gaps, in row-major order or in that format.
   bool is_contiguous() const { return impl().is_contiguous; }
   bool is_contiguous(MemoryFormat format) const;

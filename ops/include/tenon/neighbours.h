@@ -9,8 +9,8 @@
 namespace tenon {
 
 /// [..., P, R]: the p-norm distance from each row of `x1` [..., P, M] to each of `x2` [..., R, M].
-/// For p = 2, `compute_mode` 1 uses a matrix product, which is faster and less exact, and 2 does not; by
-/// default it is used above 25 rows.
+/// For p = 2, `compute_mode` 1 uses a matrix product, which is faster and less exact, and 2 does not. By
+/// default only a product in float64 is used: above 25 rows, for float64 and on devices other than the CPU.
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p = 2, std::optional<int64_t> compute_mode = {});
 
 /// For each row r of the second-last axis of the integer `candidates`: the first k entries c with

@@ -38,8 +38,8 @@ inline Tensor cross(const Tensor& self, const Tensor& other, std::optional<int64
   return self.cross(other, dim);
 }
 
-/// A sum of products in Einstein's notation, as in "bij,bjk->bik". Operands are contracted from left to
-/// right, or as `path` says: each pair in it names two of those that are left, and their product goes last.
+/// A sum of products in Einstein's notation, as in "bij,bjk->bik". Operands are contracted in a cheap
+/// order, or as `path` says: each pair in it names two of those that are left, and their product goes last.
 Tensor einsum(std::string_view equation, TensorList tensors, OptionalIntArrayRef path = std::nullopt);
 
 /// `input` [..., in] times the transpose of `weight` [out, in], plus `bias` [out].

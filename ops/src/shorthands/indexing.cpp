@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "few_elements.h"
 #include "rules.h"
 
 namespace tenon {
@@ -20,6 +21,29 @@ Tensor slices_named(const Tensor& self, int64_t dim, const Tensor& index) {
                    self.dim());
 }
 
+// The index for a scatter that writes only those slices, where a mask would cost a pass over the whole
+// tensor.
+Tensor slices_to_fill(const Tensor& self, int64_t dim, const Tensor& index, bool once_each = false) {
+  check_positions(index, 1);
+  Tensor places = from_start(index, length_of(self, dim));
+  if (once_each && has_values(places)) places = unique(places);
+  DimVector chosen = sizes_or_one(self);
+  chosen[wrap_dim(dim, self.dim())] = places.numel();
+  return along_dim(places, dim, std::ssize(chosen)).expand(chosen);
+}
+
+void check_masked_scatter(const Tensor& self, const Tensor& mask, const Tensor& source) {
+  TENON_CHECK(mask.dtype() == kBool, "the mask must be a bool tensor, got {}", mask.dtype());
+  check_same_dtype("self", self, "source", source);
+}
+
+Tensor first_of(const Tensor& source, int64_t count) {
+  TENON_CHECK(count <= source.numel(), "the mask picks {} elements, but the source has {}", count,
+              source.numel());
+  return source.is_contiguous() ? source.flatten().narrow(0, 0, count)
+                                : gather_flat(source, arange(count, source.device()));
+}
+
 Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   check_positions(index, 1);
   DimVector sizes = self.sizes();
@@ -36,7 +60,7 @@ Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const 
 Tensor Tensor::take(const Tensor& index) const {
   return named("take", [&] {
     check_positions(index, index.dim());
-    return flatten().index_select(0, from_start(index.flatten(), numel())).view(index.sizes());
+    return gather_flat(*this, from_start(index, numel()));
   });
 }
 
@@ -46,20 +70,17 @@ Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Scalar& value)
 Tensor Tensor::index_fill(int64_t dim, const Tensor& index, const Tensor& value) const {
   return named("index_fill", [&] { return masked_fill(slices_named(*this, dim, index), value); });
 }
-// It writes only those slices, where a mask would cost a pass over the whole tensor.
 Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Scalar& value) const {
-  return named("index_fill_", [&]() -> Tensor& {
-    check_positions(index, 1);
-    const Tensor places =
-        along_dim(from_start(index, length_of(*this, dim)), dim, std::max<int64_t>(this->dim(), 1));
-    DimVector chosen = sizes_or_one(*this);
-    chosen[wrap_dim(dim, this->dim())] = index.numel();
-    return scatter_(dim, places.expand(chosen), value);
-  });
+  return named("index_fill_",
+               [&]() -> Tensor& { return scatter_(dim, slices_to_fill(*this, dim, index), value); });
 }
 Tensor& Tensor::index_fill_(int64_t dim, const Tensor& index, const Tensor& value) const {
-  return named("index_fill_",
-               [&]() -> Tensor& { return masked_fill_(slices_named(*this, dim, index), value); });
+  return named("index_fill_", [&]() -> Tensor& {
+    check_fill_value(value, dtype());
+    // A slice that is named twice must count once in the value's gradient.
+    const Tensor places = slices_to_fill(*this, dim, index, value.requires_grad());
+    return scatter_(dim, places, value.to(options(), false, true).expand_as(places));
+  });
 }
 
 Tensor Tensor::index_copy(int64_t dim, const Tensor& index, const Tensor& source) const {
@@ -74,20 +95,25 @@ Tensor Tensor::argwhere() const { return nonzero(); }
 
 Tensor Tensor::masked_scatter(const Tensor& mask, const Tensor& source) const {
   return named("masked_scatter", [&] {
-    TENON_CHECK(mask.dtype() == kBool, "the mask must be a bool tensor, got {}", mask.dtype());
-    check_same_dtype("self", *this, "source", source);
+    check_masked_scatter(*this, mask, source);
     const DimVector both = broadcast_shapes(sizes(), mask.sizes());
     const Tensor places =
         has_values(mask) ? mask.expand(both).reshape({-1}).nonzero().view({-1}) : mask.new_empty({0}, kInt64);
-    TENON_CHECK(places.numel() <= source.numel(), "the mask picks {} elements, but the source has {}",
-                places.numel(), source.numel());
-    return expand(both).reshape({-1}).scatter(0, places, source.reshape({-1})).view(both);
+    return expand(both).reshape({-1}).scatter(0, places, first_of(source, places.numel())).view(both);
   });
 }
 
 Tensor& Tensor::masked_scatter_(const Tensor& mask, const Tensor& source) const {
-  return overwrite("masked_scatter_", *this,
-                   [&](const Tensor& old) { return old.masked_scatter(mask, source); });
+  return named("masked_scatter_", [&]() -> Tensor& {
+    check_masked_scatter(*this, mask, source);
+    if (has_values(mask) && detail::broadcasts_to(mask.sizes(), sizes())) {
+      const int64_t count = mask.sum().item<int64_t>() * (numel() / std::max<int64_t>(mask.numel(), 1));
+      // Indexing takes several numbers for each element that it writes.
+      if (count < numel() / 16) return index_put_({mask.expand(sizes())}, first_of(source, count));
+    }
+    return overwrite("masked_scatter_", *this,
+                     [&](const Tensor& old) { return old.masked_scatter(mask, source); });
+  });
 }
 
 Tensor& Tensor::fill_diagonal_(const Scalar& fill_value, bool wrap) const {
