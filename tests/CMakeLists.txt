@@ -38,6 +38,8 @@ add_executable(tenon_tests
   autograd/engine_test.cpp
   autograd/function_test.cpp
   autograd/in_place_test.cpp
+  autograd/nesting_test.cpp
+  autograd/parts_test.cpp
   autograd/recompute_test.cpp
   ops/attention_test.cpp
   ops/bad_input_test.cpp
@@ -46,8 +48,13 @@ add_executable(tenon_tests
   ops/copy_kernel_test.cpp
   ops/cross_entropy_test.cpp
   ops/declaration_test.cpp
+  ops/distances_test.cpp
+  ops/einsum_test.cpp
+  ops/extreme_values_test.cpp
+  ops/few_elements_test.cpp
   ops/fuse_test.cpp
   ops/layers_test.cpp
+  ops/losses_test.cpp
   ops/moe_ops_test.cpp
   ops/neighbours_test.cpp
   ops/operator_page_test.cpp
@@ -62,6 +69,7 @@ add_executable(tenon_tests
   ops/shorthands_test.cpp
   ops/tensor_ops_test.cpp
   ops/winograd_error_test.cpp
+  ops/wide_windows_test.cpp
   nn/attention_test.cpp
   nn/autocast_test.cpp
   nn/checkpoint_test.cpp
@@ -130,6 +138,20 @@ endforeach()
 # Side by side, the longest start first.
 list(FILTER suites INCLUDE REGEX "examples|kernels")
 set_tests_properties(${suites} PROPERTIES COST 100)
+
+add_executable(tenon_host_tests core/host_process_test.cpp)
+tenon_set_up_tests(tenon_host_tests)
+target_precompile_headers(tenon_host_tests REUSE_FROM tenon_test_support)
+target_link_libraries(tenon_host_tests PRIVATE tenon_test_support tenon::tenon ${CMAKE_DL_LIBS})
+set(host_cases late_loading thread_counts exit_while_computing)
+# The sanitizers and emulators reserve address space of their own.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
+  list(APPEND host_cases no_room_for_openblas room_for_few_buffers room_gone_after_loading)
+endif()
+foreach(case IN LISTS host_cases)
+  add_test(NAME host.${case} COMMAND tenon_host_tests --test-case=${case})
+  set_tests_properties(host.${case} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endforeach()
 
 add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)
