@@ -1,11 +1,9 @@
 #include "nesting.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <cstdint>
 
 #include "tenon/error.h"
+#include "thread_stack.h"
 
 namespace tenon::detail {
 namespace {
@@ -18,27 +16,12 @@ class NestedTooDeeply final : public Error {
   using Error::Error;
 };
 
-struct Stack {
-  uintptr_t lowest = 0;
-  size_t size_bytes = 0;  // 0 if the system does not tell
-};
-
-Stack stack_of_this_thread() {
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
-  void* lowest = nullptr;
-  size_t size_bytes = 0;
-  pthread_attr_getstack(&attributes, &lowest, &size_bytes);
-  pthread_attr_destroy(&attributes);
-  return {reinterpret_cast<uintptr_t>(lowest), size_bytes};
-}
-
 }  // namespace
 
 void NestingLevel::check_stack(const char* what) const {
-  thread_local const Stack stack = stack_of_this_thread();
+  const ThreadStack& stack = this_thread_stack();
   // On a fiber's stack, whose size is unknown, this is beyond the thread's.
-  const uintptr_t room = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - stack.lowest;
+  const size_t room = stack.height_of(__builtin_frame_address(0));
   // The level must have enough left for its kernels, which keep buffers on the stack.
   if (room >= std::clamp(stack.size_bytes / 2, 64 * kKiB, 256 * kKiB)) return;
   throw NestedTooDeeply(

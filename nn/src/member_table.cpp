@@ -7,6 +7,7 @@
 #include <set>
 
 #include "module_tree.h"
+#include "thread_stack.h"
 
 namespace tenon {
 namespace {
@@ -29,19 +30,6 @@ Table& table() {
   return *instance;
 }
 
-bool is_on_this_stack(const void* address) {
-  static thread_local const auto stack = [] {
-    void* lowest = nullptr;
-    size_t size = 0;
-    if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
-      pthread_attr_getstack(&attributes, &lowest, &size);
-      pthread_attr_destroy(&attributes);
-    }
-    return std::pair(reinterpret_cast<uintptr_t>(lowest), size);
-  }();
-  return reinterpret_cast<uintptr_t>(address) - stack.first < stack.second;
-}
-
 template <class T>
 const char* start_of(const T& object) {
   return reinterpret_cast<const char*>(&object);
@@ -54,7 +42,8 @@ const char* end_of(const nn::Module& module) {
 }
 
 void enter(const Member& member) {
-  const bool is_loose = !is_on_this_stack(member.begin);
+  const detail::ThreadStack& stack = detail::this_thread_stack();
+  const bool is_loose = stack.height_of(member.begin) >= stack.size_bytes;
   const std::scoped_lock lock(table().mutex);
   table().members.insert_or_assign(member.begin, member);
   if (is_loose) table().loose.insert(member.begin);

@@ -11,8 +11,8 @@
 namespace tenon::cuda {
 
 void* blas_function(const char* name) {
-  static const ToolkitLibrary library("cuBLAS", "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
-  return library.function(name);
+  static const auto library = toolkit_library("cuBLAS", "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR));
+  return library.symbol(name);
 }
 
 namespace {
@@ -27,23 +27,23 @@ bool has_cudnn() {
 }
 
 void* cudnn_function(const char* name) {
-  static const ToolkitLibrary library("cuDNN", cudnn_file());
-  return library.function(name);
+  static const auto library = toolkit_library("cuDNN", cudnn_file());
+  return library.symbol(name);
 }
 
 void* nccl_function(const char* name) {
-  static const ToolkitLibrary library("NCCL", "libnccl.so.2");
-  return library.function(name);
+  static const auto library = toolkit_library("NCCL", "libnccl.so.2");
+  return library.symbol(name);
 }
 
 void* nvrtc_function(const char* name) {
-  static const ToolkitLibrary library = [] {
+  static const auto library = [] {
     const std::string major = std::to_string(CUDART_VERSION / 1000);
     // NVRTC opens this file by its name alone, which also finds one that is already loaded.
     open_in_toolkit("libnvrtc-builtins.so." + major + "." + std::to_string(CUDART_VERSION % 1000 / 10));
-    return ToolkitLibrary("NVRTC", "libnvrtc.so." + major);
+    return toolkit_library("NVRTC", "libnvrtc.so." + major);
   }();
-  return library.function(name);
+  return library.symbol(name);
 }
 
 }  // namespace tenon::cuda

@@ -37,8 +37,9 @@ std::string last_text;
 int last_architecture = 0;
 
 void* real_function(const char* name) {
-  static const ToolkitLibrary library("NVRTC", "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000));
-  return library.function(name);
+  static const auto library =
+      toolkit_library("NVRTC", "libnvrtc.so." + std::to_string(CUDART_VERSION / 1000));
+  return library.symbol(name);
 }
 
 nvrtcResult create(nvrtcProgram* program, const char* text, const char* name, int header_count,
