@@ -12,6 +12,7 @@ tenon_add_layer(nn ON ops
     src/normal_tail.cpp
     src/dropout.cpp
     src/fields.cpp
+    src/held_members.cpp
     src/init.cpp
     src/layer_support.cpp
     src/linear.cpp
@@ -32,7 +33,6 @@ tenon_add_layer(nn ON ops
     src/reshaping.cpp
     src/saved_state.cpp
     src/sequential.cpp
-    src/stray_members.cpp
     src/summary.cpp
     src/summary_writer.cpp
     src/unlisted_members.cpp
@@ -89,4 +89,4 @@ tenon_optimise_lightly(
   src/distributions.cpp src/init.cpp src/load_into.cpp
   src/module_state.cpp src/moving_average.cpp src/optim/grad_scaler.cpp src/optim/lbfgs.cpp
   src/optim/line_search.cpp src/optim/optimizer_state.cpp src/optim/scheduler.cpp src/optim/schedulers.cpp
-  src/recurrent.cpp src/stray_members.cpp src/summary.cpp src/summary_writer.cpp)
+  src/recurrent.cpp src/summary.cpp src/summary_writer.cpp)

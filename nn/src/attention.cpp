@@ -105,6 +105,12 @@ Tensor merged_mask(const Tensor& attn_mask, const Tensor& padding, const Tensor&
   return mask.defined() ? mask + by_key : by_key;
 }
 
+// A query that sees nothing gets weights of 0, as in the fused operator.
+Tensor masked_softmax(const Tensor& scores, const Tensor& mask) {
+  const Tensor is_blind = (mask == -INFINITY).all(-1, true);
+  return (scores + mask.masked_fill(is_blind, 0).to(scores.dtype())).softmax(-1).masked_fill(is_blind, 0);
+}
+
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads,
@@ -178,8 +184,7 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
     TENON_CHECK(!mask.defined() || mask.dtype() == q.dtype() || autocast_dtype() != kFloat32,
                 "a float mask must be the query's {}, got {}", q.dtype(), mask.dtype());
     const Tensor scores = (q / std::sqrt(static_cast<double>(head_dim))).matmul(k.mT());
-    weights =
-        tenon::dropout((mask.defined() ? scores + mask.to(scores.dtype()) : scores).softmax(-1), p, true);
+    weights = tenon::dropout(mask.defined() ? masked_softmax(scores, mask) : scores.softmax(-1), p, true);
     attended = weights.matmul(v);
     if (options.average_attn_weights) weights = weights.mean(1);
     if (!batched) weights = weights.squeeze(0);

@@ -10,6 +10,7 @@
 #include "distributed/rank_differences.h"
 #include "distributed/rank_generators.h"
 #include "distributed/sharding.h"
+#include "module_tree.h"
 #include "saved_state.h"
 #include "streamed_load.h"
 #include "tenon/distributed/data_parallel.h"
@@ -206,6 +207,7 @@ struct detail::CheckpointAccess {
       modules.emplace_back(*part.module_, entries, part.name_ + ".", /*strict*/ true);
     };
     const auto replace_other = [&](const RunPart& part) {
+      if (part.module_) return;
       std::function<void()> undo =
           part.make_undo_ ? part.make_undo_() : [&part, before = part.get_().clone()] { part.set_(before); };
       part.set_(read_part(entries, part.name_ + "."));
@@ -217,13 +219,7 @@ struct detail::CheckpointAccess {
         entries = entries_of_rank(*files, group.rank());
         for_each_part(parts, check_extras);
         for_each_part(parts, check_module);
-        // A schedule has the last word on its optimizer's rates.
-        for_each_part(parts, [&](const RunPart& part) {
-          if (part.optimizer_) replace_other(part);
-        });
-        for_each_part(parts, [&](const RunPart& part) {
-          if (!part.optimizer_ && !part.module_) replace_other(part);
-        });
+        for_each_part(parts, replace_other);
       });
     } catch (...) {
       for (; !undos.empty(); undos.pop_back()) undos.back()();
@@ -231,6 +227,9 @@ struct detail::CheckpointAccess {
     }
     for (nn::StreamedLoad& module : modules) module.run(kCPU);
     for (const std::function<void()>& load_extras : extras) load_extras();
+    for (const RunPart& part : parts) {
+      if (part.module_) ModuleAccess::has_buffers_of_rank(*part.module_) = group.size() > 1;
+    }
   }
 };
 

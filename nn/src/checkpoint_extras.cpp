@@ -26,6 +26,8 @@ std::vector<std::pair<std::string, const nn::MoEBase*>> counting_layers(const nn
   return layers;
 }
 
+constexpr const char* kHasGrad = ".has_grad";
+
 std::string key_of(const char* kind, size_t parameter) { return message(".{}.{}", {kind, parameter}); }
 
 bool has_nonzero(const Tensor& tensor) { return tensor.defined() && tensor.any().item<bool>(); }
@@ -50,11 +52,15 @@ StateDict extras_of(const optim::Optimizer& optimizer, const SavedStorages* save
       optimizer.may_have_unused_gradients() &&
       std::ranges::any_of(params, [](const Tensor& param) { return has_nonzero(param.grad()); });
   StateDict extras;
+  // A step treats a gradient of zeros unlike none, and zero_grad(false) leaves one only where there was one.
+  const Tensor has_grad = zeros({std::ssize(params)}, kBool);
   for (size_t i = 0; i < params.size(); ++i) {
+    has_grad.data_ptr<bool>()[i] = params[i].grad().defined();
     if (keeps_gradients && params[i].grad().defined()) extras[key_of("grad", i)] = params[i].grad().detach();
     if (saved != nullptr && !saved->contains(params[i].impl().storage.get()))
       extras[key_of("param", i)] = params[i].detach();
   }
+  if (has_nonzero(has_grad)) extras[kHasGrad] = has_grad;
   return extras;
 }
 
@@ -80,11 +86,16 @@ std::function<void()> loader_of_extras(const optim::Optimizer& optimizer, StateD
     Tensor values;
     Tensor grad;
   };
+  const std::vector<Tensor> params = optimizer.parameters();
+  const Tensor has_grad = take_if_present(extras, kHasGrad, std::ssize(params));
   std::vector<Loaded> loaded;
-  for (const Tensor& param : optimizer.parameters()) {
+  for (const Tensor& param : params) {
     const size_t i = loaded.size();
     loaded.push_back({param, take_if_present(extras, key_of("param", i), param.sizes()),
                       take_if_present(extras, key_of("grad", i), param.sizes())});
+    Tensor& grad = loaded.back().grad;
+    if (!grad.defined() && has_grad.defined() && has_grad[static_cast<int64_t>(i)].item<bool>())
+      grad = zeros({});
   }
   check_all_read(extras);
   return [loaded] {

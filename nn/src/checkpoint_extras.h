@@ -15,7 +15,8 @@ using SavedStorages = std::set<const void*>;
 
 /// The counts that MoE::update_bias has yet to use.
 StateDict extras_of(const nn::Module& module);
-/// The gradients that no step has used yet. Unless `saved` is null, also the parameters that are not in it.
+/// Which parameters have a gradient, and the gradients that no step has used yet. Unless `saved` is null,
+/// also the parameters that are not in it.
 StateDict extras_of(const optim::Optimizer& optimizer, const SavedStorages* saved);
 
 /// Each checks the extras and changes nothing. It returns the function that loads them.

@@ -23,7 +23,6 @@ FieldRegistration::FieldRegistration(nn::Module& module, FieldLister lister)
 FieldRegistration::FieldRegistration(FieldRegistration&& other) noexcept
     : lister_(other.lister_),
       module_offset_(other.module_offset_),
-      named_bytes_(other.named_bytes_),
       leaves_out_(other.leaves_out_),
       of_base_(std::exchange(module().most_derived_fields_, this)) {}
 
@@ -32,15 +31,6 @@ FieldRegistration::~FieldRegistration() { module().most_derived_fields_ = of_bas
 
 nn::Module& FieldRegistration::module() noexcept {
   return *reinterpret_cast<nn::Module*>(reinterpret_cast<char*>(this) + module_offset_);
-}
-
-size_t FieldRegistration::known_bytes_of(const nn::Module& module) {
-  size_t bytes = 0;
-  for (const FieldRegistration* level = module.most_derived_fields_; level != nullptr;
-       level = level->of_base_) {
-    bytes += sizeof(FieldRegistration) + level->named_bytes_;
-  }
-  return bytes;
 }
 
 Fields FieldRegistration::fields_of(nn::Module& module) {

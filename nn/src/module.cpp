@@ -3,10 +3,10 @@
 #include <ostream>
 #include <set>
 
+#include "capture.h"
 #include "member_table.h"
 #include "module_tree.h"
 #include "step_watcher.h"
-#include "stray_members.h"
 #include "tenon/detail/type_name.h"
 #include "tenon/grad_mode.h"
 #include "unlisted_members.h"
@@ -139,13 +139,19 @@ void zero_gradients(TensorList parameters, bool set_to_none) {
   }
 }
 
-Module::Module() noexcept { enter_member(*this); }
+Module::Module() noexcept { enter_member(*this, nullptr); }
+
+Module::Module(Module&& other) noexcept {
+  enter_member(*this, &other);
+  *this = std::move(other);
+}
+
 Module::~Module() { detail::remove_member(this); }
 
 Module& Module::operator=(Module&& other) noexcept {
   training_ = other.training_;
   channels_last_ = other.channels_last_;
-  care_ = other.care_.load();
+  has_buffers_of_rank_ = other.has_buffers_of_rank_;
   return *this;
 }
 
@@ -172,15 +178,24 @@ void Module::for_each_module(const std::function<void(const std::string&, Module
 }
 
 void Module::train(bool on) {
-  const std::vector<Module*> modules = take_care_of(*this);
-  for (Module* module : modules) module->training_ = on;
-  if (!on) doubt_modes_of_strays(modules);
+  for (Module* module : checked_modules(*this)) module->training_ = on;
+}
+
+bool Module::is_training() const {
+  if (detail::active_capture != nullptr) {
+    detail::active_capture->add_check([address = this, name = class_name(*this), captured = training_] {
+      TENON_CHECK(mode_at(address).value_or(captured) == captured,
+                  "a {} was in {} mode when the step was captured; switch it back, or make a new Graph", name,
+                  captured ? "training" : "evaluation");
+    });
+  }
+  return training_;
 }
 
 void Module::to(const TensorOptions& options) {
   TENON_CHECK(is_floating_point(options.dtype()), "Module::to: the dtype must be floating point, got {}",
               options.dtype());
-  const std::vector<Module*> modules = take_care_of(*this);
+  const std::vector<Module*> modules = checked_modules(*this);
   convert_fields(all_tensors(*this), options);
   const MemoryFormat format = options.memory_format_opt().value_or(MemoryFormat::Preserve);
   if (format == MemoryFormat::Preserve) return;
@@ -193,15 +208,10 @@ void move_values(Module& module, Device device) {
   convert_fields(fields, device);
 }
 
-void Module::zero_grad(bool set_to_none) {
-  take_care_of(*this);
-  refuse_strays();
-  zero_gradients(values_of(distinct_tensors(*this, true)), set_to_none);
-}
+void Module::zero_grad(bool set_to_none) { zero_gradients(parameters(), set_to_none); }
 
 void Module::requires_grad_(bool on) {
-  take_care_of(*this);
-  for (const auto& entry : distinct_tensors(*this, true)) entry.second.requires_grad_(on);
+  for (const Tensor& parameter : parameters()) parameter.requires_grad_(on);
 }
 
 std::string to_string(const Module& module) { return describe(module, ""); }

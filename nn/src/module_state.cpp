@@ -8,8 +8,8 @@
 #include "layout.h"
 #include "module_tree.h"
 #include "raw_tensor.h"
-#include "stray_members.h"
 #include "tenon/grad_mode.h"
+#include "unlisted_members.h"
 
 namespace tenon::nn {
 namespace {
@@ -70,7 +70,7 @@ std::vector<Translator> translators_of(const Module& module) {
 
 LoadResult fit_state(const Module& module, StateDict& state, std::vector<Translator>& translators,
                      const FitOptions& options) {
-  take_care_of(module);
+  checked_modules(module);
   StateDict targets = saved_tensors(module);
   std::string faults;
   const auto add_fault = [&](const std::string& fault) { faults += (faults.empty() ? "" : "; ") + fault; };
@@ -109,8 +109,7 @@ LoadResult fit_state(const Module& module, StateDict& state, std::vector<Transla
 }
 
 StateDict Module::state_dict() const {
-  take_care_of(*this);
-  refuse_strays();
+  checked_modules(*this);
   StateDict state;
   for (const auto& [name, tensor] : saved_tensors(*this)) {
     state[name] = tensor.detach();

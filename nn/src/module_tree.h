@@ -5,9 +5,8 @@
 
 /// The private settings of a Module.
 struct tenon::detail::ModuleAccess {
-  using Care = nn::Module::Care;
-
-  static std::atomic<Care>& care(const nn::Module& module) { return module.care_; }
+  static bool training(const nn::Module& module) { return module.training_; }
+  static bool& has_buffers_of_rank(nn::Module& module) { return module.has_buffers_of_rank_; }
   /// Whether Module::to has asked for channels-last outputs.
   static bool channels_last(const nn::Module& module) { return module.channels_last_; }
 };

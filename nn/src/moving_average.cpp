@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "optimizer_steps.h"
-#include "stray_members.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::nn {
@@ -40,7 +39,6 @@ void add_to_batch(std::vector<Batch>& batches, const Tensor& average, const Tens
 void update_moving_average(Module& average, const Module& model, double decay,
                            const MovingAverageOptions& options) try {
   TENON_CHECK(decay >= 0 && decay <= 1, "the decay must be from 0 to 1, got {}", decay);
-  take_care_of(average);
   const StateDict averages[] = {average.named_parameters(), average.named_buffers()};
   const StateDict sources[] = {model.named_parameters(), model.named_buffers()};
   for (const int kind : {0, 1}) check_alike(averages[kind], sources[kind]);

@@ -51,7 +51,9 @@ tenon::Tensor tenon::detail::run_stages(const char* caller, ArrayRef<Stage> stag
       const bool starts_run = nn::would_convolve_to_contiguous(*module(i), x);
       is_due_contiguous = (is_due_contiguous || starts_run) && !ModuleAccess::channels_last(*module(i));
       const size_t fused = nn::apply_fused({module(i), module(i + 1), module(i + 2), module(i + 3)}, x);
-      if (fused == 0) {
+      if (fused > 0 && nn::is_convolution(*module(i)) && ModuleAccess::channels_last(*module(i))) {
+        x = x.to(MemoryFormat::ChannelsLast);
+      } else if (fused == 0) {
         x = module(i)->reported(
             stages[i].call(*module(i), starts_run ? x.to(MemoryFormat::ChannelsLast) : x));
       }

@@ -1,38 +1,35 @@
 #include "unlisted_members.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <unordered_set>
 
-#include "member_table.h"
+#include "held_members.h"
 #include "module_tree.h"
 
 namespace tenon::nn {
 namespace {
 
-bool contains(ArrayRef<char> bytes, const char* address) {
-  return !std::less()(address, bytes.begin()) && std::less()(address, bytes.end());
+bool contains(const char* begin, const char* end, const void* address) {
+  return !std::less<>()(address, begin) && std::less<>()(address, end);
 }
 
-// A std::vector is three pointers: to its first element, past its last, and past its capacity. They are taken
-// for one only if members fill that range exactly, which other data will not do by chance.
-std::vector<Member> elements_of_vector_at(const char* place, const std::vector<Member>& loose) {
-  std::array<const char*, 3> pointers{};
-  std::memcpy(pointers.data(), place, sizeof(pointers));
-  const auto [first, past_last, past_capacity] = pointers;
-  if (!std::ranges::binary_search(loose, first, {}, &Member::begin) || !std::less()(first, past_last) ||
-      std::less()(past_capacity, past_last)) {
-    return {};
-  }
-  const size_t size = reinterpret_cast<uintptr_t>(past_last) - reinterpret_cast<uintptr_t>(first);
-  std::vector<Member> elements = members_within({first, size}, nullptr);
-  const char* next = first;
-  for (const Member& element : elements) {
-    if (std::exchange(next, element.end) != element.begin) return {};
-  }
-  return next == past_last ? elements : std::vector<Member>();
+// Whether a module, this or another, has the member in its own bytes or has named it.
+bool belongs_to_a_module(const Member& member) {
+  bool is_inside = false;
+  for_each_member([&](const Member& other) {
+    is_inside = is_inside || (other.begin != member.begin && contains(other.begin, other.end, member.begin));
+  });
+  return is_inside || member.is_named;
 }
+
+std::string class_of(const Member& member) {
+  if (member.module != nullptr) return class_name(*member.module);
+  return member.parameter != nullptr ? "Parameter" : "Buffer";
+}
+
+constexpr const char* kRemedy = "List it there, or name it in TENON_LEAVE_OUT if that is what you want";
 
 class Survey {
  public:
@@ -41,9 +38,7 @@ class Survey {
   std::vector<Module*> modules() && { return std::move(modules_); }
 
   void look_for_forgotten() {
-    note_not_loose(std::vector(named_.begin(), named_.end()));
-    loose_ = loose_members();
-    std::erase_if(loose_, [this](const Member& member) { return member.module == &model_; });
+    note_named(std::vector(named_.begin(), named_.end()));
     // The list grows on the way.
     for (size_t i = 0; i < modules_.size(); ++i) look_inside(*modules_[i]);  // NOLINT(modernize-loop-convert)
   }
@@ -62,70 +57,63 @@ class Survey {
     }
   }
 
-  std::vector<Member> members_of(const Module& holder) const {
-    const ArrayRef<char> bytes = bytes_of(holder);
-    const std::vector<Member> inside = members_within(bytes, &holder);
-    std::vector<Member> members = inside;
-    const auto add_vectors = [&](const char* begin, const char* end) {
-      for (; end - begin >= static_cast<ptrdiff_t>(3 * sizeof(void*)); begin += sizeof(void*)) {
-        std::ranges::copy(elements_of_vector_at(begin, loose_), std::back_inserter(members));
-      }
-    };
-    if (loose_.empty() || !is_roomy(holder)) return members;
-    const char* gap = bytes.begin();
-    for (const Member& member : inside) add_vectors(std::exchange(gap, member.end), member.begin);
-    add_vectors(gap, bytes.end());
-    return members;
+  void look_inside(const Module& holder) {
+    if (is_built_in(holder)) return;
+    const std::vector<Member> inside = members_within(bytes_of(holder), &holder);
+    for (const Member& member : inside) check_or_adopt(member, holder);
+    if (!has_loose_members_besides(model_)) return;
+    const HeldMembers held = find_held_members(holder, inside);
+    for (const Member& member : held.in_vectors) check_or_adopt(member, holder);
+    for (const Member& member : held.behind_pointers) {
+      TENON_CHECK(is_only_referred_to(member),
+                  "{}: TENON_FIELDS leaves out a member ({}) that is behind a pointer or in a container, so "
+                  "it would not be trained, saved, moved or switched by eval() with the module. {}",
+                  class_name(holder), class_of(member), kRemedy);
+    }
   }
 
-  void look_inside(const Module& holder) {
-    note_checked(holder, is_roomy(holder));
-    if (is_built_in(holder)) return;
-    for (const Member& member : members_of(holder)) {
-      if (named_.contains(member.begin)) continue;
-      if (member.module == nullptr) {
-        check_not_lost(member.tensor(), holder, member.parameter != nullptr ? "Parameter" : "Buffer");
-        continue;
-      }
-      for (const detail::Field& field : all_tensors(*member.module)) {
-        check_not_lost(tensor_of(field), holder, class_name(*member.module));
-      }
-      add_listed(*member.module);
-    }
+  // A pointer does not own what is on the stack, is global, belongs to a module, or holds the model itself.
+  bool is_only_referred_to(const Member& member) const {
+    Dl_info image;
+    return member.is_on_stack || member.is_named || named_.contains(member.begin) ||
+           contains(member.begin, member.end, &model_) || dladdr(member.begin, &image) != 0 ||
+           belongs_to_a_module(member);
+  }
+
+  void check_or_adopt(const Member& member, const Module& holder) {
+    if (named_.contains(member.begin)) return;
+    const auto check = [&](const Tensor& tensor) {
+      TENON_CHECK(
+          !tensor.defined() || listed_tensors_.contains(&tensor.impl()) || is_tied_to_outside(tensor),
+          "{}: TENON_FIELDS leaves out a member ({}), so a tensor of shape {} would not be trained, saved or "
+          "moved with the module. {}",
+          class_name(holder), class_of(member), tensor.sizes(), kRemedy);
+    };
+    if (member.module == nullptr) return check(member.tensor());
+    for (const detail::Field& field : all_tensors(*member.module)) check(tensor_of(field));
+    named_.insert(member.begin);
+    add_listed(*member.module);
   }
 
   // The model may be only a part of a larger one, which lists the tensor.
   bool is_tied_to_outside(const Tensor& tensor) const {
     const ArrayRef<char> bytes = bytes_of(model_);
-    bool tied = false;
+    std::vector<Member> tied;
     for_each_member([&](const Member& other) {
-      tied = tied || (other.parameter != nullptr && other.parameter != &tensor &&
-                      !contains(bytes, other.begin) && other.parameter->is_same(tensor));
+      const bool is_outside =
+          other.parameter != &tensor && !contains(bytes.begin(), bytes.end(), other.begin);
+      if (other.parameter != nullptr && is_outside && other.parameter->is_same(tensor)) tied.push_back(other);
     });
-    return tied;
-  }
-
-  void check_not_lost(const Tensor& tensor, const Module& holder, const std::string& member_class) const {
-    TENON_CHECK(
-        !tensor.defined() || listed_tensors_.contains(&tensor.impl()) || is_tied_to_outside(tensor),
-        "{}: TENON_FIELDS leaves out a member ({}), so a tensor of shape {} would not be trained, saved or "
-        "moved with the module. List it there, or name it in TENON_LEAVE_OUT if that is what you want",
-        class_name(holder), member_class, tensor.sizes());
+    return std::ranges::any_of(tied, belongs_to_a_module);
   }
 
   const Module& model_;
   std::vector<Module*> modules_;
   std::unordered_set<const void*> named_;  // by either macro
   std::unordered_set<const void*> listed_tensors_;
-  std::vector<Member> loose_;
 };
 
 }  // namespace
-
-bool is_roomy(const Module& module) {
-  const size_t known = sizeof(Module) + detail::FieldRegistration::known_bytes_of(module);
-  return !is_built_in(module) && bytes_of(module).size() >= known + sizeof(void*);
-}
 
 std::vector<Module*> checked_modules(const Module& model) {
   Survey survey(model);

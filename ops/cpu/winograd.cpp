@@ -27,6 +27,7 @@ class Correlation {
         plane_step_((depth_ * round_up(result_.channels, panel_)) | 16),
         filters_(detail::allocate({kPlanes, plane_step_}, kFloat32)) {
     transform_all_filters();
+    source_.importance = importance_of_source_channels();
     // Filters that outgrow the cache are read again for each block, so blocks are long then.
     const int64_t channels = result_.channels;
     block_ =
@@ -94,6 +95,27 @@ class Correlation {
       pack_panel(taps, panel_, corner + depth.begin * source_step + channel * result_step, source_step,
                  result_step, depth.size(), columns);
     }
+  }
+
+  std::vector<float> importance_of_source_channels() const {
+    const Images& filters = convolution_.filters;
+    const int64_t parts =
+        std::min({kWantedTasks, filters.count, ceil_div(filters.offset(filters.count, 0, 0), kTaskElements)});
+    std::vector<float> of_filters(filters.count);
+    std::vector<std::vector<float>> of_channels(parts, std::vector<float>(filters.offset(1, 0, 0)));
+    parallel_tasks(parts, [&](int64_t part) {
+      for (int64_t k = filters.count * part / parts; k < filters.count * (part + 1) / parts; ++k) {
+        of_filters[k] =
+            track_largest(of_channels[part].data(), filters.pixel(k, 0, 0), filters.offset(1, 0, 0));
+      }
+    });
+    std::vector<float> largest = backward_ ? of_filters : std::vector<float>(depth_);
+    for (int64_t row = 0; !backward_ && row < parts * convolution_.window.taps(); ++row) {
+      track_largest(largest.data(), &of_channels[row % parts][row / parts * depth_], depth_);
+    }
+    const float of_all = std::ranges::max(largest);
+    for (float& share : largest) share = of_all > 0 ? share / of_all : 0;
+    return largest;
   }
 
   // To [plane][panel][source channel][result channel of the panel].

@@ -180,9 +180,11 @@ HWY_INLINE Pack raised_to_line(Pack largest, const Pack* line) {
   return hn::Max(largest.raw, hn::Max(first.raw, second.raw));
 }
 
-HWY_INLINE bool reaches(const float* pixel, int64_t channels, Pack bar) {
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    if (!hn::AllFalse(Floats(), abs(load(pixel + std::min(c, channels - kLanes))) >= bar)) return true;
+HWY_INLINE bool reaches(const float* pixel, const TileSource& source, Pack bar) {
+  const int64_t channels = source.images.channels;
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t c = std::min(next, channels - kLanes);
+    if (!hn::AllFalse(Floats(), abs(load(pixel + c)) * load(&source.importance[c]) >= bar)) return true;
   }
   return false;
 }
@@ -195,9 +197,9 @@ HWY_NOINLINE TileFaults find_faults(const TileSource& source, int64_t side, int6
   uint64_t nonzero = 0;
   for (int64_t i = 0; i < kPlanes; ++i) {
     const float* pixel = source.pixel(image, row + i / 6, column + i % 6);
-    if (reaches(pixel, source.images.channels, bar)) {
+    if (reaches(pixel, source, bar)) {
       large |= uint64_t{1} << i;
-    } else if (reaches(pixel, source.images.channels, above_zero)) {
+    } else if (reaches(pixel, source, above_zero)) {
       nonzero |= uint64_t{1} << i;
     }
   }
@@ -222,7 +224,7 @@ HWY_INLINE TileFaults faults_of(const TileSource& source, int64_t side, int64_t 
     const int64_t r = std::clamp<int64_t>(row - source.top + i, 0, images.height - 1);
     for (const int64_t j : {2, 3}) {
       const int64_t c = std::clamp<int64_t>(column - source.left + j, 0, images.width - 1);
-      is_even = is_even && reaches(images.pixel(image, r, c), images.channels, bar);
+      is_even = is_even && reaches(images.pixel(image, r, c), source, bar);
     }
   }
   return is_even ? TileFaults() : find_faults(source, side, image, row, column, bar);
@@ -242,6 +244,7 @@ HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const T
     const int64_t first = column - source.left;
     Pack largest(0);
     for_each_vector(images.channels, [&](int64_t c) HWY_ATTR {
+      Pack of_channels(0);
       transform_square<Transform>(
           [&](int j, Pack* line) HWY_ATTR {
             const bool inside = static_cast<uint64_t>(first + j) < static_cast<uint64_t>(images.width);
@@ -249,10 +252,12 @@ HWY_INLINE void transform_tiles(Planes planes, const TileSource& source, const T
             for (int i = 0; i < Transform::kFrom; ++i) {
               line[i] = inside ? load(rows[i] + (first + j) * images.channels + c) : Pack(0);
             }
-            if constexpr (kFindsFaults) largest = raised_to_line(largest, line);
+            if constexpr (kFindsFaults) of_channels = raised_to_line(of_channels, line);
           },
           [&](int i, const Pack* line)
               HWY_ATTR { store_line<6>(planes[int64_t{6} * i][index] + c, planes.step, line); });
+      if constexpr (kFindsFaults)
+        largest = hn::Max(largest.raw, (of_channels * load(&source.importance[c])).raw);
     });
     if constexpr (kFindsFaults) faults[index] = faults_of(source, grid.side, image, row, column, largest);
   });
@@ -352,6 +357,16 @@ float largest_of_row(float* largest, const float* row, int64_t channels) {
   return max_of_lanes(of_row);
 }
 
+float count_in_row(float* counts, const float* row, const float* peaks, float share, int64_t channels) {
+  Pack of_row(0);
+  for_each_pack(channels, [&](auto at) HWY_ATTR {
+    const Pack below = select(abs(at.load(row)) < at.load(peaks) * Pack(share), Pack(1), Pack(0));
+    of_row = of_row + below;
+    at.store(counts, at.load(counts) + below);
+  });
+  return sum_of_lanes(of_row);
+}
+
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -364,6 +379,7 @@ HWY_EXPORT(planes_to_outputs);
 HWY_EXPORT(filters_to_planes);
 HWY_EXPORT(planes_to_filters);
 HWY_EXPORT(largest_of_row);
+HWY_EXPORT(count_in_row);
 
 void transform_inputs(const Planes& planes, const TileSource& source, const TileGrid& grid, Span tiles,
                       TileFaults* faults) {
@@ -387,6 +403,10 @@ void transform_filters(float* planes, int64_t step, const float* taps, int64_t c
 bool finish_filter_grads(float* filters, float* peaks, const Planes& planes, int64_t count, int64_t channels,
                          int64_t filter_side) {
   return HWY_DYNAMIC_DISPATCH(planes_to_filters)(filters, peaks, planes, count, channels, filter_side);
+}
+
+float count_below(float* counts, const float* row, const float* peaks, float share, int64_t channels) {
+  return HWY_DYNAMIC_DISPATCH(count_in_row)(counts, row, peaks, share, channels);
 }
 
 float track_largest(float* largest, const float* row, int64_t channels) {

@@ -83,6 +83,8 @@ struct TileSource {
   int64_t top;
   int64_t left;
   Tensor zero_row;
+  /// What each channel's values count for in the search for faults: its largest weight, over that of all.
+  std::vector<float> importance = {};
 };
 
 /// The rows of `images` that lie beside those tiles, which may run past the last.
@@ -118,5 +120,7 @@ bool finish_filter_grads(float* filters, float* peaks, const Planes& planes, int
                          int64_t filter_side);
 /// Returns the largest magnitude in `row`, and raises each element of `largest` to that of its own column.
 float track_largest(float* largest, const float* row, int64_t channels);
+/// Returns how many elements of `row` are below that share of their peaks, and adds 1 to `counts` for each.
+float count_below(float* counts, const float* row, const float* peaks, float share, int64_t channels);
 
 }  // namespace tenon::cpu

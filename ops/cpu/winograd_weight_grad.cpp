@@ -13,16 +13,17 @@ namespace {
 
 constexpr int64_t kWantedTasks = 32;
 
-// Finds the filters and the channels whose gradient, at some tap, is all far below the peaks of their planes.
-// See Note [Winograd's error]. A single element may be that small by chance, but not a whole row or column of
-// them.
+// Finds the filters and the channels whose gradient is far below the peaks of their planes; see Note
+// [Winograd's error]. A single element may be that small by chance, so it takes all of them at one tap, or
+// many tiny ones.
 class ErrorCheck {
  public:
   ErrorCheck(const Images& gradient, int64_t parts)
       : gradient_(gradient),
         taps_(gradient.height * gradient.width),
         is_swamped_(gradient.count),
-        largest_(parts, std::vector<float>((taps_ + 1) * gradient.channels)) {}
+        largest_(parts, std::vector<float>((taps_ + 1) * gradient.channels)),
+        tiny_(parts, std::vector<float>(gradient.channels)) {}
 
   /// `peaks` has a row for each of these filters. Different parts may be added at the same time.
   void add(int64_t part, Span filters, const float* peaks) {
@@ -30,10 +31,13 @@ class ErrorCheck {
     float* largest = largest_[part].data();
     for (int64_t k = filters.begin; k < filters.end; ++k, peaks += channels) {
       const float peak = track_largest(largest + taps_ * channels, peaks, channels);
+      float tiny = 0;
       for (int64_t tap = 0; tap < taps_; ++tap) {
         const float* row = gradient_.pixel(k, 0, tap);
         if (track_largest(largest + tap * channels, row, channels) < kLeastShare * peak) is_swamped_[k] = 1;
+        tiny += count_below(tiny_[part].data(), row, peaks, kTinyShare, channels);
       }
+      if (is_beyond_chance(tiny, channels)) is_swamped_[k] = 1;
     }
   }
 
@@ -47,12 +51,14 @@ class ErrorCheck {
 
   std::vector<int64_t> swamped_channels() {
     std::vector<float>& largest = largest_[0];
-    for (size_t part = 1; part < largest_.size(); ++part)
+    for (size_t part = 1; part < largest_.size(); ++part) {
       track_largest(largest.data(), largest_[part].data(), std::ssize(largest));
+      std::ranges::transform(tiny_[0], tiny_[part], tiny_[0].begin(), std::plus());
+    }
     const Rows of_tap{largest.data(), gradient_.channels};
     std::vector<int64_t> channels;
     for (int64_t c = 0; c < gradient_.channels; ++c) {
-      bool is_swamped = false;
+      bool is_swamped = is_beyond_chance(tiny_[0][c], gradient_.count);
       for (int64_t tap = 0; tap < taps_; ++tap)
         is_swamped = is_swamped || of_tap[tap][c] < kLeastShare * of_tap[taps_][c];
       if (is_swamped) channels.push_back(c);
@@ -61,13 +67,20 @@ class ErrorCheck {
   }
 
  private:
-  // On dense random data the share is about 1/32.
-  static constexpr float kLeastShare = 1.0F / 256;
+  // On dense random data, the largest at a tap is about 1/32 of the peak, and under 1% of the elements are
+  // tiny.
+  static constexpr float kLeastShare = 0x1p-8F;
+  static constexpr float kTinyShare = 0x1p-14F;
+
+  bool is_beyond_chance(float tiny, int64_t pairs) const {
+    return tiny > 4 + 0.03F * static_cast<float>(pairs * taps_);
+  }
 
   const Images& gradient_;
   int64_t taps_;
   std::vector<uint8_t> is_swamped_;          // by filter
   std::vector<std::vector<float>> largest_;  // of a part: [tap][channel], and last the peaks
+  std::vector<std::vector<float>> tiny_;     // of a part: the count for each channel
 };
 
 // A view with the channels last, through which they can be picked.

@@ -8,7 +8,7 @@ namespace tenon::cuda {
 namespace {
 
 template <class Stored>
-__global__ void __launch_bounds__(kBlock) row_norm(const __grid_constant__ RowNorm job) {
+__global__ void __launch_bounds__(kBlock, 1) row_norm(const __grid_constant__ RowNorm job) {
   using T = Widened<Stored>;
   const int64_t start = blockIdx.x * job.length;
   const auto read = [&](Array array, int64_t j) {

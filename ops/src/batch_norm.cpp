@@ -53,6 +53,14 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
 
 void move_toward(const Tensor& running, const Tensor& target, double momentum, double correction) {
   if (!running.defined()) return;
+  // An average stops once its step is below half of its last bit. With these momenta that is 5% from its
+  // target.
+  const double least = running.dtype() == kBFloat16  ? 10 * 0x1p-7
+                       : running.dtype() == kFloat16 ? 10 * 0x1p-10
+                                                     : 0;
+  TENON_CHECK(momentum <= 0 || momentum >= least,
+              "running statistics in {} would stop moving with a momentum of {}; keep them in float32",
+              running.dtype(), momentum);
   const NoGradGuard no_grad;
   const Tensor moved = widen(running).mul_(1 - momentum).add_(target, momentum * correction);
   if (moved.dtype() != running.dtype()) running.copy_(moved);

@@ -411,6 +411,17 @@ TEST_CASE("other threads wait for a capture") {
   CHECK(finished);
 }
 
+TEST_CASE("a replay throws if a module is no longer in the mode in which it was captured") {
+  nn::Dropout dropout(0.5);
+  cuda::Graph graph(kCUDA, [&](TensorList inputs) { return Tensors{dropout(inputs[0])}; });
+  const Tensor x = ones({64});
+  for (int call = 0; call < 3; ++call) graph({x});
+  dropout.eval();
+  CHECK_ERROR(graph({x}), "Dropout was in training mode");
+  dropout.train();
+  CHECK_VALUES(graph({x})[0].max(), 2);
+}
+
 TEST_SUITE_END();
 
 TEST_CASE("a graph reuses its memory within the step, keeps it from others, and releases it" *

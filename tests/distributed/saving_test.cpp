@@ -120,6 +120,22 @@ TEST_CASE("each rank gets back its own statistics, generator, numbers and notes"
   CHECK(noise.current_seed() == 100);
 }
 
+TEST_CASE("a DataParallel that is made after a load leaves each rank its own statistics") {
+  const SharedFolder folder;
+  nn::BatchNorm1d norm(2);
+  norm.to(rank_device());
+  norm.running_mean.fill_(world().rank());
+  save_checkpoint(folder.path + "/run", {{"norm", norm}}, {}, world());
+  norm.reset_running_stats();
+  load_checkpoint(folder.path + "/run", {{"norm", norm}}, {}, world());
+  {
+    const distributed::DataParallel resumed(norm);
+  }
+  CHECK_VALUES(norm.running_mean[0], world().rank());
+  const distributed::DataParallel started_anew(norm);
+  CHECK_VALUES(norm.running_mean[0], 0);
+}
+
 TEST_CASE("generators that were alike when they were saved are alike again") {
   const SharedFolder folder;
   manual_seed(5);

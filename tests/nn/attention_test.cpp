@@ -97,6 +97,17 @@ TEST_CASE("MultiheadAttention names what is wrong with a call") {
   CHECK_ERROR(module(x, x, x, {.is_causal = true}), "is_causal", "'attn_mask'");
 }
 
+TEST_CASE("a query that sees nothing attends to nothing, whether or not the weights are wanted") {
+  const nn::MultiheadAttention attention(4, 2);
+  const Tensor x = randn({3, 2, 4}, requires_grad());
+  const Tensor padding = tensor({{false, false, true}, {true, true, true}});
+  const auto [output, weights] = attention(x, x, x, {.key_padding_mask = padding});
+  CHECK_SAME(weights[1], zeros({3, 3}));
+  CHECK_CLOSE(output, std::get<0>(attention(x, x, x, {.key_padding_mask = padding, .need_weights = false})),
+              1e-5);
+  CHECK(autograd::grad({output.sum()}, {x})[0].isfinite().all().item<bool>());
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -70,7 +70,7 @@ TEST_CASE("the first loop after a load finishes the interrupted epoch") {
   CHECK_ERROR(data::Loader({arange(11)}).load_state_dict(between), "'rows' was 10, but is 11");
 }
 
-TEST_CASE("a loop that goes on after a load is followed by a whole new epoch") {
+TEST_CASE("a loop that loads its own state is followed by a whole new epoch") {
   const auto make = [] { return data::Loader({arange(10)}, {.batch_size = 3, .shuffle = true, .seed = 1}); };
   data::Loader undisturbed = make();
   epoch_of(undisturbed);

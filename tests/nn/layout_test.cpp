@@ -61,6 +61,11 @@ TEST_CASE("a user's stage of a Sequential can view what a convolution gave") {
   CHECK_CLOSE(nn::chain(x, conv, nn::Sequential{nn::ReLU(), ViewsAsRows()}), expected, 1e-6);
 }
 
+TEST_CASE("fused layers give channels-last on request, also after a 1x1 convolution of one channel") {
+  check_follows_input(nn::Sequential{nn::Conv2d(1, 4, 1), nn::ReLU()}, 1);
+  check_follows_input(nn::Sequential{nn::Conv2d(1, 4, 1), nn::BatchNorm2d(4), nn::ReLU()}, 1);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -3,8 +3,11 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <thread>
+#include <unordered_map>
 
 #include "checks.h"
+#include "tenon/detail/type_name.h"
 
 namespace tenon::test {
 namespace {
@@ -71,6 +74,7 @@ std::vector<Element> vector_of(Element element) {
 
 template <class Member>
 void check_refused_at_once(const std::function<Member()>& make, const char* member_class) {
+  INFO(detail::type_name(typeid(Member)));
   CHECK_ERROR(Forgetful(make()).parameters(), "Forgetful", "TENON_FIELDS", "TENON_LEAVE_OUT", member_class);
   CHECK_ERROR(WithoutFields(make()).state_dict(), "WithoutFields", member_class);
   CHECK_ERROR(Extended(make()).to(kFloat64), "Extended", member_class);
@@ -85,17 +89,18 @@ void train_step(const nn::Module& model, const std::function<Tensor()>& output) 
   optimizer.step();
 }
 
-// `layer_in` finds the nn::Linear that the member holds.
-template <class Member, class Find>
-void check_refused_at_first_step(const std::function<Member()>& make, const Find& layer_in) {
-  {
-    const Forgetful model(make());
-    CHECK_ERROR(train_step(model, [&] { return layer_in(model.forgotten)(model(ones({2}))); }), "Forgetful",
-                "TENON_FIELDS", "(Linear)");
-  }
-  const Deliberate model(make());
-  train_step(model, [&] { return layer_in(model.apart)(model.listed(ones({2}))); });
-  CHECK(model.state_dict().keys() == Names{"listed.weight", "listed.bias"});
+template <class Member>
+void check_refused_unless_left_out(const std::function<Member()>& make,
+                                   const char* member_class = "(Linear)") {
+  check_refused_at_once(make, member_class);
+  CHECK(Deliberate(make()).state_dict().keys() == Names{"listed.weight", "listed.bias"});
+}
+
+template <class Map>
+Map with_layer_at(const typename Map::key_type& key) {
+  Map layers;
+  layers.try_emplace(key, 2, 2);
+  return layers;
 }
 
 }  // namespace
@@ -123,30 +128,47 @@ TEST_CASE("a forgotten member with a tensor is refused, in any class and by ever
   CHECK_ERROR(nn::summary(model, {1, 2}), "Forgetful", "(Linear)");
 }
 
-TEST_CASE("a forgotten layer behind a pointer or in another container is refused at the first step") {
+TEST_CASE("a forgotten member behind a pointer or in another container is refused too") {
   using Pointer = std::unique_ptr<nn::Linear>;
+  using Layers = std::vector<nn::Linear>;
+  using List = std::list<nn::Linear>;
+  using Queue = std::deque<nn::Linear>;
+  using ByName = std::map<std::string, nn::Linear>;
+  using ByNumber = std::map<int, nn::Linear>;
+  using Hashed = std::unordered_map<std::string, nn::Linear>;
   const auto make = [] { return std::make_unique<nn::Linear>(2, 2); };
-  const auto target = [](const auto& pointer) -> auto& { return *pointer; };
-  const auto first = [](const auto& container) -> auto& { return container.front(); };
-  check_refused_at_first_step<Pointer>(make, target);
-  check_refused_at_first_step<std::shared_ptr<nn::Linear>>(make, target);
-  check_refused_at_first_step<std::list<nn::Linear>>(
-      [] { return holding<std::list<nn::Linear>>(nn::Linear(2, 2)); }, first);
-  check_refused_at_first_step<std::vector<Pointer>>(
-      [&] { return vector_of(make()); }, [](const auto& pointers) -> auto& { return *pointers[0]; });
-  check_refused_at_first_step<std::map<std::string, nn::Linear>>(
-      [] {
-        std::map<std::string, nn::Linear> heads;
-        heads.try_emplace("digits", 2, 2);
-        return heads;
-      },
-      [](const auto& heads) -> auto& { return heads.at("digits"); });
-
-  const Forgetful model(std::make_unique<nn::Buffer>(ones({1})));
-  CHECK_ERROR(model.state_dict(), "Forgetful", "(Buffer)");
+  check_refused_unless_left_out<Pointer>(make);
+  check_refused_unless_left_out<std::shared_ptr<nn::Linear>>(
+      [] { return std::make_shared<nn::Linear>(2, 2); });
+  check_refused_unless_left_out<List>([] { return holding<List>(nn::Linear(2, 2)); });
+  check_refused_unless_left_out<Queue>([] { return holding<Queue>(nn::Linear(2, 2)); });
+  check_refused_unless_left_out<std::vector<Pointer>>([&] { return vector_of(make()); });
+  check_refused_unless_left_out<std::vector<Layers>>([] { return vector_of(vector_of(nn::Linear(2, 2))); });
+  check_refused_unless_left_out<ByName>([] { return with_layer_at<ByName>("digits"); });
+  check_refused_unless_left_out<ByNumber>([] { return with_layer_at<ByNumber>(3); });
+  check_refused_unless_left_out<Hashed>([] { return with_layer_at<Hashed>("digits"); });
+  check_refused_unless_left_out<std::unique_ptr<nn::Buffer>>(
+      [] { return std::make_unique<nn::Buffer>(ones({1})); }, "(Buffer)");
+  check_refused_at_once<std::unique_ptr<Plain>>([] { return std::make_unique<Plain>(); }, "(Linear)");
+  check_refused_at_once<std::vector<Plain>>([] { return vector_of(Plain()); }, "(Linear)");
 }
 
-TEST_CASE("a forgotten Dropout follows the mode, or is refused when it runs") {
+TEST_CASE("a forgotten member is refused whoever made it or trains it") {
+  const Forgetful trained(vector_of(nn::Linear(2, 2)));
+  const optim::SGD optimizer(trained.forgotten[0].parameters());
+  CHECK_ERROR(trained.state_dict(), "Forgetful", "(Linear)");
+
+  std::optional<Forgetful<std::unique_ptr<nn::Linear>>> made_elsewhere;
+  std::thread([&] { made_elsewhere.emplace(std::make_unique<nn::Linear>(2, 2)); }).join();
+  CHECK_ERROR(made_elsewhere.value().parameters(), "Forgetful", "(Linear)");
+
+  Forgetful filled_later{std::vector<nn::Linear>()};
+  CHECK(filled_later.parameters().size() == 2);
+  filled_later.forgotten.emplace_back(2, 2);
+  CHECK_ERROR(filled_later.parameters(), "Forgetful", "(Linear)");
+}
+
+TEST_CASE("a forgotten Dropout follows the mode, or is refused") {
   Forgetful in_place(nn::Dropout(0.5));
   in_place.eval();
   CHECK_SAME(in_place.forgotten(ones({64})), ones({64}));
@@ -158,8 +180,7 @@ TEST_CASE("a forgotten Dropout follows the mode, or is refused when it runs") {
   CHECK_SAME(in_vector.forgotten[0](ones({64})), ones({64}));
 
   Forgetful behind_pointer(std::make_unique<nn::Sequential>(nn::ReLU(), nn::Dropout(0.5)));
-  behind_pointer.eval();
-  CHECK_ERROR((*behind_pointer.forgotten)(ones({64})), "Forgetful", "(Sequential)", "training mode");
+  CHECK_ERROR(behind_pointer.eval(), "Forgetful", "(Sequential)", "behind a pointer");
 }
 
 TEST_CASE("TENON_LEAVE_OUT keeps a member out of training, saving, converting and the mode") {
@@ -220,6 +241,19 @@ TEST_CASE("modules that are no members are not taken for forgotten ones") {
   model.eval();
   CHECK(output().numel() == 2);
   CHECK(model.state_dict().size() == 2);
+}
+
+TEST_CASE("a module may point to a layer on the stack, to a global one, or to another module's") {
+  using Pointing = Forgetful<const nn::Linear*>;
+  static const nn::Linear global(2, 2);
+  const nn::Linear local(2, 2);
+  const auto owner = std::make_unique<Forgetful<int>>(0);
+  for (const nn::Linear* layer : {&global, &local, &std::as_const(owner->listed)})
+    CHECK(Pointing(layer).parameters().size() == 2);
+
+  std::vector<Forgetful<std::string>> ensemble;
+  for (const char* name : {"first", "second", "third"}) ensemble.emplace_back(name);
+  for (const auto& model : ensemble) CHECK(model.state_dict().size() == 2);
 }
 
 TEST_SUITE_END();

@@ -138,6 +138,20 @@ TEST_CASE("the running statistics of a 16-bit norm keep moving, and hold a varia
   });
 }
 
+TEST_CASE("the norm functions refuse 16-bit running statistics that a small momentum could not move") {
+  for (const Dtype dtype : kNarrow) {
+    const Tensor x = randn({4, 2, 3}).to(dtype);
+    const Tensor mean = zeros({2}, dtype);
+    const Tensor variance = ones({2}, dtype);
+    CHECK_ERROR(batch_norm(x, mean, variance, {.training = true, .momentum = 0.001}), "keep them in float32");
+    CHECK_ERROR(instance_norm(x, {.running_mean = mean, .running_var = variance, .momentum = 0.001}),
+                "keep them in float32");
+    CHECK_SAME(mean, zeros({2}));
+    batch_norm(x, mean, variance, {.training = true});
+    CHECK(mean.any().item<bool>());
+  }
+}
+
 TEST_CASE("a moving average in 16 bits is refused, and one in float32 follows a 16-bit model") {
   nn::Linear model(1, 1);
   nn::Linear average(1, 1);

@@ -1,5 +1,7 @@
 // What loaders, schedules and checkpoints give back after a load.
 
+#include <algorithm>
+
 #include "checks.h"
 
 namespace tenon::test {
@@ -137,6 +139,26 @@ TEST_CASE("a checkpoint that fails to load inside a loop leaves the loader as it
   CHECK(rows_of_loop(loader) == epoch(2));
 }
 
+TEST_CASE("a loop follows a load to the saved position, or ends if that lies between epochs") {
+  data::Loader loader = shuffled();
+  const StateDict at_start = loader.state_dict();
+  StateDict inside;
+  Rows rows;
+  for (const auto& batch : loader) {
+    rows.push_back(batch[0].item<int64_t>());
+    if (rows.size() == 2) inside = loader.state_dict();
+    if (rows.size() == 5) loader.load_state_dict(inside);
+  }
+  CHECK(Rows(rows.begin() + 5, rows.end()) == epoch(1, 2));
+
+  int steps = 0;
+  for ([[maybe_unused]] const auto& batch : loader) {
+    if (++steps == 3) loader.load_state_dict(at_start);
+  }
+  CHECK(steps == 3);
+  CHECK(rows_of_loop(loader) == epoch(1));
+}
+
 TEST_CASE("a schedule that was made longer goes on as if it had always been") {
   using optim::Optimizer;
   check_follows_longer_plan([](Optimizer& o, int64_t steps) { return optim::CosineAnnealingLR(o, steps); });
@@ -169,6 +191,59 @@ TEST_CASE(
   CHECK(optimizer.lr() == doctest::Approx(15.0 / 16 / 3));
   longer.load_state_dict(finished);
   CHECK(optimizer.lr() == 0.75);
+}
+
+TEST_CASE("of two schedules on one optimizer, either may be made longer, in any order of loading") {
+  struct Run {
+    explicit Run(int64_t steps) : cosine(optimizer, steps) {}
+    void step() {
+      cosine.step();
+      decay.step();
+    }
+    optim::SGD optimizer{{variable({1})}, {.lr = 1.0}};
+    optim::CosineAnnealingLR cosine;
+    optim::ExponentialLR decay{optimizer, 0.9};
+  };
+  Run first(10);
+  Run unbroken(40);
+  for (int step = 0; step < 6; ++step) {
+    first.step();
+    unbroken.step();
+  }
+  std::array order = {0, 1, 2};
+  do {
+    Run resumed(40);
+    for (const int part : order) {
+      if (part == 0) resumed.optimizer.load_state_dict(first.optimizer.state_dict());
+      if (part == 1) resumed.cosine.load_state_dict(first.cosine.state_dict());
+      if (part == 2) resumed.decay.load_state_dict(first.decay.state_dict());
+    }
+    CHECK(resumed.optimizer.lr() == doctest::Approx(unbroken.optimizer.lr()).epsilon(1e-12));
+  } while (std::ranges::next_permutation(order).found);
+}
+
+TEST_CASE("a schedule that ended above 0, and was saved without its plan, can be made longer too") {
+  optim::SGD optimizer({variable({1})}, {.lr = 1.0});
+  optim::CosineAnnealingLR schedule(optimizer, 4, {.eta_min = 0.5});
+  for (int step = 0; step < 4; ++step) schedule.step();
+  StateDict finished = schedule.state_dict();
+  finished.erase("planned_lrs");
+  optim::CosineAnnealingLR(optimizer, 8, {.eta_min = 0.5}).load_state_dict(finished);
+  CHECK(optimizer.lr() == doctest::Approx(0.75));
+}
+
+TEST_CASE("a gradient of zeros is still there after a load, so its parameter goes on decaying") {
+  const TempFolder folder;
+  nn::Linear model(1, 1);
+  optim::SGD optimizer(model.parameters());
+  model.weight.sum().backward();
+  optimizer.zero_grad(/*set_to_none*/ false);
+  const RunParts parts = {{"model", model}, {"optimizer", optimizer}};
+  save_checkpoint(folder / "run", parts);
+  model(ones({1})).sum().backward();
+  load_checkpoint(folder / "run", parts);
+  CHECK_SAME(model.weight.grad(), zeros({1, 1}));
+  CHECK(!model.bias.grad().defined());
 }
 
 namespace {

@@ -302,6 +302,21 @@ struct Reversed : autograd::Function<Reversed> {
 
 }  // namespace
 
+TEST_CASE("a hook inside a fused function follows the variables that it reads") {
+  const Tensor x = ones({3}, requires_grad());
+  double factor = 0;
+  const auto hooked = fuse([&](auto v) {
+    const Tensor doubled = v * 2;
+    if (doubled.requires_grad())
+      doubled.register_hook([factor](const Tensor& grad) { return grad * factor; });
+    return doubled + 1;
+  });
+  for (const double value : {1.0, 5.0}) {
+    factor = value;
+    CHECK_VALUES(autograd::grad({hooked(x).sum()}, {x})[0][0], 2 * value);
+  }
+}
+
 TEST_CASE("a fused function follows every variable that it reads") {
   const Tensor x = full({3}, 2.0).requires_grad_();
   const auto slope = [&](const Tensor& y) { return autograd::grad({y.sum()}, {x})[0][0]; };

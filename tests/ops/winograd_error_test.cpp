@@ -89,6 +89,23 @@ TEST_CASE("pixels of widely different sizes keep their accuracy") {
   });
 }
 
+TEST_CASE("a channel of large values and small weights does not hide a large pixel in another") {
+  const Tensor x = randn({4, 16, 16, 16});
+  const Tensor weight = randn({16, 16, 3, 3});
+  x.select(1, 3).mul_(1e8);
+  weight.select(1, 3).mul_(1e-8);
+  square_at(x, 5, 1).select(1, 9).fill_(1e6);
+  const Tensor exact = conv2d(x.to(kFloat64), weight.to(kFloat64), {}, 1, 1);
+  CHECK_CLOSE(square_at(conv2d(x, weight, {}, 1, 1), 7, 9), square_at(exact, 7, 9), 1e-4);
+}
+
+TEST_CASE("large pixels beside a gradient that ReLU has masked leave the other taps accurate") {
+  check_errors_are_local([](const Tensor& x, const Tensor& grad) {
+    for (const int64_t place : {2, 9, 13}) square_at(x, place, 1)[place % 3].fill_(1e8);
+    grad.relu_();
+  });
+}
+
 TEST_CASE("an output that is computed again gets its bias and its activation") {
   const Tensor x = zeros({4, 16, 16, 16});
   square_at(x, 5, 1).fill_(1e6);

@@ -142,6 +142,7 @@ Epochs::Cursor::Cursor(Epochs& epochs) : epochs_(&epochs) { open(); }
 void Epochs::Cursor::open() {
   const Progress& progress = epochs_->progress_;
   changes_seen_ = progress.changes;
+  loads_seen_ = progress.loads;
   position_ =
       std::make_shared<Position>(progress.interrupted.value_or(Position{progress.epochs_begun + 1, 0}));
   index_ = position_->batches_done;
@@ -158,7 +159,6 @@ void Epochs::Cursor::become_loop() {
   reopen_if_overtaken();
   Progress& progress = epochs_->progress_;
   if (!std::exchange(is_loop_, true)) ++progress.changes;
-  // A loop that goes on after a load overwrites the loaded position, which leaves nothing to resume.
   progress.interrupted.reset();
   progress.epochs_begun = std::max(progress.epochs_begun, position_->epoch);
   std::erase_if(progress.loops, [&](const auto& loop) { return loop.expired() || loop.lock() == position_; });
@@ -195,6 +195,17 @@ bool Epochs::Cursor::is_at_end() {
 
 void Epochs::Cursor::advance() {
   reopen_if_overtaken();
+  // After a load of another position the loop goes on from there, or ends if that is between epochs.
+  if (const Progress& progress = epochs_->progress_;
+      std::exchange(loads_seen_, progress.loads) != progress.loads && progress.interrupted != *position_) {
+    if (progress.interrupted) {
+      open();
+      return become_loop();
+    }
+    is_loop_ = true;
+    index_ = epochs_->batches();
+    return fetch();
+  }
   // A batch that could not be made is tried again.
   if (batch_) position_->batches_done = ++index_;
   become_loop();
@@ -245,6 +256,7 @@ void Epochs::load_state_dict(const StateDict& state) try {
       position == kBetweenEpochs ? std::nullopt : std::optional(Position{epoch, position});
   progress_.loops.clear();
   ++progress_.changes;
+  ++progress_.loads;
 } catch (...) {
   rethrow_in("Loader::load_state_dict");
 }

@@ -183,7 +183,10 @@ DataParallel::DataParallel(nn::Module& model, const DataParallelOptions& options
                 "its {} ranks do not divide into expert groups of {}", group.size(), shards.size());
   }
   state_->broadcast(model.named_parameters());
-  broadcast_buffers();
+  // A checkpoint may just have given each rank its own.
+  bool keeps_buffers = std::exchange(detail::ModuleAccess::has_buffers_of_rank(model), false);
+  group.all_reduce(from_blob(&keeps_buffers, {}, kBool), ReduceOp::Min);
+  if (!keeps_buffers) broadcast_buffers();
   if (options.shard_optimizer_state) state_->mark_state_holders();
   detail::separate_generators(default_generator(), group);
   if (auto* layer = dynamic_cast<nn::MoE*>(&model)) layer->bias_group_ = group;

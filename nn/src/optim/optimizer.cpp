@@ -7,7 +7,6 @@
 #include "distributed/state_shard.h"
 #include "float32_copies.h"
 #include "module_tree.h"
-#include "stray_members.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 #include "visit_dtype.h"
@@ -55,7 +54,7 @@ Optimizer& Optimizer::operator=(Optimizer&& other) noexcept {
   slots_ = std::move(other.slots_);
   states_ = std::move(other.states_);
   stamp_at_last_step_ = other.stamp_at_last_step_;
-  claim_ = std::move(other.claim_);
+  replanned_lrs_ = std::move(other.replanned_lrs_);
   whereabouts_ = std::move(other.whereabouts_);
   if (whereabouts_) *whereabouts_ = this;
   return *this;
@@ -85,7 +84,6 @@ void Optimizer::check_groups() const try {
   }
   TENON_CHECK(!seen.empty(),
               "there are no parameters to optimize; a module has only those that its TENON_FIELDS lists");
-  claim_ = nn::note_optimized(parameters());
 } catch (...) {
   detail::rethrow_in(name_);
 }
@@ -173,10 +171,6 @@ uint64_t Optimizer::stamp_of_gradients() const {
 void Optimizer::prepare_step() {
   check_gradients();
   const std::vector<Tensor> params = parameters();
-  if (nn::may_have_strays()) {
-    claim_ = nn::note_optimized(params);
-    nn::refuse_strays();
-  }
   const auto has_state = [this](const Tensor& param) { return states_.contains(&param.impl()); };
   if (std::ranges::count_if(params, has_state) < std::ssize(states_)) {
     States kept;

@@ -135,6 +135,9 @@ void Optimizer::load_state_dict(const StateDict& state) {
     read_settings(unread);
     detail::check_all_read(unread);
     check_groups();
+    for (const auto& [group, replanned] : replanned_lrs_) {
+      if (lr(group) == replanned.saved) set_lr(group, replanned.rate);
+    }
     states_ = std::move(states);
   } catch (...) {
     read_settings(before);

@@ -74,6 +74,10 @@ std::optional<double> LRScheduler::momentum_at(size_t /*group*/, int64_t /*epoch
   return std::nullopt;
 }
 
+bool LRScheduler::is_floor(size_t group, int64_t epoch, double base_lr, double saved) const {
+  return planned_lr_at(group, epoch, base_lr) != base_lr && planned_lr_at(group, epoch, saved) == saved;
+}
+
 void LRScheduler::move_to(int64_t epoch, const std::vector<double>& rates) {
   std::vector<std::pair<double*, double>> momenta;
   for (size_t group = 0; group < rates.size(); ++group) {
@@ -93,14 +97,10 @@ void LRScheduler::step() try {
   base_lrs_ = base_lrs();
   std::vector<double> rates = get_last_lr();
   for (size_t group = 0; group < rates.size(); ++group) {
-    // The optimizer, or another schedule, may have been loaded after this one and put the saved rate back.
-    if (group < replaced_lrs_.size() && rates[group] == replaced_lrs_[group].first) {
-      rates[group] = replaced_lrs_[group].second;
-    }
     rates[group] = group_lr_at(group, last_epoch_ + 1, base_lrs_[group], rates[group]);
   }
   move_to(last_epoch_ + 1, rates);
-  replaced_lrs_.clear();
+  optimizer().replanned_lrs_.clear();
 } catch (...) {
   detail::rethrow_in(name_);
 }
@@ -134,15 +134,18 @@ void LRScheduler::load_state_dict(const StateDict& state) try {
   detail::check_all_read(unread);
 
   std::vector<double> rates = saved;
-  std::vector<std::pair<double, double>> replaced;
+  auto replanned_lrs = optimizer().replanned_lrs_;
+  std::erase_if(replanned_lrs, [&](const auto& entry) {
+    return entry.second.schedule == this || entry.second.saved != saved[entry.first];
+  });
+  for (const auto& [group, by_another] : replanned_lrs) rates[group] = by_another.rate;
   for (size_t group = 0; group < planned_now.size(); ++group) {
-    // Checkpoints before version 3 have no plan. A rate of 0 there is a schedule that had ended.
-    rates[group] =
-        replanned(saved[group], has_plan || saved[group] > 0 ? planned[group] : 0, planned_now[group]);
-    replaced.emplace_back(saved[group], rates[group]);
+    const bool had_ended = !has_plan && is_floor(group, epoch, starting[group], saved[group]);
+    const double rate = replanned(rates[group], had_ended ? 0 : planned[group], planned_now[group]);
+    if (std::exchange(rates[group], rate) != rate) replanned_lrs[group] = {saved[group], rate, this};
   }
   move_to(epoch, rates);
-  replaced_lrs_ = std::move(replaced);
+  optimizer().replanned_lrs_ = std::move(replanned_lrs);
   base_lrs_ = std::move(starting);
 } catch (...) {
   detail::rethrow_in(name_ + "::load_state_dict");

@@ -79,8 +79,8 @@ bool Plan::trace_forward(TensorList arguments) {
     results_.push_back({term_of(output), output.sizes().vec()});
     append_bytes(fingerprint_, std::array<int64_t, 2>{results_.back().term, output.dim()});
   }
-  fingerprint_ += rules.flow().fingerprint;
-  return rules.flow().has_custom_rule;
+  fingerprint_ += rules.fingerprint();
+  return rules.has_custom_backward();
 }
 
 const Program& Plan::backward(ArrayRef<bool> flows) {

@@ -72,12 +72,20 @@ void FusionRules::check_not_captured(const Tensor& tensor) const {
 
 void FusionRules::note_use(const Tensor& tensor) {
   const uint64_t number = tensor.impl().storage->serial() - own_.front().first;
-  append_bytes(flow_.fingerprint, 2 * number + (GradMode::is_enabled() && tensor.requires_grad() ? 1 : 0));
+  append_bytes(fingerprint_, 2 * number + (GradMode::is_enabled() && tensor.requires_grad() ? 1 : 0));
 }
 
-void FusionRules::recorded(const detail::Ref<detail::Node>& node) {
-  if (std::ranges::find(built_ins_called_, node->name.data()) == built_ins_called_.end())
-    flow_.has_custom_rule = true;
+bool FusionRules::has_custom_backward() const {
+  const auto has_hook = [](const detail::Ref<detail::Node>& node) {
+    return node && node->observers && !node->observers->hooks.empty();
+  };
+  const auto is_custom = [&](const detail::Ref<detail::Node>& node) {
+    return has_hook(node) ||
+           std::ranges::find(built_ins_called_, node->name.data()) == built_ins_called_.end();
+  };
+  return std::ranges::any_of(nodes_, is_custom) || std::ranges::any_of(inputs_, [&](const Tensor& input) {
+           return has_hook(detail::edge_of(input).node);
+         });
 }
 
 void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call) {

@@ -24,14 +24,6 @@ class NumberArithmetic final : detail::Watcher {
 /// The storages that a trace has made, as ranges of their serial numbers.
 using OwnStorages = std::vector<std::pair<uint64_t, uint64_t>>;
 
-/// How gradients flow through a trace, which its terms do not show: `x.detach()` has the term of `x`.
-struct GradientFlow {
-  /// For each tensor that an operator read, which one of the trace it is and whether it requires grad.
-  std::string fingerprint;
-  /// Whether the backward pass runs a user's code, which may read what the forward pass did not.
-  bool has_custom_rule = false;
-};
-
 /// For a scope, refuses each call that a program could not repeat, and keeps the calls from the thread's
 /// profiler, anomaly mode and other watchers.
 class FusionRules final : detail::HideWatchers, detail::Watcher {
@@ -45,18 +37,23 @@ class FusionRules final : detail::HideWatchers, detail::Watcher {
   /// Throws if `tensor` comes from outside the function.
   void check_not_captured(const Tensor& tensor) const;
   void note_use(const Tensor& tensor);
-  GradientFlow& flow() { return flow_; }
+  /// How gradients flow, which the terms do not show: `x.detach()` has the term of `x`. For each tensor that
+  /// an operator read, it says which one of the trace that is, and whether it requires grad.
+  const std::string& fingerprint() const { return fingerprint_; }
+  /// Whether the backward pass runs a user's rule or hook, which may read what the forward pass did not.
+  bool has_custom_backward() const;
 
  private:
   void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
   void before_read(const Tensor& tensor) override { check_not_captured(tensor); }
   void before_write(const Tensor& tensor) override;
-  void recorded(const detail::Ref<detail::Node>& node) override;
+  void recorded(const detail::Ref<detail::Node>& node) override { nodes_.push_back(node); }
 
   Direction direction_;
   OwnStorages& own_;
   const std::vector<Tensor>& inputs_;
-  GradientFlow flow_;
+  std::string fingerprint_;
+  detail::SmallVector<detail::Ref<detail::Node>, 16> nodes_;
   detail::SmallVector<const char*, 32> built_ins_called_;  // their labels, which also name their nodes
   detail::PauseProfile unprofiled_;
   detail::InsideOperator unchecked_;

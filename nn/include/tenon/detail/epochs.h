@@ -41,6 +41,8 @@ class Epochs {
   struct Position {
     int64_t epoch;
     int64_t batches_done;
+
+    bool operator==(const Position&) const = default;
   };
 
  public:
@@ -61,6 +63,7 @@ class Epochs {
 
     Epochs* epochs_;
     int64_t changes_seen_ = 0;
+    int64_t loads_seen_ = 0;
     int64_t index_ = 0;  // of the batch at hand
     bool is_loop_ = false;
     bool was_read_ = false;
@@ -80,6 +83,7 @@ class Epochs {
     std::vector<std::weak_ptr<Position>> loops;
     /// Counts the loads, and the loops that have begun.
     int64_t changes = 0;
+    int64_t loads = 0;
   };
 
   Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers, const data::LoaderOptions& options);

@@ -65,19 +65,14 @@ void add_fields(Fields& fields, [[maybe_unused]] std::string_view names, Members
   (add_field(fields, take_field_name(names), members, false), ...);
 }
 
-/// Only its type is used, which has the size of the members together.
-template <class... Members>
-std::integral_constant<size_t, (sizeof(Members) + ... + 0)> size_of_members(Members&... members);
-
 /// The member that TENON_FIELDS adds. It enters its class's lister in the Module base, on construction and
 /// again after a move; so every class of a hierarchy contributes, though none names its base.
 class FieldRegistration {
  public:
   template <class Owner, class List>
-  FieldRegistration(Owner* owner, List /*stateless*/, size_t named_bytes, bool leaves_out)
+  FieldRegistration(Owner* owner, List /*stateless*/, bool leaves_out)
       : FieldRegistration(
             *owner, [](nn::Module& module, Fields& fields) { List{}(static_cast<Owner&>(module), fields); }) {
-    named_bytes_ = named_bytes;
     leaves_out_ = leaves_out;
   }
   FieldRegistration(nn::Module& module, FieldLister lister);
@@ -87,15 +82,12 @@ class FieldRegistration {
 
   /// The fields of every class of `module`, those of bases first. It includes those that are left out.
   static Fields fields_of(nn::Module& module);
-  /// The size of all the members that the module's macros name or add.
-  static size_t known_bytes_of(const nn::Module& module);
 
  private:
   nn::Module& module() noexcept;
 
   FieldLister lister_;
   ptrdiff_t module_offset_;  // in bytes, from this member to the Module base
-  size_t named_bytes_ = 0;
   bool leaves_out_ = false;
   const FieldRegistration* of_base_;
 };

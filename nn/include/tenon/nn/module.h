@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <iosfwd>
 #include <string>
@@ -25,7 +24,7 @@
   ::tenon::detail::FieldRegistration name##_registration{                                                    \
       this,                                                                                                  \
       [](auto& tenon_module, ::tenon::detail::Fields& tenon_list) { tenon_module.name##_list(tenon_list); }, \
-      decltype(::tenon::detail::size_of_members(__VA_ARGS__))::value, leaves_out};
+      leaves_out};
 
 namespace tenon::detail {
 struct ModuleAccess;
@@ -51,7 +50,7 @@ class Module : public virtual tenon::detail::ModuleEnd {
   Module() noexcept;
   Module(const Module&) = delete;  // modules only move: use std::move, or emplace_back in a vector
   Module& operator=(const Module&) = delete;
-  Module(Module&& other) noexcept : Module() { *this = std::move(other); }
+  Module(Module&& other) noexcept;
   Module& operator=(Module&& other) noexcept;
   virtual ~Module();
 
@@ -70,11 +69,7 @@ class Module : public virtual tenon::detail::ModuleEnd {
   /// Sets the mode of every sub-module too. A new module is in training mode. GradMode is not affected.
   void train(bool on = true);
   void eval() { train(false); }
-  bool is_training() const {
-    if (care_.load(std::memory_order_relaxed) == Care::InDoubt) [[unlikely]]
-      check_mode_was_not_missed();
-    return training_;
-  }
+  bool is_training() const;
 
   /// Converts the buffers, and the parameters and their gradients in place, so that an optimizer made earlier
   /// stays valid. A dtype applies to floating-point tensors, and a memory format to those of four dimensions.
@@ -117,16 +112,13 @@ class Module : public virtual tenon::detail::ModuleEnd {
   friend class tenon::detail::FieldRegistration;
   friend struct tenon::detail::ModuleAccess;
 
-  /// Whether the program is known to look after this module. See stray_members.cpp.
-  enum class Care : uint8_t { Unknown, InDoubt, Taken };
-
-  void check_mode_was_not_missed() const;
   void for_each_module(const std::function<void(const std::string&, Module&)>& visit) const;
 
   const tenon::detail::FieldRegistration* most_derived_fields_ = nullptr;
   bool training_ = true;
   bool channels_last_ = false;
-  mutable std::atomic<Care> care_ = Care::Unknown;
+  /// Set from a load of this rank's own buffers until a DataParallel has seen it.
+  bool has_buffers_of_rank_ = false;
 };
 
 /// The tree of sub-modules, as PyTorch prints it.

@@ -160,8 +160,15 @@ class Optimizer {
   Slots slots_;
   States states_;
   uint64_t stamp_at_last_step_ = 0;
-  /// Keeps the parameters from being taken for forgotten members of a module.
-  mutable std::shared_ptr<const void> claim_;
+  /// By group, from the load of a schedule with new arguments until its next step: the rate that was saved,
+  /// and the one that took its place. It holds against the loads of this optimizer and of its other
+  /// schedules.
+  struct ReplannedRate {
+    double saved;
+    double rate;
+    const void* schedule;
+  };
+  std::map<size_t, ReplannedRate> replanned_lrs_;
   /// Where this optimizer is now, for its schedulers to follow through moves. Null once it is gone.
   std::shared_ptr<Optimizer*> whereabouts_ = std::make_shared<Optimizer*>(this);
 };

@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "tenon/optim/optimizer.h"
@@ -75,14 +74,15 @@ class LRScheduler {
   std::vector<double> base_lrs() const;
   /// Empty if the schedule does not give them.
   std::vector<double> planned_lrs(int64_t epoch, const std::vector<double>& base_lrs) const;
+  /// For a state from before format version 3, which has no plan: whether `saved` is where this kind of
+  /// schedule ends, and from where it would never move.
+  bool is_floor(size_t group, int64_t epoch, double base_lr, double saved) const;
   void move_to(int64_t epoch, const std::vector<double>& rates);
 
   std::string name_;
   std::shared_ptr<Optimizer*> optimizer_;
   std::vector<double> base_lrs_;
   int64_t last_epoch_ = -1;
-  /// From a load until the next step: each group's saved rate, and the rate that took its place.
-  std::vector<std::pair<double, double>> replaced_lrs_;
 };
 
 }  // namespace tenon::optim
