@@ -23,12 +23,12 @@ find_package(CUDAToolkit 12.8 REQUIRED)
 function(tenon_read_inlined file result)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} text)
+  cmake_path(GET file PARENT_PATH folder)
   string(REGEX REPLACE "#(pragma once|include <[^>]*>)" "" text "${text}")
   while(text MATCHES "#include \"([^\"]*)\"")
     set(name ${CMAKE_MATCH_1})
     unset(header)
-    find_file(header ${name} PATHS ${PROJECT_SOURCE_DIR}/ops/src
-      ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/core/include
+    find_file(header ${name} PATHS ${folder} ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/core/include
       NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH NO_CACHE REQUIRED)
     tenon_read_inlined(${header} inlined)
     string(REPLACE "#include \"${name}\"" "${inlined}" text "${text}")
@@ -38,12 +38,12 @@ endfunction()
 
 # Defines `const char* function()` in `target`, which returns that text, for NVRTC to compile.
 function(tenon_embed_source target function file)
-  tenon_read_inlined(${CMAKE_CURRENT_SOURCE_DIR}/${file} text)
+  tenon_read_inlined(${file} text)
   string(REGEX MATCH "(.*)::(.*)" _ ${function})
-  file(CONFIGURE OUTPUT ${file}.cpp @ONLY CONTENT [[
+  file(CONFIGURE OUTPUT ${CMAKE_MATCH_2}.cpp @ONLY CONTENT [[
 namespace @CMAKE_MATCH_1@ {
 const char* @CMAKE_MATCH_2@() { return R"embedded(@text@)embedded"; }
 }
 ]])
-  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${file}.cpp)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_MATCH_2}.cpp)
 endfunction()

@@ -3,16 +3,27 @@ function(tenon_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<BOOL:${TENON_WERROR}>:-Werror>)
 endfunction()
 
+# Sets `result` to the files at any depth under the current folder that match the patterns. The build notices when
+# one is added, so no list of sources has to be kept.
+function(tenon_find_sources result)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
 # tenon_add_layer(NAME [ON lower_layer] [PRECOMPILE header...] SOURCES ...)
 #
-# A layer is an object library that sees only its own headers and those of the layers beneath it, so an
-# include in the wrong direction does not compile. include/ is public; src/ is shared between layers.
+# A layer is an object library that sees only its own headers and those of the layers beneath it, so an include in
+# the wrong direction does not compile. A private header is named by its path in the repository. The repository's
+# root would show every layer, so each layer's include folder holds nothing but a link to that layer.
 function(tenon_add_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" ON "PRECOMPILE;SOURCES")
   set(target tenon_${name})
   add_library(${target} OBJECT ${layer_SOURCES})
+  set(links ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${links})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${links}/${name} SYMBOLIC)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
-  target_include_directories(${target} PUBLIC include src)
+  target_include_directories(${target} PUBLIC include ${links})
   target_link_libraries(${target} PRIVATE ${TENON_LINKED_DEPENDENCIES})
   if(layer_ON)
     target_link_libraries(${target} PUBLIC tenon_${layer_ON})
@@ -24,13 +35,4 @@ function(tenon_add_layer name)
 
   target_sources(tenon PRIVATE $<TARGET_OBJECTS:${target}>)
   target_include_directories(tenon PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-endfunction()
-
-# For sources whose time is never felt, since they run rarely or only hand work to kernels. It takes a third off
-# their compile time. The precompiled header must serve both levels, which rules out a build at -O0 or -Os, Clang
-# (where a mismatch is an error) and newer versions of g++ (whose target options follow the level).
-function(tenon_optimise_lightly)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<OR:$<CONFIG:>,$<CONFIG:Release,RelWithDebInfo>>:-O1>)
-  endif()
 endfunction()

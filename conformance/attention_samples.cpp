@@ -1,7 +1,7 @@
 // Samples for attention, the rotary embedding and the fused cross entropy.
 
-#include "attention_ops.h"
-#include "cross_entropy_ops.h"
+#include "ops/attention/ops.h"
+#include "ops/loss/ops.h"
 #include "samples.h"
 
 namespace tenon::detail {

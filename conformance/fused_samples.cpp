@@ -1,7 +1,7 @@
 // Samples for the fused layers.
 
+#include "ops/support/window.h"
 #include "samples.h"
-#include "window.h"
 
 namespace tenon::detail {
 

@@ -1,6 +1,6 @@
 // Samples for the row and group norms, embedding and the losses.
 
-#include "builtins.h"
+#include "ops/support/builtins.h"
 #include "samples.h"
 
 namespace tenon::detail {

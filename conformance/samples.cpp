@@ -2,9 +2,9 @@
 
 #include "samples.h"
 
-#include "axis_map.h"
-#include "optimizer_steps.h"
-#include "window.h"
+#include "ops/optimizer/ops.h"
+#include "ops/pooling/axis_map.h"
+#include "ops/support/window.h"
 
 namespace tenon::detail {
 namespace {

@@ -29,8 +29,6 @@ target_link_libraries(gpt2 PRIVATE model_folder ${PCRE2_LIBRARY})
 target_sources(resnet PRIVATE resnet/config.cpp)
 target_link_libraries(resnet PRIVATE model_folder)
 set_source_files_properties(common/plot.cpp PROPERTIES COMPILE_OPTIONS -O0)
-tenon_optimise_lightly(common/checkpointer.cpp common/dashboard.cpp common/model_folder.cpp common/program.cpp
-  gpt2/config.cpp gpt2/main.cpp mnist/main.cpp moe/main.cpp resnet/config.cpp resnet/main.cpp)
 target_sources(moe PRIVATE moe/text.cpp)
 target_compile_definitions(moe PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -18,86 +18,15 @@ target_precompile_headers(tenon_test_support PRIVATE support/checks.h)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # The cases with threads are also a program of their own, so that ThreadSanitizer need not build the rest.
-add_library(tenon_thread_cases OBJECT core/runtime_test.cpp nn/dataset_test.cpp nn/threads_test.cpp)
+add_library(tenon_thread_cases OBJECT core/cpu/runtime_test.cpp nn/data/dataset_test.cpp nn/training/threads_test.cpp)
 tenon_set_up_tests(tenon_thread_cases)
 target_precompile_headers(tenon_thread_cases REUSE_FROM tenon_test_support)
 add_executable(tenon_thread_tests EXCLUDE_FROM_ALL)
 target_link_libraries(tenon_thread_tests PRIVATE tenon_thread_cases tenon_test_support tenon::tenon)
 
-add_executable(tenon_tests
-  support/digits.cpp
-  support/read_any_file.cpp
-  support/sealed_device.cpp
-  core/archives_test.cpp
-  core/files_test.cpp
-  core/npy_test.cpp
-  core/profiler_test.cpp
-  core/tensor_test.cpp
-  core/torch_files_test.cpp
-  autograd/debugging_test.cpp
-  autograd/engine_test.cpp
-  autograd/function_test.cpp
-  autograd/in_place_test.cpp
-  autograd/nesting_test.cpp
-  autograd/parts_test.cpp
-  autograd/recompute_test.cpp
-  ops/attention_test.cpp
-  ops/bad_input_test.cpp
-  ops/check_op_test.cpp
-  ops/convolution_test.cpp
-  ops/copy_kernel_test.cpp
-  ops/cross_entropy_test.cpp
-  ops/declaration_test.cpp
-  ops/distances_test.cpp
-  ops/einsum_test.cpp
-  ops/extreme_values_test.cpp
-  ops/few_elements_test.cpp
-  ops/fuse_test.cpp
-  ops/layers_test.cpp
-  ops/losses_test.cpp
-  ops/moe_ops_test.cpp
-  ops/neighbours_test.cpp
-  ops/operator_page_test.cpp
-  ops/pointwise_kernel_test.cpp
-  ops/product_kernel_test.cpp
-  ops/random_test.cpp
-  ops/reduction_kernel_test.cpp
-  ops/registry_walk_test.cpp
-  ops/rotary_test.cpp
-  ops/routing_test.cpp
-  ops/semantics_test.cpp
-  ops/shorthands_test.cpp
-  ops/tensor_ops_test.cpp
-  ops/winograd_error_test.cpp
-  ops/wide_windows_test.cpp
-  nn/attention_test.cpp
-  nn/autocast_test.cpp
-  nn/checkpoint_test.cpp
-  nn/data_test.cpp
-  nn/distributions_test.cpp
-  nn/fusion_test.cpp
-  nn/image_formats_test.cpp
-  nn/images_test.cpp
-  nn/init_test.cpp
-  nn/layers_test.cpp
-  nn/layout_test.cpp
-  nn/lbfgs_test.cpp
-  nn/load_into_test.cpp
-  nn/members_test.cpp
-  nn/module_test.cpp
-  nn/moe_test.cpp
-  nn/narrow_state_test.cpp
-  nn/optimizer_test.cpp
-  nn/pytorch_optim_test.cpp
-  nn/pytorch_test.cpp
-  nn/resume_test.cpp
-  nn/summary_test.cpp
-  nn/summary_writer_test.cpp
-  nn/training_test.cpp
-  properties/huge_test.cpp
-  properties/views_test.cpp
-  properties/wrong_arguments_test.cpp
-)
+tenon_find_sources(cases core/*.cpp autograd/*.cpp ops/*.cpp nn/*.cpp properties/*.cpp)
+list(FILTER cases EXCLUDE REGEX "/(runtime|dataset|threads|host_process)_test.cpp$")
+add_executable(tenon_tests support/digits.cpp support/read_any_file.cpp support/sealed_device.cpp ${cases})
 tenon_set_up_tests(tenon_tests)
 target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
 target_link_libraries(tenon_tests PRIVATE
@@ -139,7 +68,7 @@ endforeach()
 list(FILTER suites INCLUDE REGEX "examples|kernels")
 set_tests_properties(${suites} PROPERTIES COST 100)
 
-add_executable(tenon_host_tests core/host_process_test.cpp)
+add_executable(tenon_host_tests core/cpu/host_process_test.cpp)
 tenon_set_up_tests(tenon_host_tests)
 target_precompile_headers(tenon_host_tests REUSE_FROM tenon_test_support)
 target_link_libraries(tenon_host_tests PRIVATE tenon_test_support tenon::tenon ${CMAKE_DL_LIBS})

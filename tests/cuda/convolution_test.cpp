@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "../../bench/models.h"
-#include "cudnn_api.h"
+#include "ops/cuda_backend/cudnn_api.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

@@ -6,9 +6,9 @@
 #include <csignal>
 
 #include "checks.h"
-#include "device.cuh"
 #include "emulator.h"
-#include "operands.h"
+#include "ops/toolkit/cuda/device.cuh"
+#include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
 namespace {

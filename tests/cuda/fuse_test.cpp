@@ -1,7 +1,7 @@
 // Fused functions on CUDA against their operators on the CPU. Each new kernel costs two compilations on the
 // emulator, so every function here covers many things at once.
 
-#include "compiled_kernels.h"
+#include "ops/cuda_backend/compiled_kernels.h"
 #include "same_on_gpu.h"
 
 // NOLINTBEGIN(performance-unnecessary-value-param): users write `auto x`, so the tests do

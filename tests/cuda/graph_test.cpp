@@ -5,9 +5,9 @@
 #include <thread>
 
 #include "checks.h"
-#include "exclusive_use.h"
 #include "mixed_training.h"
-#include "runtime.h"
+#include "ops/cuda_backend/exclusive_use.h"
+#include "ops/cuda_backend/runtime.h"
 
 namespace tenon::test {
 namespace {

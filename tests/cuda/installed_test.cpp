@@ -1,7 +1,7 @@
 // Machines that differ from the usual one: an older or a newer GPU, and libraries that are missing or refuse.
 
 #include "emulator.h"
-#include "moe_ops.h"
+#include "ops/moe/ops.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

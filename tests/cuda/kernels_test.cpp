@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "arrays.h"
+#include "ops/toolkit/cuda/arrays.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "moe_ops.h"
-#include "runtime.h"
+#include "ops/cuda_backend/runtime.h"
+#include "ops/moe/ops.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

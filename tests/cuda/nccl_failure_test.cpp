@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "checks.h"
-#include "collectives.h"
+#include "core/src/device/collectives.h"
 #include "nccl_trouble.h"
 
 namespace tenon {

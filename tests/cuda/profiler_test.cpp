@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "checks.h"
-#include "profile_log.h"
-#include "runtime.h"
+#include "core/src/profiler/profile_log.h"
+#include "ops/cuda_backend/runtime.h"
 
 namespace tenon::test {
 namespace {

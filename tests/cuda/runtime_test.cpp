@@ -1,6 +1,6 @@
 // Memory, copies, errors and whole training runs on CUDA.
 
-#include "runtime.h"
+#include "ops/cuda_backend/runtime.h"
 
 #include <thread>
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "checks.h"
-#include "runtime.h"
+#include "ops/cuda_backend/runtime.h"
 
 namespace tenon::test {
 

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "../../bench/models.h"
-#include "raw_tensor.h"
-#include "runtime.h"
+#include "core/src/tensor/raw_tensor.h"
+#include "ops/cuda_backend/runtime.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

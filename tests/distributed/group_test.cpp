@@ -1,6 +1,6 @@
-#include "distributed/group_state.h"
+#include "core/src/cpu/usable_cpus.h"
+#include "nn/src/distributed/group_state.h"
 #include "ranks.h"
-#include "usable_cpus.h"
 
 namespace tenon::test {
 

@@ -6,7 +6,7 @@
 #include <valarray>
 
 #include "checks.h"
-#include "layout.h"
+#include "core/src/tensor/layout.h"
 
 namespace tenon::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "simd.h"
+#include "core/src/cpu/simd.h"
 
 namespace tenon::test {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "comparison.h"
+#include "ops/checks/comparison.h"
 #include "samples.h"
 
 namespace tenon::test {

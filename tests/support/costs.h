@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checks.h"
-#include "raw_tensor.h"
+#include "core/src/tensor/raw_tensor.h"
 
 namespace tenon::test {
 

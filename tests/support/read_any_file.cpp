@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <fstream>
 
-#include "layout.h"
-#include "tensor_files.h"
+#include "core/src/io/tensor_files.h"
+#include "core/src/tensor/layout.h"
 
 namespace tenon::test {
 namespace {

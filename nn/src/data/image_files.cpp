@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <climits>
 
-#include "codecs/codec.h"
+#include "core/src/io/file.h"
+#include "core/src/tensor/raw_tensor.h"
 #include "extension.h"
-#include "file.h"
-#include "raw_tensor.h"
+#include "nn/src/data/codecs/codec.h"
 #include "tenon/ops.h"
 
 namespace tenon::data {

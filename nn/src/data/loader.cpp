@@ -4,9 +4,9 @@
 #include <ranges>
 
 #include "batch_share.h"
-#include "philox.h"
+#include "core/src/random/philox.h"
+#include "nn/src/training/saved_state.h"
 #include "prefetcher.h"
-#include "saved_state.h"
 #include "tenon/autocast.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "philox.h"
+#include "core/src/random/philox.h"
+#include "ops/support/rules.h"
 #include "pixels.h"
-#include "rules.h"
 #include "tenon/ops.h"
 
 namespace tenon::data {

@@ -8,10 +8,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "graph.h"
+#include "autograd/src/graph/graph.h"
+#include "core/src/tensor/layout.h"
 #include "group_state.h"
-#include "layout.h"
-#include "module_tree.h"
+#include "nn/src/module/module_tree.h"
 #include "rank_generators.h"
 #include "sharding.h"
 #include "tenon/grad_mode.h"

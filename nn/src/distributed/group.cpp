@@ -7,9 +7,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "capture.h"
+#include "core/src/device/capture.h"
+#include "core/src/tensor/layout.h"
 #include "group_state.h"
-#include "layout.h"
 #include "tenon/function.h"
 #include "tenon/ops.h"
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "collectives.h"
+#include "core/src/device/collectives.h"
 #include "tenon/distributed/group.h"
 
 namespace tenon::detail {

@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "core/src/tensor/raw_tensor.h"
 #include "group_state.h"
 #include "mpi_deadline.h"
-#include "raw_tensor.h"
 #include "tenon/factories.h"
 
 namespace tenon::detail {

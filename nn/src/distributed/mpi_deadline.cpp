@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "collectives.h"
+#include "core/src/device/collectives.h"
 
 namespace tenon::detail {
 namespace {

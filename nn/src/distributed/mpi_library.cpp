@@ -1,6 +1,6 @@
 #include "mpi_library.h"
 
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
 
 namespace tenon::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "raw_tensor.h"
+#include "core/src/tensor/raw_tensor.h"
 #include "tenon/ops.h"
 
 namespace tenon::detail {

@@ -1,8 +1,8 @@
 // A checkpoint holds rank 0's entries, and for each other rank only what is different there.
 #pragma once
 
+#include "core/src/io/tensor_files.h"
 #include "tenon/distributed/group.h"
-#include "tensor_files.h"
 
 namespace tenon::detail {
 

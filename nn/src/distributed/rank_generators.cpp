@@ -1,6 +1,6 @@
 #include "rank_generators.h"
 
-#include "philox.h"
+#include "core/src/random/philox.h"
 #include "tenon/ops.h"
 
 namespace tenon::detail {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph.h"
-#include "module_state.h"
-#include "rank_part_label.h"
+#include "autograd/src/graph/graph.h"
+#include "core/src/io/rank_part_label.h"
+#include "nn/src/module/module_state.h"
 #include "tenon/distributed/data_parallel.h"
 #include "tenon/ops.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/src/tensor/layout.h"
+#include "core/src/tensor/raw_tensor.h"
 #include "group_state.h"
-#include "layout.h"
-#include "raw_tensor.h"
 #include "sharding.h"
 #include "tenon/ops.h"
 

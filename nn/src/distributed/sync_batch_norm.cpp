@@ -3,12 +3,12 @@
 
 #include "tenon/nn/sync_batch_norm.h"
 
-#include "autocasting.h"
-#include "data/batch_share.h"
-#include "layer_rules.h"
-#include "layout.h"
-#include "module_fusion.h"
-#include "per_channel.h"
+#include "autograd/src/call/autocasting.h"
+#include "core/src/tensor/layout.h"
+#include "nn/src/data/batch_share.h"
+#include "nn/src/module/module_fusion.h"
+#include "ops/norm/per_channel.h"
+#include "ops/support/layer_rules.h"
 #include "tenon/function.h"
 
 namespace tenon::nn {

@@ -2,9 +2,9 @@
 
 #include <sched.h>
 
+#include "core/src/cpu/usable_cpus.h"
 #include "group_state.h"
 #include "tenon/factories.h"
-#include "usable_cpus.h"
 
 namespace tenon::distributed {
 namespace {

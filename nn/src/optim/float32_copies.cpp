@@ -1,6 +1,6 @@
 #include "float32_copies.h"
 
-#include "layout.h"
+#include "core/src/tensor/layout.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "capture.h"
-#include "distributed/sharding.h"
-#include "saved_state.h"
+#include "core/src/device/capture.h"
+#include "nn/src/distributed/sharding.h"
+#include "nn/src/training/saved_state.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 

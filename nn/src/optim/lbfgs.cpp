@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "distributed/sharding.h"
 #include "float32_copies.h"
 #include "line_search.h"
-#include "rules.h"
-#include "saved_state.h"
+#include "nn/src/distributed/sharding.h"
+#include "nn/src/training/saved_state.h"
+#include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 

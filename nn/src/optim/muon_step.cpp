@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "autocasting.h"
-#include "optimizer_steps.h"
+#include "autograd/src/call/autocasting.h"
+#include "ops/optimizer/ops.h"
 
 namespace tenon::optim {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "capture.h"
-#include "distributed/state_shard.h"
+#include "core/src/device/capture.h"
+#include "core/src/tensor/visit_dtype.h"
 #include "float32_copies.h"
-#include "module_tree.h"
+#include "nn/src/distributed/state_shard.h"
+#include "nn/src/module/module_tree.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
-#include "visit_dtype.h"
 
 namespace tenon::optim {
 namespace {

@@ -1,12 +1,12 @@
 // Saving and loading an optimizer's options and state.
 
-#include "distributed/sharding.h"
-#include "distributed/state_shard.h"
-#include "saved_state.h"
+#include "core/src/tensor/visit_dtype.h"
+#include "nn/src/distributed/sharding.h"
+#include "nn/src/distributed/state_shard.h"
+#include "nn/src/training/saved_state.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 #include "tenon/optim/optimizer.h"
-#include "visit_dtype.h"
 
 namespace tenon::optim {
 namespace {

@@ -1,10 +1,10 @@
 #include "tenon/optim/optimizers.h"
 
-#include "capture.h"
-#include "distributed/state_shard.h"
-#include "live_step.h"
+#include "core/src/device/capture.h"
 #include "muon_step.h"
-#include "optimizer_steps.h"
+#include "nn/src/distributed/state_shard.h"
+#include "ops/optimizer/live_step.h"
+#include "ops/optimizer/ops.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon::optim {

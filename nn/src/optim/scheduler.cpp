@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "saved_state.h"
+#include "nn/src/training/saved_state.h"
 #include "tenon/factories.h"
 
 namespace tenon::optim {

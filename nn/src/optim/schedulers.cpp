@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "saved_state.h"
+#include "nn/src/training/saved_state.h"
 #include "tenon/factories.h"
 
 namespace tenon::optim {

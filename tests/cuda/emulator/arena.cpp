@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/src/device/poison.h"
 #include "emulator.h"
-#include "poison.h"
 
 namespace tenon::cuda::emulator {
 namespace {

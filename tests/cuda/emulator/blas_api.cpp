@@ -5,8 +5,8 @@
 #include <deque>
 #include <vector>
 
-#include "blas.h"
 #include "blas_product.h"
+#include "ops/toolkit/cuda/blas.h"
 
 namespace tenon::cuda {
 namespace {

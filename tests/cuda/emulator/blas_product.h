@@ -3,8 +3,8 @@
 
 #include <cublas_v2.h>
 
-#include "device.cuh"
 #include "emulator.h"
+#include "ops/toolkit/cuda/device.cuh"
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): the header has named it
   cudaStream_t stream = nullptr;

@@ -4,13 +4,13 @@
 // and one that wants a terabyte. Then come one with tensor cores and one without. Those have no plan for the
 // weight gradient of dilated filters, and refuse a stride of 3 only when they are run.
 
-#include "cudnn_api.h"
+#include "ops/cuda_backend/cudnn_api.h"
 
 #include <memory>
 #include <vector>
 
-#include "device.cuh"
 #include "emulator.h"
+#include "ops/toolkit/cuda/device.cuh"
 #include "signatures.h"
 
 #if __has_include(<cudnn.h>)

@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "emulator.h"
-#include "runtime.h"
+#include "ops/cuda_backend/runtime.h"
 #include "tenon/error.h"
 
 size_t tenon::cuda::radix_sort(RadixPairs& pairs, int bits, void* workspace, size_t workspace_bytes) {

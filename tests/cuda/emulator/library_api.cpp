@@ -10,10 +10,10 @@
 #include <fstream>
 #include <vector>
 
-#include "compiled_kernels.h"
 #include "emulated_device.h"
 #include "emulator.h"
-#include "toolkit_library.h"
+#include "ops/cuda_backend/compiled_kernels.h"
+#include "ops/cuda_backend/toolkit_library.h"
 
 // NOLINTBEGIN(readability-identifier-naming): the runtime's header has named these types
 struct CUkern_st {

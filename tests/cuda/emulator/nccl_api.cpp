@@ -2,7 +2,7 @@
 // call runs its stream at once, since another rank may be waiting for it. So this checks what is sent and
 // where, but not the order of streams.
 
-#include "nccl_api.h"
+#include "ops/cuda_backend/nccl_api.h"
 
 #include <unistd.h>
 

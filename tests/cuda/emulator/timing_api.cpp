@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "emulator.h"
-#include "runtime.h"
+#include "ops/cuda_backend/runtime.h"
 
 namespace {
 

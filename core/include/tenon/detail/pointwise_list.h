@@ -1,7 +1,7 @@
 #pragma once
 
 // These lists expand into the functions, the methods, the operators and each back end's kernels.
-// An entry is (operator, formula); the formulas are in ops/src/formulas.
+// An entry is (operator, formula); the formulas are in ops/pointwise/formulas.
 
 // One tensor in, one out, with an in-place form and a fused backward.
 #define TENON_FOR_EACH_UNARY_OP(X) \

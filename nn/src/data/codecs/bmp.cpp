@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "codec.h"
-#include "layout.h"
-#include "raw_tensor.h"
+#include "core/src/tensor/layout.h"
+#include "core/src/tensor/raw_tensor.h"
 
 namespace tenon::data {
 namespace {

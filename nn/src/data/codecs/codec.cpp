@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "raw_tensor.h"
+#include "core/src/tensor/raw_tensor.h"
 
 namespace tenon::data {
 

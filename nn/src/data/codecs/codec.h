@@ -5,8 +5,8 @@
 #include <csetjmp>
 #include <string_view>
 
-#include "../pixels.h"
-#include "stored_type.h"
+#include "core/src/io/stored_type.h"
+#include "nn/src/data/pixels.h"
 #include "tenon/data/images.h"
 
 namespace tenon::data {

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "codec.h"
-#include "raw_tensor.h"
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
+#include "core/src/tensor/raw_tensor.h"
 
 #define TENON_GIF(name) TENON_LOADED(giflib, name)
 

@@ -11,8 +11,8 @@
 // clang-format on
 
 #include "codec.h"
-#include "raw_tensor.h"
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
+#include "core/src/tensor/raw_tensor.h"
 
 #define TENON_JPEG(name) TENON_LOADED(libjpeg, jpeg_##name)
 

@@ -5,8 +5,8 @@
 #include <cstdio>
 
 #include "codec.h"
-#include "raw_tensor.h"
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
+#include "core/src/tensor/raw_tensor.h"
 
 #define TENON_PNG(name) TENON_LOADED(libpng, png_##name)
 

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "codec.h"
-#include "layout.h"
-#include "raw_tensor.h"
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
+#include "core/src/tensor/layout.h"
+#include "core/src/tensor/raw_tensor.h"
 
 #define TENON_TIFF(name) TENON_LOADED(libtiff, TIFF##name)
 

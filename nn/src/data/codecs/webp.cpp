@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "codec.h"
-#include "raw_tensor.h"
-#include "shared_library.h"
+#include "core/src/device/shared_library.h"
+#include "core/src/tensor/raw_tensor.h"
 
 // The names that end in Internal are what the header's inline functions call.
 #define TENON_WEBP(name) TENON_LOADED(libwebp, WebP##name)

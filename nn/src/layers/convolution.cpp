@@ -1,0 +1,170 @@
+#include "tenon/nn/convolution.h"
+
+#include <algorithm>
+
+#include "layer_support.h"
+#include "nn/src/module/module_tree.h"
+
+namespace tenon::nn {
+namespace {
+
+bool all_are(IntArrayRef sizes, int64_t value) {
+  return std::ranges::count(sizes, value) == std::ssize(sizes);
+}
+
+void check_filters(const char* name, int64_t in_channels, int64_t out_channels, IntArrayRef kernel_size,
+                   int64_t groups) {
+  TENON_CHECK(in_channels > 0 && out_channels > 0 && std::ranges::min(kernel_size) > 0,
+              "{}: the channels and the kernel size must be positive, got {}, {} and {}", name, in_channels,
+              out_channels, text(kernel_size));
+  TENON_CHECK(groups > 0 && in_channels % groups == 0 && out_channels % groups == 0,
+              "{}: {} input and {} output channels do not both divide into {} groups", name, in_channels,
+              out_channels, groups);
+}
+
+Parameter new_filters(int64_t count, int64_t channels, IntArrayRef kernel_size) {
+  DimVector sizes = {count, channels};
+  sizes.append(kernel_size);
+  return Parameter(
+      empty(sizes, {}, sizes.size() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous));
+}
+
+// What pad takes: both sides of each axis, from the last backwards.
+template <size_t N>
+DimVector padding_by_side(const ConvBase<N>& conv) {
+  DimVector sides;
+  for (size_t axis = N; axis-- > 0;) {
+    const int64_t total =
+        conv.padding.same ? conv.dilation[axis] * (conv.kernel_size[axis] - 1) : 2 * conv.padding[axis];
+    sides.append({total / 2, total - total / 2});
+  }
+  return sides;
+}
+
+template <size_t N, class Amount>
+Tensor convolve(const ConvBase<N>& conv, const Tensor& input, const Amount& padding) {
+  if constexpr (N == 1) {
+    return conv1d(input, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
+  } else {
+    return conv2d(input, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
+  }
+}
+
+template <size_t N>
+Tensor pad_and_convolve(const ConvBase<N>& conv, const Tensor& input) {
+  if (conv.padding_mode != "zeros") {
+    return convolve(conv, pad(input, padding_by_side(conv), conv.padding_mode), IntArrayRef{0});
+  }
+  return conv.padding.same ? convolve(conv, input, "same") : convolve(conv, input, IntArrayRef(conv.padding));
+}
+
+Tensor laid_out(const Tensor& images, MemoryFormat format) {
+  if (images.dim() == 4) return images.to(format);
+  return format == MemoryFormat::Contiguous ? images.contiguous() : images.unsqueeze(0).to(format).squeeze(0);
+}
+
+}  // namespace
+
+MemoryFormat output_format(const Module& convolution, const Tensor& input) {
+  if (detail::ModuleAccess::channels_last(convolution)) return MemoryFormat::ChannelsLast;
+  return (input.dim() == 3 ? input.detach().unsqueeze(0) : input).suggest_memory_format();
+}
+
+template <size_t N>
+ConvBase<N>::ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
+                      const ConvOptions<N>& options)
+    : in_channels(in_channels),
+      out_channels(out_channels),
+      kernel_size(kernel_size),
+      stride(options.stride),
+      padding(options.padding),
+      dilation(options.dilation),
+      groups(options.groups),
+      padding_mode(options.padding_mode) {
+  const char* name = N == 1 ? "Conv1d" : "Conv2d";
+  check_filters(name, in_channels, out_channels, kernel_size, groups);
+  TENON_CHECK(!padding.same || all_are(stride, 1), "{}: padding 'same' needs stride 1, got {}", name,
+              text(stride));
+  TENON_CHECK(padding_mode == "zeros" || padding_mode == "reflect" || padding_mode == "replicate" ||
+                  padding_mode == "circular",
+              "{}: padding_mode must be 'zeros', 'reflect', 'replicate' or 'circular', got '{}'", name,
+              padding_mode);
+  weight = new_filters(out_channels, in_channels / groups, kernel_size);
+  if (options.bias) bias = Parameter(empty({out_channels}));
+  reset_parameters();
+}
+
+template <size_t N>
+Tensor ConvBase<N>::operator()(const Tensor& input) const {
+  const Tensor output = pad_and_convolve(*this, input);
+  return reported(N == 2 ? laid_out(output, output_format(*this, input)) : output);
+}
+
+template <size_t N>
+void ConvBase<N>::reset_parameters() {
+  initialise_by_fan_in(weight, bias);
+}
+
+template <size_t N>
+std::string ConvBase<N>::extra_repr() const {
+  return message("{}, {}, kernel_size={}, stride={}",
+                 {in_channels, out_channels, text(kernel_size), text(stride)}) +
+         setting_if(padding.same || !all_are(padding, 0), "padding", padding.same ? "same" : text(padding)) +
+         setting_if(!all_are(dilation, 1), "dilation", text(dilation)) +
+         setting_if(groups != 1, "groups", text(groups)) + setting_if(!bias.defined(), "bias", text(false)) +
+         setting_if(padding_mode != "zeros", "padding_mode", padding_mode);
+}
+
+template struct ConvBase<1>;
+template struct ConvBase<2>;
+
+ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
+                                 const ConvTranspose2dOptions& options)
+    : in_channels(in_channels),
+      out_channels(out_channels),
+      kernel_size(kernel_size),
+      stride(options.stride),
+      padding(options.padding),
+      output_padding(options.output_padding),
+      dilation(options.dilation),
+      groups(options.groups) {
+  check_filters("ConvTranspose2d", in_channels, out_channels, kernel_size, groups);
+  TENON_CHECK(options.padding_mode == "zeros", "ConvTranspose2d: padding_mode must be 'zeros', got '{}'",
+              options.padding_mode);
+  weight = new_filters(in_channels, out_channels / groups, kernel_size);
+  if (options.bias) bias = Parameter(empty({out_channels}));
+  reset_parameters();
+}
+
+Tensor ConvTranspose2d::operator()(const Tensor& input, IntArrayRef output_size) const {
+  Size2d extra = output_padding;
+  if (!output_size.empty()) {
+    TENON_CHECK(input.dim() >= 3 && (output_size.size() == 2 || std::ssize(output_size) == input.dim()),
+                "ConvTranspose2d: the output size {} does not suit an input of shape {}", output_size,
+                input.sizes());
+    for (const int64_t axis : {0, 1}) {
+      const int64_t least = (input.size(axis - 2) - 1) * stride[axis] - 2 * padding[axis] +
+                            dilation[axis] * (kernel_size[axis] - 1) + 1;
+      extra[axis] = output_size[output_size.size() - 2 + axis] - least;
+      TENON_CHECK(extra[axis] >= 0 && extra[axis] < stride[axis],
+                  "ConvTranspose2d: an input of shape {} gives from {} to {} {}, not the output size {}",
+                  input.sizes(), least, least + stride[axis] - 1, axis == 0 ? "rows" : "columns",
+                  output_size);
+    }
+  }
+  const Tensor output = conv_transpose2d(input, weight, bias, stride, padding, extra, groups, dilation);
+  return reported(laid_out(output, output_format(*this, input)));
+}
+
+void ConvTranspose2d::reset_parameters() { initialise_by_fan_in(weight, bias); }
+
+std::string ConvTranspose2d::extra_repr() const {
+  return message("{}, {}, kernel_size={}, stride={}",
+                 {in_channels, out_channels, text(kernel_size), text(stride)}) +
+         setting_if(!all_are(padding, 0), "padding", text(padding)) +
+         setting_if(!all_are(dilation, 1), "dilation", text(dilation)) +
+         setting_if(!all_are(output_padding, 0), "output_padding", text(output_padding)) +
+         setting_if(groups != 1, "groups", text(groups)) + setting_if(!bias.defined(), "bias", text(false));
+}
+
+}  // namespace tenon::nn

@@ -1,0 +1,119 @@
+#include "tenon/nn/moe_experts.h"
+
+#include <algorithm>
+
+#include "layer_support.h"
+#include "nn/src/distributed/expert_parallel.h"
+#include "nn/src/distributed/sharding.h"
+
+namespace tenon {
+
+Tensor detail::apply_to_groups(const Tensor& rows, const moe::Routing& routing, size_t experts,
+                               const std::function<Tensor(size_t, const Tensor&)>& expert) {
+  TENON_CHECK(routing.num_experts() == static_cast<int64_t>(experts),
+              "ExpertList: it has {} experts, but the routing {}", experts, routing.num_experts());
+  const IntArrayRef offsets = routing.host_offsets();
+  std::vector<int64_t> sizes(experts);
+  for (size_t e = 0; e < experts; ++e) sizes[e] = offsets[e + 1] - offsets[e];
+  std::vector<Tensor> groups = rows.split_with_sizes(sizes);
+  for (size_t e = 0; e < experts; ++e) {
+    groups[e] = expert(e, groups[e]);
+    TENON_CHECK(groups[e].dim() == 2 && groups[e].size(0) == sizes[e],
+                "ExpertList: expert {} turned {} rows into shape {}", e, sizes[e], groups[e].sizes());
+  }
+  return cat(groups);
+}
+
+namespace nn {
+namespace {
+
+// Replaces the matrices `names` of every expert by one stacked tensor. A state that has none of them is left
+// alone.
+void stack_experts(StateDict& state, const std::string& prefix, ArrayRef<const char*> names,
+                   const char* stacked_name, IntArrayRef sizes) {
+  std::vector<std::string> keys;
+  for (int64_t e = 0; e < sizes[0]; ++e) {
+    for (const char* name : names) keys.push_back(message("{}{}.{}.weight", {prefix, e, name}));
+  }
+  const auto is_given = [&](const std::string& key) {
+    return state.contains(key) && state.at(key).defined();
+  };
+  if (state.contains(prefix + stacked_name) || std::ranges::none_of(keys, is_given)) return;
+  const DimVector matrix = {sizes[1] / std::ssize(names), sizes[2]};
+  std::vector<Tensor> matrices;
+  std::string faults;
+  for (const std::string& key : keys) {
+    if (!is_given(key)) {
+      faults += message("; '{}' is missing, though other experts' matrices are there", {key});
+    } else if (state.at(key).sizes() != matrix) {
+      faults += message("; '{}' has shape {}, but the module's has {}", {key, state.at(key).sizes(), matrix});
+    }
+    matrices.push_back(state[key]);
+    state.erase(key);
+  }
+  TENON_CHECK(faults.empty(), "{}", faults.substr(2));
+  state[prefix + stacked_name] = stack(matrices).reshape(sizes);
+}
+
+}  // namespace
+
+SwiGLU::SwiGLU(int64_t width, int64_t hidden_width)
+    : gate_proj(width, hidden_width, {.bias = false}),
+      up_proj(width, hidden_width, {.bias = false}),
+      down_proj(hidden_width, width, {.bias = false}) {}
+
+Tensor SwiGLU::operator()(const Tensor& input) const {
+  const Tensor gate = gate_proj(input);
+  return reported(down_proj(swiglu(gate, up_proj(input))));
+}
+
+SwiGLUExperts::SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts,
+                             const distributed::Group& group)
+    : group_(group) {
+  TENON_CHECK(width >= 0 && expert_width >= 0 && expert_width <= INT32_MAX && experts >= 1,
+              "MoE: cannot make {} experts of width {} for tokens of width {}", experts, expert_width, width);
+  TENON_CHECK(experts % group.size() == 0, "MoE: {} experts do not divide among {} ranks", experts,
+              group.size());
+  gate_up_proj = Parameter(empty({experts / group.size(), 2 * expert_width, width}));
+  down_proj = Parameter(empty({experts / group.size(), width, expert_width}));
+  for (const Tensor& weights : {gate_up_proj, down_proj}) {
+    if (group.size() > 1) detail::mark_sharded(weights, group);
+  }
+  reset_parameters();
+}
+
+void SwiGLUExperts::reset_parameters() {
+  const NoGradGuard no_grad;
+  for (const Tensor& weights : {gate_up_proj, down_proj}) {
+    detail::fill_as_whole(weights,
+                          [](const Tensor& whole) { initialise_by_fan_in(whole.flatten(0, 1), {}); });
+  }
+}
+
+Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing) const {
+  const auto own_experts = [this](const Tensor& x, const moe::Routing& here) {
+    return moe::grouped_linear(swiglu(moe::grouped_linear(x, gate_up_proj, here)), down_proj, here);
+  };
+  if (group_.size() == 1) return reported(own_experts(rows, routing));
+  TENON_CHECK(routing.num_experts() == down_proj.size(0) * group_.size(),
+              "the ranks hold {} experts, but the routing has {}", down_proj.size(0) * group_.size(),
+              routing.num_experts());
+  return reported(detail::apply_remote_experts(rows, routing, group_, own_experts));
+}
+
+std::string SwiGLUExperts::extra_repr() const {
+  return message("{}, {}, {}", {down_proj.size(1), down_proj.size(2), down_proj.size(0)});
+}
+
+void SwiGLUExperts::translate_state(StateDict& state, const std::string& prefix) const {
+  const int64_t experts = down_proj.size(0) * group_.size();
+  const DimVector up = {experts, gate_up_proj.size(1), gate_up_proj.size(2)};
+  const DimVector down = {experts, down_proj.size(1), down_proj.size(2)};
+  stack_experts(state, prefix, {"w1", "w3"}, "gate_up_proj", up);
+  stack_experts(state, prefix, {"w2"}, "down_proj", down);
+  stack_experts(state, prefix, {"gate_proj", "up_proj"}, "gate_up_proj", up);
+  stack_experts(state, prefix, {"down_proj"}, "down_proj", down);
+}
+
+}  // namespace nn
+}  // namespace tenon

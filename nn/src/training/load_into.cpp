@@ -1,0 +1,127 @@
+// The modules translate the state twice. The first time, on kMeta, shows whether it fits, and which of them
+// compute with the values, as one that stacks experts does. Those get their own part of the file in memory,
+// one module after another. Everything else goes from the file to its place in small pieces.
+
+#include "tenon/nn/load_into.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/src/tensor/raw_tensor.h"
+#include "nn/src/distributed/sharding.h"
+#include "nn/src/module/module_tree.h"
+#include "streamed_load.h"
+#include "tenon/factories.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon {
+namespace nn {
+
+using detail::TensorFiles;
+
+StreamedLoad::StreamedLoad(Module& module, const std::vector<TensorFiles::Entry>& entries,
+                           const std::string& prefix, bool strict)
+    : module_(&module), translators_(translators_of(module)) {
+  const NoGradGuard no_grad;
+  for (const TensorFiles::Entry& entry : entries) {
+    if (!entry.name.starts_with(prefix)) continue;
+    const Tensor stand_in = detail::allocate(entry.sizes, entry.dtype, kMeta);
+    stand_ins_[entry.name.substr(prefix.size())] = stand_in;
+    entries_[stand_in.impl().storage.get()] = &entry;
+  }
+  translated_ = stand_ins_;
+  result_ = fit_state(module, translated_, translators_, {.strict = strict, .has_values = false});
+}
+
+const TensorFiles::Entry* StreamedLoad::entry_behind(const Tensor& tensor) const {
+  const auto found = entries_.find(tensor.defined() ? tensor.impl().storage.get() : nullptr);
+  return found == entries_.end() ? nullptr : found->second;
+}
+
+Tensor StreamedLoad::values_of(const Tensor& tensor) const {
+  const TensorFiles::Entry* entry = entry_behind(tensor);
+  if (entry == nullptr) return tensor;
+  return detail::alias(entry->read(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+}
+
+// Parameters keep their handles, for an optimizer made earlier. Tied tensors stay tied.
+void StreamedLoad::give_memory(Device device) const {
+  std::map<const void*, std::pair<Tensor, Tensor>> old_and_new;
+  for (const auto& [name, target] : saved_tensors(*module_)) {
+    if (target.is_meta() && translated_.contains(name) && !old_and_new.contains(&target.impl())) {
+      old_and_new[&target.impl()] = {target, empty_like(target, device)};
+    }
+  }
+  for (const detail::Field& field : all_tensors(*module_)) {
+    const auto found = old_and_new.find(&tensor_of(field).impl());
+    if (found == old_and_new.end()) continue;
+    if (field.parameter) {
+      field.parameter->mutable_grad().reset();
+      field.parameter->set_data(found->second.second);
+    } else {
+      *field.buffer = found->second.second;
+    }
+  }
+}
+
+void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix) const {
+  for (const auto& [name, target] : saved_tensors(*module_)) {
+    if (!name.starts_with(prefix) || !state.contains(name)) continue;
+    const Tensor source = detail::own_part(state.at(name), target);
+    const TensorFiles::Entry* entry = entry_behind(source);
+    if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
+      entry->read_into(target);
+    } else {
+      target.copy_(values_of(source));
+    }
+    state.erase(name);
+  }
+}
+
+void StreamedLoad::run(Device device) {
+  const NoGradGuard no_grad;
+  give_memory(device);
+  StateDict state = stand_ins_;
+  std::optional<std::string> in_memory;  // the prefix whose values have been read
+  for (const Translator& translator : translators_) {
+    if (in_memory && !translator.prefix.starts_with(*in_memory)) {
+      move_into_module(state, *std::exchange(in_memory, std::nullopt));
+    }
+    if (translator.computes && !in_memory) {
+      in_memory = translator.prefix;
+      for (auto& [name, tensor] : state) {
+        if (name.starts_with(*in_memory)) tensor = values_of(tensor);
+      }
+    }
+    translator.module->translate_state(state, translator.prefix);
+  }
+  move_into_module(state, "");
+}
+
+}  // namespace nn
+
+nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options) try {
+  const detail::TensorFiles files(path);
+  const auto is_wanted = [&](const detail::StoredTensor& tensor) {
+    return tensor.name.starts_with(options.prefix);
+  };
+  TENON_CHECK(options.prefix.empty() || std::ranges::any_of(files.entries(), is_wanted),
+              "no key starts with the prefix '{}'", options.prefix);
+  nn::StreamedLoad load(module, files.entries(), options.prefix, options.strict);
+  // Damage must show before the module changes.
+  std::set<const detail::StoredElements*> verified;
+  for (const detail::StoredTensor& tensor : files.entries()) {
+    try {
+      if (is_wanted(tensor) && verified.insert(tensor.elements.get()).second) tensor.elements->verify();
+    } catch (...) {
+      detail::rethrow_in(detail::message("tensor '{}'", {tensor.name}));
+    }
+  }
+  load.run(options.device.value_or(kCPU));
+  if (options.device) nn::move_values(module, *options.device);
+  return load.result();
+} catch (...) {
+  detail::rethrow_in("load_into: " + path);
+}
+
+}  // namespace tenon

@@ -1,0 +1,76 @@
+#include "tenon/nn/moving_average.h"
+
+#include <algorithm>
+
+#include "ops/optimizer/ops.h"
+#include "tenon/grad_mode.h"
+
+namespace tenon::nn {
+namespace {
+
+// Tensors that one operator call can update: of one device and dtype.
+struct Batch {
+  std::vector<Tensor> averages;
+  std::vector<Tensor> sources;
+};
+
+void check_alike(const StateDict& average, const StateDict& model) {
+  for (const auto& [name, tensor] : model) {
+    TENON_CHECK(average.contains(name), "only the model has '{}'", name);
+    TENON_CHECK(average[name].sizes() == tensor.sizes(),
+                "'{}' has shape {} in the average, but {} in the model", name, average[name].sizes(),
+                tensor.sizes());
+  }
+  for (const auto& entry : average)
+    TENON_CHECK(model.contains(entry.first), "only the average has '{}'", entry.first);
+}
+
+void add_to_batch(std::vector<Batch>& batches, const Tensor& average, const Tensor& source) {
+  auto batch = std::ranges::find_if(batches, [&](const Batch& b) {
+    return b.averages[0].dtype() == average.dtype() && b.averages[0].device() == average.device();
+  });
+  if (batch == batches.end()) batch = batches.emplace(batch);
+  batch->averages.push_back(average);
+  batch->sources.push_back(source.to(average));
+}
+
+}  // namespace
+
+void update_moving_average(Module& average, const Module& model, double decay,
+                           const MovingAverageOptions& options) try {
+  TENON_CHECK(decay >= 0 && decay <= 1, "the decay must be from 0 to 1, got {}", decay);
+  const StateDict averages[] = {average.named_parameters(), average.named_buffers()};
+  const StateDict sources[] = {model.named_parameters(), model.named_buffers()};
+  for (const int kind : {0, 1}) check_alike(averages[kind], sources[kind]);
+
+  const auto is_averaged = [&](int kind) { return decay > 0 && (kind == 0 || options.use_buffers); };
+  for (const int kind : {0, 1}) {
+    for (const auto& [name, tensor] : averages[kind]) {
+      TENON_CHECK(
+          !is_averaged(kind) || !tensor.is_floating_point() || tensor.element_size() > 2 ||
+              tensor.is_same(sources[kind][name]),
+          "'{}' is {} in the average, which would round small updates away; keep the average in float32, "
+          "whatever the dtype of the model",
+          name, tensor.dtype());
+    }
+  }
+
+  const NoGradGuard no_grad;
+  std::vector<Batch> batches;
+  for (const int kind : {0, 1}) {
+    for (const auto& [name, tensor] : averages[kind]) {
+      const Tensor& source = sources[kind][name];
+      if (tensor.is_same(source)) continue;
+      if (is_averaged(kind) && tensor.is_floating_point()) {
+        add_to_batch(batches, tensor, source);
+      } else {
+        tensor.copy_(source);
+      }
+    }
+  }
+  for (const Batch& batch : batches) op::average_step(batch.averages, batch.sources, 1 - decay);
+} catch (...) {
+  detail::rethrow_in("update_moving_average");
+}
+
+}  // namespace tenon::nn

@@ -1,0 +1,80 @@
+// The CPU's algorithms for a float32 convolution. Images are NHWC, and filters KRSC.
+#pragma once
+
+#include <functional>
+
+#include "ops/toolkit/cpu/images.h"
+
+namespace tenon::cpu {
+
+/// The shapes and tensors of a convolution. A gradient has the place of the tensor that it is the gradient
+/// of.
+struct Convolution {
+  Images output;
+  Images input;
+  Images filters;
+  Window window;
+  int64_t groups;
+};
+
+/// Is told of each part of the output once it is written, by the thread that has it in its cache. `rows`
+/// count on from one image to the next.
+using RowsDone = std::function<void(Span rows, Span channels)>;
+
+struct ConvolutionAlgorithm {
+  /// `bias` may be null, and `done` empty.
+  void (*forward)(const Convolution& convolution, const float* bias, const RowsDone& done);
+  void (*input_grad)(const Convolution& convolution);
+  /// The batch must not be empty.
+  void (*weight_grad)(const Convolution& convolution);
+};
+
+/// For any convolution: a matrix product whose left operand is never formed, since the micro-kernel reads the
+/// patches straight from the image.
+namespace implicit_gemm {
+void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void input_grad(const Convolution& convolution);
+void weight_grad(const Convolution& convolution);
+}  // namespace implicit_gemm
+
+/// For 3x3 and 5x5 filters; see winograd_transforms.h.
+namespace winograd {
+/// Whether it applies, and would be faster.
+bool suits(const Convolution& convolution);
+void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void input_grad(const Convolution& convolution);
+void weight_grad(const Convolution& convolution);
+}  // namespace winograd
+
+/// For one filter a channel.
+namespace depthwise {
+bool suits(const Convolution& convolution);
+void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void input_grad(const Convolution& convolution);
+void weight_grad(const Convolution& convolution);
+}  // namespace depthwise
+
+/// For 1x1 filters that skip no pixel, whose gradient is a plain matrix product.
+namespace pointwise {
+bool suits(const Convolution& convolution);
+void weight_grad(const Convolution& convolution);
+}  // namespace pointwise
+
+/// For filters as large as the unpadded input, as where a transposed convolution starts from one pixel. Both
+/// gradients are plain matrix products, and pointwise::weight_grad is the other.
+namespace whole_image {
+bool suits(const Convolution& convolution);
+void input_grad(const Convolution& convolution);
+}  // namespace whole_image
+
+/// For an input whose channels would leave most of a vector empty.
+namespace few_channels {
+bool suits(const Convolution& convolution);
+void input_grad(const Convolution& convolution);
+}  // namespace few_channels
+
+/// Fills `output`, which is float32 and channels-last, by the best algorithm.
+void convolve(const Tensor& output, const Tensor& input, const Tensor& weight, const Tensor& bias,
+              const Window& window, int64_t groups, const RowsDone& done = {});
+
+}  // namespace tenon::cpu

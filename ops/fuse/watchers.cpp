@@ -1,0 +1,124 @@
+#include "watchers.h"
+
+#include <algorithm>
+
+#include "core/src/tensor/item_hook.h"
+#include "tenon/grad_mode.h"
+#include "tracing_device.h"
+
+namespace tenon::fusion {
+namespace {
+
+using detail::Call;
+
+constinit thread_local const FusionRules* active_rules = nullptr;
+
+bool is_traced(const Call::Input& input) {
+  return input.tensor->defined() && input.tensor->device() == tracing_device();
+}
+
+}  // namespace
+
+// A number's value is a double already, and only its rank in promotion makes the result a float32.
+void NumberArithmetic::before_call(const detail::OperatorRecord& op, const Call& call) {
+  const auto is_number = [](const Call::Input& input) {
+    return !input.tensor->defined() || input.tensor->impl().is_wrapped_number;
+  };
+  if (among_numbers_ != nullptr || !op.traits.pointwise || !std::ranges::all_of(call.inputs, is_number))
+    return;
+  among_numbers_ = &call;
+  for (const Call::Input& input : call.inputs) {
+    if (input.tensor->defined()) input.tensor->impl().is_wrapped_number = false;
+  }
+}
+
+void NumberArithmetic::after_call(const Call& call, TensorList results) {
+  if (&call != among_numbers_) return;
+  among_numbers_ = nullptr;
+  for (const Call::Input& input : call.inputs) {
+    if (input.tensor->defined()) input.tensor->impl().is_wrapped_number = true;
+  }
+  for (const Tensor& result : results) {
+    const Dtype dtype = result.dtype();
+    result.impl().is_wrapped_number = dtype == kFloat64 || dtype == kInt64 || dtype == kBool;
+  }
+}
+
+FusionRules::FusionRules(Direction direction, OwnStorages& own, const std::vector<Tensor>& inputs)
+    : direction_(direction), own_(own), inputs_(inputs) {
+  own.emplace_back(detail::Storage::next_serial(), UINT64_MAX);
+  active_rules = this;
+  detail::before_item = [](const Tensor& tensor) { active_rules->check_not_captured(tensor); };
+}
+
+FusionRules::~FusionRules() {
+  own_.back().second = detail::Storage::next_serial();
+  active_rules = nullptr;
+  detail::before_item = nullptr;
+}
+
+void FusionRules::check_not_captured(const Tensor& tensor) const {
+  const uint64_t serial = tensor.impl().storage->serial();
+  const bool is_own = std::ranges::any_of(own_, [&](const std::pair<uint64_t, uint64_t>& range) {
+    const uint64_t end = &range == &own_.back() ? detail::Storage::next_serial() : range.second;
+    return serial >= range.first && serial < end;
+  });
+  TENON_CHECK(
+      is_own && (tensor.device() == tracing_device() || !tensor.requires_grad()),
+      "the function uses a captured tensor ({} {}), whose changes and gradient would be lost; pass it "
+      "as an argument",
+      tensor.dtype(), tensor.sizes());
+}
+
+void FusionRules::note_use(const Tensor& tensor) {
+  const uint64_t number = tensor.impl().storage->serial() - own_.front().first;
+  append_bytes(fingerprint_, 2 * number + (GradMode::is_enabled() && tensor.requires_grad() ? 1 : 0));
+}
+
+bool FusionRules::has_custom_backward() const {
+  const auto has_hook = [](const detail::Ref<detail::Node>& node) {
+    return node && node->observers && !node->observers->hooks.empty();
+  };
+  const auto is_custom = [&](const detail::Ref<detail::Node>& node) {
+    return has_hook(node) ||
+           std::ranges::find(built_ins_called_, node->name.data()) == built_ins_called_.end();
+  };
+  return std::ranges::any_of(nodes_, is_custom) || std::ranges::any_of(inputs_, [&](const Tensor& input) {
+           return has_hook(detail::edge_of(input).node);
+         });
+}
+
+void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call) {
+  TENON_CHECK(!op.traits.random,
+              "random numbers cannot be fused; draw them outside and pass them as an argument");
+  // Constants may be made in any way.
+  if (std::ranges::none_of(call.inputs, is_traced)) return;
+  for (const Call::Input& input : call.inputs) {
+    if (is_traced(input)) note_use(*input.tensor);
+  }
+  if (op.name.starts_with("tenon::")) built_ins_called_.push_back(op.label.data());
+  // Of the views, only broadcasting is elementwise.
+  if (op.label == "expand") return;
+  // That is how the engine sums a gradient over broadcast dimensions.
+  if (direction_ == Direction::Backward && (op.label == "sum" || op.label == "view")) return;
+  TENON_CHECK(!op.traits.view, "a view cannot be fused; take it outside and pass it as an argument");
+  const auto& kernels = op.kernels[static_cast<int>(tracing_device().type())];
+  const bool is_recorded = kernels[static_cast<int>(kFloat32)] != nullptr && op.label != "sum";
+  TENON_CHECK(is_recorded || op.reference,
+              "it cannot be fused, being neither a built-in pointwise operator nor composed of those");
+  for (const Call::Input& input : call.inputs) {
+    const Tensor& tensor = *input.tensor;
+    if (!tensor.defined() || is_traced(input)) continue;
+    check_not_captured(tensor);
+    TENON_CHECK(tensor.dim() == 0, "a constant must have no dimensions, got shape {}; pass it as an argument",
+                tensor.sizes());
+  }
+}
+
+void FusionRules::before_write(const Tensor& tensor) {
+  check_not_captured(tensor);
+  TENON_CHECK(std::ranges::none_of(inputs_, [&](const Tensor& input) { return input.is_alias_of(tensor); }),
+              "a fused function must not write to its arguments; return the new values instead");
+}
+
+}  // namespace tenon::fusion

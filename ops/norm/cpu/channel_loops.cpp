@@ -1,0 +1,258 @@
+#include "channel_loops.h"
+
+#include "core/src/cpu/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/norm/cpu/channel_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/toolkit/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+// A few rows at a time keep a vector's per-channel values in registers, and still read memory in order.
+constexpr int64_t kRowsAtOnce = 8;
+
+// One vector's Normalisation. `of` reads a per-channel array for it.
+template <bool kRectified>
+struct Normaliser {
+  template <class Of>
+  HWY_INLINE Normaliser(const Normalisation& norm, const Of& of)
+      : mean(of(norm.mean)), scale(of(norm.scale)), shift(of(norm.shift)) {}
+
+  HWY_INLINE Pack operator()(Pack x) const {
+    const Pack y = fma(x - mean, scale, shift);
+    return kRectified ? select(y < Pack(0), Pack(0), y) : y;
+  }
+  HWY_INLINE Pack passed(Pack dy, Pack x) const {
+    return kRectified ? select(fma(x - mean, scale, shift) <= Pack(0), Pack(0), dy) : dy;
+  }
+
+  Pack mean;
+  Pack scale;
+  Pack shift;
+};
+
+// Calls `body(at, offset of the row)` over a block, where `body` is `make(reader of per-channel arrays)`.
+template <class Make>
+HWY_INLINE void for_each_in_block(ChannelBlock block, const Make& make) {
+  if (!block.across_channels) {
+    const auto body = make([&](const float* values) HWY_ATTR { return Pack(values[block.channel]); });
+    return for_each_pack(block.width, [&](auto at) HWY_ATTR { body(at, block.offset); });
+  }
+  for (int64_t top = 0; top < block.rows; top += kRowsAtOnce) {
+    const int64_t bottom = std::min(top + kRowsAtOnce, block.rows);
+    for_each_pack(block.width, [&](auto at) HWY_ATTR {
+      const auto body = make([&](const float* values) HWY_ATTR { return at.load(values + block.channel); });
+      for (int64_t r = top; r < bottom; ++r) body(at, block.offset + r * block.pitch);
+    });
+  }
+}
+
+struct Terms {
+  Pack value;
+  Pack factor;
+};
+
+// For each channel, the sums of `value` and of `value * factor`. Short chains of additions keep the rounding
+// small.
+template <class Make>
+HWY_INLINE void sum_block(ChannelBlock block, float* first, float* second, const Make& make) {
+  const auto add = [](Terms terms, Pack& sum, Pack& product) HWY_ATTR {
+    sum = sum + terms.value;
+    product = fma(terms.value, terms.factor, product);
+  };
+  first += block.channel;
+  second += block.channel;
+  if (!block.across_channels) {
+    const auto terms = make([&](const float* values) HWY_ATTR { return Pack(values[block.channel]); });
+    constexpr int64_t kChain = 32 * kLanes;
+    Pack sums(0);
+    Pack products(0);
+    for (int64_t done = 0; done < block.width; done += kChain) {
+      Pack sum(0);
+      Pack product(0);
+      for_each_pack(std::min(kChain, block.width - done), [&](auto at) HWY_ATTR {
+        const auto [value, factor] = terms(at, block.offset + done);
+        add({at.within_row(value, Pack(0)), at.within_row(factor, Pack(0))}, sum, product);
+      });
+      sums = sums + sum;
+      products = products + product;
+    }
+    *first = sum_of_lanes(sums);
+    *second = sum_of_lanes(products);
+    return;
+  }
+  for (int64_t top = 0; top < block.rows; top += kRowsAtOnce) {
+    const int64_t bottom = std::min(top + kRowsAtOnce, block.rows);
+    for_each_pack(block.width, [&](auto at) HWY_ATTR {
+      const auto terms = make([&](const float* values) HWY_ATTR { return at.load(values + block.channel); });
+      Pack sum(0);
+      Pack product(0);
+      for (int64_t r = top; r < bottom; ++r) add(terms(at, block.offset + r * block.pitch), sum, product);
+      at.store(first, top == 0 ? sum : sum + at.load(first));
+      at.store(second, top == 0 ? product : product + at.load(second));
+    });
+  }
+}
+
+// Calls `body(size, window, at, normaliser)` for each vector of each window. The usual size is a constant.
+template <class Body>
+HWY_INLINE void for_each_window(PoolingRow row, Normalisation norm, const Body& body) {
+  const auto with_size = [&](auto size) HWY_ATTR {
+    for (int64_t window = 0, count = row.width / size; window < count; ++window) {
+      for_each_pack(row.channels, [&](auto at) HWY_ATTR {
+        body(size, window, at,
+             Normaliser<false>(norm, [at](const float* values) HWY_ATTR { return at.load(values); }));
+      });
+    }
+  };
+  row.size == 2 ? with_size(std::integral_constant<int64_t, 2>()) : with_size(row.size);
+}
+
+// Calls `visit(offset)` for each pixel of a window, in row-major order.
+template <class Size, class Visit>
+HWY_INLINE void for_each_in_window(PoolingRow row, Size size, int64_t window, const Visit& visit) {
+  for (int64_t r = 0; r < size; ++r) {
+    for (int64_t c = 0; c < size; ++c) visit((r * row.width + window * size + c) * row.channels);
+  }
+}
+
+// ReLU keeps the order of the values above 0, and the others pass no gradient. So they are compared before
+// it.
+template <class Size, class At>
+HWY_INLINE Pack winner_of(PoolingRow row, Size size, int64_t window, At at, const float* x,
+                          const Normaliser<false>& apply) {
+  Pack winner = at.load(x + window * size * row.channels);
+  Pack best = apply(winner);
+  for_each_in_window(row, size, window, [&](int64_t offset) HWY_ATTR {
+    const Pack value = at.load(x + offset);
+    const Mask wins = either(apply(value) > best, is_nan(apply(value)));
+    best = select(wins, apply(value), best);
+    winner = select(wins, value, winner);
+  });
+  return winner;
+}
+
+template <class Body>
+HWY_INLINE void with_rectified(const Normalisation& norm, const Body& body) {
+  norm.rectified ? body(std::true_type()) : body(std::false_type());
+}
+
+}  // namespace
+
+[[gnu::flatten]] void normalise_block(const ChannelBlock& block, float* y, const float* x,
+                                      Normalisation norm) {
+  with_rectified(norm, [=](auto rectified) HWY_ATTR {
+    for_each_in_block(block, [=](const auto& of) HWY_ATTR {
+      return [=, apply = Normaliser<rectified()>(norm, of)](auto at, int64_t row)
+                 HWY_ATTR { at.store(y + row, apply(at.load(x + row))); };
+    });
+  });
+}
+
+[[gnu::flatten]] void deviation_sums(const ChannelBlock& block, float* first, float* second, const float* x,
+                                     const float* centre) {
+  sum_block(block, first, second, [=](const auto& of) HWY_ATTR {
+    return [x, middle = of(centre)](auto at, int64_t row) HWY_ATTR {
+      const Pack deviation = at.load(x + row) - middle;
+      return Terms{deviation, deviation};
+    };
+  });
+}
+
+[[gnu::flatten]] void gradient_sums(const ChannelBlock& block, float* first, float* second, const float* x,
+                                    const float* dy, Normalisation norm) {
+  with_rectified(norm, [=](auto rectified) HWY_ATTR {
+    sum_block(block, first, second, [=](const auto& of) HWY_ATTR {
+      return [=, apply = Normaliser<rectified()>(norm, of)](auto at, int64_t row) HWY_ATTR {
+        const Pack value = at.load(x + row);
+        return Terms{apply.passed(at.load(dy + row), value), value - apply.mean};
+      };
+    });
+  });
+}
+
+[[gnu::flatten]] void block_gradient(const ChannelBlock& block, float* dx, const float* dy, const float* x,
+                                     Normalisation norm, const float* slopes, const float* offsets) {
+  with_rectified(norm, [=](auto rectified) HWY_ATTR {
+    for_each_in_block(block, [=](const auto& of) HWY_ATTR {
+      return [=, apply = Normaliser<rectified()>(norm, of), slope = of(slopes), offset = of(offsets)](
+                 auto at, int64_t row) HWY_ATTR {
+        const Pack value = at.load(x + row);
+        at.store(dx + row, fma(apply.passed(at.load(dy + row), value), apply.scale,
+                               -fma(value - apply.mean, slope, offset)));
+      };
+    });
+  });
+}
+
+[[gnu::flatten]] void row_winners(PoolingRow row, float* winners, const float* x, Normalisation norm) {
+  for_each_window(row, norm,
+                  [=](auto size, int64_t window, auto at, const Normaliser<false>& apply) HWY_ATTR {
+                    at.store(winners + window * row.channels, winner_of(row, size, window, at, x, apply));
+                  });
+}
+
+[[gnu::flatten]] void row_gradient(PoolingRow row, float* dx, const float* dy, const float* x,
+                                   Normalisation norm, const float* slopes, const float* offsets) {
+  for_each_window(
+      row, norm, [=](auto size, int64_t window, auto at, const Normaliser<false>& apply) HWY_ATTR {
+        const Pack slope = at.load(slopes);
+        const Pack shift = at.load(offsets);
+        const Pack winner = winner_of(row, size, window, at, x, apply);
+        Pack unclaimed = select(apply(winner) <= Pack(0), Pack(0), at.load(dy + window * row.channels));
+        for_each_in_window(row, size, window, [&](int64_t offset) HWY_ATTR {
+          const Pack value = at.load(x + offset);
+          const Pack claimed = hn::IfThenElseZero(value == winner, unclaimed.raw);
+          unclaimed = hn::IfThenZeroElse(value == winner, unclaimed.raw);
+          at.store(dx + offset, fma(claimed, apply.scale, -fma(value - apply.mean, slope, shift)));
+        });
+      });
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(normalise_block);
+HWY_EXPORT(deviation_sums);
+HWY_EXPORT(gradient_sums);
+HWY_EXPORT(block_gradient);
+HWY_EXPORT(row_winners);
+HWY_EXPORT(row_gradient);
+
+void normalise(const ChannelBlock& block, float* y, const float* x, const Normalisation& norm) {
+  HWY_DYNAMIC_DISPATCH(normalise_block)(block, y, x, norm);
+}
+
+void sum_deviations(const ChannelBlock& block, float* first, float* second, const float* x,
+                    const float* centre) {
+  HWY_DYNAMIC_DISPATCH(deviation_sums)(block, first, second, x, centre);
+}
+
+void sum_gradients(const ChannelBlock& block, float* first, float* second, const float* x, const float* dy,
+                   const Normalisation& norm) {
+  HWY_DYNAMIC_DISPATCH(gradient_sums)(block, first, second, x, dy, norm);
+}
+
+void input_gradient(const ChannelBlock& block, float* dx, const float* dy, const float* x,
+                    const Normalisation& norm, const float* slope, const float* offset) {
+  HWY_DYNAMIC_DISPATCH(block_gradient)(block, dx, dy, x, norm, slope, offset);
+}
+
+void pick_winners(const PoolingRow& row, float* winners, const float* x, const Normalisation& norm) {
+  HWY_DYNAMIC_DISPATCH(row_winners)(row, winners, x, norm);
+}
+
+void pooled_input_gradient(const PoolingRow& row, float* dx, const float* dy, const float* x,
+                           const Normalisation& norm, const float* slope, const float* offset) {
+  HWY_DYNAMIC_DISPATCH(row_gradient)(row, dx, dy, x, norm, slope, offset);
+}
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,39 @@
+// The optimizers' operators. Each updates a list of parameters of one dtype on one device.
+#pragma once
+
+#include "ops/support/builtins.h"
+#include "step_options.h"
+
+namespace tenon {
+
+/// The references. An empty list of momenta, of maxima or of RMSprop's means stands for state that the
+/// options do not call for.
+void sgd_reference(TensorList params, TensorList grads, TensorList momenta, const SgdStep& step);
+void adam_reference(TensorList params, TensorList grads, TensorList means, TensorList squares,
+                    TensorList maxima, const AdamStep& step);
+void rmsprop_reference(TensorList params, TensorList grads, TensorList squares, TensorList momenta,
+                       TensorList means, const RmspropStep& step);
+void adagrad_reference(TensorList params, TensorList grads, TensorList sums, const AdagradStep& step);
+void adadelta_reference(TensorList params, TensorList grads, TensorList squares, TensorList deltas,
+                        const AdadeltaStep& step);
+/// Moves each average toward its source by `weight` of the way.
+void average_reference(TensorList averages, TensorList sources, double weight);
+
+/// Applies a rule of step_rules.inc to parameters that do not overlap.
+using StepKernel = void (*)(Device device, const AnyStep& step, ArrayRef<StepRows> rows);
+
+/// Gives every step a float32 kernel on that type of device. A parameter that does not lie in memory as its
+/// gradient and state do still takes the reference.
+void add_step_kernels(DeviceType type, StepKernel kernel);
+
+namespace op {
+
+inline constinit Op<decltype(sgd_reference)> sgd_step;
+inline constinit Op<decltype(adam_reference)> adam_step;
+inline constinit Op<decltype(rmsprop_reference)> rmsprop_step;
+inline constinit Op<decltype(adagrad_reference)> adagrad_step;
+inline constinit Op<decltype(adadelta_reference)> adadelta_step;
+inline constinit Op<decltype(average_reference)> average_step;
+
+}  // namespace op
+}  // namespace tenon

@@ -1,0 +1,58 @@
+// Running sums and products. Floating point runs in doubles, as PyTorch's does, so a long scan stays
+// accurate.
+
+#include <functional>
+
+#include "ops/support/rules.h"
+#include "ops/toolkit/cpu/kernel_support.h"
+
+namespace tenon::cpu {
+namespace {
+
+// Along the middle of dense [outer, length, inner].
+template <class Combine, class T>
+void scan_middle(T* out, const T* in, int64_t outer, int64_t length, int64_t inner) {
+  using Running = std::conditional_t<std::is_integral_v<T>, int64_t, double>;
+  constexpr int64_t kColumns = 256;
+  const int64_t strips = ceil_div(inner, kColumns);
+  parallel_for(0, outer * strips, kTaskElements / (length * std::min(inner, kColumns)),
+               [=](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task) {
+                   int64_t at = task / strips * length * inner + task % strips * kColumns;
+                   if (inner == 1) {
+                     Running total = out[at] = in[at];
+                     for (int64_t i = at + 1; i < at + length; ++i) out[i] = total = Combine()(total, in[i]);
+                     continue;
+                   }
+                   const int64_t width = std::min(kColumns, inner - task % strips * kColumns);
+                   Running totals[kColumns];
+                   for (int64_t c = 0; c < width; ++c) totals[c] = out[at + c] = in[at + c];
+                   for (int64_t row = 1; row < length; ++row) {
+                     at += inner;
+                     for (int64_t c = 0; c < width; ++c)
+                       out[at + c] = totals[c] = Combine()(totals[c], in[at + c]);
+                   }
+                 }
+               });
+}
+
+template <class Combine>
+void scan_kernel(Tensor& out, const Tensor& self, int64_t dim) {
+  detail::visit_widened(self.dtype(), [&]<class T>() {
+    write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& result) {
+      const int64_t outer = detail::checked_numel(self.sizes().slice(0, wrap_dim(dim, self.dim())));
+      const int64_t length = length_of(self, dim);
+      scan_middle<Combine>(elements<T>(result), elements<T>(contiguous(self, dtype_of<T>)), outer, length,
+                           self.numel() / outer / length);
+    });
+  });
+}
+
+}  // namespace
+
+void add_scan_kernels() {
+  op::cumsum.add_kernel(kCPU, kAllDtypes, scan_kernel<std::plus<>>);
+  op::cumprod.add_kernel(kCPU, kAllDtypes, scan_kernel<std::multiplies<>>);
+}
+
+}  // namespace tenon::cpu

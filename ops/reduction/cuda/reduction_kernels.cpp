@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "ops/cuda_backend/kernel_families.h"
+#include "ops/reduction/sum_of_squares.h"
+#include "ops/toolkit/cuda/launchers.h"
+#include "ops/toolkit/cuda/operands.h"
+
+namespace tenon::cuda {
+namespace {
+
+// Few outputs could not fill a GPU, and a long run in one thread would lose digits. Round lengths give each
+// thread whole rounds of loads.
+int64_t piece_length_for(int64_t outputs, int64_t length) {
+  const int64_t wanted =
+      std::max(std::min(length / 256, (int64_t{1} << 18) / std::max<int64_t>(outputs, 256)), length >> 13);
+  return detail::round_up(detail::ceil_div(length, std::clamp<int64_t>(wanted, 1, 4096)),
+                          wanted > 1 ? 64 : 4);
+}
+
+// `values` and `positions` are contiguous, and one may be absent.
+void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions, const Tensor& input,
+            IntArrayRef dims, const Tensor& input_positions = {}) {
+  const auto listed = dim_mask(dims, input.dim());
+  DimVector kept = input.sizes();
+  DimVector reduced = input.sizes();
+  for (int64_t d = 0; d < input.dim(); ++d) (listed[d] ? kept : reduced)[d] = 1;
+  const int64_t outputs = detail::checked_numel(kept);
+  const int64_t piece_length = piece_length_for(outputs, input.numel() / outputs);
+  const int64_t pieces = detail::ceil_div(input.numel() / outputs, piece_length);
+  const auto partial = [&](const Tensor& whole, Dtype dtype, bool needed) {
+    if (pieces == 1 || !needed) return whole;
+    return detail::allocate({outputs, pieces}, dtype, input.device());
+  };
+  const bool squares = kind == Reduction::SumOfSquares;
+  const Tensor first_values = partial(values, squares ? kFloat64 : detail::widened(input.dtype()), true);
+  const Tensor first_positions = partial(positions, kInt64, positions.defined());
+  DimVector out_strides = detail::contiguous_strides(kept);
+  for (int64_t& stride : out_strides) stride *= pieces;
+  launch_reduction({.kind = kind,
+                    .kept = walk_of(kept, {input.strides(), out_strides}),
+                    .reduced = walk_of(reduced, DimVector(input.strides())),
+                    .input = array_of(input),
+                    .pieces = pieces,
+                    .piece_length = piece_length,
+                    .values = array_of(first_values),
+                    .positions = pointer_to<int64_t>(first_positions),
+                    .input_positions = pointer_to<int64_t>(input_positions)});
+  if (pieces > 1)
+    reduce(squares ? Reduction::Sum : kind, values, positions, first_values, 1, first_positions);
+}
+
+template <Reduction::Kind kKind>
+void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
+  if (self.numel() == 0) return detail::fill_elements(out, kKind == Reduction::Product ? 1 : 0);
+  reduce(kKind, out, {}, self, dims);
+}
+
+void sum_of_squares_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
+                           bool root) {
+  Tensor sums = out.new_empty(out.sizes(), kFloat64);
+  reduce_kernel<Reduction::SumOfSquares>(sums, self, dims, keepdim);
+  finish_sum_of_squares(out, sums, divisor, root);
+}
+
+template <Reduction::Kind kKind>
+void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
+  if (out.numel() > 0) reduce(kKind, {}, out, self, dim);
+}
+
+}  // namespace
+
+void add_reduction_kernels() {
+  add_kernel<reduce_kernel<Reduction::Sum>>(op::sum);
+  add_kernel<sum_of_squares_kernel>(op::sum_of_squares, {kFloat16, kBFloat16, kFloat32});
+  add_kernel<reduce_kernel<Reduction::Product>>(op::prod);
+  add_kernel<reduce_kernel<Reduction::Maximum>>(op::amax);
+  add_kernel<reduce_kernel<Reduction::Minimum>>(op::amin);
+  add_kernel<locate_kernel<Reduction::Maximum>>(op::argmax);
+  add_kernel<locate_kernel<Reduction::Minimum>>(op::argmin);
+}
+
+}  // namespace tenon::cuda

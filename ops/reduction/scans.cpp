@@ -1,0 +1,140 @@
+// Running sums and products, and the product of all, whose gradient is made of running ones.
+
+#include "ops/support/rules.h"
+
+namespace tenon {
+namespace {
+
+Dtype accumulated_dtype(const Tensor& self) { return self.is_floating_point() ? self.dtype() : kInt64; }
+
+// `x` moved `distance` places toward the end of `dim`, or toward its start if negative. `fill` moves in.
+Tensor shifted(const Tensor& x, int64_t dim, int64_t distance, const Scalar& fill) {
+  if (x.numel() == 0) return x;
+  if (x.dim() == 0) return full_like(x, fill);
+  return constant_pad_nd(x.transpose(dim, -1), {distance, -distance}, fill).transpose(dim, -1);
+}
+
+Tensor reversed(const Tensor& x, int64_t dim) { return x.dim() == 0 ? x : x.flip(dim); }
+
+TensorSpec scan_shape(const Tensor& self, int64_t dim) {
+  wrap_dim(dim, self.dim());
+  return {.sizes = self.sizes(), .dtype = accumulated_dtype(self)};
+}
+
+// After the step of distance d, each element has taken in the 2d elements that end with it.
+template <bool kMultiplies>
+Tensor scan_reference(const Tensor& self, int64_t dim) {
+  Tensor x = self.to(detail::widened(self.dtype()));
+  for (int64_t distance = 1; distance < length_of(self, dim); distance *= 2) {
+    x = kMultiplies ? x * shifted(x, dim, distance, 1) : x + shifted(x, dim, distance, 0);
+  }
+  return x.to(accumulated_dtype(self));
+}
+
+Tensor product_before(const Tensor& x, int64_t dim) { return shifted(x, dim, 1, 1).cumprod(dim); }
+
+// Solves s[i] = terms[i] + factors[i] * s[i + 1] along `dim`, where the last element has no factor. Folding
+// each odd element into the even one before it leaves the same problem at half the length.
+Tensor solve_recurrence(const Tensor& terms, const Tensor& factors, int64_t dim) {
+  const int64_t length = terms.size(dim);
+  if (length == 1) return terms;
+  const int64_t pairs = length / 2;
+  const int64_t links = (length - 1) / 2;  // between even elements
+  const auto from = [dim](const Tensor& x, int64_t first, int64_t count) {
+    return x.slice(dim, first, first + 2 * count, 2);
+  };
+  Tensor folded = from(terms, 0, links + 1).clone();
+  folded.narrow(dim, 0, pairs).addcmul_(from(factors, 0, pairs), from(terms, 1, pairs));
+  const Tensor evens = solve_recurrence(folded, from(factors, 0, links) * from(factors, 1, links), dim);
+  Tensor sums = terms.clone();
+  from(sums, 0, links + 1).copy_(evens);
+  from(sums, 1, links).addcmul_(from(factors, 1, links), evens.narrow(dim, 1, links));
+  return sums;
+}
+
+// No element is divided out of a product, so zeros need no special case. The gradient of element i is the
+// product before it times s[i] = grad[i] + x[i + 1] * s[i + 1].
+Tensor cumprod_gradient(const Tensor& grad, const Tensor& x, int64_t dim) {
+  return product_before(x, dim) *
+         (length_of(x, dim) <= 1 ? grad : solve_recurrence(grad, x.slice(dim, 1), dim));
+}
+
+// The public function reduces one dimension or all.
+TensorSpec prod_shape(const Tensor& self, IntArrayRef dims, bool keepdim) {
+  TENON_CHECK(dims.size() <= 1, "takes one dimension or none, got {}", dims);
+  return {.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = accumulated_dtype(self)};
+}
+
+Tensor prod_reference(const Tensor& self, IntArrayRef dims, bool keepdim) {
+  const TensorSpec spec = prod_shape(self, dims, keepdim);
+  if (self.numel() == 0) return self.new_ones(spec.sizes, spec.dtype);
+  if (dims.empty() || self.dim() == 0) return self.flatten().cumprod(0).select(0, -1).reshape(spec.sizes);
+  return self.cumprod(dims[0]).select(dims[0], -1).reshape(spec.sizes);
+}
+
+Backward prod_gradient(Recorder& recorder, const Tensor& self, IntArrayRef dims, bool /*keepdim*/) {
+  return [saved = recorder.save(self), dims = DimVector(dims)](BackwardPass& pass) {
+    const Tensor x = dims.empty() ? widen(pass[saved]).flatten() : widen(pass[saved]);
+    const int64_t dim = dims.empty() ? 0 : dims[0];
+    const Tensor others = product_before(x, dim) * reversed(product_before(reversed(x, dim), dim), dim);
+    const IntArrayRef sizes = pass.input_sizes(0);
+    pass.set(0, widen(pass.grad()).reshape(reduced_sizes(sizes, dims, true)) * others.reshape(sizes));
+  };
+}
+
+}  // namespace
+
+void declare_scans() {
+  op::cumsum.declare({
+      .name = "tenon::cumsum",
+      .arguments = {"self", "dim"},
+      .shape = scan_shape,
+      .reference = scan_reference<false>,
+      .gradient =
+          [](Recorder& /*recorder*/, const Tensor& /*self*/, int64_t dim) {
+            return [dim](BackwardPass& pass) {
+              pass.set(0, reversed(reversed(pass.grad(), dim).cumsum(dim), dim));
+            };
+          },
+  });
+  op::cumprod.declare({
+      .name = "tenon::cumprod",
+      .arguments = {"self", "dim"},
+      .shape = scan_shape,
+      .reference = scan_reference<true>,
+      .gradient =
+          [](Recorder& recorder, const Tensor& self, int64_t dim) {
+            return [x = recorder.save(self), dim](BackwardPass& pass) {
+              pass.set(0, cumprod_gradient(widen(pass.grad()), widen(pass[x]), dim));
+            };
+          },
+  });
+  op::prod.declare({
+      .name = "tenon::prod",
+      .arguments = {"self", "dim", "keepdim"},
+      .shape = prod_shape,
+      .reference = prod_reference,
+      .gradient = prod_gradient,
+  });
+}
+
+Tensor Tensor::prod(std::optional<Dtype> dtype) const {
+  return dtype ? op::prod(to(*dtype), {}, false).to(*dtype) : op::prod(*this, {}, false);
+}
+Tensor Tensor::prod(int64_t dim, bool keepdim, std::optional<Dtype> dtype) const {
+  return dtype ? op::prod(to(*dtype), dim, keepdim).to(*dtype) : op::prod(*this, dim, keepdim);
+}
+
+#define TENON_DEFINE_SCAN(name)                                                                        \
+  Tensor Tensor::name(int64_t dim, std::optional<Dtype> dtype) const {                                 \
+    return dtype ? op::name(to(*dtype), dim).to(*dtype) : op::name(*this, dim);                        \
+  }                                                                                                    \
+  Tensor& Tensor::name##_(int64_t dim, std::optional<Dtype> dtype) const {                             \
+    TENON_CHECK(dtype.value_or(this->dtype()) == this->dtype(), #name "_: it cannot turn {} into {}",  \
+                this->dtype(), *dtype);                                                                \
+    return overwrite(#name "_", *this, [&](const Tensor& old) { return old.name(dim, old.dtype()); }); \
+  }
+TENON_DEFINE_SCAN(cumsum)
+TENON_DEFINE_SCAN(cumprod)
+
+}  // namespace tenon

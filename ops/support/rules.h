@@ -1,0 +1,107 @@
+// Pieces that many shape rules, references and gradients share.
+#pragma once
+
+#include "builtins.h"
+#include "core/src/tensor/layout.h"
+#include "core/src/tensor/promotion.h"
+#include "core/src/tensor/visit_dtype.h"
+#include "families.h"
+
+namespace tenon {
+
+using detail::wrap_dim;
+using detail::wrap_number;
+
+/// The operands' broadcast shape, in their memory order.
+TensorSpec pointwise_spec(ArrayRef<const Tensor*> operands, Dtype dtype);
+
+TensorSpec spec_in_format(IntArrayRef sizes, Dtype dtype, MemoryFormat format);
+
+/// The dtype of an operator that turns integers into real numbers.
+inline Dtype real_dtype(Dtype dtype) { return is_floating_point(dtype) ? dtype : kFloat32; }
+
+/// 16-bit floats as float32, in which references accumulate; any other tensor as it is.
+Tensor widen(const Tensor& tensor);
+
+/// `number` as an integer or bool tensor of `dtype` would hold it; for a floating-point dtype, unrounded.
+/// Throws if it is out of range.
+Scalar number_in(Dtype dtype, const Scalar& number);
+
+// Each passes an undefined tensor, which stands for an absent one.
+void check_floating(const char* name, const Tensor& tensor);
+void check_same_dtype(const char* name, const Tensor& tensor, const char* other_name, const Tensor& other);
+void check_sizes(const char* name, const Tensor& tensor, IntArrayRef expected);
+
+/// For each dimension, whether `dims` lists it; an empty list means all. Throws on a repeat.
+detail::SmallVector<bool, 8> dim_mask(IntArrayRef dims, int64_t rank);
+
+/// `sizes` with each listed dimension dropped or, with `keepdim`, set to 1.
+DimVector reduced_sizes(IntArrayRef sizes, IntArrayRef dims, bool keepdim);
+
+/// Runs a function that is no operator itself, and opens its errors with `name` as the dispatcher would.
+template <class Body>
+decltype(auto) named(const char* name, const Body& body) {
+  try {
+    return body();
+  } catch (...) {
+    detail::rethrow_in(name);
+  }
+}
+
+/// Declares an operator that is nothing but its reference, which also checks the arguments.
+template <class Handle>
+void declare_composed(Handle& handle, const char* name, std::initializer_list<const char*> arguments,
+                      decltype(Handle::Declaration::reference) reference) {
+  handle.declare({.name = name,
+                  .arguments = {arguments.begin(), arguments.end()},
+                  .reference = reference,
+                  .gradient = kThroughReference});
+}
+
+/// The body of an in-place function: the operator's result goes over `self`.
+template <class Handle, class... Rest>
+Tensor& in_place(const Handle& handle, const Tensor& self, const Rest&... rest) {
+  handle.in_place(self, rest...);
+  return const_cast<Tensor&>(self);
+}
+
+/// The same for any function of the old values. Its result must have the shape of `self`, and no higher kind.
+Tensor& overwrite(const char* name, const Tensor& self, const std::function<Tensor(const Tensor&)>& function);
+
+/// For a `self` whose new values hang on `source` only in steps: gives `source` a gradient of 0, as in
+/// PyTorch.
+Tensor& with_zero_slope(Tensor& self, const Tensor& source);
+
+inline DimVector joined(IntArrayRef first, IntArrayRef second) {
+  DimVector sizes = first;
+  sizes.append(second);
+  return sizes;
+}
+
+// These two treat a tensor without dimensions as one of shape [1].
+inline IntArrayRef sizes_or_one(const Tensor& tensor) {
+  static constexpr int64_t kOne = 1;
+  return tensor.dim() == 0 ? IntArrayRef(kOne) : tensor.sizes();
+}
+inline DimVector strides_or_zero(const Tensor& tensor) {
+  return tensor.dim() == 0 ? DimVector{0} : DimVector(tensor.strides());
+}
+
+/// `indices` with the negative ones counted from the end of `length`.
+inline Tensor from_start(const Tensor& indices, int64_t length) {
+  return where(indices < 0, indices + length, indices);
+}
+
+/// The elements of `values` along `dim`, in a shape that broadcasts to any of that `rank`.
+Tensor along_dim(const Tensor& values, int64_t dim, int64_t rank);
+
+/// The size of a dimension; 1 for a tensor that has none.
+int64_t length_of(const Tensor& tensor, int64_t dim);
+
+/// Whether the elements can be read: false on kMeta, where checks of values are skipped.
+bool has_values(const Tensor& tensor);
+
+/// Whether every element is true, or none can be read.
+bool holds_everywhere(const Tensor& condition);
+
+}  // namespace tenon
