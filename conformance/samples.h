@@ -33,11 +33,6 @@ inline Tensor variable_of(const TensorData& values) {
   return tensor(values, dtype(kFloat64).requires_grad(true));
 }
 
-void add_layer_samples(SampleTable& table);
-void add_attention_samples(SampleTable& table);
-void add_fused_samples(SampleTable& table);
-void add_moe_samples(SampleTable& table);
-
 const SampleTable& builtin_samples();
 
 }  // namespace tenon::detail

@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp */cpu/*.cpp toolkit/cpu/gemm/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(cuda_backend/[^/]*|no_cuda.cpp|samples.cpp)$")
-tenon_add_layer(ops ON autograd PRECOMPILE <algorithm> <cmath> support/builtins.h SOURCES ${sources})
+tenon_add_layer(ops ON autograd PRECOMPILE <algorithm> <cmath> support/handles.h SOURCES ${sources})
 # OpenBLAS is loaded on first use: the system's, or else the one that was found here.
 set_property(SOURCE toolkit/cpu/gemm/openblas.cpp
   PROPERTY COMPILE_DEFINITIONS TENON_OPENBLAS_AT_BUILD="${OpenBLAS_LIBRARIES}")

@@ -7,6 +7,7 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "ops.h"
+#include "ops/creation/ops.h"
 #include "ops/support/layer_rules.h"
 #include "ops/support/rules.h"
 

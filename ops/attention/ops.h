@@ -1,9 +1,10 @@
-// The handles of the operators behind tenon/attention.h.
+// The operators behind tenon/attention.h.
 #pragma once
 
-#include "ops/support/builtins.h"
+#include "ops/support/handles.h"
 
-namespace tenon::op {
+namespace tenon {
+namespace op {
 
 /// From a query, a key, a value and a mask that all have the same leading sizes, to the output and the
 /// statistics [..., L, 2]: each query's largest score, and the sum of exp(score - largest). Both are 0 for a
@@ -31,4 +32,20 @@ inline constinit UnaryWith<double, int64_t, bool, bool> rotary_embedding;
 /// innermost. So heads that came as a permuted view of [B, T, C] go back to that without a copy.
 TensorSpec rows_like(const Tensor& like, int64_t width);
 
-}  // namespace tenon::op
+}  // namespace op
+
+void declare_rotary_embedding();
+void declare_attention();
+namespace cpu {
+void add_rotary_kernel();
+void add_attention_kernels();
+}  // namespace cpu
+
+inline void register_attention() {
+  declare_rotary_embedding();
+  declare_attention();
+  cpu::add_rotary_kernel();
+  cpu::add_attention_kernels();
+}
+
+}  // namespace tenon

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "autograd/src/call/autocasting.h"
+#include "ops.h"
+#include "ops/pointwise/ops.h"
 #include "ops/support/layer_rules.h"
 #include "tenon/cudnn.h"
 
@@ -59,6 +61,7 @@ void declare_forward() {
   op::conv2d.declare({
       .name = "tenon::conv2d",
       .arguments = {"input", "weight", "bias", "window", "groups"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = conv2d_shape,
       .reference =
           [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
@@ -229,6 +232,24 @@ void declare_convolution() {
   declare_forward();
   declare_input_grad();
   declare_weight_grad();
+  op::conv2d_relu.declare({
+      .name = "tenon::conv2d_relu",
+      .arguments = {"input", "weight", "bias", "window", "groups"},
+      .traits = {.autocast = AutocastClass::Lower},
+      .shape = conv2d_shape,
+      .reference = [](const auto&... arguments) { return op::conv2d(arguments...).relu(); },
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+             const Window& window, int64_t groups) {
+            return [convolution = ConvolutionGradient(recorder, input, weight, window, groups),
+                    output = recorder.save_output()](BackwardPass& pass) {
+              convolution.set(pass, through_activation(pass, op::relu_backward, pass[output]));
+            };
+          },
+      .flops = [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+                  const Window& window,
+                  int64_t groups) { return conv2d_flops(input, weight, window, groups); },
+  });
 }
 
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
@@ -301,6 +322,13 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Optiona
     const Tensor y = op::conv2d_input_grad(widen(x), widen(weight), sizes, window, groups);
     if (bias.defined()) y.add_(widen(bias).view({-1, 1, 1}));
     return y.to(input.dtype());
+  });
+}
+
+Tensor conv2d_relu(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
+                   IntArrayRef padding, IntArrayRef dilation, int64_t groups) {
+  return on_images("conv2d_relu", input, [&](const Tensor& images) {
+    return op::conv2d_relu(images, weight, bias, window_of(weight, stride, padding, dilation), groups);
   });
 }
 

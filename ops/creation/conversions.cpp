@@ -1,6 +1,7 @@
 // Copying, converting and filling.
 
 #include "core/src/tensor/raw_tensor.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "tenon/backend.h"
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/src/tensor/raw_tensor.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/src/random/philox.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

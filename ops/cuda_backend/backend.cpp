@@ -10,9 +10,8 @@
 #include "core/src/device/caching_allocator.h"
 #include "exclusive_use.h"
 #include "graph.h"
-#include "kernel_families.h"
 #include "nccl_watch.h"
-#include "ops/toolkit/cuda/launchers.h"
+#include "ops/support/families.h"
 #include "ops/toolkit/cuda/operands.h"
 #include "tenon/backend.h"
 
@@ -179,28 +178,22 @@ class CudaBackend final : public Backend, public detail::CapturingBackend {
 };
 
 }  // namespace
+
+#define TENON_DECLARE_KERNELS(family) void add_##family##_kernels();
+TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_DECLARE_KERNELS)
+void add_fuse_kernels();
+void add_event_timer();
+void add_nccl();
+
 }  // namespace cuda
 
 void add_accelerators() {
   register_backend("cuda", *new cuda::CudaBackend);
-  cuda::add_generating_kernels();
-  cuda::add_pointwise_kernels();
-  cuda::add_reduction_kernels();
-  cuda::add_line_kernels();
-  cuda::add_row_kernels();
-  cuda::add_indexing_kernels();
-  cuda::add_norm_kernels();
-  cuda::add_product_kernels();
-  cuda::add_convolution_kernels();
-  cuda::add_pooling_kernels();
-  cuda::add_moe_kernels();
-  cuda::add_attention_kernels();
+#define TENON_ADD_KERNELS(family) cuda::add_##family##_kernels();
+  TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_ADD_KERNELS)
   cuda::add_fuse_kernels();
   cuda::add_event_timer();
-  add_step_kernels(kCUDA, [](Device device, const AnyStep& step, ArrayRef<StepRows> rows) {
-    const cuda::DeviceGuard guard(device.index());
-    cuda::launch_step(step, rows.data(), rows.size());
-  });
+  cuda::add_nccl();
 }
 
 }  // namespace tenon

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/src/profiler/stream_timer.h"
-#include "kernel_families.h"
 #include "runtime.h"
 
 namespace tenon::cuda {
@@ -96,9 +95,10 @@ class EventTimer final : public detail::StreamTimer {
 }  // namespace
 
 void add_event_timer() {
-  detail::stream_timers[static_cast<int>(kCUDA)] = [](Device device) -> std::unique_ptr<detail::StreamTimer> {
-    return std::make_unique<EventTimer>(device);
-  };
+  detail::backend_of(kCUDA).offer<detail::MakeStreamTimer>(
+      [](Device device) -> std::unique_ptr<detail::StreamTimer> {
+        return std::make_unique<EventTimer>(device);
+      });
 }
 
 }  // namespace tenon::cuda

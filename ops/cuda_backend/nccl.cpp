@@ -8,6 +8,7 @@
 #include "nccl_api.h"
 #include "nccl_watch.h"
 #include "runtime.h"
+#include "tenon/backend.h"
 #include "tenon/factories.h"
 
 namespace tenon::cuda {
@@ -147,13 +148,17 @@ class NcclCollectives final : public detail::Collectives {
 };
 
 }  // namespace
-}  // namespace tenon::cuda
 
-std::unique_ptr<tenon::detail::Collectives> tenon::detail::connect_nccl(
-    Device device, int rank, int size, const std::function<void(const Tensor&)>& broadcast) {
-  using namespace cuda;
-  nccl::UniqueId id{};
-  if (rank == 0) TENON_NCCL(GetUniqueId, &id);
-  broadcast(from_blob(&id, {sizeof id}, kUInt8));
-  return std::make_unique<NcclCollectives>(device.index(), rank, size, id);
+void add_nccl() {
+  detail::backend_of(kCUDA).offer<detail::ConnectCollectives>(
+      [](Device device, int rank, int size,
+         const std::function<void(const Tensor&)>& broadcast) -> std::unique_ptr<detail::Collectives> {
+        using namespace cuda;
+        nccl::UniqueId id{};
+        if (rank == 0) TENON_NCCL(GetUniqueId, &id);
+        broadcast(from_blob(&id, {sizeof id}, kUInt8));
+        return std::make_unique<NcclCollectives>(device.index(), rank, size, id);
+      });
 }
+
+}  // namespace tenon::cuda

@@ -7,7 +7,6 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "core/src/profiler/profile_log.h"
-#include "drivers.h"
 #include "ops/fuse/cpu/fused_program.h"
 #include "ops/support/rules.h"
 #include "plan.h"
@@ -40,23 +39,21 @@ Device device_of(TensorList arguments) {
   return deciding == arguments.end() ? kCPU : deciding->device();
 }
 
-bool runs_fused(TensorList arguments) {
-  const Device device = device_of(arguments);
-  return (device.is_cpu() || fusion::drivers[static_cast<int>(device.type())]) &&
-         std::ranges::all_of(arguments, [&](const Tensor& argument) {
-           return follows_others(argument) || (argument.device() == device && argument.numel() > 0);
-         });
+fusion::ProgramDriver driver_of(Device device) {
+  return detail::backend_of(device.type()).service<fusion::ProgramDriver>();
 }
 
-void run(Device device, const Program& program, TensorList inputs, Tensor* products) {
-  if (device.is_cpu()) return cpu::run_fused(program, inputs, products);
-  fusion::drivers[static_cast<int>(device.type())](device, program, inputs, products);
+bool runs_fused(TensorList arguments) {
+  const Device device = device_of(arguments);
+  return driver_of(device) != nullptr && std::ranges::all_of(arguments, [&](const Tensor& argument) {
+           return follows_others(argument) || (argument.device() == device && argument.numel() > 0);
+         });
 }
 
 void run_forward(TensorList outputs, TensorList arguments, const Program& program) {
   detail::SmallVector<Tensor, 4> products = outputs;
   products.resize(program.products.size());
-  run(outputs[0].device(), program, arguments, products.data());
+  driver_of(outputs[0].device())(outputs[0].device(), program, arguments, products.data());
 }
 
 // Runs the function again with its operators recorded, so that the gradients have a graph of their own.
@@ -100,7 +97,7 @@ void fused_backward(Plan& plan, detail::SmallVector<Tensor, 8>& inputs, Backward
   detail::SmallVector<Tensor, 8> products(program.products.size());
   {
     const detail::ProfileKernel profile(device);
-    run(device, program, inputs, products.data());
+    driver_of(device)(device, program, inputs, products.data());
   }
   for (size_t i = 0; i < argument_count; ++i) {
     const int32_t slot = program.results[i];
@@ -190,7 +187,11 @@ class detail::FusedFunction::Plans {
 };
 
 detail::FusedFunction::FusedFunction(std::shared_ptr<const void> function)
-    : function_(std::move(function)), plans_(std::make_shared<Plans>()) {}
+    : function_(std::move(function)), plans_(std::make_shared<Plans>()) {
+  // Only now, so that a program which fuses nothing does not link the CPU's interpreter.
+  static std::once_flag offered;
+  std::call_once(offered, [] { backend_of(kCPU).offer<fusion::ProgramDriver>(cpu::run_fused); });
+}
 
 Tensor detail::FusedFunction::argument(const Scalar& number) { return wrap_number(number); }
 

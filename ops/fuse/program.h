@@ -68,6 +68,11 @@ enum class Sharing : uint8_t {
 
 Program compile(Terms& terms, int32_t input_count, ArrayRef<WantedResult> results, Sharing sharing);
 
+/// A service of each Backend that can run programs; on any other, the function itself runs. The inputs are
+/// non-empty tensors on `device`, or 0-dimensional ones on the CPU. `products` has an entry for each of the
+/// program's, which is either undefined or allocated with its product_strides.
+using ProgramDriver = void (*)(Device device, const Program& program, TensorList inputs, Tensor* products);
+
 /// The dimensions of a pass from innermost to outermost, as its inputs lie in memory. Empty if all of those
 /// are contiguous. The pass walks its elements, and lays out its products, in this order.
 DimVector walking_order(const Pass& pass, TensorList inputs);

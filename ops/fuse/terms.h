@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ops/pointwise/formula_ids.h"
-#include "tenon/tensor.h"
+#include "tenon/backend.h"
 
 namespace tenon::fusion {
 

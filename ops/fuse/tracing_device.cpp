@@ -5,6 +5,7 @@
 #include "core/src/tensor/raw_tensor.h"
 #include "ops/pointwise/cpu/formula_loops.h"
 #include "ops/pointwise/formula_kernels.h"
+#include "ops/reduction/ops.h"
 #include "ops/support/rules.h"
 #include "tenon/backend.h"
 

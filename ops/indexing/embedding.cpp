@@ -1,5 +1,6 @@
 // Looking up rows of a table. The operators take a vector of indices; the public function reshapes.
 
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 

@@ -1,5 +1,6 @@
 #include "few_elements.h"
 
+#include "ops/ordering/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

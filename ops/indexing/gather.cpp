@@ -1,6 +1,7 @@
 // Reading and adding at the positions that an index tensor names. The kernels check each index.
 
 #include "few_elements.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -142,7 +143,7 @@ void declare_gather() {
   op::scatter_add.declare({
       .name = "tenon::scatter_add",
       .arguments = {"self", "dim", "index", "src"},
-      .traits = {.updates = true},
+      .traits = {.updates = true, .autocast = AutocastClass::Widest},
       .shape = scatter_shape,
       .gradient = scatter_gradient<false>,
   });

@@ -2,6 +2,7 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "few_elements.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

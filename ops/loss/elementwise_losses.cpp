@@ -2,6 +2,7 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "loss_reduction.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 

@@ -1,9 +1,11 @@
-// The handles of the fused cross entropy over class indices.
 #pragma once
 
-#include "ops/support/builtins.h"
+#include "ops/support/handles.h"
 
-namespace tenon::op {
+namespace tenon {
+namespace op {
+
+inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, int64_t)> nll_terms;
 
 /// From logits [N,C], targets, class weights, ignore_index, the reduction and the label smoothing, to the
 /// loss, the statistics [N,2] and the sum of the targets' weights. A row's statistics are its largest logit
@@ -15,4 +17,20 @@ inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Op
                            const Tensor&, int64_t, Reduction, double)>
     cross_entropy_backward;
 
-}  // namespace tenon::op
+}  // namespace op
+
+void declare_losses();
+void declare_elementwise_losses();
+namespace cpu {
+void add_loss_kernels();
+void add_cross_entropy_kernels();
+}  // namespace cpu
+
+inline void register_loss() {
+  declare_losses();
+  declare_elementwise_losses();
+  cpu::add_loss_kernels();
+  cpu::add_cross_entropy_kernels();
+}
+
+}  // namespace tenon

@@ -2,9 +2,10 @@
 // every device and to a call by name: `row_slots` [N] and `slot_rows` [T,k] are inverses, with -1 for none.
 #pragma once
 
-#include "ops/support/builtins.h"
+#include "ops/support/handles.h"
 
-namespace tenon::op {
+namespace tenon {
+namespace op {
 
 /// Ids [T,k] to the slots in the order of their experts, dropped ones last; `slot_rows`; and counts [E].
 inline constinit Op<TensorTriple(const Tensor&, int64_t)> moe_sort;
@@ -15,12 +16,28 @@ inline constinit BinaryWith<const Tensor&, const OptionalTensor&> moe_unpermute;
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const Tensor&, const Tensor&, const Tensor&)>
     moe_unpermute_backward;
 
-inline constinit BinaryWith<IntArrayRef, const OptionalTensor&> grouped_linear;
-/// [N,a] and [N,b] to [E,a,b]: each group's sum of the outer products of its rows.
-inline constinit BinaryWith<IntArrayRef> grouped_outer;
-
 /// Without `up`, the first argument holds both halves. The gradient always does.
 inline constinit UnaryWith<const OptionalTensor&> swiglu;
 inline constinit BinaryWith<const OptionalTensor&> swiglu_backward;
 
-}  // namespace tenon::op
+}  // namespace op
+
+void declare_routing();
+void declare_permute_tokens();
+void declare_swiglu();
+namespace cpu {
+void add_routing_kernel();
+void add_permute_kernels();
+void add_swiglu_kernels();
+}  // namespace cpu
+
+inline void register_moe() {
+  declare_routing();
+  declare_permute_tokens();
+  declare_swiglu();
+  cpu::add_routing_kernel();
+  cpu::add_permute_kernels();
+  cpu::add_swiglu_kernels();
+}
+
+}  // namespace tenon

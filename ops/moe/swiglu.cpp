@@ -1,4 +1,5 @@
 #include "ops.h"
+#include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -34,6 +35,7 @@ void declare_swiglu() {
   op::swiglu.declare({
       .name = "tenon::swiglu",
       .arguments = {"gate", "up"},
+      .traits = {.autocast = AutocastClass::Widest},
       .shape = forward_shape,
       .reference =
           [](const Tensor& gate, const OptionalTensor& up) {

@@ -2,7 +2,9 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "core/src/tensor/raw_tensor.h"
-#include "ops/product/fused_ops.h"
+#include "ops/convolution/ops.h"
+#include "ops/pointwise/ops.h"
+#include "ops/pooling/ops.h"
 #include "ops/support/layer_rules.h"
 #include "per_channel.h"
 

@@ -63,6 +63,7 @@ void declare_group_norm() {
   op::group_norm.declare({
       .name = "tenon::group_norm",
       .arguments = {"input", "groups", "weight", "bias", "eps"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = forward_shape,
       .reference = forward_reference,
       .gradient =

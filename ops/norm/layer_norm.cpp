@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "ops.h"
 #include "ops/reduction/sum_of_squares.h"
 
 namespace tenon {
@@ -75,6 +76,7 @@ void declare(const std::string& name) {
   kForward.declare({
       .name = name,
       .arguments = {"input", "rank", "weight", "bias", "eps"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = forward_shape,
       .reference = forward_reference<kCentred>,
       .gradient =

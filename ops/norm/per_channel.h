@@ -1,6 +1,7 @@
 // What the norms of [N,C,...] tensors share.
 #pragma once
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

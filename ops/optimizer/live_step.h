@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "step_options.h"
+#include "tenon/step_options.h"
 
 namespace tenon {
 

@@ -1,8 +1,8 @@
 // The optimizers' operators. Each updates a list of parameters of one dtype on one device.
 #pragma once
 
-#include "ops/support/builtins.h"
-#include "step_options.h"
+#include "ops/support/handles.h"
+#include "tenon/step_options.h"
 
 namespace tenon {
 
@@ -36,4 +36,15 @@ inline constinit Op<decltype(adadelta_reference)> adadelta_step;
 inline constinit Op<decltype(average_reference)> average_step;
 
 }  // namespace op
+
+void declare_optimizer_steps();
+namespace cpu {
+void add_optimizer_kernels();
+}  // namespace cpu
+
+inline void register_optimizer() {
+  declare_optimizer_steps();
+  cpu::add_optimizer_kernels();
+}
+
 }  // namespace tenon

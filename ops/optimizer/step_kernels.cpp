@@ -6,11 +6,10 @@
 #include "core/src/tensor/layout.h"
 #include "live_step.h"
 #include "ops.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace {
-
-constinit StepKernel kernels[detail::kMaxDeviceTypes] = {};
 
 bool any_overlap(std::vector<StepRows> rows) {
   std::ranges::sort(rows, {}, &StepRows::param);
@@ -42,7 +41,7 @@ void update_all(const AnyStep& step, std::initializer_list<TensorList> all,
   }
   if (rows.empty()) return;
   const Device device = lists[0][0].device();
-  const StepKernel kernel = kernels[static_cast<int>(device.type())];
+  const auto kernel = detail::backend_of(device.type()).service<StepKernel>();
   if (!any_overlap(rows)) return kernel(device, step, rows);
   for (const StepRows& one : rows) kernel(device, step, one);
 }
@@ -52,7 +51,7 @@ TensorList only(TensorList list, size_t index) { return list.empty() ? list : li
 }  // namespace
 
 void add_step_kernels(DeviceType type, StepKernel kernel) {
-  kernels[static_cast<int>(type)] = kernel;
+  detail::backend_of(type).offer<StepKernel>(kernel);
   using List = TensorList;
   op::sgd_step.add_kernel(type, kFloat32, [](List params, List grads, List momenta, const SgdStep& step) {
     update_all(step, {params, grads, momenta},

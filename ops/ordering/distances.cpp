@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "row_tiles.h"
 
@@ -107,7 +108,8 @@ Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, int64_t mod
 }  // namespace
 
 void declare_distances() {
-  declare_composed(cdist_op, "tenon::cdist", {"x1", "x2", "p", "compute_mode"}, cdist_reference);
+  declare_composed(cdist_op, "tenon::cdist", {"x1", "x2", "p", "compute_mode"}, cdist_reference,
+                   AutocastClass::Float32);
   op::distances.declare({
       .name = "tenon::distances",
       .arguments = {"x1", "x2", "p"},

@@ -1,3 +1,4 @@
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "row_tiles.h"
 

@@ -1,5 +1,6 @@
 // Sorting. The operators give indices; gather turns those into values with a gradient.
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops.h"
+#include "ops/reduction/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

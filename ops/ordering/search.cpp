@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 

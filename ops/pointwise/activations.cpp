@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -62,10 +63,53 @@ double largest(Dtype dtype) {
 
 }  // namespace
 
+Tensor through_activation(BackwardPass& pass, const op::Binary& backward, const Tensor& saved) {
+  if (!pass.owns_grad() || pass.grad().strides() != saved.strides()) {
+    const Tensor grad = backward(pass.grad(), saved);
+    return &backward == &op::relu_backward ? pass.without_curvature(grad) : grad;
+  }
+  backward.in_place(pass.grad(), saved);
+  return pass.grad();
+}
+
+const ActivationOps& ops_of(Activation activation) {
+  static constexpr ActivationOps kOps[] = {{op::relu, op::relu_backward, FormulaId::Relu, false},
+                                           {op::gelu, op::gelu_backward, FormulaId::Gelu, true},
+                                           {op::gelu_tanh, op::gelu_tanh_backward, FormulaId::GeluTanh, true},
+                                           {op::silu, op::silu_backward, FormulaId::Silu, true},
+                                           {op::sigmoid, op::sigmoid_backward, FormulaId::Sigmoid, false},
+                                           {op::tanh, op::tanh_backward, FormulaId::Tanh, false}};
+  const auto index = static_cast<size_t>(activation);
+  TENON_CHECK(index < std::size(kOps), "{} is not an Activation", index);
+  return kOps[index];
+}
+
 void declare_activations() {
+  op::add_relu.declare({
+      .name = "tenon::add_relu",
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
+      .shape =
+          [](const Tensor& a, const Tensor& b) {
+            check_floating("self", a);
+            check_same_dtype("self", a, "other", b);
+            check_sizes("other", b, a.sizes());
+            return pointwise_spec({&a, &b}, a.dtype());
+          },
+      .reference = [](const Tensor& a, const Tensor& b) { return (a + b).relu(); },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*a*/, const Tensor& /*b*/) {
+            return [output = recorder.save_output()](BackwardPass& pass) {
+              const Tensor grad = through_activation(pass, op::relu_backward, pass[output]);
+              pass.set(0, grad);
+              pass.set(1, grad);
+            };
+          },
+  });
   prelu_op.declare({
       .name = "tenon::prelu",
       .arguments = {"self", "weight"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = prelu_shape,
       .reference = [](const Tensor& self,
                       const Tensor& weight) { return self * where(self > 0, 1, slopes_for(self, weight)); },
@@ -122,5 +166,7 @@ Tensor& Tensor::nan_to_num_(std::optional<double> nan, std::optional<double> pos
   return overwrite("nan_to_num_", *this,
                    [&](const Tensor& old) { return old.nan_to_num(nan, posinf, neginf); });
 }
+
+Tensor add_relu(const Tensor& self, const Tensor& other) { return op::add_relu(self, other); }
 
 }  // namespace tenon

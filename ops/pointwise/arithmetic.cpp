@@ -1,5 +1,6 @@
 // Addition, subtraction, multiplication, division and powers.
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -102,7 +103,7 @@ void declare_powers() {
   op::pow.declare({
       .name = "tenon::pow",
       .arguments = {"self", "exponent"},
-      .traits = {.pointwise = true},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Float32},
       .shape =
           [](const Tensor& a, const Tensor& b) {
             TENON_CHECK(result_type(a, b) != kBool, "it is not defined for two bools");
@@ -127,7 +128,7 @@ void declare_powers() {
   pow_scalar_op.declare({
       .name = "tenon::pow_scalar",
       .arguments = {"self", "exponent"},
-      .traits = {.pointwise = true},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Float32},
       .shape =
           [](const Tensor& self, const Scalar& exponent) {
             const Dtype dtype = result_type(self, exponent);

@@ -15,7 +15,7 @@ void declare_atan2() {
   op::atan2.declare({
       .name = "tenon::atan2",
       .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
       .shape = real_shape,
       .gradient =
           [](Recorder& recorder, const Tensor& y, const Tensor& x) {
@@ -91,7 +91,7 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
   handle.declare({
       .name = name,
       .arguments = {"self", "tensor1", "tensor2", "value"},
-      .traits = {.pointwise = true},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
       .shape =
           [](const Tensor& a, const Tensor& b, const Tensor& c, double value) {
             const Dtype dtype = detail::promoted_dtype({&a, &b, &c});

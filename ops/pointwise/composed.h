@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formulas.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon::composed {

@@ -24,6 +24,8 @@ struct FormulaTraits {
   int parameters = 0;
   /// See BackwardPass::without_curvature.
   bool linear_in_pieces = false;
+  /// Autocast converts a 16-bit input to float32, since the result would overflow or lose too much.
+  bool autocast_to_float32 = false;
 
   constexpr bool takes_reals() const { return domain != Domain::IntegersAndBools; }
   constexpr bool takes_bools() const {

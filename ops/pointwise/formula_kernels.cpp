@@ -1,16 +1,17 @@
 #include "formula_kernels.h"
 
+#include "ops.h"
 #include "ops/support/rules.h"
+#include "tenon/backend.h"
 
 namespace tenon {
 namespace {
 
-constinit FormulaDriver drivers[detail::kMaxDeviceTypes] = {};
-
 void apply(FormulaId formula, Dtype promoted, const Tensor& out, ArrayRef<const Tensor*> inputs,
            const FormulaParameters& parameters) {
   if (out.numel() == 0) return;
-  drivers[static_cast<int>(out.device().type())](formula, detail::widened(promoted), out, inputs, parameters);
+  const auto driver = out.impl().storage->backend().service<FormulaDriver>();
+  driver(formula, detail::widened(promoted), out, inputs, parameters);
 }
 
 // Sorts an operator's arguments into tensors and constants.
@@ -75,7 +76,7 @@ void masked_fill_kernel(Tensor& out, const Tensor& self, const Tensor& mask, con
 }  // namespace
 
 void add_formula_kernels(DeviceType type, FormulaDriver driver) {
-  drivers[static_cast<int>(type)] = driver;
+  detail::backend_of(type).offer<FormulaDriver>(driver);
 #define TENON_ADD_PLAIN(name, Formula) add_formula<FormulaId::Formula>(type, op::name);
 #define TENON_ADD_BACKWARD(name, Formula) \
   add_formula<FormulaId::Formula##Backward>(type, op::name##_backward);

@@ -57,6 +57,7 @@ Backward unary_gradient(Recorder& recorder, const Tensor& self, const FormulaTra
 // What differs from formula to formula, so that the declarations are compiled once for each signature.
 template <class... Constants>
 struct UnaryParts {
+  AutocastClass autocast;
   TensorSpec (*shape)(const Tensor&, Constants...);
   Tensor (*reference)(const Tensor&, Constants...);
   Backward (*gradient)(Recorder&, const Tensor&, Constants...);
@@ -65,7 +66,8 @@ struct UnaryParts {
 
 template <class Formula, auto& kBackward, class... Constants>
 UnaryParts<Constants...> parts_of(const op::UnaryWith<Constants...>& /*forward*/) {
-  return {unary_shape<Formula::kTraits.domain, Constants...>,
+  return {Formula::kTraits.autocast_to_float32 ? AutocastClass::Float32 : AutocastClass::Unchanged,
+          unary_shape<Formula::kTraits.domain, Constants...>,
           Formula::kTraits.primitive ? nullptr : unary_reference<Formula, Constants...>,
           [](Recorder& recorder, const Tensor& self, Constants... constants) {
             return unary_gradient(recorder, self, Formula::kTraits, kBackward, constants...);
@@ -81,7 +83,7 @@ template <class... Constants>
   arguments.insert(arguments.end(), constants.begin(), constants.end());
   forward.declare({.name = name,
                    .arguments = arguments,
-                   .traits = {.pointwise = true},
+                   .traits = {.pointwise = true, .autocast = parts.autocast},
                    .shape = parts.shape,
                    .reference = parts.reference,
                    .gradient = parts.gradient});

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "autograd/src/call/autocasting.h"
-#include "axis_map.h"
 #include "core/src/device/capture.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "ops/support/window.h"
 

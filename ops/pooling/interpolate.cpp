@@ -5,8 +5,9 @@
 #include <numbers>
 
 #include "autograd/src/call/autocasting.h"
-#include "axis_map.h"
+#include "ops.h"
 #include "ops/support/rules.h"
+#include "ops/support/window.h"
 
 namespace tenon {
 namespace {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "ops/support/window.h"
 

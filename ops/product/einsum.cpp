@@ -5,6 +5,7 @@
 #include <map>
 
 #include "einsum_order.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -193,7 +194,8 @@ Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef
 }  // namespace
 
 void declare_einsum() {
-  declare_composed(einsum_op, "tenon::einsum", {"equation", "tensors", "path"}, einsum_reference);
+  declare_composed(einsum_op, "tenon::einsum", {"equation", "tensors", "path"}, einsum_reference,
+                   AutocastClass::Lower);
 }
 
 Tensor einsum(std::string_view equation, TensorList tensors, OptionalIntArrayRef path) {

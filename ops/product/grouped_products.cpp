@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ops.h"
 #include "ops/moe/ops.h"
 #include "ops/support/rules.h"
 
@@ -71,6 +72,7 @@ void declare_grouped_products() {
   op::grouped_linear.declare({
       .name = "tenon::grouped_linear",
       .arguments = {"rows", "weights", "offsets", "bias"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = linear_shape,
       .reference = linear_reference,
       .gradient = linear_gradient,

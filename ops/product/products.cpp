@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "autograd/src/call/autocasting.h"
+#include "ops.h"
 #include "ops/support/layer_rules.h"
 
 namespace tenon {
@@ -74,6 +75,7 @@ void declare_linear() {
   op::linear.declare({
       .name = "tenon::linear",
       .arguments = {"input", "weight", "bias"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = linear_shape,
       .reference =
           [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
@@ -157,6 +159,7 @@ void declare_products() {
   op::bmm.declare({
       .name = "tenon::bmm",
       .arguments = {"self", "mat2"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = product_shape<3>,
       .gradient = product_gradient<op::bmm>,
       .flops = product_flops,
@@ -164,19 +167,21 @@ void declare_products() {
   op::mm.declare({
       .name = "tenon::mm",
       .arguments = {"self", "mat2"},
+      .traits = {.autocast = AutocastClass::Lower},
       .shape = product_shape<2>,
       .reference = [](const Tensor& a,
                       const Tensor& b) { return bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0); },
       .gradient = product_gradient<op::mm>,
       .flops = product_flops,
   });
-  declare_composed(matmul_op, "tenon::matmul", {"self", "other"}, matmul_reference);
+  declare_composed(matmul_op, "tenon::matmul", {"self", "other"}, matmul_reference, AutocastClass::Lower);
   declare_composed(addmm_op, "tenon::addmm", {"self", "mat1", "mat2", "beta", "alpha"},
-                   added_product_reference<op::mm>);
+                   added_product_reference<op::mm>, AutocastClass::Lower);
   declare_composed(baddbmm_op, "tenon::baddbmm", {"self", "batch1", "batch2", "beta", "alpha"},
-                   added_product_reference<op::bmm>);
+                   added_product_reference<op::bmm>, AutocastClass::Lower);
   declare_composed(outer_op, "tenon::outer", {"self", "vec2"}, outer_reference);
-  declare_composed(cross_op, "tenon::cross", {"self", "other", "dim"}, cross_reference);
+  declare_composed(cross_op, "tenon::cross", {"self", "other", "dim"}, cross_reference,
+                   AutocastClass::Widest);
   declare_linear();
 }
 

@@ -1,5 +1,6 @@
 // The reductions that have kernels: sums and extremes.
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -66,6 +67,7 @@ void declare_reductions() {
   op::sum.declare({
       .name = "tenon::sum",
       .arguments = {"self", "dim", "keepdim"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape =
           [](const Tensor& self, IntArrayRef dims, bool keepdim) {
             return TensorSpec{.sizes = reduced_sizes(self.sizes(), dims, keepdim),

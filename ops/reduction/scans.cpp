@@ -1,5 +1,7 @@
 // Running sums and products, and the product of all, whose gradient is made of running ones.
 
+#include "ops.h"
+#include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -88,6 +90,7 @@ void declare_scans() {
   op::cumsum.declare({
       .name = "tenon::cumsum",
       .arguments = {"self", "dim"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = scan_shape,
       .reference = scan_reference<false>,
       .gradient =
@@ -100,6 +103,7 @@ void declare_scans() {
   op::cumprod.declare({
       .name = "tenon::cumprod",
       .arguments = {"self", "dim"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = scan_shape,
       .reference = scan_reference<true>,
       .gradient =
@@ -112,6 +116,7 @@ void declare_scans() {
   op::prod.declare({
       .name = "tenon::prod",
       .arguments = {"self", "dim", "keepdim"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = prod_shape,
       .reference = prod_reference,
       .gradient = prod_gradient,

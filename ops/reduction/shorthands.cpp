@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "ops/ordering/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

@@ -1,4 +1,5 @@
 #include "autograd/src/call/autocasting.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -24,6 +25,7 @@ void declare(const std::string& name, Tensor (*forward)(const Tensor&, int64_t),
   kForward.declare({
       .name = name,
       .arguments = {"self", "dim"},
+      .traits = {.autocast = AutocastClass::Float32},
       .shape = softmax_shape,
       .reference = forward,
       .gradient =

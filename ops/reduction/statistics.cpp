@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "autograd/src/call/autocasting.h"
+#include "ops.h"
 #include "sum_of_squares.h"
 
 namespace tenon {
@@ -130,11 +131,13 @@ void declare_statistics() {
   declare_composed(any_op, "tenon::any", plain, [](const Tensor& self, IntArrayRef dims, bool keepdim) {
     return as_truth(self.to(kBool).sum(dims, keepdim) != 0, self);
   });
-  declare_composed(logsumexp_op, "tenon::logsumexp", plain, logsumexp_reference);
-  declare_composed(norm_op, "tenon::norm", {"self", "dim", "p", "keepdim"}, norm_reference);
-  declare_composed(normalize_op, "tenon::normalize", {"input", "p", "dim", "eps"}, normalize_reference);
+  declare_composed(logsumexp_op, "tenon::logsumexp", plain, logsumexp_reference, AutocastClass::Float32);
+  declare_composed(norm_op, "tenon::norm", {"self", "dim", "p", "keepdim"}, norm_reference,
+                   AutocastClass::Float32);
+  declare_composed(normalize_op, "tenon::normalize", {"input", "p", "dim", "eps"}, normalize_reference,
+                   AutocastClass::Float32);
   declare_composed(cosine_similarity_op, "tenon::cosine_similarity", {"x1", "x2", "dim", "eps"},
-                   cosine_similarity_reference);
+                   cosine_similarity_reference, AutocastClass::Float32);
   declare_spread<false>(op::variance, "tenon::var");
   declare_spread<true>(op::deviation, "tenon::std");
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/src/tensor/raw_tensor.h"
+#include "ops.h"
 
 namespace tenon {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

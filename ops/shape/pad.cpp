@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/pooling/axis_map.h"
+#include "ops/pooling/ops.h"
 #include "ops/support/rules.h"
+#include "ops/support/window.h"
 
 namespace tenon {
 namespace {

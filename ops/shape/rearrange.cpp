@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops.h"
+#include "ops/ordering/ops.h"
 #include "ops/support/rules.h"
 
 namespace tenon {

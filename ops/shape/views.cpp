@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autograd/src/graph/view_gradient.h"
+#include "ops.h"
 #include "ops/support/rules.h"
 #include "view_sizes.h"
 

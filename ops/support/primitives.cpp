@@ -1,6 +1,6 @@
 #include "tenon/primitives.h"
 
-#include "builtins.h"
+#include "families.h"
 
 namespace tenon::primitives {
 

@@ -1,11 +1,10 @@
 // Pieces that many shape rules, references and gradients share.
 #pragma once
 
-#include "builtins.h"
 #include "core/src/tensor/layout.h"
 #include "core/src/tensor/promotion.h"
 #include "core/src/tensor/visit_dtype.h"
-#include "families.h"
+#include "handles.h"
 
 namespace tenon {
 
@@ -51,9 +50,11 @@ decltype(auto) named(const char* name, const Body& body) {
 /// Declares an operator that is nothing but its reference, which also checks the arguments.
 template <class Handle>
 void declare_composed(Handle& handle, const char* name, std::initializer_list<const char*> arguments,
-                      decltype(Handle::Declaration::reference) reference) {
+                      decltype(Handle::Declaration::reference) reference,
+                      AutocastClass autocast = AutocastClass::Unchanged) {
   handle.declare({.name = name,
                   .arguments = {arguments.begin(), arguments.end()},
+                  .traits = {.autocast = autocast},
                   .reference = reference,
                   .gradient = kThroughReference});
 }

@@ -1,7 +1,7 @@
 #include "staging.h"
 
-#include "builtins.h"
 #include "core/src/tensor/raw_tensor.h"
+#include "ops/creation/ops.h"
 
 namespace tenon {
 

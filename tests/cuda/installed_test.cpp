@@ -2,6 +2,7 @@
 
 #include "emulator.h"
 #include "ops/moe/ops.h"
+#include "ops/product/ops.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

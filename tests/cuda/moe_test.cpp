@@ -4,6 +4,7 @@
 
 #include "ops/cuda_backend/runtime.h"
 #include "ops/moe/ops.h"
+#include "ops/product/ops.h"
 #include "same_on_gpu.h"
 
 namespace tenon::test {

@@ -14,7 +14,8 @@ using cuda::emulator::NcclTrouble;
 using detail::Collectives;
 
 std::unique_ptr<Collectives> connect() {
-  return detail::connect_nccl({kCUDA, 0}, /*rank*/ 0, /*size*/ 1, [](const Tensor& /*id*/) {});
+  return detail::backend_of(kCUDA).service<detail::ConnectCollectives>()({kCUDA, 0}, /*rank*/ 0, /*size*/ 1,
+                                                                         [](const Tensor& /*id*/) {});
 }
 
 // Has `act` meet the trouble, after a collective that went well. It returns what was thrown, and what

@@ -1,6 +1,8 @@
 // Declaring operators through the public API.
 
 #include "checks.h"
+#include "sealed_device.h"
+#include "tenon/window.h"
 
 namespace tenon::test {
 namespace {
@@ -119,6 +121,26 @@ TEST_CASE("gradcheck finds a wrong gradient, says where, and restores its inputs
   CHECK(gradcheck([&](const auto& v) { return once(v[0]); }, {x}));
   CHECK(!gradgradcheck([&](const auto& v) { return once(v[0]); }, {x}));
   CHECK_ERROR(gradcheck(half_detached, {x.detach()}), "gradcheck:", "no input requires grad");
+}
+
+TEST_CASE("a back end from outside can give a built-in operator a kernel of its own") {
+  using Conv2d = Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&, const Window&, int64_t)>;
+  static int64_t stride_seen = 0;
+  // The kernel stays for the other tests, so it computes the right result.
+  Conv2d::find("tenon::conv2d")
+      .add_kernel(
+          sealed_device().type(), kFloat16,
+          [](Tensor& out, const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
+             const Window& window, int64_t groups) {
+            stride_seen = window.rows.stride;
+            out.copy_(find_operator("tenon::conv2d").call_reference({x, weight, bias, window, groups})[0]);
+          });
+  const Tensor x = ones({1, 1, 4, 4}, dtype(kFloat16).device(sealed_device()));
+  CHECK_SAME(conv2d(x, x.narrow(2, 0, 1), {}, 3).cpu(), full({1, 1, 2, 1}, 4));
+  CHECK(stride_seen == 3);
+  CHECK_ERROR(Conv2d::find("tenon::exp"),
+              "the signature of 'tenon::exp' is tenon::Tensor (tenon::Tensor const&)");
+  CHECK_ERROR(Conv2d::find("conv2d"), "no operator is named");
 }
 
 TEST_SUITE_END();

@@ -60,6 +60,14 @@ class Op<Result(Args...)> {
   constexpr Op() = default;
   explicit Op(const Declaration& declaration) { declare(declaration); }
 
+  /// A handle to an operator that is already declared, such as "tenon::conv2d", to call it or to give it a
+  /// kernel. If its signature is not this one, the error says what it is.
+  static Op find(std::string_view name) {
+    Op handle;
+    handle.op_ = &detail::find_operator(name, typeid(Result(Args...)));
+    return handle;
+  }
+
   /// Enters the operator in the registry. Throws if its name is taken.
   void declare(const Declaration& declaration) {
     op_ = &detail::register_operator({.name = declaration.name,
@@ -70,7 +78,8 @@ class Op<Result(Args...)> {
                                       .gradient_kind = declaration.gradient.kind,
                                       .gradient = declaration.gradient.rule.erased(),
                                       .flops = declaration.flops.erased(),
-                                      .call_boxed = call_boxed},
+                                      .call_boxed = call_boxed,
+                                      .signature = &typeid(Result(Args...))},
                                      sizeof...(Args));
   }
 

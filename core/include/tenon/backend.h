@@ -1,6 +1,7 @@
 // Adding a type of device. See docs/backends.md.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -52,6 +53,28 @@ class Backend {
   /// For Tenon's own back ends: false if tensors are shapes alone, and the cache of freed blocks.
   virtual bool holds_data() const { return true; }
   virtual detail::CachingAllocator* cache(Device /*device*/) { return nullptr; }
+
+  /// For Tenon's own layers: the function of type `Service` that this back end offers, or null. A service is
+  /// known by its type alone, so that a higher layer can define one.
+  template <class Service>
+  Service service() const {
+    return reinterpret_cast<Service>(services_[slot_of<Service>()]);
+  }
+  /// Call it before other threads use the service.
+  template <class Service>
+  void offer(std::type_identity_t<Service> function) {
+    services_.at(slot_of<Service>()) = reinterpret_cast<void (*)()>(function);
+  }
+
+ private:
+  static size_t next_slot();
+  template <class Service>
+  static size_t slot_of() {
+    static const size_t slot = next_slot();
+    return slot;
+  }
+
+  std::array<void (*)(), 8> services_ = {};
 };
 
 /// Adds a device type that Device then knows as `name`. Do so before other threads use it.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 #include "tenon/tensor.h"
@@ -76,6 +77,7 @@ struct OperatorRecord {
   ErasedFunction gradient = nullptr;
   ErasedFunction flops = nullptr;
   std::vector<Tensor> (*call_boxed)(const Operator&, ArrayRef<Value>, bool reference) = nullptr;
+  const std::type_info* signature = nullptr;
 
   // Filled by the registry.
   std::string_view label = {};  // the name in messages: built-ins drop their namespace
@@ -85,6 +87,8 @@ struct OperatorRecord {
 
 /// Throws if the name is taken or the declaration is incomplete.
 Operator& register_operator(OperatorRecord record, size_t argument_count);
+/// Throws unless an operator has that name and that signature.
+Operator& find_operator(std::string_view name, const std::type_info& signature);
 void register_kernel(Operator& op, DeviceType device, DtypeSet dtypes, ErasedFunction kernel);
 
 /// Declares the built-in operators and their kernels, unless that is done.

@@ -71,8 +71,9 @@ class Collectives {
   virtual void all_to_all(const Shares& received, const Shares& sent, int64_t row_bytes) = 0;
 };
 
-/// `broadcast` gives every rank rank 0's CPU tensor. Defined by the CUDA back end, or by its stand-in.
-std::unique_ptr<Collectives> connect_nccl(Device device, int rank, int size,
-                                          const std::function<void(const Tensor&)>& broadcast);
+/// A service of each Backend that has collectives of its own, as CUDA has NCCL. `broadcast` gives every rank
+/// rank 0's CPU tensor.
+using ConnectCollectives = std::unique_ptr<Collectives> (*)(
+    Device device, int rank, int size, const std::function<void(const Tensor&)>& broadcast);
 
 }  // namespace tenon::detail

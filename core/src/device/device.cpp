@@ -53,6 +53,11 @@ Device Device::parse(std::string_view name) {
   return {static_cast<DeviceType>(type), index};
 }
 
+size_t Backend::next_slot() {
+  static constinit std::atomic<size_t> taken = 0;
+  return taken++;
+}
+
 DeviceType register_backend(const std::string& name, Backend& backend) {
   DeviceTable& devices = table();
   const std::lock_guard lock(devices.writing);

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "dispatch.h"
+#include "tenon/detail/type_name.h"
 #include "tenon/operator.h"
 
 namespace tenon {
@@ -104,6 +105,14 @@ const Operator& find_operator(std::string_view name) {
   TENON_CHECK(found != registry().operators.end(),
               "find_operator: no operator is named '{}'; names are qualified, as in 'tenon::add'", name);
   return found->second;
+}
+
+Operator& detail::find_operator(std::string_view name, const std::type_info& signature) {
+  const Operator& op = tenon::find_operator(name);
+  TENON_CHECK(*op.record().signature == signature,
+              "Op::find: the signature of '{}' is {}, but {} was asked for", name,
+              demangled(*op.record().signature), demangled(signature));
+  return const_cast<Operator&>(op);
 }
 
 bool Operator::has_kernel(DeviceType device, Dtype dtype) const {

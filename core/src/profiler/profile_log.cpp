@@ -133,7 +133,7 @@ void ProfileLog::count_reference() {
 StreamTimer* ProfileLog::begin_kernel(Device device) {
   if (open_.empty()) return nullptr;
   open_.back().ran_kernel = true;
-  const auto make_timer = stream_timers[static_cast<int>(device.type())];
+  const auto make_timer = backend_of(device.type()).service<MakeStreamTimer>();
   // An operator that a kernel calls is part of that kernel's time.
   if (make_timer == nullptr || timing_kernel_) return nullptr;
   const auto found = std::ranges::find(tracks_, device, &Track::device);

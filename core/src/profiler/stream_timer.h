@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "tenon/operator.h"
+#include "tenon/backend.h"
 
 namespace tenon::detail {
 
@@ -28,9 +28,7 @@ class StreamTimer {
   virtual std::optional<Interval> read(bool wait) = 0;
 };
 
+/// A service of each Backend whose kernels may still run after they have returned.
 using MakeStreamTimer = std::unique_ptr<StreamTimer> (*)(Device device);
-
-/// By device type; null where a kernel has ended when it returns.
-inline constinit MakeStreamTimer stream_timers[kMaxDeviceTypes] = {};
 
 }  // namespace tenon::detail

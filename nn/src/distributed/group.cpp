@@ -10,6 +10,7 @@
 #include "core/src/device/capture.h"
 #include "core/src/tensor/layout.h"
 #include "group_state.h"
+#include "tenon/backend.h"
 #include "tenon/function.h"
 #include "tenon/ops.h"
 
@@ -22,7 +23,11 @@ using detail::message;
 
 std::atomic<bool> uses_nccl = false;
 
-bool goes_by_nccl(const Tensor& tensor) { return tensor.is_cuda() && uses_nccl; }
+detail::ConnectCollectives connector_of(const Tensor& tensor) {
+  return detail::backend_of(tensor.device().type()).service<detail::ConnectCollectives>();
+}
+
+bool goes_by_nccl(const Tensor& tensor) { return uses_nccl && connector_of(tensor) != nullptr; }
 
 // These texts are joined by hand, since formatting one takes as long as a small collective.
 std::string describe(const Tensor& tensor, IntArrayRef sizes) {
@@ -112,8 +117,8 @@ detail::Collectives& GroupState::carrier_of(const Tensor& tensor) {
   if (!goes_by_nccl(tensor)) return *host;
   std::unique_ptr<Collectives>& carrier = nccl[tensor.device().index()];
   if (!carrier) {
-    carrier = connect_nccl(tensor.device(), host->rank(), host->size(),
-                           [&](const Tensor& id) { host->broadcast(id, 0); });
+    carrier = connector_of(tensor)(tensor.device(), host->rank(), host->size(),
+                                   [&](const Tensor& id) { host->broadcast(id, 0); });
   }
   carrier->begin_call(host->describe_call());
   return *carrier;

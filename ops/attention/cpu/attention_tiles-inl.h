@@ -10,6 +10,7 @@
 #define TENON_ATTENTION_TILES_INL_H
 #endif
 
+#include "ops/creation/ops.h"
 #include "ops/toolkit/cpu/softmax_weight-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -4,7 +4,7 @@
 
 #include "launchers.h"
 #include "ops/attention/ops.h"
-#include "ops/cuda_backend/kernel_families.h"
+#include "ops/creation/ops.h"
 #include "ops/toolkit/cuda/row_operands.h"
 
 namespace tenon::cuda {
@@ -152,11 +152,28 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
   if (for_mask) detail::copy_elements(out[3], scores_grad.sum_to_size(mask.sizes()));
 }
 
+void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bool interleaved,
+                   bool inverse) {
+  if (out.numel() == 0) return;
+  const Tensor input = with_dense_rows(x);
+  const size_t leading = x.dim() - 1;
+  DimVector position_steps(leading, 0);
+  position_steps.back() = 1;
+  const Walk rows =
+      walk_of(x.sizes().slice(0, leading), {DimVector(out.strides().slice(0, leading)),
+                                            DimVector(input.strides().slice(0, leading)), position_steps});
+  const int64_t pairs = x.size(-1) / 2;
+  const Tensor table = x.new_empty({x.size(-2), 2, detail::round_up(pairs, Rotary::kTableStep)}, kFloat32);
+  launch_rotary({rows, array_of(out), array_of(input), x.size(-2), pairs, interleaved,
+                 pointer_to<float>(table), table.size(2), base, offset, inverse});
+}
+
 }  // namespace
 
 void add_attention_kernels() {
   add_kernel<forward_kernel>(op::attention, kBelowFloat64);
   add_kernel<backward_kernel>(op::attention_backward, kBelowFloat64);
+  add_kernel<rotary_kernel>(op::rotary_embedding, kBelowFloat64);
 }
 
 }  // namespace tenon::cuda

@@ -1,6 +1,6 @@
 // The rotary embedding: a table of one head's size from float64 angles, then one pass in the order of memory.
 
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {

@@ -1,8 +1,8 @@
 // Brings a convolution's tensors into the layout and dtype that the algorithms read, and picks one.
 
 #include "convolution.h"
+#include "ops/convolution/ops.h"
 #include "ops/pointwise/cpu/formula_loops.h"
-#include "ops/product/fused_ops.h"
 
 namespace tenon::cpu {
 namespace {

@@ -1,9 +1,8 @@
 // Brings a convolution's tensors into the channels-last layout, and hands them to cuDNN or to our kernels.
 
 #include "convolution.h"
+#include "ops/convolution/ops.h"
 #include "ops/cuda_backend/cudnn_api.h"
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/product/fused_ops.h"
 #include "tenon/cudnn.h"
 
 namespace tenon::cuda {

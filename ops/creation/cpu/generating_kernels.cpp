@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/creation/ops.h"
 #include "ops/pointwise/cpu/formula_loops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 #include "random_words.h"

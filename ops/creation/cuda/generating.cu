@@ -4,8 +4,8 @@
 
 #include "core/src/random/philox.h"
 #include "core/src/random/replayed_stream.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 namespace {

@@ -1,5 +1,5 @@
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
+#include "ops/creation/ops.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
@@ -40,7 +40,7 @@ void arange_kernel(Tensor& out, const Scalar& start, const Scalar& /*end*/, cons
 
 }  // namespace
 
-void add_generating_kernels() {
+void add_creation_kernels() {
   add_kernel<arange_kernel>(op::arange);
   add_kernel<reals_kernel<Generation::Uniform>>(op::uniform, kFloatingDtypes);
   add_kernel<reals_kernel<Generation::Normal>>(op::normal, kFloatingDtypes);

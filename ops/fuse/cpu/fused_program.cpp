@@ -281,7 +281,7 @@ class PassRun {
 
 }  // namespace
 
-void run_fused(const fusion::Program& program, TensorList inputs, Tensor* products) {
+void run_fused(Device /*device*/, const fusion::Program& program, TensorList inputs, Tensor* products) {
   const detail::DenormalScope denormals;
   for (const fusion::Pass& pass : program.passes) PassRun(program, pass, inputs, products).run();
 }

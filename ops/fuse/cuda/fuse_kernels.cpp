@@ -4,9 +4,8 @@
 
 #include "fuse_source.h"
 #include "ops/cuda_backend/compiled_kernels.h"
-#include "ops/cuda_backend/kernel_families.h"
 #include "ops/fuse/cpu/fused_program.h"
-#include "ops/fuse/drivers.h"
+#include "ops/reduction/ops.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
@@ -134,7 +133,8 @@ void run_program(Device device, const Program& program, TensorList inputs, Tenso
   slots.append(TensorList(products, program.products.size()));
   for (const Pass& pass : program.passes) {
     if (works_on_numbers(program, pass, slots)) {
-      cpu::run_fused({program.input_count, program.products, {pass}}, inputs, slots.data() + inputs.size());
+      cpu::run_fused(kCPU, {program.input_count, program.products, {pass}}, inputs,
+                     slots.data() + inputs.size());
     } else {
       PassLaunch(device, program, pass, slots.data()).run();
     }
@@ -144,6 +144,6 @@ void run_program(Device device, const Program& program, TensorList inputs, Tenso
 
 }  // namespace
 
-void add_fuse_kernels() { fusion::drivers[static_cast<int>(kCUDA)] = run_program; }
+void add_fuse_kernels() { detail::backend_of(kCUDA).offer<fusion::ProgramDriver>(run_program); }
 
 }  // namespace tenon::cuda

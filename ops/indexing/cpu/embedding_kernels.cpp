@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "ops/indexing/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {

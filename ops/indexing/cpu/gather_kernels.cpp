@@ -7,6 +7,8 @@
 
 #include "core/src/cpu/strided_copy.h"
 #include "ops/indexing/few_elements.h"
+#include "ops/indexing/ops.h"
+#include "ops/shape/ops.h"
 #include "ops/support/rules.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 

@@ -2,7 +2,7 @@
 // terms are cut into segments: a first pass sums the part of a run that continues into each segment, and a
 // second adds those sums to the run's beginning. The order of additions follows from the indices alone.
 
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {

@@ -1,7 +1,6 @@
 // Reading and writing at the positions that an index names. An index out of range is reported and skipped.
 
-#include "ops/toolkit/cuda/launchers.h"
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {
@@ -80,23 +79,6 @@ __global__ void scatter(const __grid_constant__ Scatter job) {
   store(job.target, at[1] + place * lines.steps[1], result);
 }
 
-template <class T>
-__global__ void class_terms(const __grid_constant__ ClassTerms job) {
-  const int64_t row = thread_number();
-  if (row >= job.rows) return;
-  const int64_t label = job.target[row];
-  const bool in_range = label >= 0 && label < job.classes;
-  if (!in_range && label != job.ignore_index) report(job.fault, Fault::TargetOutOfRange, label, job.classes);
-  T weight = 0;
-  T loss = 0;
-  if (in_range && label != job.ignore_index) {
-    weight = job.class_weights.data ? load<T>(job.class_weights, label) : 1;
-    loss = -load<T>(job.log_probs, row * job.row_step + label * job.class_step) * weight;
-  }
-  store(job.losses, row, loss);
-  store(job.weights, row, weight);
-}
-
 }  // namespace
 
 void launch_gather(const Gather& job) {
@@ -113,10 +95,6 @@ void launch_scatter(const Scatter& job) {
   const Grid grid = grid_for(job.lines.starts.count * job.lines.length);
   if (!job.order && job.lines.length > 1) return launch(add_unordered, grid, job);
   in_widened(job.target.dtype, [&]<class T>() { launch(scatter<T>, grid, job); });
-}
-
-void launch_class_terms(const ClassTerms& job) {
-  launch(job.losses.dtype == kFloat64 ? class_terms<double> : class_terms<float>, grid_for(job.rows), job);
 }
 
 }  // namespace tenon::cuda

@@ -1,8 +1,7 @@
 #include <algorithm>
 
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/toolkit/cuda/launchers.h"
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
+#include "ops/indexing/ops.h"
 #include "ops/toolkit/cuda/row_operands.h"
 
 namespace tenon::cuda {
@@ -21,26 +20,6 @@ void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& i
   const Walk walk = walk_of(sizes_or_one(out), {strides_or_zero(out), across, strides_or_zero(index)});
   launch_gather(
       {walk, array_of(out), array_of(self), array_of(index), length_of(self, dim), step, fault_record()});
-}
-
-void nonzero_kernel(Tensor& out, const Tensor& self) {
-  if (self.numel() == 0) return;
-  if (self.dim() > Walk::kMaxRank) {
-    out = op::nonzero.entry().call_reference({self})[0];
-    return;
-  }
-  const Tensor mask = contiguous(self, kBool);
-  const Tensor counts = out.new_empty({detail::ceil_div(mask.numel(), Nonzero::kPiece)});
-  Nonzero job{pointer_to<bool>(mask), mask.numel(), pointer_to<int64_t>(counts)};
-  launch_nonzero(job);
-  const Tensor running_counts = counts.cumsum(0);
-  out = out.new_empty({running_counts[-1].item<int64_t>(), self.dim()});
-  if (out.numel() == 0) return;
-  job.counts = pointer_to<int64_t>(running_counts);
-  job.out = pointer_to<int64_t>(out);
-  job.rank = static_cast<int>(self.dim());
-  std::ranges::copy(self.sizes(), job.sizes);
-  launch_nonzero(job);
 }
 
 // An expanded index is sorted once, not once for each repeat.
@@ -69,16 +48,6 @@ void scatter_extreme_kernel(Tensor& out, const Tensor& self, int64_t dim, const 
   scatter_kernel<kKind>(out, include_self ? self : self.scatter(dim, index, src), dim, index, src);
 }
 
-void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& target,
-                      const OptionalTensor& weight, int64_t ignore_index) {
-  if (target.numel() == 0) return;
-  const Tensor labels = target.contiguous();
-  const Tensor class_weights = weight.defined() ? weight.contiguous() : Tensor();
-  launch_class_terms({array_of(std::get<0>(out)), array_of(std::get<1>(out)), array_of(input),
-                      input.stride(0), input.stride(1), pointer_to<int64_t>(labels), array_of(class_weights),
-                      input.size(0), input.size(1), ignore_index, fault_record()});
-}
-
 void embedding_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int64_t /*rows*/,
                                int64_t padding_idx, bool scale_grad_by_freq) {
   detail::fill_elements(out, 0);
@@ -96,13 +65,11 @@ void embedding_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& in
 
 void add_indexing_kernels() {
   add_kernel<gather_kernel>(op::gather);
-  add_kernel<nonzero_kernel>(op::nonzero);
   add_kernel<scatter_kernel<Scatter::Overwrite>>(op::scatter);
   add_kernel<scatter_kernel<Scatter::Add>>(op::scatter_add);
   add_kernel<scatter_extreme_kernel<Scatter::Maximum>>(op::scatter_max);
   add_kernel<scatter_extreme_kernel<Scatter::Minimum>>(op::scatter_min);
   add_kernel<embedding_backward_kernel>(op::embedding_backward, kFloatingDtypes);
-  add_kernel<nll_terms_kernel>(op::nll_terms, kFloatingDtypes);
 }
 
 }  // namespace tenon::cuda

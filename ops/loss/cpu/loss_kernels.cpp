@@ -1,3 +1,4 @@
+#include "ops/loss/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {

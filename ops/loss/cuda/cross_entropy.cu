@@ -1,7 +1,7 @@
 // Cross entropy over class indices, with a block for each row. Each direction reads the logits from memory
 // once: in the forward a thread keeps its largest logit so far, and scales its sum down whenever that rises.
 
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {
@@ -107,6 +107,23 @@ __global__ void __launch_bounds__(kBlock)
   });
 }
 
+template <class T>
+__global__ void class_terms(const __grid_constant__ ClassTerms job) {
+  const int64_t row = thread_number();
+  if (row >= job.rows) return;
+  const int64_t label = job.target[row];
+  const bool in_range = label >= 0 && label < job.classes;
+  if (!in_range && label != job.ignore_index) report(job.fault, Fault::TargetOutOfRange, label, job.classes);
+  T weight = 0;
+  T loss = 0;
+  if (in_range && label != job.ignore_index) {
+    weight = job.class_weights.data ? load<T>(job.class_weights, label) : 1;
+    loss = -load<T>(job.log_probs, row * job.row_step + label * job.class_step) * weight;
+  }
+  store(job.losses, row, loss);
+  store(job.weights, row, weight);
+}
+
 }  // namespace
 
 void launch_cross_entropy(const CrossEntropy& job, float* losses, float* weights, float* loss) {
@@ -122,6 +139,10 @@ void launch_cross_entropy_backward(const CrossEntropy& job, const float* grad, c
   in_stored_below_double(out.array.dtype, [&]<class Stored>() {
     launch(row_gradients<Stored>, {out.rows, threads_for(out)}, job, grad, out);
   });
+}
+
+void launch_class_terms(const ClassTerms& job) {
+  launch(job.losses.dtype == kFloat64 ? class_terms<double> : class_terms<float>, grid_for(job.rows), job);
 }
 
 }  // namespace tenon::cuda

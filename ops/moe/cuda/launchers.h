@@ -55,4 +55,15 @@ struct GroupedOuter {
 };
 void launch_grouped_outer(const GroupedOuter& job);
 
+struct SwiGlu {
+  Matrix gate;
+  Matrix up;
+  /// The forward's result, or in the backward the gate's gradient.
+  Matrix out;
+  /// Present in the backward.
+  Matrix grad = {};
+  Matrix up_grad = {};
+};
+void launch_swiglu(const SwiGlu& job);
+
 }  // namespace tenon::cuda

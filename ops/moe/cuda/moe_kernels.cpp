@@ -1,7 +1,6 @@
 // Routing, and the moves between tokens and rows. The experts' products are in product_kernels.cpp.
 
 #include "launchers.h"
-#include "ops/cuda_backend/kernel_families.h"
 #include "ops/moe/ops.h"
 #include "ops/toolkit/cuda/row_operands.h"
 
@@ -57,6 +56,27 @@ void unpermute_backward_kernel(op::TensorPair& out, const Tensor& grad, const Te
       {with_dense_rows(grad), std::get<0>(out), probs, std::get<1>(out), with_dense_rows(rows)});
 }
 
+Tensor as_rows(const Tensor& tensor) { return with_dense_rows(tensor.reshape({-1, tensor.size(-1)})); }
+
+std::vector<Tensor> halves_of(const Tensor& first, const Tensor& second = {}) {
+  return second.defined() ? std::vector{as_rows(first), as_rows(second)} : as_rows(first).chunk(2, 1);
+}
+
+void swiglu_kernel(Tensor& out, const Tensor& gate, const OptionalTensor& up) {
+  if (out.numel() == 0) return;
+  const std::vector<Tensor> inputs = halves_of(gate, up);
+  launch_swiglu({matrix_of(inputs[0]), matrix_of(inputs[1]), matrix_of(as_rows(out))});
+}
+
+void swiglu_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
+  if (out.numel() == 0) return;
+  const std::vector<Tensor> inputs = halves_of(gate, up);
+  const std::vector<Tensor> gradients = halves_of(out);
+  const Tensor upstream = as_rows(grad);
+  launch_swiglu({matrix_of(inputs[0]), matrix_of(inputs[1]), matrix_of(gradients[0]), matrix_of(upstream),
+                 matrix_of(gradients[1])});
+}
+
 }  // namespace
 
 void add_moe_kernels() {
@@ -64,6 +84,8 @@ void add_moe_kernels() {
   add_kernel<permute_kernel>(op::moe_permute);
   add_kernel<unpermute_kernel>(op::moe_unpermute, kFloatingDtypes);
   add_kernel<unpermute_backward_kernel>(op::moe_unpermute_backward, kFloatingDtypes);
+  add_kernel<swiglu_kernel>(op::swiglu, kBelowFloat64);
+  add_kernel<swiglu_backward_kernel>(op::swiglu_backward, kBelowFloat64);
 }
 
 }  // namespace tenon::cuda

@@ -1,6 +1,6 @@
 // silu(gate) * up and its gradients, with a thread for each chunk.
 
-#include "ops/toolkit/cuda/row_launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {

@@ -7,7 +7,7 @@
 #include "channel_moments.h"
 #include "in_float64.h"
 #include "ops/convolution/cpu/convolution.h"
-#include "ops/product/fused_ops.h"
+#include "ops/norm/ops.h"
 #include "pooled_norm.h"
 
 namespace tenon::cpu {

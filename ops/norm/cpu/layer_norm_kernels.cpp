@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/src/cpu/simd.h"
+#include "ops/norm/ops.h"
 #include "ops/toolkit/cpu/float_run.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 #include "rows_in_doubles.h"

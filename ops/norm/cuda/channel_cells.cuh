@@ -4,8 +4,8 @@
 // from the norm's input, by the forward's own arithmetic, so the norm's output is never stored.
 #pragma once
 
+#include "launchers.h"
 #include "ops/pointwise/formulas.h"
-#include "ops/toolkit/cuda/launchers.h"
 #include "ops/toolkit/cuda/packs.cuh"
 
 namespace tenon::cuda::by_channel {

@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "launchers.h"
 #include "ops/convolution/cuda/convolution.h"
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/product/fused_ops.h"
-#include "ops/toolkit/cuda/launchers.h"
+#include "ops/norm/ops.h"
 
 namespace tenon::cuda {
 namespace {

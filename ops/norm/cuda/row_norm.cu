@@ -1,8 +1,8 @@
 // Layer norm and RMS norm for rows of any length and alignment, with a block for each. The backward finds the
 // row's statistics again.
 
+#include "launchers.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 namespace {

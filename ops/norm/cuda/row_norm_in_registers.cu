@@ -1,7 +1,7 @@
 // Layer norm and RMS norm for aligned rows that fit in a block's registers, so that memory is read once. In
 // the backward a block takes many rows, and sums their gradients for the weight and the bias on the way.
 
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/packs.cuh"
 
 namespace tenon::cuda {

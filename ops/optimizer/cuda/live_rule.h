@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "ops/optimizer/step_options.h"
+#include "tenon/step_options.h"
 
 namespace tenon::cuda {
 

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "launchers.h"
 #include "live_rule.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 namespace {

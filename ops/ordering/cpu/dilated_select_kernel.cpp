@@ -1,5 +1,6 @@
 // One pass that reads only the start of most rows. It waits on memory, so it fetches rows ahead.
 
+#include "ops/ordering/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/src/cpu/simd.h"
+#include "ops/ordering/ops.h"
 #include "row_panels.h"
 
 #undef HWY_TARGET_INCLUDE

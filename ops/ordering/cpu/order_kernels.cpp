@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/ordering/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {

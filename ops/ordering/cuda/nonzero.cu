@@ -1,7 +1,7 @@
 // The coordinates of the true elements of a mask, in order. A warp goes through each piece of the mask twice:
 // first to count, and then to write, once the counts of the earlier pieces say where.
 
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/warp.cuh"
 
 namespace tenon::cuda {

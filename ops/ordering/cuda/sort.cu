@@ -1,7 +1,7 @@
 // Stable sorting along lines. Short lines get a bitonic sort of (key, index) pairs in shared memory, or their
 // first few are picked one by one. Long lines go to a radix sort, for which the kernels here make the keys.
 
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/warp.cuh"
 
 namespace tenon::cuda {

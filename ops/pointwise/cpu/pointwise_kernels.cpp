@@ -6,6 +6,7 @@
 #include "core/src/cpu/strided_copy.h"
 #include "formula_loops.h"
 #include "ops/pointwise/formula_kernels.h"
+#include "ops/pointwise/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {

@@ -1,9 +1,9 @@
 // What the kinds of pointwise kernel share.
 #pragma once
 
+#include "launchers.h"
 #include "ops/pointwise/formulas.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 

@@ -1,6 +1,5 @@
-#include "ops/cuda_backend/kernel_families.h"
+#include "launchers.h"
 #include "ops/pointwise/formula_kernels.h"
-#include "ops/toolkit/cuda/launchers.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {

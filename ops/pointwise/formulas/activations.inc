@@ -89,7 +89,8 @@ struct Elu {
 };
 
 struct Softplus {
-  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 2};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .parameters = 2, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x, V beta, V threshold) {
     return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);

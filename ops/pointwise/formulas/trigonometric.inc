@@ -25,7 +25,8 @@ struct Cos {
 };
 
 struct Tan {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return sin(x) / cos(x);
@@ -37,7 +38,8 @@ struct Tan {
 };
 
 struct Asin {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return atan2(x, sqrt((V(1) - x) * (V(1) + x)));
@@ -49,7 +51,8 @@ struct Asin {
 };
 
 struct Acos {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return atan2(sqrt((V(1) - x) * (V(1) + x)), x);
@@ -89,7 +92,8 @@ TENON_HD V hyperbolic_sine(V x) {
 }
 
 struct Sinh {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return hyperbolic_sine(x);
@@ -101,7 +105,8 @@ struct Sinh {
 };
 
 struct Cosh {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return hyperbolic_cosine(x);

@@ -40,7 +40,8 @@ struct Abs {
 };
 
 struct Exp {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .primitive = true, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return exp(x);
@@ -64,7 +65,8 @@ struct Exp2 {
 };
 
 struct Expm1 {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output, kPrimitive};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .primitive = true, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return expm1(x);
@@ -76,7 +78,8 @@ struct Expm1 {
 };
 
 struct Log {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .primitive = true, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return log(x);
@@ -88,7 +91,8 @@ struct Log {
 };
 
 struct Log1p {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input, kPrimitive};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .primitive = true, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return log1p(x);
@@ -100,7 +104,8 @@ struct Log1p {
 };
 
 struct Log2 {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return binary_log(x);
@@ -112,7 +117,8 @@ struct Log2 {
 };
 
 struct Log10 {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Input};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Input, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return decimal_log(x);
@@ -136,7 +142,8 @@ struct Sqrt {
 };
 
 struct Rsqrt {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return V(1) / sqrt(x);
@@ -148,7 +155,8 @@ struct Rsqrt {
 };
 
 struct Reciprocal {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .autocast_to_float32 = true};
   template <class V>
   TENON_HD static V forward(V x) {
     return V(1) / x;
@@ -172,7 +180,8 @@ struct Erf {
 };
 
 struct Erfinv {
-  static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Reals, .saves = Saves::Output, .autocast_to_float32 = true};
   // Winitzki's estimate is within 0.2%, and each of Halley's steps triples the correct digits.
   template <class V>
   TENON_HD static V forward(V x) {

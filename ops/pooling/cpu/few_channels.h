@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/pooling/axis_map.h"
+#include "ops/support/window.h"
 #include "ops/toolkit/cpu/images.h"
 
 namespace tenon::cpu {

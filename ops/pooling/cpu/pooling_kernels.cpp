@@ -7,7 +7,8 @@
 
 #include "core/src/cpu/simd.h"
 #include "few_channels.h"
-#include "ops/pooling/axis_map.h"
+#include "ops/pooling/ops.h"
+#include "ops/support/window.h"
 #include "ops/toolkit/cpu/images.h"
 
 #undef HWY_TARGET_INCLUDE

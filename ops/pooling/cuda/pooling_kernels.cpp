@@ -1,8 +1,7 @@
 #include <algorithm>
 
 #include "launchers.h"
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/pooling/axis_map.h"
+#include "ops/pooling/ops.h"
 #include "ops/support/window.h"
 #include "ops/toolkit/cuda/operands.h"
 #include "tenon/backend.h"

@@ -1,4 +1,5 @@
 #include "ops/moe/ops.h"
+#include "ops/product/ops.h"
 #include "ops/toolkit/cpu/gemm/gemm.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 

@@ -1,7 +1,8 @@
 // Chooses how each matrix product is computed.
 
 #include "ops/pointwise/cpu/formula_loops.h"
-#include "ops/product/fused_ops.h"
+#include "ops/pointwise/ops.h"
+#include "ops/product/ops.h"
 #include "ops/toolkit/cpu/gemm/gemm.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 

@@ -1,7 +1,7 @@
 // cuBLAS has no exact integer products. They are rare, so a thread simply computes each element.
 
+#include "launchers.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 namespace {

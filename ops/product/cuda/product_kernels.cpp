@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ops/cuda_backend/kernel_families.h"
+#include "launchers.h"
 #include "ops/moe/cuda/launchers.h"
 #include "ops/moe/ops.h"
-#include "ops/product/fused_ops.h"
+#include "ops/pointwise/ops.h"
+#include "ops/product/ops.h"
 #include "ops/toolkit/cuda/blas.h"
-#include "ops/toolkit/cuda/launchers.h"
 #include "ops/toolkit/cuda/row_operands.h"
 
 namespace tenon::cuda {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/src/cpu/strided_copy.h"
+#include "ops/reduction/ops.h"
 #include "ops/reduction/sum_of_squares.h"
 #include "ops/toolkit/cpu/float_rows.h"
 #include "reduction_slabs.h"

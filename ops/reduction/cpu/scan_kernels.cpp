@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "ops/reduction/ops.h"
 #include "ops/support/rules.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/src/cpu/simd.h"
+#include "ops/reduction/ops.h"
 #include "ops/toolkit/cpu/float_run.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 

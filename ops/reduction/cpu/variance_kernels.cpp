@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "ops/reduction/ops.h"
 #include "reduction_slabs.h"
 
 namespace tenon::cpu {

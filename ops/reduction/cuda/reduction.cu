@@ -1,8 +1,8 @@
 // Sums, products and extremes over any dimensions, with any strides. Some threads of a block share each
 // output, and meet in a tree whose shape depends on the sizes alone.
 
+#include "launchers.h"
 #include "ops/toolkit/cuda/fours.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 #include "ops/toolkit/cuda/packs.cuh"
 
 namespace tenon::cuda {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "ops/cuda_backend/kernel_families.h"
+#include "launchers.h"
+#include "ops/reduction/ops.h"
 #include "ops/reduction/sum_of_squares.h"
-#include "ops/toolkit/cuda/launchers.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
@@ -67,6 +67,31 @@ void locate_kernel(Tensor& out, const Tensor& self, int64_t dim) {
   if (out.numel() > 0) reduce(kKind, {}, out, self, dim);
 }
 
+template <bool kLogarithmic>
+void softmax_kernel(Tensor& out, const Tensor& self, int64_t dim) {
+  if (out.numel() == 0) return;
+  launch_softmax({lines_of(out.sizes(), dim, {out, self}), array_of(out), array_of(self), {}, kLogarithmic});
+}
+
+template <bool kLogarithmic>
+void softmax_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& output, int64_t dim) {
+  if (out.numel() == 0) return;
+  launch_softmax({lines_of(out.sizes(), dim, {out, grad, output}), array_of(out), array_of(grad),
+                  array_of(output), kLogarithmic});
+}
+
+template <bool kMultiplies>
+void scan_kernel(Tensor& out, const Tensor& self, int64_t dim) {
+  if (out.numel() == 0) return;
+  const Lines lines = lines_of(out.sizes(), dim, {out, self});
+  // A few long lines are cut into enough pieces to fill a GPU.
+  const int64_t wanted = std::max<int64_t>(1024 / lines.starts.count, 1);
+  const int64_t piece_length = detail::round_up(detail::ceil_div(lines.length, wanted), 4096);
+  const int64_t pieces = detail::ceil_div(lines.length, piece_length);
+  const Tensor totals = pieces > 1 ? out.new_empty({lines.starts.count, pieces, 2}, kInt64) : Tensor();
+  launch_scan({lines, array_of(out), array_of(self), kMultiplies, piece_length, array_of(totals).data});
+}
+
 }  // namespace
 
 void add_reduction_kernels() {
@@ -77,6 +102,12 @@ void add_reduction_kernels() {
   add_kernel<reduce_kernel<Reduction::Minimum>>(op::amin);
   add_kernel<locate_kernel<Reduction::Maximum>>(op::argmax);
   add_kernel<locate_kernel<Reduction::Minimum>>(op::argmin);
+  add_kernel<softmax_kernel<false>>(op::softmax, kFloatingDtypes);
+  add_kernel<softmax_kernel<true>>(op::log_softmax, kFloatingDtypes);
+  add_kernel<softmax_backward_kernel<false>>(op::softmax_backward, kFloatingDtypes);
+  add_kernel<softmax_backward_kernel<true>>(op::log_softmax_backward, kFloatingDtypes);
+  add_kernel<scan_kernel<false>>(op::cumsum);
+  add_kernel<scan_kernel<true>>(op::cumprod);
 }
 
 }  // namespace tenon::cuda

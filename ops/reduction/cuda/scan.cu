@@ -3,8 +3,8 @@
 // Each thread scans eight neighbours by itself, so an element costs about six float64 instructions. That is
 // few enough for a card that runs them at 1/64 of the float32 rate to keep up with its memory.
 
+#include "launchers.h"
 #include "ops/toolkit/cuda/device.cuh"
-#include "ops/toolkit/cuda/launchers.h"
 
 namespace tenon::cuda {
 namespace {

@@ -1,6 +1,6 @@
 // Softmax and its logarithm, in two passes over each line. The second pass hits the cache.
 
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
 #include "ops/toolkit/cuda/rows.cuh"
 
 namespace tenon::cuda {

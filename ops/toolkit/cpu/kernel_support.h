@@ -8,8 +8,7 @@
 #include "core/src/tensor/layout.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "core/src/tensor/visit_dtype.h"
-#include "ops/support/builtins.h"
-#include "ops/support/families.h"
+#include "ops/support/handles.h"
 #include "ops/support/staging.h"
 #include "tenon/parallel.h"
 

@@ -1,4 +1,7 @@
 // Tensors as kernels see them: pointers, dtypes and strides, passed by value.
+//
+// A family's launchers.h is the border between the two compilers. Its .cpp files turn tensors into the plain
+// structs there, and its .cu files, which know nothing of tensors, launch kernels on them. No size is 0.
 #pragma once
 
 #include <array>

@@ -4,7 +4,6 @@
 #include "arrays.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "ops/cuda_backend/runtime.h"
-#include "ops/optimizer/ops.h"
 #include "ops/pointwise/formula_ids.h"
 #include "ops/support/rules.h"
 #include "ops/support/staging.h"

@@ -4,6 +4,7 @@
 
 #include "checks.h"
 #include "ops/convolution/cpu/convolution.h"
+#include "ops/convolution/ops.h"
 
 namespace tenon::test {
 namespace {

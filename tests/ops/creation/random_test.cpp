@@ -2,7 +2,7 @@
 
 #include "checks.h"
 #include "core/src/random/philox.h"
-#include "ops/support/builtins.h"
+#include "ops/creation/ops.h"
 
 namespace tenon::test {
 

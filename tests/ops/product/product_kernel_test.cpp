@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "checks.h"
-#include "ops/support/builtins.h"
+#include "ops/convolution/ops.h"
 #include "ops/support/window.h"
 
 namespace tenon::test {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "checks.h"
-#include "ops/support/builtins.h"
+#include "ops/norm/ops.h"
 
 namespace tenon::test {
 

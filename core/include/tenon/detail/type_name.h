@@ -5,6 +5,8 @@
 
 namespace tenon::detail {
 
+/// Any type's full name.
+std::string demangled(const std::type_info& type);
 /// A class's name as its author wrote it, without namespaces.
 std::string type_name(const std::type_info& type);
 

@@ -1,39 +1,12 @@
-// The operators that work along one dimension: softmax, scans and sorting.
-
 #include <algorithm>
 #include <bit>
 
-#include "ops/cuda_backend/kernel_families.h"
-#include "ops/toolkit/cuda/launchers.h"
+#include "launchers.h"
+#include "ops/ordering/ops.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
 namespace {
-
-template <bool kLogarithmic>
-void softmax_kernel(Tensor& out, const Tensor& self, int64_t dim) {
-  if (out.numel() == 0) return;
-  launch_softmax({lines_of(out.sizes(), dim, {out, self}), array_of(out), array_of(self), {}, kLogarithmic});
-}
-
-template <bool kLogarithmic>
-void softmax_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& output, int64_t dim) {
-  if (out.numel() == 0) return;
-  launch_softmax({lines_of(out.sizes(), dim, {out, grad, output}), array_of(out), array_of(grad),
-                  array_of(output), kLogarithmic});
-}
-
-template <bool kMultiplies>
-void scan_kernel(Tensor& out, const Tensor& self, int64_t dim) {
-  if (out.numel() == 0) return;
-  const Lines lines = lines_of(out.sizes(), dim, {out, self});
-  // A few long lines are cut into enough pieces to fill a GPU.
-  const int64_t wanted = std::max<int64_t>(1024 / lines.starts.count, 1);
-  const int64_t piece_length = detail::round_up(detail::ceil_div(lines.length, wanted), 4096);
-  const int64_t pieces = detail::ceil_div(lines.length, piece_length);
-  const Tensor totals = pieces > 1 ? out.new_empty({lines.starts.count, pieces, 2}, kInt64) : Tensor();
-  launch_scan({lines, array_of(out), array_of(self), kMultiplies, piece_length, array_of(totals).data});
-}
 
 // A radix sort takes a pass for each eight bits. A float16 is sorted as a float32, of which it fills 19 bits.
 int bits_that_order(Dtype dtype) {
@@ -70,16 +43,31 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t k, int64_t d
   job.lines.length <= Sort::kLongestInBlock ? launch_short_sort(job) : sort_long_lines(job, self);
 }
 
+void nonzero_kernel(Tensor& out, const Tensor& self) {
+  if (self.numel() == 0) return;
+  if (self.dim() > Walk::kMaxRank) {
+    out = op::nonzero.entry().call_reference({self})[0];
+    return;
+  }
+  const Tensor mask = contiguous(self, kBool);
+  const Tensor counts = out.new_empty({detail::ceil_div(mask.numel(), Nonzero::kPiece)});
+  Nonzero job{pointer_to<bool>(mask), mask.numel(), pointer_to<int64_t>(counts)};
+  launch_nonzero(job);
+  const Tensor running_counts = counts.cumsum(0);
+  out = out.new_empty({running_counts[-1].item<int64_t>(), self.dim()});
+  if (out.numel() == 0) return;
+  job.counts = pointer_to<int64_t>(running_counts);
+  job.out = pointer_to<int64_t>(out);
+  job.rank = static_cast<int>(self.dim());
+  std::ranges::copy(self.sizes(), job.sizes);
+  launch_nonzero(job);
+}
+
 }  // namespace
 
-void add_line_kernels() {
-  add_kernel<softmax_kernel<false>>(op::softmax, kFloatingDtypes);
-  add_kernel<softmax_kernel<true>>(op::log_softmax, kFloatingDtypes);
-  add_kernel<softmax_backward_kernel<false>>(op::softmax_backward, kFloatingDtypes);
-  add_kernel<softmax_backward_kernel<true>>(op::log_softmax_backward, kFloatingDtypes);
-  add_kernel<scan_kernel<false>>(op::cumsum);
-  add_kernel<scan_kernel<true>>(op::cumprod);
+void add_ordering_kernels() {
   add_kernel<sorted_indices_kernel>(op::sorted_indices);
+  add_kernel<nonzero_kernel>(op::nonzero);
 }
 
 }  // namespace tenon::cuda

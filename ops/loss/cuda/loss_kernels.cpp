@@ -1,14 +1,19 @@
-// Cross entropy, SwiGLU and the rotary embedding.
-
-#include "ops/attention/ops.h"
-#include "ops/cuda_backend/kernel_families.h"
+#include "launchers.h"
 #include "ops/loss/ops.h"
-#include "ops/moe/ops.h"
-#include "row_launchers.h"
-#include "row_operands.h"
+#include "ops/toolkit/cuda/row_operands.h"
 
 namespace tenon::cuda {
 namespace {
+
+void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& target,
+                      const OptionalTensor& weight, int64_t ignore_index) {
+  if (target.numel() == 0) return;
+  const Tensor labels = target.contiguous();
+  const Tensor class_weights = weight.defined() ? weight.contiguous() : Tensor();
+  launch_class_terms({array_of(std::get<0>(out)), array_of(std::get<1>(out)), array_of(input),
+                      input.stride(0), input.stride(1), pointer_to<int64_t>(labels), array_of(class_weights),
+                      input.size(0), input.size(1), ignore_index, fault_record()});
+}
 
 // The job, with the tensors that it points into.
 struct Classification {
@@ -54,51 +59,12 @@ void cross_entropy_backward_kernel(Tensor& out, const Tensor& grad, const Tensor
   launch_cross_entropy_backward(batch.job, pointer_to<float>(upstream), matrix_of(out));
 }
 
-Tensor as_rows(const Tensor& tensor) { return with_dense_rows(tensor.reshape({-1, tensor.size(-1)})); }
-
-std::vector<Tensor> halves_of(const Tensor& first, const Tensor& second = {}) {
-  return second.defined() ? std::vector{as_rows(first), as_rows(second)} : as_rows(first).chunk(2, 1);
-}
-
-void swiglu_kernel(Tensor& out, const Tensor& gate, const OptionalTensor& up) {
-  if (out.numel() == 0) return;
-  const std::vector<Tensor> inputs = halves_of(gate, up);
-  launch_swiglu({matrix_of(inputs[0]), matrix_of(inputs[1]), matrix_of(as_rows(out))});
-}
-
-void swiglu_backward_kernel(Tensor& out, const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
-  if (out.numel() == 0) return;
-  const std::vector<Tensor> inputs = halves_of(gate, up);
-  const std::vector<Tensor> gradients = halves_of(out);
-  const Tensor upstream = as_rows(grad);
-  launch_swiglu({matrix_of(inputs[0]), matrix_of(inputs[1]), matrix_of(gradients[0]), matrix_of(upstream),
-                 matrix_of(gradients[1])});
-}
-
-void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bool interleaved,
-                   bool inverse) {
-  if (out.numel() == 0) return;
-  const Tensor input = with_dense_rows(x);
-  const size_t leading = x.dim() - 1;
-  DimVector position_steps(leading, 0);
-  position_steps.back() = 1;
-  const Walk rows =
-      walk_of(x.sizes().slice(0, leading), {DimVector(out.strides().slice(0, leading)),
-                                            DimVector(input.strides().slice(0, leading)), position_steps});
-  const int64_t pairs = x.size(-1) / 2;
-  const Tensor table = x.new_empty({x.size(-2), 2, detail::round_up(pairs, Rotary::kTableStep)}, kFloat32);
-  launch_rotary({rows, array_of(out), array_of(input), x.size(-2), pairs, interleaved,
-                 pointer_to<float>(table), table.size(2), base, offset, inverse});
-}
-
 }  // namespace
 
-void add_row_kernels() {
+void add_loss_kernels() {
+  add_kernel<nll_terms_kernel>(op::nll_terms, kFloatingDtypes);
   add_kernel<cross_entropy_kernel>(op::cross_entropy, kBelowFloat64);
   add_kernel<cross_entropy_backward_kernel>(op::cross_entropy_backward, kBelowFloat64);
-  add_kernel<swiglu_kernel>(op::swiglu, kBelowFloat64);
-  add_kernel<swiglu_backward_kernel>(op::swiglu_backward, kBelowFloat64);
-  add_kernel<rotary_kernel>(op::rotary_embedding, kBelowFloat64);
 }
 
 }  // namespace tenon::cuda

@@ -1,6 +1,4 @@
-// Samples for the operators of a Mixture of Experts.
-
-#include "samples.h"
+#include "sample_makers.h"
 
 namespace tenon::detail {
 
@@ -26,15 +24,6 @@ void add_moe_samples(SampleTable& table) {
     table.add("moe_unpermute_backward",
               {variable(tokens), variable(copies), slots, rows, variable(rows.sizes())});
   }
-
-  const std::vector<int64_t> offsets = {0, 3, 3, 4};
-  const std::vector<int64_t> idle = {0, 0};
-  table.add("grouped_linear", {variable({4, 9}), variable({3, 2, 9}), offsets, variable({3, 2})});
-  table.add("grouped_linear", {variable({4, 2}), variable({3, 3, 2}), offsets, {}});
-  table.add("grouped_linear", {variable({4, 0}), variable({3, 2, 0}), offsets, variable({3, 2})});
-  table.add("grouped_linear", {variable({0, 2}), variable({1, 3, 2}), idle, variable({1, 3})});
-  table.add("grouped_outer", {variable({4, 3}), variable({4, 2}), offsets});
-  table.add("grouped_outer", {variable({0, 3}), variable({0, 2}), idle});
 
   for (const DimVector& sizes : {DimVector{2, 11}, DimVector{3}, DimVector{0, 2}, DimVector{2, 0}}) {
     DimVector both = sizes;

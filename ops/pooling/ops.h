@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ops/support/handles.h"
+
+namespace tenon {
+namespace op {
+
+inline constinit Op<TensorPair(const Tensor&, const Window&)> max_pool2d;
+inline constinit Op<Tensor(const Tensor&, const Tensor&, IntArrayRef, const Window&)> max_pool2d_backward;
+inline constinit Op<Tensor(const Tensor&, const AxisMap&, const AxisMap&)> resample2d;
+
+}  // namespace op
+
+/// How many windows of a pooling hold each input, along the axis where that is most. A map of them has that
+/// many terms for each input, and above kMostOverlap it would dwarf the images.
+double overlap_of(const Window& window, IntArrayRef input_sizes, IntArrayRef output_sizes);
+inline constexpr double kMostOverlap = 32;
+
+void declare_max_pool();
+void declare_average_pool();
+namespace cpu {
+void add_pooling_kernels();
+}  // namespace cpu
+
+inline void register_pooling() {
+  declare_max_pool();
+  declare_average_pool();
+  cpu::add_pooling_kernels();
+}
+
+}  // namespace tenon
