@@ -20,28 +20,26 @@ bool is_traced(const Call::Input& input) {
 }  // namespace
 
 // A number's value is a double already, and only its rank in promotion makes the result a float32.
-void NumberArithmetic::before_call(const detail::OperatorRecord& op, const Call& call) {
+bool NumberArithmetic::intercept(const Operator& op, const Call& call, detail::Outputs* outputs) {
   const auto is_number = [](const Call::Input& input) {
     return !input.tensor->defined() || input.tensor->impl().is_wrapped_number;
   };
-  if (among_numbers_ != nullptr || !op.traits.pointwise || !std::ranges::all_of(call.inputs, is_number))
-    return;
-  among_numbers_ = &call;
-  for (const Call::Input& input : call.inputs) {
-    if (input.tensor->defined()) input.tensor->impl().is_wrapped_number = false;
-  }
-}
-
-void NumberArithmetic::after_call(const Call& call, TensorList results) {
-  if (&call != among_numbers_) return;
-  among_numbers_ = nullptr;
-  for (const Call::Input& input : call.inputs) {
-    if (input.tensor->defined()) input.tensor->impl().is_wrapped_number = true;
-  }
-  for (const Tensor& result : results) {
+  if (is_among_numbers_ || !op.traits().pointwise || !std::ranges::all_of(call.inputs, is_number))
+    return next(op, call, outputs);
+  const auto treat_as_tensors = [&](bool on) {
+    is_among_numbers_ = on;
+    for (const Tensor* input : call.tensors()) {
+      if (input->defined()) input->impl().is_wrapped_number = !on;
+    }
+  };
+  treat_as_tensors(true);
+  const bool ran = next(op, call, outputs);
+  treat_as_tensors(false);
+  for (const Tensor& result : outputs != nullptr ? TensorList(*outputs) : TensorList()) {
     const Dtype dtype = result.dtype();
     result.impl().is_wrapped_number = dtype == kFloat64 || dtype == kInt64 || dtype == kBool;
   }
+  return ran;
 }
 
 FusionRules::FusionRules(Direction direction, OwnStorages& own, const std::vector<Tensor>& inputs)

@@ -13,12 +13,10 @@ namespace tenon::fusion {
 
 /// For a scope, arithmetic among C++ numbers gives a number again, in double precision. Without this,
 /// `x * (1 - beta)` would round its factor to float32 even for a float64 `x`.
-class NumberArithmetic final : detail::Watcher {
- private:
-  void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
-  void after_call(const detail::Call& call, TensorList results) override;
+class NumberArithmetic final : detail::Interceptor {
+  bool intercept(const Operator& op, const detail::Call& call, detail::Outputs* outputs) override;
 
-  const detail::Call* among_numbers_ = nullptr;
+  bool is_among_numbers_ = false;
 };
 
 /// The storages that a trace has made, as ranges of their serial numbers.

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "autograd/src/graph/graph.h"
+#include "core/src/dispatch/dispatch.h"
+#include "core/src/dispatch/interceptor.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "tenon/backend.h"
 #include "tenon/debugging.h"
@@ -11,7 +13,25 @@
 namespace tenon {
 namespace {
 
-constinit thread_local bool anomaly_mode = false;
+class NanCheck final : detail::Interceptor {
+  bool intercept(const Operator& op, const detail::Call& call, detail::Outputs* outputs) override {
+    if (!detail::looking_for_nan) return next(op, call, outputs);
+    const detail::InsideOperator inside;
+    if (op.traits().view) return next(op, call, outputs);
+    std::string source;
+    detail::Outputs written;
+    for (const detail::Call::Input& input : call.inputs) {
+      if (is_target(op, call, input, outputs == nullptr)) written.push_back(*input.tensor);
+      if (detail::has_nan(*input.tensor)) source = detail::message("'{}'", {op.arguments()[input.argument]});
+    }
+    if (!next(op, call, outputs)) return false;
+    if (outputs != nullptr) written.append(*outputs);
+    detail::check_results(written, source);
+    return true;
+  }
+};
+
+thread_local std::optional<NanCheck> nan_check;
 
 template <class T>
 bool has_nan_as(const Tensor& tensor) {
@@ -22,8 +42,12 @@ bool has_nan_as(const Tensor& tensor) {
 
 }  // namespace
 
-bool autograd::AnomalyMode::is_enabled() { return anomaly_mode; }
-void autograd::AnomalyMode::set_enabled(bool enabled) { anomaly_mode = detail::looking_for_nan = enabled; }
+bool autograd::AnomalyMode::is_enabled() { return nan_check.has_value(); }
+void autograd::AnomalyMode::set_enabled(bool enabled) {
+  detail::looking_for_nan = enabled;
+  if (!enabled) nan_check.reset();
+  if (enabled && !nan_check) nan_check.emplace();
+}
 
 constinit thread_local bool detail::looking_for_nan = false;
 

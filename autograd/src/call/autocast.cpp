@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <bit>
 #include <unordered_map>
 
 #include "autocasting.h"
 #include "autograd/src/graph/graph_ops.h"
+#include "core/src/dispatch/dispatch.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "tenon/grad_mode.h"
 #include "watcher.h"
@@ -12,8 +14,9 @@ namespace detail {
 
 constinit thread_local AutocastScope* active_autocast = nullptr;
 
-/// Keeps the 16-bit values of each weight, so that one used many times is converted and saved once.
-struct AutocastScope {
+/// Converts each call's arguments as its operator's class says, except those that it writes. It keeps the
+/// 16-bit values of each weight, so that a weight that is used many times is converted and saved once.
+struct AutocastScope final : Interceptor {
   struct Lowered {
     Tensor weight;
     uint64_t serial;
@@ -30,6 +33,26 @@ struct AutocastScope {
   };
 
   explicit AutocastScope(Dtype dtype) : dtype(dtype) {}
+
+  bool intercept(const Operator& op, const Call& call, Outputs* outputs) override {
+    if (active_autocast != this) return next(op, call, outputs);
+    const auto given = call.tensors();
+    const AutocastAs cast(outputs != nullptr ? op.traits().autocast : AutocastClass::Unchanged, given);
+    if (std::ranges::none_of(given, [&](const Tensor* tensor) { return cast.converts(*tensor); }))
+      return next(op, call, outputs);
+
+    SmallVector<Tensor, 6> tensors;
+    for (const Call::Input& input : call.inputs)
+      tensors.push_back(is_written(op.record(), input) ? *input.tensor : cast(*input.tensor));
+    SmallVector<TensorList, 8> by_argument(op.arguments().size());
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      TensorList& list = by_argument[call.inputs[i].argument];
+      list = TensorList(list.empty() ? &tensors[i] : list.data(), list.size() + 1);
+    }
+    const auto forward = [&](const Call& converted) { next(op, converted, outputs); };
+    call.with_tensors(by_argument.data(), std::cref(forward));
+    return true;
+  }
 
   const Tensor& values_of(const Tensor& weight) {
     const TensorImpl& impl = weight.impl();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "anomaly.h"
 #include "autocasting.h"
 #include "autograd/src/graph/graph.h"
 #include "autograd/src/graph/graph_ops.h"
@@ -27,12 +26,10 @@ void GradMode::set_enabled(bool enabled) { grad_enabled = enabled; }
 
 namespace detail {
 
-constinit thread_local Watcher* innermost_watcher = nullptr;
-
 /// The node of one call: begun before the kernel runs, and finished with its outputs.
 class Recording {
  public:
-  Recording(const OperatorRecord& op, const RecordableCall& call, const Tensor* overwritten)
+  Recording(const OperatorRecord& op, const Call& call, const Tensor* overwritten)
       : node_(Ref<Node>::make(op.label)), recorder_(*node_, overwritten) {
     TENON_CHECK(op.gradient,
                 "an input requires grad, but the operator declares neither a gradient nor "
@@ -107,8 +104,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   }
 }
 
-[[gnu::always_inline]] inline void run(const OperatorRecord& record, const RecordableCall& call,
-                                       Outputs& outputs) {
+[[gnu::always_inline]] inline void run(const OperatorRecord& record, const Call& call, Outputs& outputs) {
   const Dispatch dispatch(record, call);
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
   if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
@@ -140,7 +136,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   recording->announce();
 }
 
-[[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const RecordableCall& call) {
+[[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const Call& call) {
   const Dispatch dispatch(record, call);
   if (!record.shape || record.traits.view) return false;
   dispatch.check_writable_in_place();
@@ -164,81 +160,17 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   return true;
 }
 
-SmallVector<const Tensor*, 6> tensors_of(const Call& call) {
-  SmallVector<const Tensor*, 6> tensors;
-  for (const Call::Input& input : call.inputs) tensors.push_back(input.tensor);
-  return tensors;
-}
+}  // namespace
 
-bool is_observed() {
-  return innermost_watcher != nullptr || looking_for_nan || active_profile != nullptr ||
-         active_autocast != nullptr;
-}
-
-// A call as the thread's watchers and its anomaly mode see it. Without `outputs`, it is in place.
-bool run_watched(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
-  const bool checks_nan = looking_for_nan && !op.traits.view;
-  std::string source_of_nan;
-  Outputs written;
-  for_each_watcher([&](Watcher& watcher) { watcher.before_call(op, call); });
-  for (const Call::Input& input : call.inputs) {
-    const Tensor& tensor = *input.tensor;
-    if (!tensor.defined()) continue;
-    const bool is_target = is_written(op, input) || (outputs == nullptr && &input == call.inputs.data());
-    if (is_target) written.push_back(tensor);
-    for_each_watcher(
-        [&](Watcher& watcher) { is_target ? watcher.before_write(tensor) : watcher.before_read(tensor); });
-    if (checks_nan && has_nan(tensor)) source_of_nan = message("'{}'", {op.arguments[input.argument]});
-  }
-  const InsideOperator inside;
-  bool ran = true;
-  if (outputs != nullptr) {
-    run(op, call, *outputs);
-    written.append(*outputs);
-  } else {
-    ran = run_in_place(op, call);
-  }
-  for_each_watcher([&](Watcher& watcher) { watcher.after_call(call, written); });
-  if (ran && checks_nan) check_results(written, source_of_nan);
-  return ran;
-}
-
-// The same, and as its profiler sees it.
-[[gnu::noinline]] bool run_observed(const OperatorRecord& op, const RecordableCall& call, Outputs* outputs) {
-  if (active_profile == nullptr) return run_watched(op, call, outputs);
-  ProfileScope profile;
-  profile.begin(Activity::Operator, op.label, outputs != nullptr ? "" : "_", shapes_of(tensors_of(call)));
-  if (!run_watched(op, call, outputs)) return false;
-  if (op.flops) profile.set_flops(call.apply_flop_count(op.flops));
+bool run_call(const Operator& op, const Call& call, Outputs* outputs) {
+  if (outputs == nullptr) return run_in_place(op.record(), call);
+  run(op.record(), call, *outputs);
   return true;
 }
 
-// Converts the arguments as the operator's class says, except those that it writes.
-[[gnu::noinline]] void run_autocast(const Operator& op, const RecordableCall& call, Outputs& outputs) {
-  const OperatorRecord& record = op.record();
-  const auto given = tensors_of(call);
-  const AutocastAs cast(record.traits.autocast, given);
-  if (std::ranges::none_of(given, [&](const Tensor* tensor) { return cast.converts(*tensor); }))
-    return invoke(op, call, outputs);
-
-  SmallVector<Tensor, 6> tensors;
-  for (const Call::Input& input : call.inputs) {
-    tensors.push_back(is_written(record, input) ? *input.tensor : cast(*input.tensor));
-  }
-  SmallVector<TensorList, 8> by_argument(record.arguments.size());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    TensorList& list = by_argument[call.inputs[i].argument];
-    list = TensorList(list.empty() ? &tensors[i] : list.data(), list.size() + 1);
-  }
-  call.invoke_with(op, by_argument.data(), outputs);
-}
-
-}  // namespace
-
-void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) try {
-  if (is_observed()) [[unlikely]] {
-    active_autocast != nullptr ? run_autocast(op, call, outputs)
-                               : void(run_observed(op.record(), call, &outputs));
+void invoke(const Operator& op, const Call& call, Outputs& outputs) try {
+  if (innermost_interceptor != nullptr) [[unlikely]] {
+    innermost_interceptor->intercept(op, call, &outputs);
   } else {
     run(op.record(), call, outputs);
   }
@@ -246,10 +178,9 @@ void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs) tr
   rethrow_in(op.record().label);
 }
 
-bool invoke_in_place(const Operator& op, const RecordableCall& call) try {
-  if (is_observed()) [[unlikely]] {
-    const NoAutocast no_autocast;
-    return run_observed(op.record(), call, nullptr);
+bool invoke_in_place(const Operator& op, const Call& call) try {
+  if (innermost_interceptor != nullptr) [[unlikely]] {
+    return innermost_interceptor->intercept(op, call, nullptr);
   }
   return run_in_place(op.record(), call);
 } catch (...) {

@@ -3,19 +3,33 @@
 #include <utility>
 
 #include "autograd/src/graph/graph.h"
-#include "tenon/detail/call.h"
+#include "core/src/dispatch/interceptor.h"
 
 namespace tenon::detail {
 
 class Watcher;
 
-/// The newest of this thread's watchers, or null. Without one, a call pays for this test alone.
+/// The newest of this thread's watchers, or null.
 extern constinit thread_local Watcher* innermost_watcher;
 
-/// Sees the operators that this thread calls during its lifetime. Watchers nest.
+/// Tells the thread's watchers of each call. One serves them all, since they may nest very deeply.
+class WatchedCalls final : Interceptor {
+ public:
+  WatchedCalls() { exists = true; }
+  ~WatchedCalls() override { exists = false; }
+
+  static constinit thread_local bool exists;
+
+ private:
+  bool intercept(const Operator& op, const Call& call, Outputs* outputs) override;
+};
+
+/// Sees which tensors this thread reads, writes and saves during its lifetime. Watchers nest.
 class Watcher {
  public:
-  Watcher() : outer_(std::exchange(innermost_watcher, this)) {}
+  Watcher() : outer_(std::exchange(innermost_watcher, this)) {
+    if (!WatchedCalls::exists) calls_.emplace();
+  }
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
   virtual ~Watcher() { innermost_watcher = outer_; }
@@ -30,7 +44,6 @@ class Watcher {
 
   // Every watcher hears of these.
   virtual void before_call(const OperatorRecord& /*op*/, const Call& /*call*/) {}
-  virtual void after_call(const Call& /*call*/, TensorList /*results*/) {}
   virtual void before_read(const Tensor& /*tensor*/) {}
   virtual void before_write(const Tensor& /*tensor*/) {}
   virtual void before_recorded_write(const Tensor& /*tensor*/) {}
@@ -43,6 +56,7 @@ class Watcher {
 
  private:
   Watcher* outer_;
+  std::optional<WatchedCalls> calls_;
   uint64_t first_serial_ = Storage::next_serial();
 };
 

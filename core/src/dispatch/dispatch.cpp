@@ -7,6 +7,7 @@
 #include "core/src/profiler/profile_log.h"
 #include "core/src/tensor/layout.h"
 #include "core/src/tensor/raw_tensor.h"
+#include "interceptor.h"
 
 namespace tenon {
 
@@ -15,6 +16,9 @@ TensorSpec TensorSpec::like(const Tensor& tensor) {
 }
 
 namespace detail {
+
+constinit thread_local Interceptor* innermost_interceptor = nullptr;
+
 namespace {
 
 bool same_elements(const Tensor& a, const Tensor& b) {

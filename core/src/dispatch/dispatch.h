@@ -14,6 +14,11 @@ inline bool is_written(const OperatorRecord& op, const Call::Input& input) {
   return (op.written_arguments >> input.argument & 1) != 0;
 }
 
+/// Whether the call writes to that input, by its traits or because it is in place.
+inline bool is_target(const Operator& op, const Call& call, const Call::Input& input, bool in_place) {
+  return is_written(op.record(), input) || (in_place && &input == call.inputs.data());
+}
+
 /// Those that the spec states, or else contiguous ones.
 DimVector strides_of(const TensorSpec& spec);
 

@@ -34,6 +34,17 @@ void ProfileLog::stop() noexcept {
   ProfileLog** link = &active_profile;
   while (*link != nullptr && *link != this) link = &(*link)->previous_;
   if (*link == this) *link = previous_;
+  leave();
+}
+
+bool ProfileLog::intercept(const Operator& op, const Call& call, Outputs* outputs) {
+  if (active_profile != this) return next(op, call, outputs);
+  ProfileScope scope;
+  scope.begin(Activity::Operator, op.record().label, outputs != nullptr ? "" : "_",
+              shapes_of(call.tensors()));
+  if (!next(op, call, outputs)) return false;
+  if (op.record().flops) scope.set_flops(call.apply_flop_count(op.record().flops));
+  return true;
 }
 
 double ProfileLog::now_seconds() const {

@@ -6,12 +6,13 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/src/dispatch/interceptor.h"
 #include "stream_timer.h"
 #include "tenon/profiler.h"
 
 namespace tenon::detail {
 
-/// The log that this thread writes to, or null. Without one, an operator pays for this test alone.
+/// The log that this thread writes to, or null.
 extern constinit thread_local ProfileLog* active_profile;
 
 /// Hides the thread's profiler for a scope.
@@ -26,7 +27,7 @@ class PauseProfile {
   ProfileLog* paused_ = std::exchange(active_profile, nullptr);
 };
 
-class ProfileLog final : public RefCounted {
+class ProfileLog final : public RefCounted, Interceptor {
  public:
   /// Shapes that depend on the data would add rows for ever. Past this many, new shapes share a row.
   static constexpr size_t kMaxRows = 10'000;
@@ -114,6 +115,7 @@ class ProfileLog final : public RefCounted {
     int64_t slowest_loop_tasks = 1;
   };
 
+  bool intercept(const Operator& op, const Call& call, Outputs* outputs) override;
   uint32_t row_for(std::string name, std::string_view shapes);
   void end_innermost() noexcept;
   void read_timer(Track& track, bool wait);

@@ -16,20 +16,10 @@ class Op;
 
 namespace tenon::detail {
 
-class RecordableCall : public Call {
- public:
-  virtual Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const = 0;
-  /// Invokes the operator with other tensors, given as one list for each argument.
-  virtual void invoke_with(const Operator& op, const TensorList* tensors, Outputs& outputs) const = 0;
-
- protected:
-  ~RecordableCall() = default;
-};
-
 /// Dispatches a call and records it in the graph.
-void invoke(const Operator& op, const RecordableCall& call, Outputs& outputs);
+void invoke(const Operator& op, const Call& call, Outputs& outputs);
 /// The same, over the first argument. Does nothing and returns false if the caller has to go through a copy.
-bool invoke_in_place(const Operator& op, const RecordableCall& call);
+bool invoke_in_place(const Operator& op, const Call& call);
 /// Runs the reference alone, in the thread's grad mode.
 void invoke_reference(const Operator& op, const Call& call, Outputs& outputs);
 
@@ -111,7 +101,7 @@ decltype(auto) replaced(const T& argument, [[maybe_unused]] TensorList tensors) 
 
 /// `Apply` calls a function with some leading arguments and then the operator's own.
 template <class Apply, class Result, class... Args>
-class TypedCall final : public RecordableCall {
+class TypedCall final : public Call {
  public:
   explicit TypedCall(const Apply& apply) : apply_(apply) {
     apply([this](const auto&... arguments) {
@@ -145,19 +135,20 @@ class TypedCall final : public RecordableCall {
   Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const override {
     return apply_(reinterpret_cast<Backward (*)(Recorder&, Args...)>(rule), recorder);
   }
-  [[gnu::cold]] void invoke_with(const Operator& op, const TensorList* tensors,
-                                 Outputs& outputs) const override {
+  [[gnu::cold]] void with_tensors(const TensorList* tensors,
+                                  const std::function<void(const Call&)>& use) const override {
     apply_([&](const auto&... arguments) {
-      invoke_replaced(op, tensors, outputs, std::index_sequence_for<Args...>(), arguments...);
+      use_replaced(tensors, use, std::index_sequence_for<Args...>(), arguments...);
     });
   }
 
  private:
   template <size_t... kPositions>
-  static void invoke_replaced(const Operator& op, [[maybe_unused]] const TensorList* tensors,
-                              Outputs& outputs, std::index_sequence<kPositions...> /*positions*/,
-                              const std::remove_reference_t<Args>&... arguments) {
-    invoke(op, TypedCall(Op<Result(Args...)>::bind(replaced(arguments, tensors[kPositions])...)), outputs);
+  static void use_replaced([[maybe_unused]] const TensorList* tensors,
+                           const std::function<void(const Call&)>& use,
+                           std::index_sequence<kPositions...> /*positions*/,
+                           const std::remove_reference_t<Args>&... arguments) {
+    use(TypedCall(Op<Result(Args...)>::bind(replaced(arguments, tensors[kPositions])...)));
   }
 
   template <class List, class Function>

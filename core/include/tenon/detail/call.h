@@ -1,7 +1,14 @@
 #pragma once
 
+#include <functional>
+
 #include "tenon/detail/small_vector.h"
 #include "tenon/operator.h"
+
+namespace tenon {
+class BackwardPass;
+class Recorder;
+}  // namespace tenon
 
 namespace tenon::detail {
 
@@ -26,6 +33,17 @@ class Call {
   virtual void apply_kernel(ErasedFunction kernel, Outputs& outputs) const = 0;
   virtual void apply_reference(ErasedFunction reference, Outputs& outputs) const = 0;
   virtual double apply_flop_count(ErasedFunction count) const = 0;
+  virtual std::function<void(BackwardPass&)> apply_gradient_rule(ErasedFunction rule,
+                                                                 Recorder& recorder) const = 0;
+
+  /// Hands `use` the same call with other tensors, which are given as one list for each argument.
+  virtual void with_tensors(const TensorList* tensors, const std::function<void(const Call&)>& use) const = 0;
+
+  SmallVector<const Tensor*, 6> tensors() const {
+    SmallVector<const Tensor*, 6> all;
+    for (const Input& input : inputs) all.push_back(input.tensor);
+    return all;
+  }
 
   /// Every tensor among the arguments, in order, with lists spread out and absent ones included.
   SmallVector<Input, 6> inputs;
