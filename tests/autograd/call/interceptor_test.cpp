@@ -1,5 +1,6 @@
 #include "core/src/dispatch/interceptor.h"
 
+#include <algorithm>
 #include <map>
 
 #include "checks.h"
@@ -49,7 +50,7 @@ class Tangents final : public detail::Interceptor {
     is_in_rule_ = true;
     next(op, call, outputs);
     const Tensor& y = (*outputs)[0];
-    const Tensor& a = *inputs.front();
+    const Tensor& a = *inputs[0];
     const Tensor& b = *inputs.back();
     if (op.name() == "tenon::exp") set(y, y * of(a));
     if (op.name() == "tenon::add") set(y, of(a) + of(b));
