@@ -4,6 +4,7 @@
 #include <tenon/conformance.h>
 #include <tenon/primitives.h>
 #include <tenon/tenon.h>
+#include <tenon/window.h>
 
 #include <filesystem>
 #include <fstream>
