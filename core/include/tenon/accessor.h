@@ -7,14 +7,15 @@
 
 namespace tenon {
 
-/// Unchecked element access, `a[i][j]`, to a CPU tensor of N dimensions. It must not outlive the tensor.
+/// Gives unchecked element access, `a[i][j]`, to a CPU tensor of N dimensions. The accessor must
+/// not outlive the tensor.
 template <class T, size_t N>
 class TensorAccessor {
  public:
   TensorAccessor(T* data, const int64_t* sizes, const int64_t* strides)
       : data_(data), sizes_(sizes), strides_(strides) {}
 
-  /// The element, or above one dimension an accessor to that slice.
+  /// Returns element `i` if N is 1, and otherwise an accessor to slice `i` of the first dimension.
   decltype(auto) operator[](int64_t i) const {
     if constexpr (N == 1) {
       return data_[i * strides_[0]];
@@ -23,7 +24,7 @@ class TensorAccessor {
     }
   }
 
-  /// The first element, and the layout. `dim` cannot be negative.
+  /// Return the address of the first element, the sizes and the strides. `dim` must not be negative.
   T* data() const { return data_; }
   int64_t size(int64_t dim) const { return sizes_[dim]; }
   int64_t stride(int64_t dim) const { return strides_[dim]; }

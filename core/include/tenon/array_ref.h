@@ -13,7 +13,7 @@
 
 namespace tenon {
 
-/// A borrowed, read-only run of values. It must not outlive what it was made from.
+/// A read-only view of contiguous values. It does not own the values, and must not outlive them.
 template <class T>
 class ArrayRef {
  public:
@@ -21,7 +21,7 @@ class ArrayRef {
 
   constexpr ArrayRef() = default;
   constexpr ArrayRef(const T& one) : data_(&one), size_(1) {}
-  // Deduced, so that the sizes {0, 3} are never read as a null pointer and a count.
+  // The pointer type is deduced so that the size list {0, 3} is never read as a null pointer and a count.
   template <std::same_as<T> U>
   constexpr ArrayRef(const U* data, size_t size) : data_(data), size_(size) {}
   template <std::same_as<T> U>
@@ -41,7 +41,7 @@ class ArrayRef {
   constexpr const T* begin() const { return data_; }
   constexpr const T* end() const { return data_ + size_; }
   constexpr const T& operator[](size_t i) const { return data_[i]; }
-  /// Unlike `[]`, these three throw if there is no such value.
+  /// Unlike `operator[]`, `at`, `front` and `back` throw if the element does not exist.
   const T& at(size_t i) const {
     TENON_CHECK(i < size_, "index {} is outside a list of {}", i, size_);
     return data_[i];
@@ -49,14 +49,14 @@ class ArrayRef {
   const T& front() const { return at(0); }
   const T& back() const { return at(size_ - 1); }
 
-  /// The `count` values from `first` on.
+  /// Returns a view of `count` values starting at index `first`. Throws if the range is out of bounds.
   ArrayRef slice(size_t first, size_t count) const {
     TENON_CHECK(first <= size_ && count <= size_ - first, "{} values from {} on are outside a list of {}",
                 count, first, size_);
     return ArrayRef(data_ + first, count);
   }
   ArrayRef slice(size_t first) const { return slice(first, size_ - first); }
-  /// A copy that owns its values.
+  /// Copies the values into a std::vector.
   std::vector<T> vec() const { return std::vector<T>(begin(), end()); }
 
   /// Compares the values, not their addresses.
@@ -76,8 +76,8 @@ class ArrayRef {
 
 using IntArrayRef = ArrayRef<int64_t>;
 
-/// The dimensions of a reduction. `std::nullopt` and `{}` both mean all of them, and so does an empty list
-/// everywhere but in `all` and `any`.
+/// The dimensions to reduce over. `std::nullopt` and `{}` both mean all dimensions. An empty IntArrayRef also
+/// means all dimensions, except in `all` and `any`.
 class OptionalIntArrayRef : public IntArrayRef {
  public:
   using IntArrayRef::IntArrayRef;
@@ -91,7 +91,7 @@ class OptionalIntArrayRef : public IntArrayRef {
   bool has_value_ = true;
 };
 
-/// As in `[2, 3]`.
+/// Formats the values as in `[2, 3]`.
 std::string to_string(IntArrayRef values);
 std::ostream& operator<<(std::ostream& out, IntArrayRef values);
 

@@ -13,27 +13,27 @@ enum class DeviceType : uint8_t { CPU, CUDA, Meta };
 
 inline constexpr DeviceType kCPU = DeviceType::CPU;
 inline constexpr DeviceType kCUDA = DeviceType::CUDA;
-/// Tensors with shapes and dtypes but no memory.
+/// The device of tensors that have a shape and a dtype but no memory.
 inline constexpr DeviceType kMeta = DeviceType::Meta;
 
 /// Where a tensor lives: a device type, and which device of that type.
 class Device {
  public:
   constexpr Device(DeviceType type) : type_(type) {}
-  /// An index of -1 means none. Whether the device exists is checked only when it is used.
+  /// An index of -1 means that no index is given. Whether the device exists is checked only when it is used.
   Device(DeviceType type, int64_t index);
-  /// From text such as "cpu" or "cuda:1". (A template, so that 0 is never read as a null string.)
+  /// Parses a name such as "cpu" or "cuda:1". This is a template so that 0 is never read as a null string.
   template <std::convertible_to<std::string_view> Name>
   Device(const Name& name) : Device(parse(name)) {}
 
   constexpr DeviceType type() const { return type_; }
-  /// -1 when none was given.
+  /// Returns the device index, or -1 if none was given.
   constexpr int index() const { return index_; }
   constexpr bool has_index() const { return index_ >= 0; }
   constexpr bool is_cpu() const { return type_ == kCPU; }
   constexpr bool is_cuda() const { return type_ == kCUDA; }
   constexpr bool is_meta() const { return type_ == kMeta; }
-  /// As in "cpu" or "cuda:1".
+  /// Returns the device's name, such as "cpu" or "cuda:1".
   std::string str() const;
 
   friend constexpr bool operator==(Device a, Device b) = default;
@@ -45,7 +45,7 @@ class Device {
   int16_t index_ = -1;
 };
 
-/// The text that Device's constructor reads.
+/// Format a device as the name that Device's constructor parses.
 std::string to_string(DeviceType type);
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, DeviceType type);
@@ -53,16 +53,18 @@ std::ostream& operator<<(std::ostream& out, Device device);
 
 namespace cuda {
 
-/// Whether this build has a CUDA back end and the machine a GPU.
+/// Whether this build has a CUDA back end and the machine has a GPU.
 bool is_available();
 /// How many GPUs there are; 0 in a build without CUDA.
 int64_t device_count();
 
-/// Lets float32 matrix products round their factors to TF32's 10 bits, for the tensor cores. Off by default.
+/// Lets float32 matrix products round their inputs to TF32, which has a 10-bit mantissa, so that they can use
+/// the tensor cores. Off by default.
 void set_allow_tf32(bool allow);
 bool allows_tf32();
 
-/// Waits for the work queued on a GPU. Throws if there is none, or if that work met a bad index.
+/// Waits for the work queued on a GPU. Throws if the GPU does not exist, or if a queued kernel found
+/// an index out of range.
 void synchronize(int64_t device_index = -1);
 
 }  // namespace cuda

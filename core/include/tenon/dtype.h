@@ -14,7 +14,7 @@ namespace tenon {
 enum class Dtype : uint8_t { Bool, Byte, Char, Short, Int, Long, Half, BFloat16, Float, Double };
 using ScalarType = Dtype;
 
-/// The dtypes by width, and then under the names of their C++ types.
+/// The dtype constants. The first group is named by bit width, and the second holds aliases such as `kLong`.
 inline constexpr Dtype kBool = Dtype::Bool;
 inline constexpr Dtype kUInt8 = Dtype::Byte;
 inline constexpr Dtype kInt8 = Dtype::Char;
@@ -69,7 +69,7 @@ template <class T>
 // NOLINTNEXTLINE(readability-identifier-naming): it reads as a function of its type
 inline constexpr Dtype dtype_of = detail::DtypeOf<std::remove_cv_t<T>>::value;
 
-/// The two 16-bit dtypes count.
+/// Whether `dtype` is float16, bfloat16, float32 or float64.
 constexpr bool is_floating_point(Dtype dtype) { return dtype >= kFloat16 && dtype <= kFloat64; }
 
 /// Bytes per element.
@@ -78,17 +78,18 @@ constexpr int64_t element_size(Dtype dtype) {
   return kSizes[static_cast<int>(dtype)];
 }
 
-/// The dtype in which values of `a` and `b` are combined.
+/// Returns the common dtype to which values of `a` and `b` are promoted.
 Dtype promote_types(Dtype a, Dtype b);
 
-/// Whether a result of dtype `from` may be written in place to `to`: never to a lower kind.
+/// Whether a result of dtype `from` may be written in place to a tensor of dtype `to`. This is allowed unless
+/// `to` is in a lower category (bool < integer < floating point).
 bool can_cast(Dtype from, Dtype to);
 
-/// As in `float32`.
+/// Returns the dtype's name, such as `float32`.
 std::string to_string(Dtype dtype);
 std::ostream& operator<<(std::ostream& out, Dtype dtype);
 
-/// The dtypes that a kernel serves: one dtype, or a list in braces.
+/// A set of dtypes, such as those that a kernel supports. Construct it from one dtype or from a braced list.
 class DtypeSet {
  public:
   constexpr DtypeSet(Dtype dtype) : bits_(1U << static_cast<int>(dtype)) {}

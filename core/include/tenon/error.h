@@ -9,7 +9,8 @@
 
 namespace tenon {
 
-/// What every failure in Tenon throws. The message names the operator, the rule and the values seen.
+/// The exception that every failure in Tenon throws. The message names the operator, the rule that was broken
+/// and the offending values.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -20,7 +21,7 @@ namespace detail {
 std::string number_text(int64_t value);
 std::string number_text(double value);
 
-/// One value of a message, turned into text only when the message is built.
+/// One argument of an error message. It is converted to text only when the message is built.
 class MessageArg {
  public:
   template <class T>
@@ -47,15 +48,16 @@ class MessageArg {
   std::string (*print_)(const void*);
 };
 
-// The macros name this type, since nvcc 13 garbles a bare list that holds a member of a template's argument.
+// The macros name this type explicitly, because nvcc 13 mistranslates a bare braced list that contains a
+// member of a template argument.
 using MessageArgs = std::initializer_list<MessageArg>;
 
-/// `pattern` with each `{}` replaced by the next argument.
+/// Returns `pattern` with each `{}` replaced by the next argument.
 std::string message(const char* pattern, MessageArgs args);
 
 [[noreturn, gnu::cold]] void fail(const char* pattern, MessageArgs args);
 
-/// Call in a catch block: throws the current exception as an Error that opens with `context`.
+/// Rethrows the current exception as an Error whose message begins with `context`. Call it in a catch block.
 [[noreturn, gnu::cold]] void rethrow_in(std::string_view context);
 
 }  // namespace detail

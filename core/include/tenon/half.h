@@ -17,8 +17,8 @@ struct Half {
     const uint32_t magnitude = (bits & 0x7FFFU) << 13;
     if (magnitude >= 0x0F800000U) return std::bit_cast<float>(sign | magnitude | 0x7F800000U);
     if (magnitude >= 0x00800000U) return std::bit_cast<float>(sign | (magnitude + 0x38000000U));
-    // A subnormal gets a leading one, which is then subtracted. No operand is a denormal, which a CPU may
-    // flush.
+    // A subnormal is decoded by adding a leading one and then subtracting it. This way no float operand is a
+    // denormal, which a CPU may flush to zero.
     const float subnormal = std::bit_cast<float>(magnitude + 0x38800000U) - 0x1p-14F;
     return std::bit_cast<float>(sign | std::bit_cast<uint32_t>(subnormal));
   }
@@ -42,7 +42,7 @@ struct Half {
   }
 };
 
-/// The upper half of a float. Converts to and from float, rounding to nearest even.
+/// The upper 16 bits of a float. Converts to and from float, rounding to nearest even.
 struct BFloat16 {
   uint16_t bits;
 

@@ -10,13 +10,13 @@ namespace tenon {
 struct MemoryStats {
   int64_t live_bytes = 0;    ///< in use by tensors
   int64_t cached_bytes = 0;  ///< freed, and kept for reuse
-  int64_t peak_bytes = 0;    ///< the most that was live since the last reset
+  int64_t peak_bytes = 0;    ///< the maximum of `live_bytes` since the last reset
 };
 
-/// All zeros for a device without a caching allocator.
+/// Returns the allocator's statistics, which are all zero for a device without a caching allocator.
 MemoryStats memory_stats(Device device = kCPU);
 
-/// Lowers `peak_bytes` to what is live now.
+/// Resets `peak_bytes` to the current `live_bytes`.
 void reset_peak_memory_stats(Device device = kCPU);
 
 /// Returns the cached memory to the system.

@@ -4,18 +4,19 @@
 
 namespace tenon {
 
-/// Sets how many threads operators use, the caller included. No result depends on it.
-/// The default is TENON_NUM_THREADS, or else the number of CPUs that the process may use.
+/// Sets how many threads operators use, including the calling thread. Results do not depend on the count. The
+/// default is TENON_NUM_THREADS, or else the number of CPUs that the process may use.
 void set_num_threads(int count);
 int get_num_threads();
 
-/// Makes CPU kernels, on every thread, treat denormal numbers as zero; many CPUs are slow on them. Code
-/// outside the kernels is not affected. Returns whether this kind of CPU can. Off by default.
+/// Makes CPU kernels, on every thread, treat denormal numbers as zero, because many CPUs are slow on them.
+/// Code outside the kernels is not affected. Returns whether this CPU supports the mode. Off by default.
 bool set_flush_denormal(bool on);
 
 namespace detail {
 
-/// From now on this thread runs its loops alone, and leaves the pool to the thread that trains.
+/// Makes this thread run its parallel loops serially from now on, which leaves the thread pool free
+/// for the training thread.
 void keep_thread_out_of_pool();
 
 void run_tasks(int64_t count, void (*task)(const void* context, int64_t index), const void* context);
@@ -28,10 +29,10 @@ void parallel_tasks(int64_t count, const Body& body) {
 
 }  // namespace detail
 
-/// Calls `body(first, last)` for consecutive pieces of [begin, end), each `grain` long but the last.
-/// The pieces are the same at any thread count, and all run in the caller's floating-point mode. A body works
-/// on raw pointers and calls no operator.
-/// If bodies throw, the exception of the earliest piece reaches the caller.
+/// Splits [begin, end) into chunks of `grain` indices, of which the last may be shorter, and calls
+/// `body(first, last)` for each chunk in parallel. The chunks are the same for any thread count, and all run
+/// in the caller's floating-point mode. `body` must work on raw pointers and must not call operators. If
+/// several chunks throw, the caller gets the exception of the earliest chunk.
 template <class Body>
 void parallel_for(int64_t begin, int64_t end, int64_t grain, const Body& body) {
   if (end <= begin) return;

@@ -1,4 +1,4 @@
-// Where the time goes; see docs/profiler.md.
+// A profiler that shows which operators take the time; see docs/profiler.md.
 #pragma once
 
 #include <cstdint>
@@ -13,65 +13,68 @@ namespace tenon {
 
 /// Bounds the memory that a long recording takes.
 struct ProfilerOptions {
-  /// The trace holds the first calls, up to this many. The rows count every call all the same.
+  /// The trace keeps only this many calls, the earliest ones. The rows still count every call.
   int64_t max_trace_events = 250'000;
 };
 
 /// How Profiler::rows and Profiler::table group the calls.
 struct ProfileRowOptions {
-  /// A row for each name and list of input shapes, instead of each name.
+  /// Gives one row for each combination of name and input shapes, instead of one row for each name.
   bool by_shapes = false;
 };
 
-/// While it lives, records every operator, Function, backward step and ProfileRange that this thread runs.
-/// It belongs to that thread. Of several on one thread, the newest records.
+/// Records every operator, Function, backward step and ProfileRange that the constructing thread runs
+/// while the profiler exists. The profiler belongs to that thread. If a thread has several profilers, only
+/// the newest one records.
 class Profiler {
  public:
-  /// The totals over the calls of one name.
+  /// The totals over all calls with one name.
   struct Row {
     std::string name;
-    std::string shapes = {};  ///< of the inputs, or of a backward step's gradients; only with `by_shapes`
+    std::string shapes = {};  ///< input shapes, or a backward step's gradient shapes; needs `by_shapes`
     int64_t calls = 0;
-    double self_seconds = 0;      ///< without the operators that it called
-    double total_seconds = 0;     ///< with them
-    double longest_seconds = 0;   ///< the most total time of one call
-    double flops = 0;             ///< as the operator states them, or else those of the operators it called
-    int64_t allocated_bytes = 0;  ///< of the tensors that it made itself
-    int64_t tasks = 0;            ///< of the parallel loops that it ran itself
-    /// Among the calls with over 1 ms of self time, the fewest tasks. A call counts those of its slowest
-    /// loop, or 1 if it spent most of its time outside loops.
+    double self_seconds = 0;      ///< time excluding nested operator calls
+    double total_seconds = 0;     ///< time including nested operator calls
+    double longest_seconds = 0;   ///< the total time of the slowest call
+    double flops = 0;             ///< as the operator declares, or else the sum over its nested calls
+    int64_t allocated_bytes = 0;  ///< memory allocated for tensors, excluding nested calls
+    int64_t tasks = 0;            ///< tasks in parallel loops, excluding nested calls
+    /// The smallest task count among the calls with over 1 ms of self time, which reveals poor
+    /// parallelism. A call's task count is that of its slowest parallel loop, or 1 if it spent most of its
+    /// time outside parallel loops.
     std::optional<int64_t> fewest_tasks = std::nullopt;
-    int64_t kernel_calls = 0;      ///< the calls that ran a kernel of its own, on any device
-    int64_t reference_calls = 0;   ///< those that ran its reference instead
-    double gpu_seconds = 0;        ///< what a GPU spent on its own kernels; the other times are the host's
-    double total_gpu_seconds = 0;  ///< and on those of the operators that it called
+    int64_t kernel_calls = 0;      ///< calls that ran the operator's own kernel, on any device
+    int64_t reference_calls = 0;   ///< calls that ran its reference implementation instead
+    double gpu_seconds = 0;        ///< GPU time of the operator's own kernels; the times above are host times
+    double total_gpu_seconds = 0;  ///< GPU time including nested operator calls
   };
 
-  /// Starts to record.
+  /// Starts recording.
   explicit Profiler(const ProfilerOptions& options = {});
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
   ~Profiler();
 
-  /// Ends the recording early, and any range that is open.
+  /// Ends the recording early, and closes any open range.
   void stop() noexcept;
 
-  /// The calls that have ended so far, the largest GPU time first, and then the largest self time. This and
-  /// the next two wait for the kernels that those calls have queued.
+  /// Returns the totals of the calls that have ended so far, sorted by GPU time and then by self time,
+  /// largest first. `rows`, `table` and `save_trace` wait for the kernels that those calls have queued.
   std::vector<Row> rows(const ProfileRowOptions& options = {}) const;
-  /// The rows as aligned text.
+  /// Returns the rows as an aligned text table.
   std::string table(const ProfileRowOptions& options = {}) const;
 
   /// Writes a timeline in Chrome's trace format, which Perfetto opens.
   void save_trace(const std::string& path) const;
-  /// How many calls came after the trace was full.
+  /// Returns how many calls were left out of the trace because it was full.
   int64_t dropped_trace_events() const;
 
  private:
   detail::Ref<detail::ProfileLog> log_;
 };
 
-/// Gives a scope a row and a span of its own in the thread's Profiler. Without one it does nothing.
+/// Records a scope under `name`, as a row and a trace span in the thread's Profiler. It does nothing if the
+/// thread has no profiler.
 class ProfileRange {
  public:
   explicit ProfileRange(std::string_view name) : scope_(detail::Activity::Range, name) {}

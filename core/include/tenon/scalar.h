@@ -11,7 +11,8 @@
 
 namespace tenon {
 
-/// A C++ number passed to or from an operator. It remembers its kind: bool, integer or floating point.
+/// A C++ number passed to or from an operator. It remembers whether it is a bool, an
+/// integer or floating point.
 class Scalar {
  public:
   constexpr Scalar() : Scalar(0) {}
@@ -25,7 +26,7 @@ class Scalar {
   constexpr Scalar(Half value) : Scalar(static_cast<float>(value)) {}
   constexpr Scalar(BFloat16 value) : Scalar(static_cast<float>(value)) {}
 
-  /// Its kind: kBool, kInt64 or kFloat64. A bool is integral only with `include_bool`.
+  /// `type` returns kBool, kInt64 or kFloat64. `isIntegral` counts a bool only if `include_bool` is true.
   constexpr Dtype type() const { return type_; }
   constexpr bool isFloatingPoint() const { return type_ == kFloat64; }
   constexpr bool isBoolean() const { return type_ == kBool; }
@@ -33,7 +34,7 @@ class Scalar {
     return type_ == kInt64 || (include_bool && isBoolean());
   }
 
-  /// The value as a T. Throws if T's range cannot hold it.
+  /// Returns the value as a T. Throws if the value is outside T's range.
   template <class T>
   T to() const {
     if constexpr (requires { detail::DtypeOf<T>::value; }) {
@@ -46,7 +47,7 @@ class Scalar {
     }
     return isFloatingPoint() ? static_cast<T>(real_) : static_cast<T>(integer_);
   }
-  /// The first two never throw. The others are `to<T>()`.
+  /// `toDouble` and `toBool` never throw. The other conversions call `to<T>()`, and so check the range.
   constexpr double toDouble() const { return isFloatingPoint() ? real_ : static_cast<double>(integer_); }
   constexpr bool toBool() const { return toDouble() != 0; }
   float toFloat() const { return to<float>(); }
@@ -62,9 +63,9 @@ class Scalar {
   Dtype type_;
 };
 
-/// Keeps the kind. Throws for a bool.
+/// Negates the value and keeps its type. Throws for a bool.
 Scalar operator-(const Scalar& value);
-/// The number alone, or `true` or `false`.
+/// Formats the value as a plain number, or as `true` or `false`.
 std::string to_string(const Scalar& value);
 std::ostream& operator<<(std::ostream& out, const Scalar& value);
 

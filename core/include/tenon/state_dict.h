@@ -12,7 +12,8 @@
 
 namespace tenon {
 
-/// Tensors by name, in the order of insertion. Copying it shares the tensors; clone() does not.
+/// A map from names to tensors that keeps the order of insertion. A copy shares its tensors with the
+/// original; clone() copies the tensors too.
 class StateDict {
  public:
   using value_type = std::pair<const std::string, Tensor>;
@@ -26,22 +27,23 @@ class StateDict {
   StateDict& operator=(StateDict other) noexcept;
   ~StateDict();
 
-  /// Throws if there is no such name.
+  /// Returns the tensor with this name. Throws if there is none.
   Tensor& at(std::string_view name);
   const Tensor& at(std::string_view name) const;
-  /// Adds an undefined tensor if there is no such name; the const form throws instead.
+  /// Returns the tensor with this name. If there is none, it inserts an undefined tensor, but the
+  /// const overload throws.
   Tensor& operator[](std::string_view name);
   const Tensor& operator[](std::string_view name) const { return at(name); }
-  /// Whether there is such a name, even for an undefined tensor.
+  /// Whether there is an entry with this name, even one that holds an undefined tensor.
   bool contains(std::string_view name) const;
-  /// Returns how many entries went: 0 or 1.
+  /// Removes the entry with this name, and returns the number of entries removed: 0 or 1.
   size_t erase(std::string_view name);
 
   size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
   /// The names, in order.
   std::vector<std::string> keys() const;
-  /// A copy with memory of its own.
+  /// Returns a deep copy, whose tensors have their own memory.
   StateDict clone() const;
 
   iterator begin() { return entries_.begin(); }
@@ -55,37 +57,42 @@ class StateDict {
   std::map<std::string_view, iterator> index_;
 };
 
-/// The texts in a safetensors header.
+/// The string metadata in a safetensors header.
 using Metadata = std::map<std::string, std::string>;
 
-/// Writes a safetensors file. It appears whole or not at all, and an older file survives a failure.
+/// Writes `state` as a safetensors file. The write is atomic: after a failure there is no partial file, and
+/// an existing file at `path` is intact.
 void save(const StateDict& state, const std::string& path);
 void save(const StateDict& state, const std::string& path, const Metadata& metadata);
-// The compiler shows the line of a deleted function, so these say what is wrong.
+// The compiler quotes the line of a deleted function, so the trailing comments tell the user what to do.
 template <class T>
   requires requires(const T& whole) { whole.state_dict(); }
 void save(const T&, const std::string&) = delete;  // save its state_dict()
 template <std::derived_from<Tensor> T>
 void save(const T&, const std::string&) = delete;  // use save_npy, or name it: save({{"x", x}}, path)
 
-/// Writes `model.safetensors.index.json` and its shards into `folder`, as Hugging Face lays them out. A shard
-/// holds at most `max_shard_bytes` of data, or one tensor. An older set stays whole until the new one is.
+/// Writes `model.safetensors.index.json` and its shards into `folder`, in Hugging Face's layout. A shard
+/// holds at most `max_shard_bytes` of data, or a single larger tensor. Existing shards stay intact until
+/// the new set is complete.
 void save_sharded(const StateDict& state, const std::string& folder, int64_t max_shard_bytes,
                   const Metadata& metadata = {});
 
-/// Reads CPU tensors with memory of their own. `path` is a safetensors file, NumPy's `.npz`, a file of
-/// `torch.save`, an index of shards, or a folder with `model.safetensors`, `pytorch_model.bin` or an index of
-/// either. Nothing in a file is executed. An element type that Tenon lacks is widened.
+/// Loads tensors into newly allocated CPU memory. `path` is a safetensors file, a NumPy `.npz` file, a
+/// file written by `torch.save`, a shard index, or a folder that holds `model.safetensors`,
+/// `pytorch_model.bin` or the index of either. Nothing in a file is executed. An element type that Tenon
+/// lacks is converted to a wider dtype.
 StateDict load(const std::string& path);
-/// Reads the headers alone. For a file of `torch.save`, it gives the strings that the file holds.
+/// Reads only the metadata in the headers. For a file written by `torch.save`, it returns the
+/// strings that the file holds.
 Metadata load_metadata(const std::string& path);
 
-/// NumPy's `.npy`. Either byte order is read, and a file in Fortran order gives a tensor with those strides.
+/// Reads a NumPy `.npy` file of either byte order. A file in Fortran order gives a tensor
+/// with column-major strides.
 Tensor load_npy(const std::string& path);
-/// Always in C order. Throws for bfloat16, which NumPy lacks.
+/// Writes a NumPy `.npy` file, always in C order. Throws for bfloat16, which NumPy lacks.
 void save_npy(const Tensor& tensor, const std::string& path);
 
-/// Writes any other file, such as a model's configuration, as safely as `save` does.
+/// Writes arbitrary bytes, such as a model's configuration, to a file. The write is atomic, as in `save`.
 void save_bytes(std::string_view bytes, const std::string& path);
 
 }  // namespace tenon

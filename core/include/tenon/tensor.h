@@ -26,7 +26,7 @@ class Tensor;
 using TensorList = ArrayRef<Tensor>;
 
 namespace autograd {
-/// What Tensor::grad_fn tells of the recorded call that made a tensor.
+/// Describes the recorded operator call that produced a tensor; see Tensor::grad_fn.
 class Node {
  public:
   explicit Node(std::string name) : name_(std::move(name)) {}
@@ -63,7 +63,8 @@ class Tensor {
   Tensor& operator=(const Tensor& values) &&;
   Tensor& operator=(const Scalar& value) &&;
 
-  /// False for a default-constructed or reset handle, whose shape, dtype and device throw.
+  /// False for a default-constructed or reset handle. Asking an undefined tensor for its shape,
+  /// dtype or device throws.
   bool defined() const { return static_cast<bool>(impl_); }
   /// Makes this handle undefined.
   void reset() { impl_ = {}; }
@@ -72,7 +73,8 @@ class Tensor {
   /// Whether both tensors are views of the same memory.
   bool is_alias_of(const Tensor& other) const { return impl().storage.get() == other.impl().storage.get(); }
 
-  /// The layout. The lists are borrowed, strides and offset count elements, and `dim` may be negative.
+  /// Return the sizes, the strides and the offset. The lists refer to the tensor's own data, strides and
+  /// offset count elements, and `dim` may be negative.
   IntArrayRef sizes() const { return impl().layout.sizes; }
   IntArrayRef strides() const { return impl().layout.strides; }
   int64_t size(int64_t dim) const;
@@ -80,22 +82,23 @@ class Tensor {
   int64_t storage_offset() const { return impl().layout.offset; }
   int64_t dim() const { return static_cast<int64_t>(impl().layout.sizes.size()); }
   int64_t ndimension() const { return dim(); }
-  /// 0 for an undefined tensor.
+  /// Returns the number of elements, which is 0 for an undefined tensor.
   int64_t numel() const { return impl_ ? impl_->numel : 0; }
-  /// Whether the elements lie without gaps, in row-major order or in that format.
+  /// Whether the elements are stored without gaps, in row-major order or in the order of `format`.
   bool is_contiguous() const { return impl().is_contiguous; }
   bool is_contiguous(MemoryFormat format) const;
-  /// ChannelsLast if the strides run in that order, else Contiguous.
+  /// Returns ChannelsLast if the strides are in channels-last order, and otherwise Contiguous.
   MemoryFormat suggest_memory_format() const;
 
-  /// The elements' type and size. `nbytes` counts this view's elements, not its storage.
+  /// Return the type and the size of the elements. `nbytes` counts this view's elements,
+  /// not its whole storage.
   Dtype dtype() const { return impl().dtype; }
   Dtype scalar_type() const { return dtype(); }
   int64_t element_size() const { return tenon::element_size(dtype()); }
   int64_t itemsize() const { return element_size(); }
   int64_t nbytes() const { return numel() * element_size(); }
   bool is_floating_point() const { return tenon::is_floating_point(dtype()); }
-  /// It has an index exactly if devices of its type are numbered.
+  /// Returns the device. It has an index if and only if devices of its type are numbered, as GPUs are.
   Device device() const { return impl().storage->device(); }
   bool is_cpu() const { return device().is_cpu(); }
   bool is_cuda() const { return device().is_cuda(); }
@@ -103,7 +106,7 @@ class Tensor {
   /// This tensor's dtype and device.
   TensorOptions options() const { return TensorOptions(dtype()).device(device()); }
 
-  /// The value of a tensor of one element, from any device.
+  /// Returns the value of a one-element tensor, which may be on any device.
   Scalar item() const;
   template <class T>
   T item() const {
@@ -112,9 +115,9 @@ class Tensor {
     if constexpr (std::is_convertible_v<T, Scalar>) return item().to<T>();
   }
 
-  /// The address of the first element. Autograd cannot see a write through it.
+  /// Returns the address of the first element. Autograd cannot detect a write through this pointer.
   void* data_ptr() const;
-  /// The same, after checking that the elements are of type T.
+  /// Returns the address of the first element as a T*. Throws unless the elements are of type T.
   template <class T>
   T* data_ptr() const {
     return static_cast<T*>(checked_data_ptr(dtype_of<T>));
@@ -127,7 +130,7 @@ class Tensor {
   T* mutable_data_ptr() const {
     return data_ptr<T>();
   }
-  /// Throws unless this is a CPU tensor of T with N dimensions.
+  /// Returns an accessor for `a[i][j]` indexing. Throws unless this is a CPU tensor of T with N dimensions.
   template <class T, size_t N>
   TensorAccessor<T, N> accessor() const& {
     check_accessor(dtype_of<T>, N);
@@ -163,7 +166,7 @@ class Tensor {
   detail::Ref<detail::TensorImpl> impl_;
 };
 
-/// A tensor argument that may be absent: `{}`, `std::nullopt` and an undefined Tensor all mean that.
+/// A tensor argument that may be absent. `{}`, `std::nullopt` and an undefined Tensor all mean absent.
 class OptionalTensor : public Tensor {
  public:
   OptionalTensor() = default;
@@ -173,16 +176,18 @@ class OptionalTensor : public Tensor {
   OptionalTensor(const std::optional<T>& tensor) : Tensor(tensor ? Tensor(*tensor) : Tensor()) {}
 };
 
-/// The dtype of a pointwise result. Tensors with dimensions outrank 0-dimensional ones, and those C++
-/// numbers; a lower rank counts only if its kind (bool, integer, floating point) is higher.
+/// Returns the dtype of a pointwise operator's result. Tensors with dimensions have priority over
+/// 0-dimensional tensors, which have priority over C++ numbers. An operand of lower priority affects the
+/// result only if its dtype category (bool < integer < floating point) is higher.
 Dtype result_type(const Tensor& a, const Tensor& b);
 Dtype result_type(const Tensor& a, const Scalar& b);
 
 /// The shape to which both shapes broadcast. Throws if there is none.
 DimVector broadcast_shapes(IntArrayRef a, IntArrayRef b);
 
-/// The elements in nested brackets, shortened if there are over 1,000, then the shape, dtype and device.
-/// Reals get four decimals, unless the stream's precision has been changed.
+/// Formats the elements in nested brackets, followed by the shape, dtype and device. A tensor with over
+/// 1,000 elements is abbreviated. Floating-point values get four decimals, unless the stream's
+/// precision has been changed.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 

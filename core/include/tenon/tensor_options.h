@@ -12,7 +12,8 @@ namespace tenon {
 /// The order of a tensor's dimensions in memory. ChannelsLast stores [N,C,H,W] as NHWC.
 enum class MemoryFormat : uint8_t { Contiguous, Preserve, ChannelsLast };
 
-/// What a new tensor should be. Each setter returns a changed copy; what is not set takes a default.
+/// The dtype, device and other properties of a new tensor. Each setter returns a modified copy, and a
+/// property that is not set takes its default.
 class TensorOptions {
  public:
   TensorOptions() = default;
@@ -34,7 +35,8 @@ class TensorOptions {
     return with(&TensorOptions::memory_format_, format);
   }
 
-  /// What was set, or else float32, the CPU and false. The `_opt` forms are empty where nothing was set.
+  /// The getters return the value that was set, or else the default: float32, the CPU, and no gradient. The
+  /// `_opt` getters return std::nullopt for a property that was not set.
   Dtype dtype() const { return dtype_.value_or(kFloat32); }
   Device device() const { return device_.value_or(kCPU); }
   bool requires_grad() const { return requires_grad_; }
@@ -58,7 +60,7 @@ class TensorOptions {
   bool requires_grad_ = false;
 };
 
-/// Each starts a chain of options, as in `dtype(kInt64).device(kCUDA)`.
+/// Each of these functions starts a chain of options, as in `dtype(kInt64).device(kCUDA)`.
 inline TensorOptions dtype(Dtype dtype) { return dtype; }
 template <class T>
 TensorOptions dtype() {
@@ -67,7 +69,7 @@ TensorOptions dtype() {
 inline TensorOptions device(Device device) { return device; }
 inline TensorOptions requires_grad(bool on = true) { return TensorOptions().requires_grad(on); }
 
-/// As in `float32 on cpu`.
+/// Prints the options as in `float32 on cpu`.
 std::ostream& operator<<(std::ostream& out, const TensorOptions& options);
 
 }  // namespace tenon

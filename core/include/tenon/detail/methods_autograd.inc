@@ -2,30 +2,31 @@
 
 /// Whether operators on this tensor are recorded for a backward pass.
 bool requires_grad() const;
-/// Only a floating-point leaf can change this.
+/// Sets whether this tensor requires a gradient. Only a floating-point leaf can change the setting.
 const Tensor& requires_grad_(bool on = true) const;
 const Tensor& set_requires_grad(bool on) const;
-/// Whether no recorded operator produced this tensor.
+/// Whether this tensor is a leaf, which means that no recorded operator produced it.
 bool is_leaf() const;
-/// The operator that did; null for a leaf.
+/// Returns the recorded operator call that produced this tensor, or null for a leaf.
 std::shared_ptr<autograd::Node> grad_fn() const;
 
-/// The gradient summed over backward passes; undefined before the first.
+/// Returns the gradient accumulated by backward passes. It is undefined before the first pass.
 const Tensor& grad() const;
-/// The same handle, to assign or reset.
+/// Returns the handle that grad() reads, so that the gradient can be assigned or reset.
 Tensor& mutable_grad() const;
-/// Makes backward passes fill grad() although this tensor is no leaf.
+/// Makes backward passes fill grad() even though this tensor is not a leaf.
 void retain_grad() const;
 
-/// Adds this tensor's gradient to the grad() of every leaf that it came from, or of `inputs` alone.
-/// `gradient` may be left out for a tensor of one element.
+/// Runs a backward pass from this tensor, and accumulates into the grad() of every leaf that it depends on,
+/// or only of `inputs` if they are given. `gradient` has this tensor's shape, and may be omitted if the
+/// tensor has one element. See autograd::backward for the other arguments.
 void backward(const Tensor& gradient = {}, std::optional<bool> retain_graph = std::nullopt,
               bool create_graph = false, std::optional<TensorList> inputs = std::nullopt) const;
 void backward(std::nullopt_t gradient, std::optional<bool> retain_graph = std::nullopt,
               bool create_graph = false, std::optional<TensorList> inputs = std::nullopt) const;
 
-/// Calls `hook` with this tensor's gradient in each backward pass. If it returns a tensor, that replaces
-/// the gradient. The result identifies the hook to remove_hook.
+/// Calls `hook` with this tensor's gradient in each backward pass. If the hook returns a tensor, that tensor
+/// replaces the gradient. Returns an id for remove_hook.
 template <class Hook>
 unsigned register_hook(Hook hook) const {
   if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
@@ -37,16 +38,17 @@ unsigned register_hook(Hook hook) const {
     return add_hook(std::move(hook));
   }
 }
-/// Throws if this tensor has no such hook, or has been written to since it was added.
+/// Removes a hook. Throws if this tensor has no hook with this id, or if the tensor has been modified in
+/// place since the hook was added.
 void remove_hook(unsigned id) const;
 
-/// The same memory, without history.
+/// Returns a tensor that shares this tensor's memory but has no autograd history.
 Tensor detach() const;
 /// Drops this tensor's own history. Throws for a view.
 Tensor& detach_() const;
-/// The same as detach().
+/// An alias of detach().
 Tensor data() const;
-/// Points this leaf, through every handle to it, at the memory, layout and dtype of `values`.
+/// Makes this leaf use the memory, layout and dtype of `values`. Every handle to the leaf sees the change.
 void set_data(const Tensor& values) const;
 
 private:

@@ -1,5 +1,6 @@
-// Tensor's pointwise methods; tenon/pointwise.h has the matching functions. Defined in the ops layer.
-// A name that ends in `_` writes in place, and throws if the result has another shape or a higher kind.
+// Tensor's pointwise methods; tenon/pointwise.h has the matching functions. Defined in the ops layer. A
+// method whose name ends in `_` writes in place. It throws if the result has a different shape than the
+// tensor, or a higher dtype category (bool < integer < floating point).
 
 // `x.exp()`, `x.exp_()` and so on; pointwise_list.h has the names.
 #define TENON_UNARY_METHODS(name, Formula) \
@@ -10,10 +11,11 @@ TENON_UNARY_METHODS(square, )
 TENON_UNARY_METHODS(logical_not, )
 TENON_UNARY_METHODS(bitwise_not, )
 #undef TENON_UNARY_METHODS
-/// To so many decimal places; a negative count rounds to tens, hundreds and so on.
+/// Rounds to `decimals` decimal places. A negative count rounds to tens, hundreds and so on.
 Tensor round(int64_t decimals) const;
 Tensor& round_(int64_t decimals) const;
-/// By default NaN becomes 0, and the infinities the dtype's extremes.
+/// Replaces NaN and the infinities. By default NaN becomes 0, and the infinities become the dtype's largest
+/// and lowest finite values.
 Tensor nan_to_num(std::optional<double> nan = {}, std::optional<double> posinf = {},
                   std::optional<double> neginf = {}) const;
 Tensor& nan_to_num_(std::optional<double> nan = {}, std::optional<double> posinf = {},
@@ -35,13 +37,13 @@ TENON_BINARY_METHODS(clamp_min, )
 TENON_BINARY_METHODS(clamp_max, )
 #undef TENON_BINARY_METHODS
 
-/// `rounding_mode` is "floor", "trunc", or absent for true division.
+/// Divides and rounds the quotient. `rounding_mode` is "floor", "trunc", or absent for true division.
 Tensor div(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
 Tensor div(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
 Tensor& div_(const Tensor& other, std::optional<std::string_view> rounding_mode) const;
 Tensor& div_(const Scalar& other, std::optional<std::string_view> rounding_mode) const;
 
-/// `alpha` multiplies `other`, and cannot be floating point unless the result is.
+/// Add or subtract `alpha * other`. `alpha` may be floating point only if the result is floating point.
 Tensor add(const Tensor& other, const Scalar& alpha = 1) const;
 Tensor add(const Scalar& other, const Scalar& alpha = 1) const;
 Tensor& add_(const Tensor& other, const Scalar& alpha = 1) const;
@@ -63,7 +65,7 @@ Tensor& operator/=(const Scalar& other) const { return div_(other); }
 Tensor& operator&=(const Tensor& other) const { return bitwise_and_(other); }
 Tensor& operator|=(const Tensor& other) const { return bitwise_or_(other); }
 Tensor& operator^=(const Tensor& other) const { return bitwise_xor_(other); }
-/// New tensors. For bools `-` throws, and `~` is the logical not.
+/// These two operators return new tensors. For a bool tensor, `-` throws and `~` is the logical not.
 Tensor operator-() const { return neg(); }
 Tensor operator~() const { return bitwise_not(); }
 
@@ -89,21 +91,23 @@ TENON_METHODS(logical_or, const Tensor& other)
 TENON_METHODS(logical_xor, const Tensor& other)
 #undef TENON_METHODS
 
-/// NaN wins.
+/// Return the elementwise maximum or minimum. The result is NaN where either operand is NaN.
 Tensor maximum(const Tensor& other) const;
 Tensor minimum(const Tensor& other) const;
-/// Scales the negative elements by one weight, or by one for each channel (dimension 1).
+/// Multiplies the negative elements by `weight`, which holds one slope, or one for each
+/// channel (dimension 1).
 Tensor prelu(const Tensor& weight) const;
 
-/// This tensor where `condition` holds, and `other` elsewhere.
+/// Takes elements from this tensor where `condition` is true, and from `other` elsewhere.
 Tensor where(const Tensor& condition, const Tensor& other) const;
 Tensor where(const Tensor& condition, const Scalar& other) const;
 
-/// Bool tensors. Integers are always finite.
+/// Test each element, and return a bool tensor. Integers are always finite.
 Tensor isnan() const;
 Tensor isinf() const;
 Tensor isfinite() const;
-/// Whether `|self - other| <= atol + rtol * |other|`, for each element or for all.
+/// Test `|self - other| <= atol + rtol * |other|`. `isclose` returns the result for each element, and
+/// `allclose` returns whether it holds for all elements.
 Tensor isclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
 bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8, bool equal_nan = false) const;
 /// Whether the shapes and all the values are the same. The dtypes may differ.

@@ -1,18 +1,20 @@
 // Tensor's matrix products; tenon/products.h has the matching functions. Defined in the ops layer.
 
-/// `matmul` takes vectors and broadcasts batches. The others take just matrices, batches of them, or vectors.
+/// `matmul` accepts vectors and matrices, and broadcasts batch dimensions. The others do not broadcast: `mm`
+/// multiplies [n,k] by [k,m], `bmm` [b,n,k] by [b,k,m], and `dot` [k] by [k].
 Tensor matmul(const Tensor& other) const;
 Tensor mm(const Tensor& mat2) const;
 Tensor bmm(const Tensor& mat2) const;
 Tensor dot(const Tensor& other) const;
-/// `beta` times this tensor, broadcast, plus `alpha` times the product.
+/// Compute `beta * self + alpha * product`, where the product is that of `mm` or `bmm`, and this tensor is
+/// broadcast to its shape.
 Tensor addmm(const Tensor& mat1, const Tensor& mat2, const Scalar& beta = 1, const Scalar& alpha = 1) const;
 Tensor& addmm_(const Tensor& mat1, const Tensor& mat2, const Scalar& beta = 1, const Scalar& alpha = 1) const;
 Tensor baddbmm(const Tensor& batch1, const Tensor& batch2, const Scalar& beta = 1,
                const Scalar& alpha = 1) const;
 Tensor& baddbmm_(const Tensor& batch1, const Tensor& batch2, const Scalar& beta = 1,
                  const Scalar& alpha = 1) const;
-/// [n] and [m] give [n,m].
+/// Returns the outer product [n,m] of this vector [n] and `vec2` [m].
 Tensor outer(const Tensor& vec2) const;
-/// Along `dim`, by default the first dimension of size 3.
+/// Returns the cross products of the vectors along `dim`, which defaults to the first dimension of size 3.
 Tensor cross(const Tensor& other, std::optional<int64_t> dim = {}) const;

@@ -1,14 +1,16 @@
 // Tensor's reductions; tenon/reductions.h has the matching functions. Defined in the ops layer.
 
-/// Integers and bools give int64. Here and below, a `dtype` converts the input first.
+/// Sums all elements, or along `dim`. Integer and bool inputs give int64. In every method of this file, a
+/// `dtype` argument converts the input first.
 Tensor sum(std::optional<Dtype> dtype = std::nullopt) const;
 Tensor sum(OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
-/// Sums away the dimensions along which `size` would broadcast to this tensor.
+/// Reduces this tensor to the shape `size`, by summing over the dimensions along which
+/// `size` would be broadcast.
 Tensor sum_to_size(IntArrayRef size) const;
-/// Needs floating point.
+/// Averages all elements, or along `dim`. The input, after any conversion to `dtype`, must be floating point.
 Tensor mean(std::optional<Dtype> dtype = std::nullopt) const;
 Tensor mean(OptionalIntArrayRef dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
-/// Products, and running sums and products. Integers and bools give int64.
+/// Compute the product, the cumulative sum or the cumulative product. Integer and bool inputs give int64.
 Tensor prod(std::optional<Dtype> dtype = std::nullopt) const;
 Tensor prod(int64_t dim, bool keepdim = false, std::optional<Dtype> dtype = std::nullopt) const;
 Tensor cumsum(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
@@ -16,7 +18,8 @@ Tensor& cumsum_(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 Tensor cumprod(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 Tensor& cumprod_(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 
-// var and std. They divide by n - correction, which is 1 by default or if `unbiased`.
+// `var` and `std` divide by n - correction. The correction is 1 by default, and
+// `unbiased = false` makes it 0.
 #define TENON_SPREAD_METHODS(name)                                                             \
   Tensor name(bool unbiased = true) const;                                                     \
   Tensor name(int dim) const;                                                                  \
@@ -27,7 +30,8 @@ TENON_SPREAD_METHODS(var)
 TENON_SPREAD_METHODS(std)
 #undef TENON_SPREAD_METHODS
 
-// max, amax and argmax, and the same for min. With a dimension, max gives values and indices.
+// Declares max, amax and argmax, and min, amin and argmin. Given a dimension, `max` and `min` return both the
+// values and their indices.
 #define TENON_EXTREME_METHODS(name)                                         \
   Tensor name() const;                                                      \
   Tensor name(const Tensor& other) const;                                   \
@@ -38,16 +42,16 @@ TENON_EXTREME_METHODS(max)
 TENON_EXTREME_METHODS(min)
 #undef TENON_EXTREME_METHODS
 
-/// Whether all elements, or any, are not 0.
+/// Test whether every element or any element is nonzero, over the whole tensor or along `dim`.
 Tensor all() const;
 Tensor all(int64_t dim, bool keepdim = false) const;
 Tensor all(OptionalIntArrayRef dim, bool keepdim = false) const;
 Tensor any() const;
 Tensor any(int64_t dim, bool keepdim = false) const;
 Tensor any(OptionalIntArrayRef dim, bool keepdim = false) const;
-/// Shifted by the maximum, so that it does not overflow.
+/// Computes `log(sum(exp(x)))` along `dim`. The maximum is subtracted first, so that `exp` does not overflow.
 Tensor logsumexp(IntArrayRef dim, bool keepdim = false) const;
-/// The vector p-norm, also of a matrix. An absent `p` is 2.
+/// Computes the vector p-norm; a matrix is treated as a vector of its elements. `p` defaults to 2.
 Tensor norm(const Scalar& p = 2) const;
 Tensor norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim = false) const;
 template <std::same_as<Dtype> Type>
@@ -55,6 +59,7 @@ Tensor norm(const std::optional<Scalar>& p, Type dtype) const {
   return norm(p, {}, false, dtype);
 }
 Tensor norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim, Dtype dtype) const;
-/// Need floating point, and keep the shape.
+/// Compute the softmax along `dim`, or its logarithm. The input must be floating point, and the result
+/// has the input's shape.
 Tensor softmax(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;
 Tensor log_softmax(int64_t dim, std::optional<Dtype> dtype = std::nullopt) const;

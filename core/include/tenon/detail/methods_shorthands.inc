@@ -49,5 +49,6 @@ Tensor nanmean(OptionalIntArrayRef dim = std::nullopt, bool keepdim = false,
 Tensor dist(const Tensor& other, const Scalar& p = 2) const;
 Tensor histc(int64_t bins = 100, const Scalar& min = 0, const Scalar& max = 0) const;
 Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const;
-/// Writes where all indices are equal. With `wrap`, a tall matrix's diagonal repeats below.
+/// Fills the main diagonal, that is, the elements whose indices are all equal. With `wrap`, the diagonal of a
+/// tall matrix starts again below each square block, after one skipped row.
 Tensor& fill_diagonal_(const Scalar& fill_value, bool wrap = false) const;

@@ -7,7 +7,8 @@
 
 namespace tenon::detail {
 
-/// Base of objects owned through Ref. The count lives in the object, which saves an allocation and a word.
+/// The base class of objects owned through Ref. The reference count lives in the object, which saves an
+/// allocation and a word in each handle.
 class RefCounted {
  public:
   RefCounted() = default;
@@ -15,7 +16,7 @@ class RefCounted {
   RefCounted& operator=(const RefCounted&) = delete;
   virtual ~RefCounted() = default;
 
-  // Every operator makes and frees a few of these, so each thread keeps freed ones for reuse.
+  // Every operator call allocates and frees a few such objects, so each thread keeps freed blocks for reuse.
   static void* operator new(size_t size_bytes);
   static void operator delete(void* object, size_t size_bytes) noexcept;
 
@@ -29,7 +30,7 @@ class RefCounted {
   std::atomic<int32_t> count_{1};
 };
 
-/// A shared owner of a RefCounted. T may be incomplete wherever the pointer is not followed.
+/// An intrusive shared pointer to a RefCounted. T may be incomplete wherever the pointer is not dereferenced.
 template <class T>
 class Ref {
  public:
@@ -52,7 +53,7 @@ class Ref {
     ref.object_ = new T(std::forward<Args>(args)...);
     return ref;
   }
-  /// One more owner of an object that already has one.
+  /// Returns a new reference to an object that another Ref already owns.
   static Ref share(T* object) {
     Ref ref;
     ref.object_ = object;

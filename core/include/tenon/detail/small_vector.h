@@ -11,13 +11,13 @@
 namespace tenon {
 namespace detail {
 
-/// A vector whose first N elements live inside it, so that an operator call allocates no shapes.
+/// A vector that stores up to N elements inline, so that an operator call needs no heap memory for shapes.
 template <class T, size_t N>
 class SmallVector {
  public:
   using value_type = T;
 
-  // Written out, so that value-initialisation does not zero the buffer.
+  // This constructor is not defaulted, so that value-initialisation does not zero the buffer.
   SmallVector() {}  // NOLINT(modernize-use-equals-default)
   explicit SmallVector(size_t count) { resize(count); }
   SmallVector(size_t count, const T& value) {
@@ -52,7 +52,8 @@ class SmallVector {
     reserve(size_ + 1);
     new (data_ + size_++) T(std::move(value));
   }
-  /// Appends what `make()` returns, built where it will lie. Moving an element copies its inline buffers.
+  /// Appends the result of `make()`, constructed in place. This avoids a move, which would copy the
+  /// element's own inline buffers.
   template <class Make>
   void push_result_of(const Make& make) {
     reserve(size_ + 1);
@@ -128,7 +129,7 @@ class SmallVector {
 
 }  // namespace detail
 
-/// Owned sizes or strides. Converts to and from IntArrayRef.
+/// An owning list of sizes or strides. It converts to and from IntArrayRef.
 using DimVector = detail::SmallVector<int64_t, 5>;
 
 namespace detail {

@@ -22,11 +22,12 @@ class Storage final : public RefCounted {
  public:
   /// Allocates from the device's back end.
   Storage(Device device, int64_t size_bytes);
-  /// Borrows the caller's memory, and calls `deleter`, if there is one, when done with it.
+  /// Wraps memory that the caller owns. The destructor calls `deleter`, if one is given.
   Storage(Device device, int64_t size_bytes, void* handle, std::function<void(void*)> deleter);
   ~Storage() override;
 
-  /// Meaningful to the back end alone, unless that says its handles are addresses.
+  /// Returns the back end's handle to the memory. It is opaque, unless the back end declares that its
+  /// handles are addresses.
   void* handle() const { return handle_; }
   int64_t size_bytes() const { return size_bytes_; }
   Device device() const { return device_; }
@@ -38,12 +39,14 @@ class Storage final : public RefCounted {
   void bump_version() { version_.fetch_add(1, std::memory_order_relaxed); }
   void set_version(uint64_t version) { version_.store(version, std::memory_order_relaxed); }
 
-  /// Unlike an address, it is never used again. The storages that one thread makes are numbered in a row.
+  /// Returns a number that identifies this storage and, unlike an address, is never reused. The storages that
+  /// one thread creates get consecutive numbers.
   uint64_t serial() const { return serial_; }
-  /// The serial of this thread's next storage.
+  /// Returns the serial number that this thread's next storage will get.
   static uint64_t next_serial();
 
-  /// Trades memory and version with a storage of the same size and device. They must trade back.
+  /// Swaps the memory and the version with a storage of the same size and device. The caller
+  /// must swap them back later.
   void swap_contents(Storage& other);
 
  private:
@@ -71,7 +74,7 @@ struct TensorImpl final : RefCounted {
 
   Dtype dtype;
   bool is_contiguous = true;
-  /// A C++ number in the guise of a tensor, which ranks lowest in type promotion.
+  /// Whether this tensor wraps a C++ number. Such a tensor has the lowest priority in type promotion.
   bool is_wrapped_number = false;
   int64_t numel = 1;
   Ref<Storage> storage;

@@ -5,7 +5,7 @@
 
 namespace tenon::detail {
 
-/// A class's name as its author wrote it, without namespaces.
+/// Returns a class's name as written in the source, without namespaces.
 std::string type_name(const std::type_info& type);
 
 }  // namespace tenon::detail
