@@ -1,4 +1,4 @@
-// Finding out what went wrong in a graph.
+// Tools for debugging an autograd graph.
 #pragma once
 
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace tenon::autograd {
 
-/// While it is on, the first operator on this thread whose result or gradient holds a NaN throws an error
-/// that names it. It reads every result, so it is slow.
+/// While anomaly mode is on, the first operator on this thread whose result or gradient contains a NaN throws
+/// an error that names the operator. The mode is slow, because it reads every result.
 struct AnomalyMode {
   static bool is_enabled();
   static void set_enabled(bool enabled);
@@ -26,8 +26,8 @@ class DetectAnomalyGuard {
   bool previous_ = AnomalyMode::is_enabled();
 };
 
-/// The graph behind `outputs` in Graphviz's language. Tensors in `names`, such as a module's
-/// named_parameters(), appear under those names.
+/// Returns the autograd graph that produced `outputs`, in Graphviz's DOT language. Tensors listed in `names`,
+/// such as a module's named_parameters(), are labelled with their names.
 std::string to_dot(TensorList outputs, const StateDict& names = {});
 
 }  // namespace tenon::autograd

@@ -1,4 +1,5 @@
-// A differentiable function whose forward and backward a user writes with operators, as in LibTorch.
+// Custom differentiable functions, whose forward and backward passes are written with
+// operators, as in LibTorch.
 #pragma once
 
 #include <map>
@@ -20,26 +21,29 @@ namespace autograd {
 /// LibTorch's other name for a variable_list.
 using tensor_list = std::vector<Tensor>;
 
-/// What a Function's forward leaves for its backward.
+/// Carries data from a Function's forward to its backward.
 class AutogradContext {
  public:
-  /// For values that are not tensors. Tensors kept here are neither freed early nor checked for writes.
+  /// Holds values that are not tensors. A tensor stored here is not freed after the backward pass, and is not
+  /// checked for in-place modification.
   std::map<std::string, Value> saved_data;
 
-  /// In forward. A second call replaces the list.
+  /// Saves tensors for backward. Call it in forward; a second call replaces the list.
   void save_for_backward(variable_list tensors) { to_save_ = std::move(tensors); }
-  /// In backward. Throws if one has been written to since, or an earlier pass has freed them.
+  /// Returns the saved tensors. Call it in backward. Throws if one of them has been modified in place since
+  /// it was saved, or if an earlier backward pass has freed them.
   variable_list get_saved_variables() const;
 
-  /// Whether that input needs a gradient. Only the tensors among the arguments are counted, those in lists
-  /// too.
+  /// Whether tensor input number `input` needs a gradient. The numbering counts only the tensor arguments of
+  /// forward, including the tensors inside lists.
   bool needs_input_grad(size_t input) const;
 
-  /// The inputs that forward wrote to. It must return them.
+  /// Marks the inputs that forward modified in place. Forward must also return them.
   void mark_dirty(const variable_list& inputs) { dirty_ = inputs; }
-  /// The outputs through which no gradient flows.
+  /// Marks the outputs through which no gradient flows.
   void mark_non_differentiable(const variable_list& outputs) { constant_ = outputs; }
-  /// With `false`, the gradient of an unused output is undefined instead of zeros.
+  /// With `false`, backward receives an undefined tensor instead of zeros as the
+  /// gradient of an unused output.
   void set_materialize_grads(bool on) { materialize_grads_ = on; }
 
  private:
@@ -82,7 +86,7 @@ class FunctionCall {
 
   autograd::AutogradContext* context() const { return context_.get(); }
   TensorList inputs() const { return inputs_; }
-  /// Gives forward's results their history.
+  /// Attaches forward's results to the autograd graph.
   autograd::variable_list finish(const autograd::variable_list& results);
 
  private:
@@ -105,12 +109,13 @@ class FunctionCall {
 
 namespace autograd {
 
-/// T has `static Tensor forward(AutogradContext*, ...)`, or one that returns a variable_list, and
-/// `static variable_list backward(AutogradContext*, variable_list grads)`, which returns a gradient for each
-/// argument of forward: an undefined tensor where there is none. Call it with `T::apply(...)`.
+/// The base class of a custom differentiable function T, which is called as `T::apply(...)`. T defines
+/// `static Tensor forward(AutogradContext*, ...)`, which may return a variable_list instead, and `static
+/// variable_list backward(AutogradContext*, variable_list grads)`. `backward` returns one gradient for each
+/// argument of forward, with an undefined tensor for an argument that has no gradient.
 template <class T>
 struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is never constructed
-  /// Runs T::forward without recording, and gives its results T::backward as their history.
+  /// Runs T::forward with recording off, and records T::backward as the gradient function of its results.
   template <class... Args>
   static auto apply(Args&&... args) {
     static_assert(

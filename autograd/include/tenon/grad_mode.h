@@ -22,13 +22,13 @@ class AutoGradMode {
   bool previous_;
 };
 
-/// Turns recording off for a scope.
+/// Turns gradient recording off for a scope.
 class NoGradGuard : AutoGradMode {
  public:
   [[nodiscard]] NoGradGuard() : AutoGradMode(false) {}
 };
 
-/// Turns recording off for a scope, or with `false` back on.
+/// Turns gradient recording off for a scope, or turns it on if `enabled` is false.
 class InferenceMode : AutoGradMode {
  public:
   [[nodiscard]] explicit InferenceMode(bool enabled = true) : AutoGradMode(!enabled) {}

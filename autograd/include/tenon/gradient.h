@@ -1,7 +1,9 @@
-// What an operator's gradient rule works with. A rule runs just before the forward kernel: it saves what it
-// will need through a Recorder, and returns the function that later computes the gradients in a BackwardPass.
+// The interface for an operator's gradient rule. A rule runs just before the forward kernel. It saves the
+// tensors that it will need through a Recorder, and returns a function that later computes the gradients
+// through a BackwardPass.
 //
-// Inputs are numbered by counting the tensors among the arguments, absent ones and those in lists included.
+// Inputs are numbered by counting the tensor arguments, including absent optional tensors and
+// the tensors inside lists.
 #pragma once
 
 #include <functional>
@@ -19,11 +21,11 @@ class FunctionCall;
 class Recording;
 }  // namespace detail
 
-/// A ticket for a saved tensor. Capture these, never tensors: what a ticket stands for is freed after the
-/// backward pass, and checked for writes in between.
+/// A handle to a tensor saved for the backward pass. A rule must capture these handles and never tensors,
+/// because a saved tensor is freed after the backward pass and is checked for in-place modification.
 class Saved {
  public:
-  /// Stands for an undefined tensor.
+  /// Refers to an undefined tensor.
   Saved() = default;
 
  private:
@@ -34,18 +36,18 @@ class Saved {
   int32_t index_ = -1;
 };
 
-/// The forward half of a gradient rule.
+/// Saves what a gradient rule needs during the forward pass.
 class Recorder {
  public:
-  /// Whether that input requires a gradient.
+  /// Whether input number `input` requires a gradient.
   bool needs(size_t input) const;
-  /// Keeps `tensor` as it is now.
+  /// Saves `tensor` with its current value.
   Saved save(const Tensor& tensor);
-  /// Keeps `tensor` only if `input` requires a gradient.
+  /// Saves `tensor` only if input number `input` requires a gradient.
   Saved save_for(size_t input, const Tensor& tensor) { return needs(input) ? save(tensor) : Saved(); }
-  /// Keeps an output, once the kernel has made it.
+  /// Saves output number `output`, once the kernel has produced it.
   Saved save_output(size_t output = 0);
-  /// Declares that no gradient flows through that output. Integer outputs need no such mark.
+  /// Declares that no gradient flows through output number `output`. Integer outputs need not be marked.
   void mark_non_differentiable(size_t output) { constant_outputs_.push_back(output); }
 
  private:
@@ -54,37 +56,40 @@ class Recorder {
   Recorder(detail::Node& node, const Tensor* overwritten) : node_(node), overwritten_(overwritten) {}
 
   detail::Node& node_;
-  const Tensor* overwritten_;  // by an in-place call, or null
+  const Tensor* overwritten_;  // the tensor that an in-place call overwrites, or null
   detail::SmallVector<size_t, 2> constant_outputs_;
 };
 
-/// The backward half of a gradient rule. Computing with operators makes second derivatives work.
+/// Gives a gradient rule its incoming gradients and saved tensors, and receives the gradients of the inputs.
+/// A rule that computes with operators supports second derivatives automatically.
 class BackwardPass {
  public:
-  /// Whether this pass wants the gradient of that input. Each one wanted must be set.
+  /// Whether this pass needs the gradient of input number `input`. The rule must set every needed gradient.
   bool needs(size_t input) const { return input < inputs_.size() && inputs_[input].needed; }
   /// The shape of an input whose gradient is needed.
   IntArrayRef input_sizes(size_t input) const;
 
-  /// The gradient of an output: zeros if nothing used it. Do not write to it.
+  /// Returns the gradient of an output, which is zeros if the output was unused. Do not modify it,
+  /// unless `owns_grad` is true.
   const Tensor& grad(size_t output = 0);
-  /// Whether nothing else can see that gradient, so that the rule may overwrite it after all.
+  /// Whether nothing else refers to the output's gradient, in which case the rule may overwrite it.
   bool owns_grad(size_t output = 0);
-  /// False if nothing used that output.
+  /// Whether the output received a gradient. False if the output was unused.
   bool has_grad(size_t output) const { return output < grads_.size() && grads_[output].defined(); }
 
-  /// The tensor that a ticket stands for. Throws if it has been freed or written to since.
+  /// Returns a saved tensor. Throws if it has been freed, or modified in place since it was saved.
   Tensor operator[](Saved saved) const;
 
-  /// For an operator that is linear in pieces, whose gradient does not read its inputs. Returns `gradient`,
-  /// through which a second pass gives those inputs zeros, where it would otherwise find them unused.
+  /// Returns `gradient`, connected to the operator's inputs so that a second backward pass gives them zero
+  /// gradients instead of reporting them as unused. Use it in a piecewise linear operator, whose gradient
+  /// does not read the inputs.
   Tensor without_curvature(Tensor gradient) const;
 
-  /// Gives an input its gradient. The engine sums it over broadcast dimensions and converts it to the
-  /// input's dtype and device. An undefined tensor means that nothing flows there.
+  /// Sets the gradient of an input. The engine sums the gradient over broadcast dimensions, and converts it
+  /// to the input's dtype and device. An undefined tensor means that no gradient flows to the input.
   void set(size_t input, Tensor gradient);
-  /// In place of `set`, for a rule that reaches few of an input's elements. Returns the gradient that the
-  /// input has received so far, zeros at first, to which the rule must only add, in place.
+  /// An alternative to `set` for a rule that touches only a few of an input's elements. Returns the gradient
+  /// that the input has accumulated so far, which starts as zeros. The rule may only add to it, in place.
   Tensor running_sum(size_t input);
 
  private:
@@ -105,7 +110,7 @@ class BackwardPass {
   detail::SmallVector<Input, 3> inputs_;
 };
 
-/// What a gradient rule returns.
+/// The function that a gradient rule returns, which runs in the backward pass.
 using Backward = std::function<void(BackwardPass&)>;
 
 }  // namespace tenon
