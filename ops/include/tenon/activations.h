@@ -7,19 +7,21 @@
 
 namespace tenon {
 
-/// x above 0, and `negative_slope * x` elsewhere.
+/// Computes x where x > 0, and `negative_slope * x` elsewhere.
 Tensor leaky_relu(const Tensor& self, const Scalar& negative_slope = 0.01);
 Tensor& leaky_relu_(const Tensor& self, const Scalar& negative_slope = 0.01);
-/// leaky_relu with learnable slopes: one for all, or one for each channel (dimension 1).
+/// Computes leaky_relu with learnable slopes. `weight` holds one slope, or one for each
+/// channel (dimension 1).
 inline Tensor prelu(const Tensor& self, const Tensor& weight) { return self.prelu(weight); }
 
-/// `scale * x` above 0, and `scale * alpha * (exp(input_scale * x) - 1)` elsewhere.
+/// Computes `scale * x` where x > 0, and `scale * alpha * (exp(input_scale * x) - 1)` elsewhere.
 Tensor elu(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 1,
            const Scalar& input_scale = 1);
 Tensor& elu_(const Tensor& self, const Scalar& alpha = 1, const Scalar& scale = 1,
              const Scalar& input_scale = 1);
 
-/// `approximate` is "none" or "tanh".
+/// Computes x times the standard normal CDF of x. `approximate` is "none", or "tanh" for
+/// the tanh approximation.
 Tensor gelu(const Tensor& self, std::string_view approximate = "none");
 Tensor& gelu_(const Tensor& self, std::string_view approximate = "none");
 
@@ -29,14 +31,15 @@ Tensor& silu_(const Tensor& self);
 /// `log(sigmoid(x))`, which stays finite where the sigmoid rounds to 0.
 Tensor log_sigmoid(const Tensor& self);
 
-/// `silu(gate) * up` in one pass, for two tensors of one shape, or for the two halves of a last dimension.
+/// Computes `silu(gate) * up` in one pass. `gate` and `up` have the same shape, which is also the result's.
+/// The second overload takes them as the two halves of the last dimension, and maps [..., 2F] to [..., F].
 Tensor swiglu(const Tensor& gate, const Tensor& up);
 Tensor swiglu(const Tensor& gate_and_up);
 
 /// `log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` is above `threshold`.
 Tensor softplus(const Tensor& self, const Scalar& beta = 1, const Scalar& threshold = 20);
 
-/// As clamp, except that the bounds themselves get no gradient.
+/// Clamps x to [min_val, max_val]. Unlike in `clamp`, an element that equals a bound gets no gradient.
 Tensor hardtanh(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
 Tensor& hardtanh_(const Tensor& self, const Scalar& min_val = -1, const Scalar& max_val = 1);
 
@@ -49,11 +52,11 @@ Tensor selu(const Tensor& self);
 /// `x * tanh(softplus(x))`.
 Tensor mish(const Tensor& self);
 
-/// A line from 0 at -3 to 1 at 3, level outside; and x times that.
+/// `hardsigmoid` is `clamp(x / 6 + 1 / 2, 0, 1)`, and `hardswish` is `x * hardsigmoid(x)`.
 Tensor hardsigmoid(const Tensor& self);
 Tensor hardswish(const Tensor& self);
 
-/// The first half along `dim`, times the sigmoid of the second.
+/// Splits `self` into halves a and b along `dim`, and returns `a * sigmoid(b)`.
 Tensor glu(const Tensor& self, int64_t dim = -1);
 
 }  // namespace tenon

@@ -1,4 +1,4 @@
-// Attention, and the position embedding that goes with it. See docs/transformers.md.
+// Attention and rotary position embedding. See docs/transformers.md.
 #pragma once
 
 #include <optional>
@@ -7,13 +7,14 @@
 
 namespace tenon {
 
-/// softmax(query keyᵀ * scale + mask) value, for a query [..., L, E], key [..., S, E] and value [..., S, Ev].
-/// The leading dimensions broadcast. Except in float64, the [L, S] weights are never held whole.
+/// Computes `softmax(query keyᵀ * scale + mask) value` for a query [..., L, E], a key [..., S, E] and a value
+/// [..., S, Ev], and returns [..., L, Ev]. The leading dimensions broadcast. Except in float64, the full
+/// [L, S] matrix of attention weights is never stored.
 ///
-/// `attn_mask` broadcasts to [..., L, S]. A bool mask is true where a query may see a key, and a float mask
-/// is added to the scores. `is_causal` lets query i see keys 0 to i. A query that sees nothing gives zeros.
-/// `scale` defaults to 1 / sqrt(E). With `enable_gqa`, consecutive query heads (dimension -3) share a head of
-/// the key and the value.
+/// `attn_mask` broadcasts to [..., L, S]. A bool mask is true where a query may attend to a key, and a float
+/// mask is added to the scores. `is_causal` lets query i attend to keys 0 to i. A fully masked query gives
+/// zeros. `scale` defaults to 1 / sqrt(E). With `enable_gqa` (grouped-query attention), consecutive query
+/// heads (dimension -3) share one head of the key and the value.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const OptionalTensor& attn_mask = {}, double dropout_p = 0.0,
                                     bool is_causal = false, std::optional<double> scale = std::nullopt,
@@ -24,11 +25,12 @@ struct RotaryEmbeddingOptions {
   double base = 10000;
   /// The position of the first row.
   int64_t offset = 0;
-  /// Pair i is features 2i and 2i + 1, instead of i and i + D / 2.
+  /// If true, pair i consists of features 2i and 2i + 1. Otherwise it consists of features i and i + D / 2.
   bool interleaved = false;
 };
 
-/// Turns pair i of row t of `x` [..., T, D] by the angle (offset + t) * base^(-2i / D). D must be even.
+/// Applies rotary position embedding to `x` [..., T, D], and returns the same shape. Feature pair i of row t
+/// is rotated by the angle (offset + t) * base^(-2i / D). D must be even.
 Tensor rotary_embedding(const Tensor& x, const RotaryEmbeddingOptions& options = {});
 
 }  // namespace tenon

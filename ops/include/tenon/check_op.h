@@ -1,4 +1,4 @@
-// The generic test of an operator: the one that every built-in passes.
+// A generic test for an operator. Every built-in operator passes it.
 #pragma once
 
 #include <iosfwd>
@@ -15,31 +15,34 @@ using OpSample = std::vector<Value>;
 
 /// The properties that check_op tests.
 enum class OpCheck : uint8_t {
-  /// It declares a gradient or the lack of one. A sample has an empty tensor, and one requires grad.
+  /// The operator declares a gradient, or declares that it has none. At least one sample has an empty tensor,
+  /// and at least one requires grad.
   Coverage,
-  /// In each dtype its results are close to the reference's in float64, or else to its own.
+  /// In each dtype, the results are close to those of the reference implementation in float64. An operator
+  /// without a reference is compared with its own float64 results.
   Values,
-  /// Kernel and reference give the same dtypes, and write to no argument but the declared ones.
+  /// The kernel and the reference give the same dtypes, and modify only the arguments declared as written.
   Effects,
-  /// Gaps and permuted memory change neither results nor gradients.
+  /// Non-contiguous and permuted inputs give the same results and gradients as contiguous ones.
   Strides,
   /// In float64, first and second derivatives match finite differences.
   Derivatives,
   /// Gradients in float32 are close to those in float64.
   Float32Gradients,
-  /// kMeta gives the CPU's shapes, strides and dtypes, forward and backward.
+  /// The kMeta device gives the same shapes, strides and dtypes as the CPU, forward and backward.
   Meta,
-  /// CheckOpOptions::device gives the CPU's results and gradients.
+  /// CheckOpOptions::device gives the same results and gradients as the CPU.
   OtherDevice,
 };
 
-/// What check_op may assume of the operator, and what it runs.
+/// Describes the operator to check_op, and selects the checks to run.
 struct CheckOpOptions {
-  /// The floating-point dtypes that it accepts. Each sample is converted to each.
+  /// The floating-point dtypes that the operator accepts. Every sample is tested in each of them.
   std::vector<Dtype> dtypes = {kFloat64, kFloat32, kFloat16, kBFloat16};
-  /// Its result depends on its inputs' strides by definition, as that of `view` does.
+  /// True if the result depends on the inputs' strides by definition, as for `view`. This
+  /// skips OpCheck::Strides.
   bool reads_strides = false;
-  /// False if its gradient is not meant to be differentiated again.
+  /// False if the operator's gradient is not meant to be differentiated again.
   bool second_derivatives = true;
   /// A device to compare with the CPU.
   std::optional<Device> device = std::nullopt;
@@ -47,23 +50,23 @@ struct CheckOpOptions {
   std::optional<OpCheck> only = std::nullopt;
 };
 
-/// Converts to true if nothing failed.
+/// The result of check_op. It converts to true if no check failed.
 struct CheckOpResult {
   std::string name = {};
-  /// Each names the check, the sample, the dtype and the values seen.
+  /// One message for each failure, which names the check, the sample, the dtype and the offending values.
   std::vector<std::string> failures = {};
-  /// Dtypes that were left out, since the operator has neither a CPU kernel for them nor a reference.
+  /// The dtypes that were not tested, because the operator has neither a CPU kernel for them nor a reference.
   std::vector<Dtype> skipped = {};
 
   operator bool() const { return failures.empty(); }
 };
 
-/// The verdict and the skipped dtypes, then a line for each failure.
+/// Formats the verdict and the skipped dtypes, followed by one line for each failure.
 std::string to_string(const CheckOpResult& result);
 std::ostream& operator<<(std::ostream& out, const CheckOpResult& result);
 
-/// Runs each OpCheck on each sample. An error that the operator throws counts as a failure. The samples,
-/// which are on the CPU, stay as they are.
+/// Runs every OpCheck on every sample. An exception from the operator counts as a failure. The samples must
+/// be on the CPU, and are not modified.
 CheckOpResult check_op(const Operator& op, const std::vector<OpSample>& samples,
                        const CheckOpOptions& options = {});
 

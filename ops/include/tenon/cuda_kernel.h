@@ -10,8 +10,9 @@ struct CUstream_st;  // NOLINT(readability-identifier-naming)
 
 namespace tenon::cuda {
 
-/// Calls `launch` with that GPU as the current one, and with the cudaStream_t on which Tenon's own kernels
-/// are queued. `launch` returns a cudaError_t, and any but cudaSuccess is thrown as a tenon::Error.
+/// Calls `launch` with `device` as the current GPU, and passes it the cudaStream_t on which Tenon
+/// queues its own kernels. `launch` returns a cudaError_t, and any value other than cudaSuccess is
+/// thrown as a tenon::Error.
 ///
 ///     tenon::cuda::enqueue(out.device(), [&](cudaStream_t stream) {
 ///       kernel<<<blocks, 256, 0, stream>>>(out.data_ptr<float>(), out.numel());

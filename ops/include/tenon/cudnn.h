@@ -3,9 +3,9 @@
 
 namespace tenon::cuda {
 
-/// Whether convolutions on a GPU run in cuDNN 9 where it is installed, on every thread. It is on by default.
-/// Only its deterministic algorithms are used, and TF32 only under `set_allow_tf32`. Tenon's own kernels run
-/// where cuDNN is missing or has no such algorithm.
+/// Sets, for all threads, whether GPU convolutions use cuDNN 9 when it is installed. On by default. Only
+/// cuDNN's deterministic algorithms are used, and TF32 only if `set_allow_tf32` allows it. Tenon's own
+/// kernels run if cuDNN is missing or has no suitable algorithm.
 void set_cudnn_enabled(bool enabled);
 bool cudnn_enabled();
 

@@ -1,4 +1,4 @@
-// Making tensors. Unless the options say otherwise they are float32 and on the CPU.
+// Functions that create tensors. Unless the options say otherwise, a new tensor is float32 and on the CPU.
 #pragma once
 
 #include <functional>
@@ -50,12 +50,14 @@ class TensorData {
 
 }  // namespace detail
 
-/// A copy of `data`. Floating-point numbers give float32, and `int` gives int64.
+/// Creates a tensor from a copy of `data`. By default, floating-point numbers give float32
+/// and `int` gives int64.
 Tensor tensor(const detail::TensorData& data, const TensorOptions& options = {});
-/// A tensor without dimensions.
+/// Creates a 0-dimensional tensor.
 Tensor scalar_tensor(const Scalar& value, const TensorOptions& options = {});
 
-/// A tensor over the caller's memory, which must outlive it. `deleter` runs when the last view is gone.
+/// Creates a tensor that uses the caller's memory without copying it. The memory must outlive the tensor and
+/// its views. `deleter` is called when the last of them is destroyed.
 Tensor from_blob(void* data, IntArrayRef sizes, const TensorOptions& options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, const TensorOptions& options = {});
 Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> deleter,
@@ -63,16 +65,17 @@ Tensor from_blob(void* data, IntArrayRef sizes, std::function<void(void*)> delet
 Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, std::function<void(void*)> deleter,
                  const TensorOptions& options = {});
 
-/// Uninitialised.
+/// Create a tensor whose elements are uninitialised.
 Tensor empty(IntArrayRef size, const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
 Tensor empty_strided(IntArrayRef size, IntArrayRef stride, const TensorOptions& options = {});
-/// Contiguous, unless the options name another memory format.
+/// Create a tensor of zeros or ones. It is contiguous, unless the options give another memory format.
 Tensor zeros(IntArrayRef size, const TensorOptions& options = {});
 Tensor ones(IntArrayRef size, const TensorOptions& options = {});
-/// The dtype defaults to that of `value`'s kind: bool, int64 or float32.
+/// Creates a tensor filled with `value`. The dtype defaults to bool, int64 or float32, according
+/// to the type of `value`.
 Tensor full(IntArrayRef size, const Scalar& value, const TensorOptions& options = {});
 
-/// With the shape of `self`, and by default its dtype, device and memory order.
+/// Create a tensor with the shape of `self`, and by default also with its dtype, device and memory order.
 Tensor empty_like(const Tensor& self, const TensorOptions& options = {},
                   std::optional<MemoryFormat> format = {});
 Tensor zeros_like(const Tensor& self, const TensorOptions& options = {},
@@ -82,21 +85,22 @@ Tensor ones_like(const Tensor& self, const TensorOptions& options = {},
 Tensor full_like(const Tensor& self, const Scalar& value, const TensorOptions& options = {},
                  std::optional<MemoryFormat> format = {});
 
-/// start, start + step, ... up to but without `end`; int64 if all three are integers.
+/// Returns the vector start, start + step, ... up to but excluding `end`. The dtype defaults to int64 if all
+/// three arguments are integers.
 Tensor arange(const Scalar& end, const TensorOptions& options = {});
 Tensor arange(const Scalar& start, const Scalar& end, const TensorOptions& options = {});
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const TensorOptions& options = {});
-/// `steps` evenly spaced values from `start` to `end`, both included.
+/// Returns a vector of `steps` evenly spaced values from `start` to `end`, both included.
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
-/// The same between tensors without dimensions.
+/// These overloads take `start` or `end` as a 0-dimensional tensor.
 Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options = {});
 Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const TensorOptions& options = {});
-/// `base` to the power of each value of that `linspace`.
+/// Returns `base` raised to each value of `linspace(start, end, steps)`.
 Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double base = 10,
                 const TensorOptions& options = {});
 
-/// [n,n] or [n,m], with ones on the main diagonal and zeros elsewhere.
+/// Returns an [n,n] or [n,m] matrix with ones on the main diagonal and zeros elsewhere.
 Tensor eye(int64_t n, const TensorOptions& options = {});
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options = {});
 

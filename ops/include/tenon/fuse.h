@@ -1,4 +1,4 @@
-// Elementwise functions as one kernel forward and one backward; see docs/fuse.md.
+// Compiles an elementwise function into one forward kernel and one backward kernel; see docs/fuse.md.
 #pragma once
 
 #include <concepts>
@@ -16,10 +16,10 @@ namespace detail {
 /// The part of Fused that does not depend on types: the function, and the programs traced from it.
 class FusedFunction {
  public:
-  /// One way to call the function, whose type is hidden.
+  /// Calls the type-erased function with one particular list of parameter types.
   struct Caller {
     std::vector<Tensor> (*call)(const void* function, TensorList arguments);
-    /// The function takes C++ numbers, so a trace holds for their present values alone.
+    /// True if the function takes C++ numbers, in which case a trace is valid only for their current values.
     bool reads_numbers;
   };
 
@@ -42,14 +42,15 @@ concept FusedArgument = std::derived_from<T, Tensor> || std::convertible_to<T, S
 
 }  // namespace detail
 
-/// What `fuse` returns. Copies share their programs, and several threads may call one at a time.
+/// The callable that `fuse` returns. Copies share their compiled programs, and several threads may call the
+/// same object concurrently.
 template <class Function>
 class Fused {
  public:
   explicit Fused(Function function) : erased_(std::make_shared<const Function>(std::move(function))) {}
 
-  /// Takes tensors and numbers. Returns what the function does: a tensor, or a tuple, pair, array or vector
-  /// of them.
+  /// Calls the function with tensors and numbers. The result has the function's return type: a tensor, or a
+  /// tuple, pair, array or vector of tensors.
   template <detail::FusedArgument... Args>
   auto operator()(const Args&... args) const {
     static_assert((std::derived_from<Args, Tensor> || ...), "a fused function needs a tensor argument");
@@ -64,7 +65,7 @@ class Fused {
   }
 
  private:
-  // nvcc loses a pack whose alias does not use it.
+  // The alias must mention `Ignored`, because nvcc drops a parameter pack that an alias does not use.
   template <class T, class Ignored>
   using Always = std::enable_if_t<!std::is_void_v<Ignored>, T>;
   template <class T>
@@ -117,9 +118,9 @@ class Fused {
 ///     auto f = tenon::fuse([](auto x, auto y) { return x * y.sigmoid() - y * x.tanh(); });
 ///     Tensor z = f(a, b);
 ///
-/// Each call traces the function without values, and compiles it if the trace is new. So a number that
-/// changes often is best passed as an argument, and not captured. A call throws, and names the operator, if
-/// the function is not elementwise.
+/// Each call traces the function without computing values, and compiles the trace if it is new. A captured
+/// number is part of the trace, so pass a number that changes often as an argument. If the function is not
+/// elementwise, the call throws an error that names the offending operator.
 template <class Function>
 Fused<Function> fuse(Function function) {
   return Fused<Function>(std::move(function));

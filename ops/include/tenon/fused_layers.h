@@ -1,15 +1,16 @@
-// Runs of layers as single operators, which pass over memory less often. They give the results of the
-// separate functions to rounding. nn::Sequential picks them by itself.
+// Operators that fuse several layers into one, to make fewer passes over memory. Their results match those of
+// the separate functions up to rounding. nn::Sequential uses them automatically.
 #pragma once
 
 #include "tenon/norms.h"
 
 namespace tenon {
 
-/// What linear_activation can apply. GELUTanh is `gelu(x, "tanh")`.
+/// The activations that linear_activation can apply. GELUTanh is `gelu(x, "tanh")`.
 enum class Activation : uint8_t { ReLU, GELU, GELUTanh, SiLU, Sigmoid, Tanh };
 
-/// The activation of `linear(input, weight, bias)`, for a weight [out,in] and a bias [out].
+/// Applies `activation` to `linear(input, weight, bias)`. `input` is [..., in], `weight` is [out,in], `bias`
+/// is [out], and the result is [..., out].
 Tensor linear_activation(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                          Activation activation);
 
@@ -21,20 +22,21 @@ Tensor conv2d_relu(const Tensor& input, const Tensor& weight, const OptionalTens
                    IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1,
                    int64_t groups = 1);
 
-/// `batch_norm(conv2d(input, weight, bias, ...), running_mean, running_var, norm)` of images [N,C,H,W]. In
-/// training, the statistics are gathered as the convolution writes. Otherwise, if no gradient is needed, the
-/// norm is folded into a copy of the weights.
+/// Computes `batch_norm(conv2d(input, weight, bias, ...), running_mean, running_var, norm)` for images
+/// [N,C,H,W]. In training, the batch statistics are accumulated while the convolution writes its output. In
+/// evaluation, if no gradient is needed, the normalisation is folded into a copy of the weights.
 Tensor conv2d_batch_norm(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                          const OptionalTensor& running_mean, const OptionalTensor& running_var,
                          const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,
                          IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
-/// The `relu` of that.
+/// Computes `relu(conv2d_batch_norm(...))`.
 Tensor conv2d_batch_norm_relu(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                               const OptionalTensor& running_mean, const OptionalTensor& running_var,
                               const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,
                               IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
-/// The `max_pool2d` of that, over squares of `pool_size` that do not overlap. Norm, ReLU and pooling share
-/// one pass, so nothing is folded.
+/// Computes `max_pool2d(conv2d_batch_norm_relu(...), pool_size)`, with square windows that do not
+/// overlap. The normalisation, the ReLU and the pooling share one pass, so the normalisation is never
+/// folded into the weights.
 Tensor conv2d_batch_norm_relu_pool(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                                    const OptionalTensor& running_mean, const OptionalTensor& running_var,
                                    const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,

@@ -17,8 +17,8 @@ struct GradcheckOptions {
   double rtol = 1e-3;
 };
 
-/// Whether a check passed, and the entry of the Jacobian that came nearest its tolerance or went furthest
-/// past it. Elements are counted in row-major order.
+/// Says whether a check passed, and identifies the Jacobian entry whose error was largest relative to its
+/// tolerance. Elements are numbered in row-major order.
 struct GradcheckResult {
   bool passed = true;
   int64_t input = 0;
@@ -30,18 +30,19 @@ struct GradcheckResult {
   operator bool() const { return passed; }
 };
 
-/// The verdict and that entry, on one line.
+/// Formats the verdict and the worst entry on one line.
 std::string to_string(const GradcheckResult& result);
 std::ostream& operator<<(std::ostream& out, const GradcheckResult& result);
 
 using GradcheckFunction = std::function<Tensor(const std::vector<Tensor>&)>;
 
-/// Compares autograd's Jacobian of `f` with finite differences, for each input that requires grad.
-/// It nudges those inputs in place and restores them, so they may be the parameters of a module.
+/// Compares autograd's Jacobian of `f` with finite differences, for each input that requires grad. The inputs
+/// are perturbed in place and then restored, so they may be the parameters of a module.
 GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>& inputs,
                           const GradcheckOptions& options = {});
 
-/// The same check of the gradient of `f`. The incoming gradient counts as one more input, the last.
+/// Checks second derivatives, by running gradcheck on the gradient of `f`. The incoming gradient counts
+/// as an extra, last input.
 GradcheckResult gradgradcheck(const GradcheckFunction& f, const std::vector<Tensor>& inputs,
                               const GradcheckOptions& options = {});
 

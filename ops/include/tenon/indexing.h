@@ -11,7 +11,7 @@ namespace tenon::indexing {
 /// In an index, adds a dimension of size 1. In a Slice, leaves a bound open.
 inline constexpr std::nullopt_t None = std::nullopt;  // NOLINT(readability-identifier-naming)
 
-/// Stands for all the dimensions that the other indices leave. "..." does too.
+/// Stands for all the dimensions that the other indices do not cover. The string "..." means the same.
 struct EllipsisIndexType {};
 inline constexpr EllipsisIndexType Ellipsis;  // NOLINT(readability-identifier-naming)
 
@@ -41,11 +41,11 @@ class TensorIndex {
   TensorIndex(Slice slice) : kind_(Kind::Range), slice_(slice) {}
   TensorIndex(std::nullopt_t /*none*/) : kind_(Kind::NewAxis) {}
   TensorIndex(EllipsisIndexType /*ellipsis*/) : kind_(Kind::Rest) {}
-  /// Throws unless it is "...".
+  /// Accepts only the string "...", and throws for any other.
   TensorIndex(const char* ellipsis);
-  /// Integers to pick by, or a bool mask.
+  /// Indexes by a tensor of integer indices, or by a bool mask.
   TensorIndex(Tensor tensor) : kind_(Kind::Pick), tensor_(std::move(tensor)) {}
-  /// A mask without dimensions: it adds a dimension of size 1 or 0.
+  /// A bool acts as a 0-dimensional mask: it adds a dimension of size 1 if true, and of size 0 if false.
   template <std::same_as<bool> Bool>
   TensorIndex(Bool flag) : TensorIndex(from_bool(flag)) {}
 
@@ -73,7 +73,8 @@ class TensorIndex {
 
 namespace tenon {
 
-/// Python's `self[...]`, read and written; see Tensor::index. `index_put` writes to a copy.
+/// Read or write the elements that Python's `self[...]` selects; see Tensor::index. `index_put` writes to a
+/// copy, and `index_put_` writes in place.
 inline Tensor index(const Tensor& self, ArrayRef<indexing::TensorIndex> indices) {
   return self.index(indices);
 }

@@ -1,6 +1,6 @@
-// Convolution, pooling and embedding. Sequences are [N,C,L] or [C,L]. Images are [N,C,H,W] or [C,H,W], and a
-// size for them takes one number or two.
-// The kernels work on channels-last memory, and a channels-last input gives a channels-last output.
+// Convolution, pooling and embedding. Sequences are [N,C,L] or [C,L], and images are [N,C,H,W] or [C,H,W].
+// For images, an argument such as `stride` takes one number for both axes, or {height, width}. The kernels
+// work on channels-last memory, and a channels-last input gives a channels-last output.
 #pragma once
 
 #include <optional>
@@ -10,17 +10,18 @@
 
 namespace tenon {
 
-/// `weight` is [K, C / groups, R, S] and `bias` [K]. The output is also channels-last if `weight` is.
+/// Convolves `input` [N,C,H,W] with `weight` [K, C / groups, R, S], adds `bias` [K], and returns [N,K,H',W'].
+/// R and S are the kernel's height and width. The output is channels-last if the input or the weight is.
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
               IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
 
-/// Whether the CPU may compute 3x3 and 5x5 convolutions by Winograd's transform, on every thread. It is on by
-/// default: about twice as fast, with errors of some 1e-6 of the largest result, and outputs that should tie
-/// may not.
+/// Sets, for all threads, whether the CPU may compute 3x3 and 5x5 convolutions with Winograd's algorithm. On
+/// by default. The algorithm is about twice as fast, but its error is around 1e-6 of the largest output, and
+/// outputs that should be exactly equal may differ.
 void set_winograd_enabled(bool enabled);
 bool winograd_enabled();
 
-/// `weight` is [K, C / groups, S].
+/// Convolves `input` [N,C,L] with `weight` [K, C / groups, S], adds `bias` [K], and returns [N,K,L'].
 Tensor conv1d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
               IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef dilation = 1, int64_t groups = 1);
 
@@ -33,7 +34,8 @@ Tensor conv2d_named_padding(const Tensor& input, const Tensor& weight, const Opt
                             int64_t groups);
 }  // namespace detail
 
-/// With `padding` "valid" or "same". (A template, so that a padding of 0 is never read as a null string.)
+/// These overloads take "valid" or "same" as the `padding`. They are templates so that a padding of 0 is
+/// never read as a null string.
 template <std::convertible_to<std::string_view> Name>
 Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias, IntArrayRef stride,
               const Name& padding, IntArrayRef dilation = 1, int64_t groups = 1) {
@@ -45,30 +47,34 @@ Tensor conv1d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   return detail::conv1d_named_padding(input, weight, bias, stride, padding, dilation, groups);
 }
 
-/// The transpose of conv2d. `weight` is [C, K / groups, R, S]; `output_padding` adds rows and columns at the
-/// end, to choose among the sizes that a strided convolution maps to the input's.
+/// Computes the transposed convolution of `input` [N,C,H,W] with `weight` [C, K / groups, R, S], adds `bias`
+/// [K], and returns [N,K,H',W']. A strided convolution maps several sizes to the same size, so
+/// `output_padding` chooses among them by adding rows and columns at the end of the output.
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias = {},
                         IntArrayRef stride = 1, IntArrayRef padding = 0, IntArrayRef output_padding = 0,
                         int64_t groups = 1, IntArrayRef dilation = 1);
 
-/// An empty `stride` means the kernel's size. Of equal maxima, the first gets the gradient.
+/// Takes the maximum of each window of `self` [N,C,H,W], and returns [N,C,H',W']. An empty `stride` means the
+/// kernel size. If a window has several equal maxima, the first one gets the gradient.
 Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
-/// An empty `stride` means the kernel's size. Padding counts as zeros unless `count_include_pad` is false.
+/// Averages each window of `self` [N,C,H,W], and returns [N,C,H',W']. An empty `stride` means the kernel
+/// size. Padding counts as zeros in the average, unless `count_include_pad` is false.
 Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true,
                   std::optional<int64_t> divisor_override = {});
-/// Averages over whatever windows give `output_size`.
+/// Averages `self` [N,C,H,W] over windows that are chosen so that the result's height and
+/// width are `output_size`.
 Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size);
 
-/// The same three along the length of a sequence.
+/// The one-dimensional forms of the three pooling functions above, which map [N,C,L] to [N,C,L'].
 Tensor max_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, IntArrayRef dilation = 1, bool ceil_mode = false);
 Tensor avg_pool1d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride = {},
                   IntArrayRef padding = 0, bool ceil_mode = false, bool count_include_pad = true);
 Tensor adaptive_avg_pool1d(const Tensor& self, IntArrayRef output_size);
 
-/// Without `training`, nothing is dropped or scaled.
+/// If `training` is false, dropout2d neither drops nor scales anything.
 struct Dropout2dFuncOptions {
   double p = 0.5;
   bool training = true;
@@ -77,12 +83,13 @@ struct Dropout2dFuncOptions {
 /// Zeroes whole channels of `input` [N,C,...] with probability `p`, and scales the rest by 1 / (1 - p).
 Tensor dropout2d(const Tensor& input, const Dropout2dFuncOptions& options = {});
 
-/// The rows of `weight` [rows, width] that `indices` lists, as [..., width]. Row `padding_idx` gets no
-/// gradient, and `scale_grad_by_freq` divides each row's by the number of times that it is listed.
-/// Tenon has no sparse gradients, so `sparse` must be false.
+/// Looks up `indices` [...] in `weight` [rows, width], and returns [..., width]. Row `padding_idx` gets no
+/// gradient. With `scale_grad_by_freq`, each row's gradient is divided by the number of times that the row
+/// occurs in `indices`. Tenon has no sparse gradients, so `sparse` must be false.
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx = -1,
                  bool scale_grad_by_freq = false, bool sparse = false);
-/// Shrinks each listed row whose norm is above `max_norm` to that norm. Autograd does not follow this.
+/// Rescales, in place, each row of `self` [rows, width] that `indices` lists and whose norm exceeds
+/// `max_norm`, so that its norm becomes `max_norm`. Autograd does not record the change.
 Tensor& embedding_renorm_(Tensor& self, const Tensor& indices, double max_norm, double norm_type);
 
 }  // namespace tenon

@@ -6,101 +6,110 @@
 
 namespace tenon {
 
-/// What a loss makes of its terms. As in PyTorch, only the Kullback-Leibler divergence knows BatchMean.
+/// How a loss reduces its individual terms. As in PyTorch, only kl_div supports BatchMean.
 enum class Reduction : uint8_t { None, Mean, Sum, BatchMean };
 
 /// How nll_loss weights, skips and reduces its targets.
 struct NllLossOptions {
-  /// One factor for each class. A mean then divides by the sum of the targets' factors.
+  /// One weight for each class, [C]. A mean then divides by the sum of the targets' weights.
   OptionalTensor weight = {};
-  /// Targets with this value count for nothing.
+  /// Targets with this value contribute to neither the loss nor the divisor of the mean.
   int64_t ignore_index = -100;
   Reduction reduction = Reduction::Mean;
 };
 
-/// `input` holds log-probabilities, [C] or [N,C,...], and `target` class indices, [] or [N,...].
+/// Computes the negative log-likelihood loss. `input` holds log-probabilities, [C] or [N,C,...], and
+/// `target` holds class indices, [] or [N,...]. The result is 0-dimensional, or has the shape of
+/// `target` with Reduction::None.
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options = {});
 
-/// The first three are as in NllLossOptions.
+/// `weight`, `ignore_index` and `reduction` have the same meaning as in NllLossOptions.
 struct CrossEntropyOptions {
   OptionalTensor weight = {};
   int64_t ignore_index = -100;
   Reduction reduction = Reduction::Mean;
-  /// The share of each target that is spread evenly over all classes.
+  /// The fraction of each target's probability that is spread evenly over all classes.
   double label_smoothing = 0;
 };
 
-/// nll_loss of log_softmax. `target` may also hold probabilities, in the shape of `input`.
+/// Computes the nll_loss of the log_softmax of the logits `input`, [C] or [N,C,...]. `target` holds class
+/// indices, [] or [N,...], or class probabilities in the shape of `input`.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 
-/// For mse_loss and l1_loss.
+/// The options of mse_loss and l1_loss.
 struct MseLossOptions {
   Reduction reduction = Reduction::Mean;
-  /// One factor for each element. A mean then divides by their sum.
+  /// One weight for each element. A mean then divides by the sum of the weights.
   OptionalTensor weight = {};
 };
 
-/// `(input - target)^2`. In this loss, the next three and kl_div, one of `input` and `target` may broadcast
-/// to the shape of the other. Shapes that would both have to grow, such as [N,1] and [N], are an error.
+/// Computes the squared error `(input - target)^2`, and reduces it. In mse_loss, l1_loss, smooth_l1_loss,
+/// huber_loss and kl_div, either `input` or `target` may broadcast to the shape of the other. It is an error
+/// if both would have to broadcast, as with [N,1] and [N].
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options = {});
 
 using L1LossOptions = MseLossOptions;
 
-/// `|input - target|`.
+/// Computes the absolute error `|input - target|`, and reduces it.
 Tensor l1_loss(const Tensor& input, const Tensor& target, const L1LossOptions& options = {});
 
 struct SmoothL1LossOptions {
   Reduction reduction = Reduction::Mean;
-  /// The error at which the loss turns from a parabola into a line.
+  /// The absolute error at which the loss changes from quadratic to linear.
   double beta = 1;
 };
 
-/// huber_loss with delta `beta`, divided by `beta`.
+/// Computes huber_loss with `delta = beta`, divided by `beta`.
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options = {});
 
 struct HuberLossOptions {
   Reduction reduction = Reduction::Mean;
   double delta = 1;
-  /// One factor for each element. A mean still divides by the number of elements.
+  /// One weight for each element. A mean still divides by the number of elements.
   OptionalTensor weight = {};
 };
 
-/// Half the squared error up to `delta`, and the tangent to that beyond.
+/// Computes `e^2 / 2` where the absolute error e is at most `delta`, and `delta * (e - delta / 2)` elsewhere,
+/// and reduces the result.
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options = {});
 
 struct BinaryCrossEntropyOptions {
-  /// Factors that broadcast to the input. A mean still divides by the number of elements.
+  /// Weights that broadcast to the input's shape. A mean still divides by the number of elements.
   OptionalTensor weight = {};
   Reduction reduction = Reduction::Mean;
 };
 
-/// `input` and `target` are probabilities of one shape. Each logarithm is at least -100.
+/// Computes the binary cross entropy of `input` and `target`, which hold probabilities and have the same
+/// shape. Each logarithm is clamped to at least -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 
-/// The first two are as in BinaryCrossEntropyOptions.
+/// `weight` and `reduction` have the same meaning as in BinaryCrossEntropyOptions.
 struct BinaryCrossEntropyWithLogitsOptions {
   OptionalTensor weight = {};
   Reduction reduction = Reduction::Mean;
-  /// Factors for the positive class's term, which broadcast to the input.
+  /// Weights for the positive class's term, which broadcast to the input's shape.
   OptionalTensor pos_weight = {};
 };
 
-/// binary_cross_entropy of sigmoid, accurate for any finite logit.
+/// Computes the binary_cross_entropy of `sigmoid(input)`, in a form that is accurate for any finite logit.
+/// `input` and `target` have the same shape.
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BinaryCrossEntropyWithLogitsOptions& options = {});
 
 struct KlDivOptions {
-  /// BatchMean, the sum divided by the input's first size, is the mathematical divergence of a batch.
+  /// BatchMean divides the sum by `input.size(0)`, which gives the mean KL divergence of the batch's samples.
   Reduction reduction = Reduction::Mean;
   /// Whether `target` holds log-probabilities too.
   bool log_target = false;
 };
 
-/// `target * (log(target) - input)`, where `input` holds log-probabilities.
+/// Computes the Kullback-Leibler terms `target * (log(target) - input)`, and reduces them. `input`
+/// holds log-probabilities.
 Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
 
-/// The reduction in LibTorch's positional forms: a Reduction, or the 0, 1 or 2 that stands for one there.
+/// The reduction argument of LibTorch's positional overloads. It accepts a Reduction, or LibTorch's integer
+/// codes: 0 for None, 1 for Mean and 2 for Sum.
 class ReductionArgument {
  public:
   ReductionArgument(Reduction reduction) : reduction_(reduction) {}
@@ -111,7 +120,8 @@ class ReductionArgument {
   Reduction reduction_;
 };
 
-/// LibTorch's positional forms. They are templates only so that a braced list always means the options.
+/// LibTorch's positional overloads. They are templates only so that a braced list always selects the overload
+/// that takes an options struct.
 template <class = void>
 Tensor nll_loss(const Tensor& self, const Tensor& target, const OptionalTensor& weight,
                 ReductionArgument reduction = Reduction::Mean, int64_t ignore_index = -100) {

@@ -1,5 +1,6 @@
-// The operators of a Mixture of Experts; docs/moe.md shows them together. T counts tokens, E experts, k a
-// token's choices and N the permuted rows.
+// The operators of a Mixture of Experts; docs/moe.md shows how they fit together. In the shapes below, T is
+// the number of tokens, H their width, E the number of experts, k the number of experts that each token
+// chooses, and N the number of rows after `permute`.
 #pragma once
 
 #include <optional>
@@ -11,62 +12,69 @@ namespace tenon::moe {
 
 /// Which choices a Routing drops, and whether it pads.
 struct RoutingOptions {
-  /// The most tokens that one expert takes. The other choices of it are dropped.
+  /// The maximum number of tokens that one expert accepts. Further choices of that expert are dropped.
   std::optional<int64_t> capacity = {};
-  /// One for each choice, usually its probability: a full expert keeps the highest. Without them, and in a
-  /// tie, it keeps the earliest tokens.
+  /// One priority for each choice, usually its probability. An expert that is over capacity keeps the choices
+  /// with the highest priorities. Without priorities, and in a tie, it keeps the earliest tokens.
   OptionalTensor priorities = {};
-  /// Fills each expert's rows up to `capacity` with zeros that belong to no token, so that N is fixed.
+  /// Pads each expert's rows up to `capacity` with zero rows that belong to no token, so that N is fixed.
   bool pad = false;
-  /// The id that stands for no expert, beside -1. Megatron uses INT64_MAX, and Hugging Face E.
+  /// An id that marks a dropped choice, in addition to -1. Megatron uses INT64_MAX, and Hugging Face uses E.
   int64_t dropped_id = -1;
 };
 
-/// The index that another library's permute returns and its unpermute takes.
+/// The formats of the index tensor that other libraries' permute functions return and their unpermute
+/// functions take. Routing explains rows and slots.
 enum class IndexLayout : uint8_t {
   MegatronIndices,           ///< int64 [N], each row's slot; with padding [E,capacity], each row's token
   MegatronMap,               ///< int64 [N], each row's token
   TransformerEngineIndices,  ///< int32 [k*T], the row of choice j of token t at j*T+t, or -1
-  TransformerEngineMap,      ///< int32 [T,2E+1], a token's rows, from E their experts, and last how many
+  TransformerEngineMap,      ///< int32 [T,2E+1], per token: E columns of rows, E of experts, then the count
   AscendIndices,             ///< int32 [T*k], each slot's row, or -1
   AscendMap,                 ///< int32 [N], the rows sorted by token; with padding, each row's token
 };
 
-/// Where each token's copies lie once they are grouped by expert: by expert, then token, then choice. Choice
-/// j of token t is slot `t * k + j`. It never changes, and is cheap to copy.
+/// Describes where each token's copies go when they are grouped by expert. Each copy is one row, and the rows
+/// are sorted by expert, then by token, then by choice. Choice j of token t is called slot `t * k + j`. A
+/// Routing is immutable and cheap to copy.
 class Routing {
  public:
-  /// From integer ids [T,k], or [T] for one choice a token. An id of -1 is a dropped choice.
+  /// Builds a routing from integer expert ids [T,k], or [T] if each token has one choice. An id of -1
+  /// marks a dropped choice.
   static Routing from_indices(const Tensor& expert_ids, int64_t num_experts,
                               const RoutingOptions& options = {});
-  /// From a bool mask [T,E]. Each token then has E choices, of which the false ones count as dropped.
+  /// Builds a routing from a bool mask [T,E]. Each token then has E choices, and the false
+  /// ones count as dropped.
   static Routing from_map(const Tensor& mask, const RoutingOptions& options = {});
 
-  /// T, k, E and N.
+  /// Return T, k, E and N, in that order.
   int64_t num_tokens() const { return slot_rows_.size(0); }
   int64_t num_choices() const { return slot_rows_.size(1); }
   int64_t num_experts() const { return std::ssize(offsets_) - 1; }
   int64_t num_rows() const { return offsets_.back(); }
   Device device() const { return slot_rows_.device(); }
 
-  /// int64 [E]: the tokens that each expert takes. Padding does not count.
+  /// Returns the number of tokens that each expert accepts, as int64 [E]. Padding rows are not counted.
   Tensor counts() const { return counts_.clone(); }
-  /// int64 [E+1]: expert e has the rows from `offsets[e]` up to `offsets[e + 1]`.
+  /// Returns int64 [E+1] offsets: expert e owns the rows from `offsets[e]` up to but
+  /// excluding `offsets[e + 1]`.
   Tensor offsets() const;
-  /// The same numbers, without waiting for a device.
+  /// Returns the offsets from host memory, without waiting for the device.
   IntArrayRef host_offsets() const { return offsets_; }
 
-  /// int64 [N]: each row's expert, token and slot. Padding has the token and the slot -1.
+  /// Return each row's expert, token or slot, as int64 [N]. The token and the slot of a padding row are -1.
   Tensor row_experts() const;
   Tensor row_tokens() const;
   Tensor row_slots() const { return row_slots_.clone(); }
-  /// int64 [T,k]: each slot's row and expert, or -1 if it was dropped.
+  /// Return each slot's row or expert, as int64 [T,k]. A dropped slot has -1.
   Tensor slot_rows() const { return slot_rows_.clone(); }
   Tensor slot_experts() const;
 
-  /// bool [T,E]. Throws if a token has one expert twice, which a map cannot say.
+  /// Returns a bool mask [T,E] of the experts that accept each token. Throws if a token has the same expert
+  /// twice, which a mask cannot represent.
   Tensor to_map() const;
-  /// In these layouts padding names tokens that the expert did not take, whose probability must be 0.
+  /// Returns the index tensor in another library's format. In those formats, a padding row refers to a token
+  /// that the expert did not accept, so the caller must give that token a probability of 0 for the expert.
   Tensor to_layout(IndexLayout layout) const;
 
  private:
@@ -83,14 +91,17 @@ class Routing {
   bool padded_;
 };
 
-/// [T,H] to [N,H]: a copy of each token for each expert that takes it.
+/// Groups `tokens` [T,H] by expert, and returns rows [N,H]: one copy of each token for each
+/// expert that accepts it.
 Tensor permute(const Tensor& tokens, const Routing& routing);
 
-/// [N,H] to [T,H]: the sum of each token's rows, each times its probability if there are any. `probs` has the
-/// shape of the ids or the map, and any floating-point dtype. A token that no expert took gives zeros.
+/// Combines `rows` [N,H] into tokens [T,H] by summing each token's rows, weighted by `probs` if it is given.
+/// `probs` has the shape of the ids or the mask that built the routing, and may have any floating-point
+/// dtype. A token that no expert accepted gives zeros.
 Tensor unpermute(const Tensor& rows, const Routing& routing, const OptionalTensor& probs = {});
 
-/// [N,in] to [N,out]: `linear` of each expert's rows with its own weights [E,out,in] and bias [E,out].
+/// Applies `linear` to each expert's part of `rows` [N,in], with that expert's slice of `weights` [E,out,in]
+/// and `bias` [E,out]. Returns [N,out].
 Tensor grouped_linear(const Tensor& rows, const Tensor& weights, const Routing& routing,
                       const OptionalTensor& bias = {});
 

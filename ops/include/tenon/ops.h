@@ -1,4 +1,4 @@
-// Every operator.
+// Includes the headers of all operators.
 #pragma once
 
 #include "tenon/activations.h"

@@ -1,4 +1,5 @@
-// Random tensors. A seed fixes them at any thread count; the numbers are not PyTorch's.
+// Random tensors. A given seed produces the same numbers for any thread count, but not the same
+// numbers as in PyTorch.
 #pragma once
 
 #include <optional>
@@ -7,7 +8,7 @@
 
 namespace tenon {
 
-/// Uniform in [0, 1).
+/// Draw from the uniform distribution on [0, 1).
 Tensor rand(IntArrayRef size, const TensorOptions& options = {});
 Tensor rand(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options = {});
 Tensor rand_like(const Tensor& self, const TensorOptions& options = {},
@@ -15,7 +16,7 @@ Tensor rand_like(const Tensor& self, const TensorOptions& options = {},
 Tensor rand_like(const Tensor& self, const std::optional<Generator>& generator,
                  const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
 
-/// Standard normal.
+/// Draw from the standard normal distribution.
 Tensor randn(IntArrayRef size, const TensorOptions& options = {});
 Tensor randn(IntArrayRef size, const std::optional<Generator>& generator, const TensorOptions& options = {});
 Tensor randn_like(const Tensor& self, const TensorOptions& options = {},
@@ -23,14 +24,15 @@ Tensor randn_like(const Tensor& self, const TensorOptions& options = {},
 Tensor randn_like(const Tensor& self, const std::optional<Generator>& generator,
                   const TensorOptions& options = {}, std::optional<MemoryFormat> format = {});
 
-/// Normal, with the given means and standard deviations. As in PyTorch, their gradient is 0.
+/// Draws from normal distributions with the given means and standard deviations. As in PyTorch, the gradient
+/// with respect to `mean` and `std` is 0.
 Tensor normal(const Tensor& mean, double std = 1, const std::optional<Generator>& generator = {});
 Tensor normal(double mean, const Tensor& std, const std::optional<Generator>& generator = {});
 Tensor normal(const Tensor& mean, const Tensor& std, const std::optional<Generator>& generator = {});
 Tensor normal(double mean, double std, IntArrayRef size, const std::optional<Generator>& generator = {},
               const TensorOptions& options = {});
 
-/// Uniform integers in [low, high); int64 by default.
+/// Draw uniform integers in [low, high), where `low` defaults to 0. `randint` gives int64 by default.
 Tensor randint(int64_t high, IntArrayRef size, const TensorOptions& options = {});
 Tensor randint(int64_t high, IntArrayRef size, const std::optional<Generator>& generator,
                const TensorOptions& options = {});
@@ -42,15 +44,15 @@ Tensor randint_like(const Tensor& self, int64_t high, const TensorOptions& optio
 Tensor randint_like(const Tensor& self, int64_t low, int64_t high, const TensorOptions& options = {},
                     std::optional<MemoryFormat> format = {});
 
-/// 0 to n - 1 in a random order; int64 by default.
+/// Returns a random permutation of 0 to n - 1, as int64 by default.
 Tensor randperm(int64_t n, const TensorOptions& options = {});
 Tensor randperm(int64_t n, const std::optional<Generator>& generator, const TensorOptions& options = {});
 
-/// 1 with the probability that each element of `self` gives, and else 0.
+/// Draws 1 or 0 for each element of `self`, where the element is the probability of a 1.
 inline Tensor bernoulli(const Tensor& self, const std::optional<Generator>& generator = {}) {
   return self.bernoulli(generator);
 }
-/// The same with probability `p`, in the shape and dtype of `self`.
+/// Draws 1 with probability `p` and 0 otherwise, in the shape and dtype of `self`.
 inline Tensor bernoulli(const Tensor& self, double p, const std::optional<Generator>& generator = {}) {
   return self.bernoulli(p, generator);
 }
@@ -58,8 +60,9 @@ inline Tensor bernoulli(const Tensor& self, const Tensor& p, const std::optional
   return self.clone().bernoulli_(p, generator);
 }
 
-/// Indices drawn from each row of weights, which need not add up to 1. An index of weight 0 is never drawn,
-/// so without `replacement` each row needs `num_samples` positive weights.
+/// Draws `num_samples` category indices from each row of weights, which need not sum to 1. Weights [C] give
+/// [num_samples], and weights [N,C] give [N, num_samples]. A category of weight 0 is never drawn, so without
+/// `replacement` each row needs at least `num_samples` positive weights.
 inline Tensor multinomial(const Tensor& self, int64_t num_samples, bool replacement = false,
                           const std::optional<Generator>& generator = {}) {
   return self.multinomial(num_samples, replacement, generator);

@@ -8,25 +8,27 @@
 
 namespace tenon {
 
-/// Integers and bools are summed as int64. Long sums are blocked, so their error grows slowly.
+/// Sums all elements, or along `dim`. Integers and bools are summed as int64. Long sums are computed in
+/// blocks, so that the rounding error grows slowly.
 inline Tensor sum(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.sum(dtype); }
 inline Tensor sum(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false,
                   std::optional<Dtype> dtype = {}) {
   return self.sum(dim, keepdim, dtype);
 }
-/// Needs floating point, to which `dtype` may convert the input first.
+/// Averages all elements, or along `dim`. The input, after any conversion to `dtype`, must be floating point.
 inline Tensor mean(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.mean(dtype); }
 inline Tensor mean(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false,
                    std::optional<Dtype> dtype = {}) {
   return self.mean(dim, keepdim, dtype);
 }
-/// Integers and bools give int64. The product of no elements is 1.
+/// Multiplies all elements, or along `dim`. Integer and bool inputs give int64. An empty product is 1.
 inline Tensor prod(const Tensor& self, std::optional<Dtype> dtype = {}) { return self.prod(dtype); }
 inline Tensor prod(const Tensor& self, int64_t dim, bool keepdim = false, std::optional<Dtype> dtype = {}) {
   return self.prod(dim, keepdim, dtype);
 }
 
-/// Running sums and products. Integers and bools give int64.
+/// Return the cumulative sums or products along `dim`, in the shape of `self`. Integer and
+/// bool inputs give int64.
 inline Tensor cumsum(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
   return self.cumsum(dim, dtype);
 }
@@ -34,7 +36,8 @@ inline Tensor cumprod(const Tensor& self, int64_t dim, std::optional<Dtype> dtyp
   return self.cumprod(dim, dtype);
 }
 
-// Variance and standard deviation. They divide by n - correction, which is 1 by default or if `unbiased`.
+// `var` and `std` divide by n - correction. The correction is 1 by default, and
+// `unbiased = false` makes it 0.
 #define TENON_SPREAD_FUNCTIONS(name)                                                                     \
   inline Tensor name(const Tensor& self, bool unbiased) { return self.name(unbiased); }                  \
   inline Tensor name(const Tensor& self, int dim) { return self.name(dim); }                             \
@@ -49,8 +52,9 @@ TENON_SPREAD_FUNCTIONS(var)
 TENON_SPREAD_FUNCTIONS(std)
 #undef TENON_SPREAD_FUNCTIONS
 
-// max, amax and argmax, and the same for min. NaN wins, and among ties the lowest index. With a dimension,
-// max gives values and indices, and only that index gets the gradient; otherwise ties share it.
+// Defines max, amax and argmax, and min, amin and argmin. NaN propagates, and a tie gives the lowest index.
+// Given a dimension, `max` and `min` return values and indices, and only the element at the returned index
+// gets the gradient. In the other forms, tied elements share the gradient.
 #define TENON_EXTREME_FUNCTIONS(name)                                                                  \
   inline Tensor name(const Tensor& self) { return self.name(); }                                       \
   inline Tensor name(const Tensor& self, const Tensor& other) { return self.name(other); }             \
@@ -67,7 +71,7 @@ TENON_EXTREME_FUNCTIONS(max)
 TENON_EXTREME_FUNCTIONS(min)
 #undef TENON_EXTREME_FUNCTIONS
 
-/// Whether all elements, or any, are not 0. The result is bool, or uint8 for uint8.
+/// Test whether every element or any element is nonzero. The result is bool, or uint8 for a uint8 input.
 inline Tensor all(const Tensor& self) { return self.all(); }
 inline Tensor all(const Tensor& self, int64_t dim, bool keepdim = false) { return self.all(dim, keepdim); }
 inline Tensor all(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = false) {
@@ -79,12 +83,12 @@ inline Tensor any(const Tensor& self, OptionalIntArrayRef dim, bool keepdim = fa
   return self.any(dim, keepdim);
 }
 
-/// `log(sum(exp(self)))`, without overflow.
+/// Computes `log(sum(exp(self)))` along `dim`, without overflow.
 inline Tensor logsumexp(const Tensor& self, IntArrayRef dim, bool keepdim = false) {
   return self.logsumexp(dim, keepdim);
 }
 
-/// The vector p-norm.
+/// Computes the vector p-norm of all elements, or along `dim`.
 inline Tensor norm(const Tensor& self, const Scalar& p = 2) { return self.norm(p); }
 inline Tensor norm(const Tensor& self, const std::optional<Scalar>& p, IntArrayRef dim,
                    bool keepdim = false) {
@@ -108,20 +112,22 @@ struct Dims {
   DimVector values;
 };
 
-/// The norm's order and dimensions, and the least divisor.
+/// `p` is the order of the norm, `dim` the dimensions that it covers, and `eps` a lower bound on the divisor.
 struct NormalizeOptions {
   double p = 2;
   Dims dim = 1;
   double eps = 1e-12;
 };
 
-/// `input` divided by its p-norm, or by `eps` where that is larger.
+/// Returns `input / max(norm, eps)`, where the p-norm is taken along `options.dim`.
 Tensor normalize(const Tensor& input, const NormalizeOptions& options = {});
 
-/// The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`.
+/// Returns the cosine of the angle between the vectors of `x1` and `x2` along `dim`, which the result omits.
+/// A norm below `eps` is replaced by `eps`.
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim = 1, double eps = 1e-8);
 
-/// `exp(x) / sum(exp(x))` along `dim`, and its logarithm, without overflow. `dtype` converts the input first.
+/// Compute `exp(x) / sum(exp(x))` along `dim`, or its logarithm, without overflow. `dtype`
+/// converts the input first.
 inline Tensor softmax(const Tensor& self, int64_t dim, std::optional<Dtype> dtype = {}) {
   return self.softmax(dim, dtype);
 }
