@@ -1,4 +1,4 @@
-// Saving a whole training run in one file, and going on from it. See docs/files.md.
+// Saves a whole training run in one file, and resumes from that file. See docs/files.md.
 #pragma once
 
 #include <concepts>
@@ -16,11 +16,13 @@ namespace detail {
 struct CheckpointAccess;
 }
 
-/// Something that a run must keep, under a name without dots. It refers to the thing, which must outlive it.
+/// One named part of a checkpoint, such as a model or an optimizer. The name must not contain a dot. A
+/// RunPart refers to its object, which must outlive the RunPart.
 class RunPart {
  public:
   RunPart(std::string name, nn::Module& module);
-  /// An optimizer, a schedule, a loader, a scaler, or a type of your own.
+  /// Accepts any type with `state_dict` and `load_state_dict`, such as an optimizer, a scheduler, a loader, a
+  /// GradScaler or a type of your own.
   template <class T>
     requires(!std::derived_from<T, nn::Module>) &&
                 requires(T& part) { part.load_state_dict(part.state_dict()); }
@@ -41,7 +43,8 @@ class RunPart {
   std::string name_;
   std::function<StateDict()> get_;
   std::function<void(const StateDict&)> set_;
-  /// If it is empty, a load is undone by loading the earlier state.
+  /// Creates the function that undoes a failed load. If this member is empty, the earlier
+  /// state is loaded instead.
   std::function<std::function<void()>()> make_undo_;
   nn::Module* module_ = nullptr;
   const optim::Optimizer* optimizer_ = nullptr;
@@ -50,16 +53,18 @@ class RunPart {
 
 using RunParts = std::vector<RunPart>;
 
-/// Saves the parts and the state of the default generator. `settings` are whatever else makes it this run and
-/// no other, such as flags. Equal runs give equal bytes, and an older file survives any failure.
+/// Saves `parts` and the state of the default generator. `settings` holds anything else that identifies the
+/// run, such as command-line flags; load_checkpoint checks that they match. Identical runs give identical
+/// files, and an existing file survives any failure.
 ///
-/// All the ranks of `group` call it together. The file gets rank 0's parts, with what the ranks hold in parts
-/// put together, and whatever is different on each other rank. Any number of ranks can load it.
+/// All ranks of `group` must call this function together. The file holds rank 0's parts, with sharded
+/// state gathered from all ranks, and also every value in which another rank differs. Any number of
+/// ranks can load the file.
 void save_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
                      const distributed::Group& group = {});
 
-/// Restores them. A damaged file, a newer format, other parts or other settings are refused by name, and then
-/// nothing has changed on any rank.
+/// Restores `parts` and the default generator. Throws an error that names the problem if the file is damaged,
+/// has a newer format, or holds different parts or settings. In that case nothing has changed on any rank.
 void load_checkpoint(const std::string& path, const RunParts& parts, const Metadata& settings = {},
                      const distributed::Group& group = {});
 

@@ -1,4 +1,4 @@
-// The generic test of a back end. It is not part of libtenon: link tenon::conformance.
+// A generic test for a back end. It is not part of libtenon; link tenon::conformance to use it.
 #pragma once
 
 #include <vector>
@@ -7,9 +7,9 @@
 
 namespace tenon {
 
-/// Runs every built-in operator, forward and backward, on the device and on the CPU, in each floating-point
-/// dtype that the device's Backend declares. Samples that name another dtype are left out. One result an
-/// operator.
+/// Compares `device` with the CPU on every built-in operator, forward and backward, in each floating-point
+/// dtype that the device's Backend declares. Samples that name any other dtype are skipped. Returns one
+/// result for each operator.
 std::vector<CheckOpResult> check_backend(Device device);
 
 }  // namespace tenon

@@ -1,6 +1,6 @@
-// Probability distributions, as in torch.distributions. Each holds a batch of them, one for each element or
-// row of its parameters. All but `sample` can be differentiated by those parameters.
-// With 16-bit parameters they compute in float32, and round each result once.
+// Probability distributions, as in torch.distributions. Each object holds a batch of distributions, one for
+// each element or row of its parameters. Every method except `sample` is differentiable with respect to the
+// parameters. With 16-bit parameters, the methods compute in float32 and round each result once.
 #pragma once
 
 #include "tenon/tensor.h"
@@ -8,14 +8,15 @@
 namespace tenon::distributions {
 
 struct NormalOptions {
-  /// Whether to check parameters and values, which reads them and so waits for their device.
+  /// Whether to validate parameters and values. Validation reads the tensors, and so waits for their device.
   bool validate_args = true;
 };
 
-/// Gaussian, with mean `loc` and standard deviation `scale`. Two plain numbers give float32 on the CPU.
+/// The normal distribution with mean `loc` and standard deviation `scale`. If both are plain numbers, its
+/// tensors are float32 and on the CPU.
 class Normal {
  public:
-  /// The two are broadcast against each other.
+  /// `loc` and `scale` are broadcast against each other, which gives the batch shape.
   Normal(const Tensor& loc, const Tensor& scale, const NormalOptions& options = {});
   Normal(const Tensor& loc, double scale, const NormalOptions& options = {});
   Normal(double loc, const Tensor& scale, const NormalOptions& options = {});
@@ -29,16 +30,17 @@ class Normal {
   const Tensor& stddev() const { return scale_; }
   Tensor variance() const { return scale_.square(); }
 
-  /// Of shape `sample_shape` followed by the batch's.
+  /// Draws samples, whose shape is `sample_shape` followed by the batch shape.
   Tensor sample(IntArrayRef sample_shape = {}) const;
-  /// The same as `loc + scale * noise`, through which gradients flow.
+  /// Like `sample`, but computes `loc + scale * noise`, so that gradients flow to the parameters.
   Tensor rsample(IntArrayRef sample_shape = {}) const;
 
-  /// The log density, the cumulative probability and its inverse. The argument broadcasts with the batch.
+  /// Return the log density, the cumulative distribution function and its inverse. The argument is broadcast
+  /// against the batch shape.
   Tensor log_prob(const Tensor& value) const;
   Tensor cdf(const Tensor& value) const;
   Tensor icdf(const Tensor& probability) const;
-  /// In nats, with the batch's shape.
+  /// Returns the entropy in nats, in the batch shape.
   Tensor entropy() const;
 
  private:
@@ -50,31 +52,32 @@ class Normal {
 };
 
 struct CategoricalOptions {
-  /// Give one of the two, with the categories in the last dimension. Neither need be normalised.
+  /// Give either `probs` or `logits`, with the categories in the last dimension. They need not be normalised.
   OptionalTensor probs = {};
   OptionalTensor logits = {};
   bool validate_args = true;
 };
 
-/// Over the integers from 0 to below the number of categories.
+/// A distribution over the integers 0 to C - 1, where C is the number of categories.
 class Categorical {
  public:
   explicit Categorical(const CategoricalOptions& options);
   explicit Categorical(const Tensor& probs) : Categorical(CategoricalOptions{.probs = probs}) {}
 
   IntArrayRef batch_shape() const { return given_.sizes().slice(0, given_.dim() - 1); }
-  /// Normalised. The logit of a category that cannot occur is -infinity.
+  /// Return the normalised probabilities or logits, [..., C]. A category of probability 0
+  /// has the logit -infinity.
   Tensor probs() const;
   Tensor logits() const;
-  /// int64: the likeliest category.
+  /// Returns the most likely category, as int64.
   Tensor mode() const;
 
-  /// int64, of shape `sample_shape` followed by the batch's.
+  /// Draws int64 categories, whose shape is `sample_shape` followed by the batch shape.
   Tensor sample(IntArrayRef sample_shape = {}) const;
 
-  /// `value` holds categories, and broadcasts with the batch.
+  /// Returns the log-probability of the categories in `value`, which is broadcast against the batch shape.
   Tensor log_prob(const Tensor& value) const;
-  /// In nats, with the batch's shape.
+  /// Returns the entropy in nats, in the batch shape.
   Tensor entropy() const;
 
  private:

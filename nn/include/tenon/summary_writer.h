@@ -8,18 +8,20 @@
 namespace tenon {
 
 struct SummaryWriterOptions {
-  /// TensorBoard drops what earlier writers in this folder logged from this step on. A run that resumes gives
-  /// the first step that it will repeat.
+  /// TensorBoard discards what earlier writers in this folder logged from this step on. When resuming a run,
+  /// pass the first step that the run will repeat.
   int64_t purge_step = -1;
 };
 
-/// Writes scalars for TensorBoard, to a new event file in a folder that it creates if need be.
+/// Writes scalars for TensorBoard to a new event file in `folder`. The folder is
+/// created if it does not exist.
 class SummaryWriter {
  public:
   explicit SummaryWriter(const std::string& folder, const SummaryWriterOptions& options = {});
 
-  /// Hands the value to the system at once, so a kill loses none. A `/` in the tag groups the charts.
-  /// It throws if the disk is full, and the log goes on once there is room again.
+  /// Logs one value, and flushes it to the operating system at once, so no value is lost if the
+  /// process is killed. A `/` in the tag groups the charts. Throws if the disk is full; logging
+  /// continues once there is space again.
   void add_scalar(const std::string& tag, double value, int64_t step);
 
  private:
@@ -27,7 +29,7 @@ class SummaryWriter {
 
   std::string path_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  /// The end of a record that a failed write cut short.
+  /// The unwritten remainder of a record whose write failed partway.
   std::string unwritten_;
 };
 

@@ -32,8 +32,9 @@ std::vector<Tensor> stack_fields(const std::vector<std::vector<Tensor>>& items);
 
 namespace data {
 
-/// Stacks each field of the items. An item is a Tensor, a number, a std::vector of tensors, or a pair or
-/// tuple of these. Numbers become what `tensor` makes of them.
+/// Builds a batch by stacking each field of the items along a new first dimension, and returns one tensor for
+/// each field. An item is a Tensor, a number, a std::vector of tensors, or a pair or tuple of these. Numbers
+/// are converted as by `tensor()`.
 template <class Item>
 std::vector<Tensor> default_collate(const std::vector<Item>& items) {
   std::vector<std::vector<Tensor>> fields(items.size());

@@ -1,4 +1,4 @@
-// Dealing data into batches. See docs/data.md.
+// Loaders, which split a data set into batches. See docs/data.md.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +11,7 @@
 
 namespace tenon::data {
 
-/// Anything with `size()`, and an item for each index from `[]` or `get`.
+/// A data set is any type that has `size()` and returns an item for each index from `operator[]` or `get`.
 template <class T>
 concept Dataset = requires(T& set) { static_cast<int64_t>(set.size()); } &&
                   (requires(T& set) { set[int64_t{0}]; } || requires(T& set) { set.get(int64_t{0}); });
@@ -36,9 +36,9 @@ using ItemsOf = std::vector<decltype(item_at(std::declval<Set&>(), 0))>;
 
 namespace tenon::data {
 
-/// Hands out batches of any type. Each loop over it is a new epoch, and a loop that is left early ends its
-/// epoch. If a state that was saved inside a loop is loaded, the next loop finishes that epoch. `*begin()`
-/// alone consumes nothing.
+/// A loader whose batches may have any type. Each loop over the loader is a new epoch, and leaving a loop
+/// early ends its epoch. After loading a state that was saved inside a loop, the next loop finishes the
+/// interrupted epoch. Evaluating only `*begin()` does not consume a batch or an epoch.
 template <class BatchType>
 class LoaderOf {
  public:
@@ -50,14 +50,15 @@ class LoaderOf {
     using difference_type = std::ptrdiff_t;
 
     const Batch& operator*() const& { return *operator->(); }
-    /// A copy, so that the result of `*loader.begin()` outlives its iterator.
+    /// Returns a copy, so that the result of `*loader.begin()` outlives the temporary iterator.
     Batch operator*() const&&
       requires std::copy_constructible<Batch>
     {
       return *operator->();
     }
     const Batch* operator->() const { return static_cast<const Batch*>(cursor_.batch()); }
-    /// Throws what making the next batch threw, on whichever thread that was.
+    /// Advances to the next batch. If building that batch threw, on any thread, the
+    /// exception is rethrown here.
     Iterator& operator++() {
       cursor_.advance();
       return *this;
@@ -72,30 +73,33 @@ class LoaderOf {
     mutable tenon::detail::Epochs::Cursor cursor_;
   };
 
-  /// `collate` makes a batch of a std::vector of items. The loader keeps both it and the data set, and with
-  /// workers calls them from several threads at once.
+  /// `collate` builds a batch from a std::vector of items. The loader owns `set` and `collate`, and if it has
+  /// workers, it calls both from several threads at once.
   template <Dataset Set, std::invocable<tenon::detail::ItemsOf<Set>&&> Collate>
   LoaderOf(Set set, Collate collate, const LoaderOptions& options = {})
       : epochs_(epochs_of(std::make_shared<Set>(std::move(set)),
                           std::make_shared<Collate>(std::move(collate)), options)) {}
 
-  /// The batches in an epoch.
+  /// Returns the number of batches in an epoch.
   int64_t size() const { return epochs_.batches(); }
 
-  /// With a group: times this, the ranks' mean losses over the current batch average to the whole batch's. It
-  /// is 1 if the batch divides evenly, and 0 on a rank that was left without rows and repeats another's.
+  /// Returns the factor by which this rank should multiply its mean loss, when a group of ranks shares
+  /// each batch. The weighted losses then average, over the ranks, to the mean loss of the whole current
+  /// batch. The factor is 1 if the batch divides evenly. It is 0 on a rank that received no rows and
+  /// repeats another rank's rows.
   double weight() const { return epochs_.weight(); }
 
   Iterator begin() { return Iterator(epochs_); }
   std::default_sentinel_t end() const { return {}; }
 
-  /// The seed, the epoch, and how many of its batches have been handed out.
+  /// Returns the seed, the epoch, and the number of batches already delivered in that epoch.
   StateDict state_dict() const { return epochs_.state_dict(); }
-  /// Throws, and changes nothing, if the state is that of a loader with other rows or options.
+  /// Restores the position. Throws, and changes nothing, if the state comes from a loader with a different
+  /// number of rows or different options.
   void load_state_dict(const StateDict& state) { epochs_.load_state_dict(state); }
 
-  /// Returns a function that puts the loader back as it is now. A failed load_checkpoint needs it, since a
-  /// state does not say which loops are under way.
+  /// Returns a function that restores the loader's current progress. load_checkpoint calls that function
+  /// after a failure, because a state dict does not record which loops are running.
   std::function<void()> make_undo() {
     return [this, progress = epochs_.progress()] { epochs_.progress() = progress; };
   }
@@ -123,15 +127,16 @@ template <Dataset Set, std::invocable<tenon::detail::ItemsOf<Set>&&> Collate>
 LoaderOf(Set, Collate, const LoaderOptions& = {})
     -> LoaderOf<std::invoke_result_t<Collate&, tenon::detail::ItemsOf<Set>&&>>;
 
-/// The usual loader, whose batches are lists of tensors with memory of their own.
+/// The standard loader. Each batch is a list of tensors that have their own memory.
 class Loader : public LoaderOf<std::vector<Tensor>> {
  public:
   using LoaderOf::LoaderOf;
 
-  /// Of the rows of some tensors, which have the same size in their first dimension.
+  /// Batches the rows of `tensors`, which must have the same size in dimension 0. A batch holds one tensor
+  /// [batch_size, ...] for each of them.
   explicit Loader(std::vector<Tensor> tensors, const LoaderOptions& options = {});
 
-  /// Of a data set's items, stacked by default_collate.
+  /// Batches the items of a data set, which default_collate stacks.
   template <Dataset Set>
     requires(!std::convertible_to<Set, std::vector<Tensor>>)
   explicit Loader(Set set, const LoaderOptions& options = {})

@@ -10,22 +10,24 @@ namespace tenon::data {
 struct LoaderOptions {
   int64_t batch_size = 1;
   bool shuffle = false;
-  /// Leave out a last batch that would be short.
+  /// Drops the last batch if it has fewer than `batch_size` rows.
   bool drop_last = false;
-  /// With the epoch, fixes the order and the items' random numbers. By default it is drawn from the default
-  /// generator.
+  /// The seed and the epoch number determine the order of the rows and each item's random numbers. By default
+  /// the seed is drawn from the default generator.
   std::optional<uint64_t> seed = std::nullopt;
-  /// One for each row. If given, an epoch draws its rows in proportion to them.
+  /// One sampling weight for each row. If given, an epoch draws rows with probability
+  /// proportional to their weights.
   OptionalTensor weights = {};
-  /// How many rows such an epoch draws; by default as many as there are.
+  /// With `weights`, the number of rows that an epoch draws. It defaults to the size of the data set.
   std::optional<int64_t> num_samples = std::nullopt;
-  /// Whether it may draw a row again.
+  /// With `weights`, whether an epoch may draw the same row more than once.
   bool replacement = true;
-  /// Threads that make batches ahead of the loop. No batch depends on their number.
+  /// The number of threads that build batches ahead of the loop. The batches do not depend on this number.
   int64_t num_workers = 0;
-  /// How many batches ahead, for each of them.
+  /// The number of batches that are built ahead for each worker.
   int64_t prefetch_factor = 2;
-  /// These ranks share each batch of `batch_size`, in the order that rank 0's seed gives.
+  /// The ranks of this group split each batch of `batch_size` rows among themselves. They
+  /// all use rank 0's seed.
   distributed::Group group = {};
 };
 

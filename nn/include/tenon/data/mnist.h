@@ -14,9 +14,10 @@ struct LabelledImages {
   Tensor labels;  ///< int64 [N], from 0 to 9
 };
 
-/// Reads MNIST, or a set in its format such as Fashion-MNIST. The files may be gzipped, and named like
-/// `train-images-idx3-ubyte` or `train-images.idx3-ubyte`. Each may lie in a folder of such a name, and all
-/// of them in `raw`, `MNIST/raw`, `MNIST` or `mnist`.
+/// Reads MNIST, or a data set in the same format such as Fashion-MNIST. The files may be gzipped, and may
+/// be named like `train-images-idx3-ubyte` or `train-images.idx3-ubyte`. Each file may be inside a folder
+/// that is named in the same way. The files are looked for in `folder` and in its sub-folders `raw`,
+/// `MNIST/raw`, `MNIST` and `mnist`.
 LabelledImages mnist(const std::string& folder, Split split);
 
 }  // namespace tenon::data

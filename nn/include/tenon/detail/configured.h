@@ -13,8 +13,8 @@ struct Configured : nn::Module, Options {
   explicit Configured(const Options& options) : Options(options) {}
 };
 
-/// Marks a constructor that takes the first option by position. Such a constructor is a template, so that
-/// `{.p = 0.25}` can only mean the options.
+/// Constrains a constructor that takes the first option positionally. Such a constructor is a template, so
+/// that `{.p = 0.25}` always selects the constructor that takes the options struct.
 template <class T>
 concept PlainNumber = std::is_arithmetic_v<T>;
 

@@ -15,7 +15,8 @@ class Prefetcher;
 
 /// The rows of one batch.
 struct BatchRows {
-  /// Calls `visit` for each, under a default generator that the epoch and the row's place in it fix.
+  /// Calls `visit` for each row. Each call has its own default generator, which is seeded from the epoch and
+  /// the row's position in the epoch.
   void for_each(const std::function<void(int64_t row)>& visit) const;
 
   Tensor rows;
@@ -25,11 +26,12 @@ struct BatchRows {
 
 using BatchMaker = std::function<std::shared_ptr<const void>(const BatchRows&)>;
 
-/// The weights of the batches that loops are at. Each loop owns its own, and loops may nest.
+/// Tracks the weight (see LoaderOf::weight) of each running loop's current batch. Each loop owns its weight,
+/// and loops may be nested.
 class LiveWeights {
  public:
   void add(const std::shared_ptr<const double>& weight);
-  /// That of the latest batch which a loop still holds.
+  /// Returns the weight of the most recent batch that a loop still holds.
   std::optional<double> innermost() const;
 
  private:
@@ -37,7 +39,7 @@ class LiveWeights {
 };
 
 class Epochs {
-  /// A place in an epoch.
+  /// A position within an epoch.
   struct Position {
     int64_t epoch;
     int64_t batches_done;
@@ -46,8 +48,8 @@ class Epochs {
   };
 
  public:
-  /// Goes through one epoch. Until it is compared with the end or advanced, it is only a look at the first
-  /// batch, and leaves the loader as it was.
+  /// Iterates over one epoch. Until the cursor is compared with the end or advanced, it only peeks at the
+  /// first batch and does not change the loader.
   class Cursor {
    public:
     explicit Cursor(Epochs& epochs);
@@ -64,7 +66,7 @@ class Epochs {
     Epochs* epochs_;
     int64_t changes_seen_ = 0;
     int64_t loads_seen_ = 0;
-    int64_t index_ = 0;  // of the batch at hand
+    int64_t index_ = 0;  // of the current batch
     bool is_loop_ = false;
     bool was_read_ = false;
     std::shared_ptr<Position> position_;
@@ -73,15 +75,16 @@ class Epochs {
     std::shared_ptr<const double> weight_;
   };
 
-  /// All that a loop or a load changes.
+  /// All the state that a loop or load_state_dict changes.
   struct Progress {
     uint64_t seed = 0;
     int64_t epochs_begun = 0;
-    /// The epoch that a load has left for the next loop to finish.
+    /// The position restored by load_state_dict, from which the next loop finishes that epoch.
     std::optional<Position> interrupted;
-    /// Of the loops that are under way, the one that moved last at the back. Each loop owns its own.
+    /// The positions of the running loops, with the most recently advanced loop last. Each
+    /// loop owns its position.
     std::vector<std::weak_ptr<Position>> loops;
-    /// Counts the loads, and the loops that have begun.
+    /// The number of loads plus the number of loops that have begun.
     int64_t changes = 0;
     int64_t loads = 0;
   };
@@ -100,7 +103,8 @@ class Epochs {
   int64_t samples() const { return options_.num_samples.value_or(rows_); }
   double weight_of(int64_t batch) const;
   StateDict settings() const;
-  /// That of the loop that moved last, or else the interrupted one. Null between epochs.
+  /// Returns the position of the most recently advanced loop, or else the interrupted position. Returns
+  /// std::nullopt between epochs.
   std::optional<Position> unfinished_epoch() const;
   std::shared_ptr<Prefetcher> batches_from(Position start) const;
 

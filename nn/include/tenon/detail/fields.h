@@ -18,16 +18,17 @@ class Module;
 
 namespace tenon::detail {
 
-/// A member of a module, or an element of one that is a list. Exactly one pointer is set. A tensor may be
-/// undefined.
+/// A member of a module, or one element of a member that is a container. Exactly one of the three pointers is
+/// set. The parameter or buffer that it points to may be undefined.
 struct Field {
   std::string name = {};
   nn::Parameter* parameter = nullptr;
   nn::Buffer* buffer = nullptr;
   nn::Module* module = nullptr;
-  /// PyTorch holds lists in sub-modules, which places their tensors after the module's own.
+  /// Whether the field is a container's element. PyTorch keeps lists in sub-modules, so their tensors are
+  /// ordered after the module's own.
   bool in_list = false;
-  /// Whether it is named by TENON_LEAVE_OUT, and so is no part of the module.
+  /// Whether TENON_LEAVE_OUT names the field, which excludes it from the module.
   bool left_out = false;
 };
 using Fields = std::vector<Field>;
@@ -57,7 +58,7 @@ void add_field(Fields& fields, const std::string& name, T& member, bool in_list)
   }
 }
 
-/// Takes the first name off a list such as "conv, norm".
+/// Removes and returns the first name of a list such as "conv, norm".
 std::string take_field_name(std::string_view& names);
 
 template <class... Members>
@@ -65,8 +66,9 @@ void add_fields(Fields& fields, [[maybe_unused]] std::string_view names, Members
   (add_field(fields, take_field_name(names), members, false), ...);
 }
 
-/// The member that TENON_FIELDS adds. It enters its class's lister in the Module base, on construction and
-/// again after a move; so every class of a hierarchy contributes, though none names its base.
+/// The member that TENON_FIELDS adds. It registers its class's FieldLister with the Module base on
+/// construction, and again after a move. This way every class in a hierarchy contributes its fields without
+/// naming its base class.
 class FieldRegistration {
  public:
   template <class Owner, class List>
@@ -80,7 +82,8 @@ class FieldRegistration {
   FieldRegistration& operator=(FieldRegistration&& /*other*/) noexcept { return *this; }
   ~FieldRegistration();
 
-  /// The fields of every class of `module`, those of bases first. It includes those that are left out.
+  /// Returns the fields of every class in `module`'s hierarchy, base classes first. The fields that
+  /// TENON_LEAVE_OUT names are included.
   static Fields fields_of(nn::Module& module);
 
  private:
@@ -92,8 +95,8 @@ class FieldRegistration {
   const FieldRegistration* of_base_;
 };
 
-/// A virtual base lies behind all the members of the most derived class. So this one shows where a module
-/// ends, even if its class has no TENON_FIELDS.
+/// A virtual base is laid out after all the members of the most derived class. The address of this base
+/// therefore shows where a module ends, even if the module's class has no TENON_FIELDS.
 struct ModuleEnd {
   char tenon_last_byte = 0;
 };

@@ -1,4 +1,4 @@
-// Processes that compute together. See docs/distributed.md.
+// Groups of processes, and the collective operations on them. See docs/distributed.md.
 #pragma once
 
 #include <memory>
@@ -17,55 +17,62 @@ namespace distributed {
 /// Whether this build can use MPI.
 bool is_available();
 
-/// Whether CUDA tensors travel through NCCL, and not through MPI by way of the host. Off by default. All
-/// ranks must choose alike.
+/// Sets whether CUDA tensors are sent through NCCL instead of through host memory and MPI. Off by default.
+/// All ranks must use the same setting.
 void set_nccl_enabled(bool enabled);
 bool nccl_enabled();
 
-/// How long a call waits for the other ranks before it throws: 1,800 seconds by default, and never with
-/// infinity. After that error, every call that would talk to another rank throws too.
+/// Sets how long a call waits for the other ranks before it throws. The default is 1,800 seconds,
+/// and infinity disables the timeout. After a timeout, every call that would communicate with
+/// another rank throws too.
 void set_timeout_seconds(double seconds);
 double timeout_seconds();
 
 enum class ReduceOp : uint8_t { Sum, Mean, Min, Max };
 
+/// The result of Group::all_to_all.
 struct Exchanged {
-  /// From rank 0 first.
+  /// The received rows, ordered by the rank that sent them.
   Tensor rows;
-  /// How many came from each rank.
+  /// The number of rows received from each rank.
   std::vector<int64_t> counts;
 };
 
-/// A handle to some ranks. Every rank must make the same calls on it in the same order, from one thread at a
-/// time. Ranks that do not get an error that shows both calls.
+/// A handle to a set of ranks. Every rank must make the same calls on the group in the same order, from one
+/// thread at a time. If two ranks make different calls, they get an error that shows both calls.
 class Group {
  public:
-  /// This process alone.
+  /// Creates a group that contains only this process.
   Group() = default;
-  /// All that mpirun or srun started, or without a launcher this process alone. The first call starts MPI.
+  /// Returns the group of all processes that mpirun or srun started, or only this process if there is no
+  /// launcher. The first call initialises MPI.
   static Group world();
 
   int rank() const;
   int size() const;
-  /// Among those of world() on this machine.
+  /// Returns this process's rank among the processes of world() that run on the same machine.
   int local_rank() const;
 
-  /// The ranks that give the same `colour`, in their order.
+  /// Returns the subgroup of the ranks that pass the same `colour`. The ranks keep their relative order.
   Group split(int colour) const;
   void barrier() const { check_same("barrier"); }
-  /// Throws on every rank, with the first line that differs, unless all give the same text.
+  /// Checks that all ranks pass the same text. Otherwise it throws on every rank, and shows the
+  /// first line that differs.
   void check_same(const std::string& text) const;
 
-  /// These two work in place, and record no gradient.
+  /// `all_reduce` replaces `values` with its reduction over the ranks, and `broadcast` replaces it with the
+  /// values of rank `root`. Both work in place and are not differentiable.
   void all_reduce(const Tensor& values, ReduceOp op = ReduceOp::Sum) const;
   void broadcast(const Tensor& values, int root = 0) const;
-  /// Every rank's tensor, stacked. It records no gradient.
+  /// Returns every rank's tensor, stacked as [size(), ...]. It is not differentiable.
   Tensor all_gather(const Tensor& own) const;
-  /// Sends the first `counts[0]` rows to rank 0, the next `counts[1]` to rank 1, and so on. The gradient goes
-  /// back the same way, so every rank's backward pass must reach this call, or none.
+  /// Sends the first `counts[0]` rows to rank 0, the next `counts[1]` rows to rank 1, and so on, and returns
+  /// the rows received. The backward pass sends the gradients back, so it must reach this call either on
+  /// every rank or on none.
   Exchanged all_to_all(const Tensor& rows, IntArrayRef counts) const;
 
-  /// This rank's rows of a batch that all have. The first ranks get one more if it does not divide.
+  /// Returns this rank's rows of a batch that every rank holds. If the rows do not divide evenly, the first
+  /// ranks get one extra row each.
   Tensor part_of(const Tensor& batch) const;
 
   /// For Tenon's own use. Null for a group of one.

@@ -44,7 +44,7 @@ struct LeakyReLUOptions {
   double negative_slope = 0.01;
 };
 
-/// x above 0, and `negative_slope * x` elsewhere.
+/// Computes x where x > 0, and `negative_slope * x` elsewhere.
 struct LeakyReLU : detail::Configured<LeakyReLUOptions> {
   using Configured::Configured;
   explicit LeakyReLU(detail::PlainNumber auto slope) { negative_slope = slope; }
@@ -53,7 +53,7 @@ struct LeakyReLU : detail::Configured<LeakyReLUOptions> {
 };
 
 struct PReLUOptions {
-  /// 1, or the number of channels.
+  /// The number of slopes: 1, or the number of channels.
   int64_t num_parameters = 1;
   double init = 0.25;
 };
@@ -75,7 +75,7 @@ struct ELUOptions {
   double alpha = 1;
 };
 
-/// x above 0, and `alpha * (exp(x) - 1)` elsewhere.
+/// Computes x where x > 0, and `alpha * (exp(x) - 1)` elsewhere.
 struct ELU : detail::Configured<ELUOptions> {
   using Configured::Configured;
   explicit ELU(detail::PlainNumber auto scale) { alpha = scale; }
@@ -112,7 +112,7 @@ struct HardtanhOptions {
   double max_val = 1;
 };
 
-/// x clamped to [min_val, max_val]. The constructor throws unless `min_val` is the lower.
+/// Clamps x to [min_val, max_val]. The constructor throws unless `min_val` is less than `max_val`.
 struct Hardtanh : Module, HardtanhOptions {
   Hardtanh() = default;
   explicit Hardtanh(const HardtanhOptions& options);
@@ -121,7 +121,8 @@ struct Hardtanh : Module, HardtanhOptions {
 };
 
 struct SoftmaxOptions {
-  /// Without one it follows PyTorch's old guess: 0 for inputs of 0, 1 or 3 dimensions, and otherwise 1.
+  /// If absent, the dimension follows PyTorch's legacy rule: 0 for inputs with 0, 1 or 3
+  /// dimensions, and otherwise 1.
   std::optional<int64_t> dim = {};
 };
 

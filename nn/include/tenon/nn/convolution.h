@@ -8,7 +8,7 @@
 
 namespace tenon::nn {
 
-/// `groups` must divide both numbers of channels, and the padding "same" needs a stride of 1.
+/// `groups` must divide both `in_channels` and `out_channels`. The padding "same" requires a stride of 1.
 template <size_t N>
 struct ConvOptions {
   Size<N> stride = 1;
@@ -22,7 +22,7 @@ struct ConvOptions {
 using Conv1dOptions = ConvOptions<1>;
 using Conv2dOptions = ConvOptions<2>;
 
-/// What Conv1d and Conv2d share. Weight and bias start uniform within 1 / sqrt(fan in) of 0.
+/// The common base of Conv1d and Conv2d. Weight and bias are initialised uniformly within ±1 / sqrt(fan in).
 template <size_t N>
 struct ConvBase : Module {
   int64_t in_channels;
@@ -39,20 +39,21 @@ struct ConvBase : Module {
 
   ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
            const ConvOptions<N>& options = {});
-  // The compiler shows the line of a deleted function, so this one says what is wrong.
+  // The compiler quotes the line of a deleted function, so the trailing comment tells the user what to do.
   ConvBase(int64_t, int64_t, Size<N>, std::integral auto, auto...) = delete;  // name them: {.stride = 2}
   Tensor operator()(const Tensor& input) const;
   void reset_parameters();
   std::string extra_repr() const override;
 };
 
-/// Over [N,C,L] or [C,L].
+/// Convolves [N, in_channels, L] into [N, out_channels, L']. N may be omitted.
 struct Conv1d : ConvBase<1> {
   using ConvBase::ConvBase;
 };
 
-/// Over [N,C,H,W] or [C,H,W]. Its weight lies in memory as KRSC. Its output is laid out as its input is, or
-/// always channels-last after `to(MemoryFormat::ChannelsLast)`, which is faster.
+/// Convolves [N, in_channels, H, W] into [N, out_channels, H', W']. N may be omitted. The weight is stored
+/// channels-last (KRSC). The output has the input's memory format, except that after
+/// `to(MemoryFormat::ChannelsLast)` it is always channels-last, which is faster.
 struct Conv2d : ConvBase<2> {
   using ConvBase::ConvBase;
 };
@@ -65,11 +66,12 @@ struct ConvTranspose2dOptions {
   int64_t groups = 1;
   bool bias = true;
   Size2d dilation = 1;
-  /// As in PyTorch, only "zeros".
+  /// Only "zeros" is supported, as in PyTorch.
   std::string padding_mode = "zeros";
 };
 
-/// Its weight and its output are laid out as Conv2d's are.
+/// A transposed convolution from [N, in_channels, H, W] to [N, out_channels, H', W']. The memory formats of
+/// the weight and the output are the same as in Conv2d.
 struct ConvTranspose2d : Module {
   int64_t in_channels;
   int64_t out_channels;
@@ -86,7 +88,8 @@ struct ConvTranspose2d : Module {
   ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                   const ConvTranspose2dOptions& options = {});
   ConvTranspose2d(int64_t, int64_t, Size2d, std::integral auto, auto...) = delete;  // write {.stride = 2}
-  /// `output_size`, if given, decides the output padding. It is {rows, columns}, or a whole shape.
+  /// If `output_size` is given, it determines the output padding. It is {rows, columns}, or
+  /// the output's full shape.
   Tensor operator()(const Tensor& input, IntArrayRef output_size = {}) const;
   void reset_parameters();
   std::string extra_repr() const override;

@@ -10,7 +10,7 @@ struct DropoutOptions {
   double p = 0.5;
 };
 
-/// What Dropout and Dropout2d share. The constructor throws unless `p` is from 0 to 1.
+/// The common base of Dropout and Dropout2d. The constructor throws unless `p` is in [0, 1].
 struct DropoutBase : Module {
   double p;
 
@@ -26,7 +26,7 @@ struct Dropout : DropoutBase {
   Tensor operator()(const Tensor& input) const;
 };
 
-/// Drops whole channels.
+/// Like Dropout, but zeroes whole channels of an input [N,C,...].
 struct Dropout2d : DropoutBase {
   using DropoutBase::DropoutBase;
   Tensor operator()(const Tensor& input) const;

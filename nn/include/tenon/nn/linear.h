@@ -1,4 +1,4 @@
-// The modules that are one matrix, or nothing at all.
+// The Identity, Linear and Embedding modules.
 #pragma once
 
 #include <optional>
@@ -17,7 +17,8 @@ struct LinearOptions {
   bool bias = true;
 };
 
-/// Acts on the last dimension. Weight and bias start uniform within 1 / sqrt(in_features) of 0.
+/// Maps [..., in_features] to [..., out_features] with an affine transformation. Weight and bias are
+/// initialised uniformly within ±1 / sqrt(in_features).
 struct Linear : Module {
   int64_t in_features;
   int64_t out_features;
@@ -34,7 +35,8 @@ struct Linear : Module {
 struct EmbeddingOptions {
   /// This row starts as zeros and gets no gradient.
   std::optional<int64_t> padding_idx = {};
-  /// Each call first shrinks the rows that it reads to at most this norm, in the weight itself.
+  /// If given, each call first rescales the rows that it reads to at most this norm.
+  /// This modifies the weight.
   std::optional<double> max_norm = {};
   double norm_type = 2;
   bool scale_grad_by_freq = false;
@@ -42,7 +44,8 @@ struct EmbeddingOptions {
   bool sparse = false;
 };
 
-/// From integer indices [...] to rows of the weight, [..., embedding_dim]. The weight starts standard normal.
+/// Looks up integer indices [...] in the weight, and returns the rows as [..., embedding_dim]. The weight is
+/// initialised from the standard normal distribution.
 struct Embedding : Module {
   int64_t num_embeddings;
   int64_t embedding_dim;

@@ -1,4 +1,4 @@
-// Loading a large model with little more memory than it takes.
+// Loads a large model while using little more memory than the model itself needs.
 #pragma once
 
 #include <string>
@@ -10,16 +10,17 @@ namespace tenon {
 struct LoadIntoOptions {
   /// Whether a missing or unexpected key is an error. A tensor on kMeta that the file lacks stays there.
   bool strict = true;
-  /// Where the whole module goes. By default its tensors stay where they are, except that those on kMeta get
-  /// memory on the CPU.
+  /// The device to which the whole module moves. By default its tensors stay where they are, except that
+  /// tensors on kMeta are allocated on the CPU.
   std::optional<Device> device = std::nullopt;
-  /// Only the keys that start with this are read, and it is taken off them. Give "model." for a file that was
-  /// saved as `{"model": state, "optimizer": ...}`.
+  /// Only the keys that start with this prefix are read, and the prefix is removed from them. For example,
+  /// use "model." for a file that was saved as `{"model": state, "optimizer": ...}`.
   std::string prefix = {};
 };
 
-/// The same as `module.load_state_dict(load(path))`, but it checks the headers and then streams the values.
-/// Only a failure to read the disk or to allocate can leave the module partly loaded.
+/// Has the same effect as `module.load_state_dict(load(path))`, but validates the headers first and
+/// then streams the values into the module. Only a read error or an allocation failure can leave
+/// the module partly loaded.
 nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options = {});
 
 namespace detail {
@@ -41,8 +42,9 @@ namespace nn {
 
 using tenon::load_into;
 
-/// Returns `build()`, during which each new Parameter of this thread is put on kMeta, so that it takes no
-/// memory and initialising it takes no time. Buffers are made as usual, since a file need not hold them.
+/// Calls `build()` and returns its result. During the call, each Parameter that this thread creates is placed
+/// on kMeta, so it takes no memory and no time to initialise. Buffers are created as usual, because a file
+/// need not contain them.
 template <class Build>
 auto on_meta(Build&& build) {
   const tenon::detail::OnMetaScope scope;

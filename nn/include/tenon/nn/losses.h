@@ -1,4 +1,5 @@
-// The losses as modules. Their weights are buffers, so they move and are saved with a model that holds them.
+// The losses as modules; tenon/losses.h describes the functions that they call. Their weights are buffers, so
+// they are moved and saved with a model that holds the loss.
 #pragma once
 
 #include "tenon/detail/configured.h"
@@ -6,18 +7,18 @@
 
 namespace tenon::nn {
 
-/// For MSELoss and L1Loss.
+/// The options of MSELoss and L1Loss.
 struct ReductionOptions {
   Reduction reduction = Reduction::Mean;
 };
 
-/// `(input - target)^2`.
+/// The squared error `(input - target)^2`, averaged by default.
 struct MSELoss : detail::Configured<ReductionOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 };
 
-/// `|input - target|`.
+/// The absolute error `|input - target|`, averaged by default.
 struct L1Loss : detail::Configured<ReductionOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input, const Tensor& target) const;
@@ -34,7 +35,7 @@ struct HuberOptions {
   double delta = 1;
 };
 
-/// Half the squared error up to `delta`, and the tangent to that beyond.
+/// Computes `e^2 / 2` where the absolute error e is at most `delta`, and `delta * (e - delta / 2)` elsewhere.
 struct HuberLoss : detail::Configured<HuberOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input, const Tensor& target) const;
@@ -46,7 +47,7 @@ struct KLDivLoss : detail::Configured<KlDivOptions> {
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 };
 
-/// What the losses with a weight share.
+/// The common base of the losses that have a weight.
 struct WeightedLoss : Module {
   Reduction reduction;
   Buffer weight;
@@ -56,7 +57,8 @@ struct WeightedLoss : Module {
   WeightedLoss(const Tensor& weight, Reduction reduction) : reduction(reduction), weight(weight) {}
 };
 
-/// Of log-probabilities, [C] or [N,C,...], and class indices.
+/// The negative log-likelihood loss. `input` holds log-probabilities, [C] or [N,C,...], and `target` holds
+/// class indices, [] or [N,...].
 struct NLLLoss : WeightedLoss {
   int64_t ignore_index;
 
@@ -65,7 +67,8 @@ struct NLLLoss : WeightedLoss {
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 };
 
-/// Of logits, [C] or [N,C,...], and class indices or probabilities.
+/// The cross entropy of the logits `input`, [C] or [N,C,...]. `target` holds class indices, [] or [N,...], or
+/// class probabilities in the shape of `input`.
 struct CrossEntropyLoss : WeightedLoss {
   int64_t ignore_index;
   double label_smoothing;
@@ -75,7 +78,7 @@ struct CrossEntropyLoss : WeightedLoss {
   Tensor operator()(const Tensor& input, const Tensor& target) const;
 };
 
-/// The binary cross entropy of two tensors of probabilities with one shape.
+/// The binary cross entropy of `input` and `target`, which hold probabilities and have the same shape.
 struct BCELoss : WeightedLoss {
   BCELoss() : BCELoss(BinaryCrossEntropyOptions()) {}
   explicit BCELoss(const BinaryCrossEntropyOptions& options);

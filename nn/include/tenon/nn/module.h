@@ -9,12 +9,12 @@
 #include "tenon/nn/parameter.h"
 #include "tenon/state_dict.h"
 
-/// Inside a module, lists its sub-modules, parameters and buffers. Their names become the keys of
-/// state_dict(). It is an error to forget a member that holds a tensor.
+/// Lists a module's sub-modules, parameters and buffers; write it inside the class. The names become the keys
+/// of state_dict(). Omitting a member that holds a tensor is an error.
 #define TENON_FIELDS(...) TENON_DETAIL_NAME_MEMBERS(tenon_fields, false, __VA_ARGS__)
 
-/// Inside a module, names the members that are no part of it on purpose, such as a teacher network. The
-/// module does not train, save or convert them, and does not switch their mode.
+/// Names the members that are deliberately excluded from a module, such as a teacher network; write it inside
+/// the class. The module does not train, save or convert these members, and does not switch their mode.
 #define TENON_LEAVE_OUT(...) TENON_DETAIL_NAME_MEMBERS(tenon_left_out, true, __VA_ARGS__)
 
 #define TENON_DETAIL_NAME_MEMBERS(name, leaves_out, ...)                                                     \
@@ -37,14 +37,15 @@ struct LoadOptions {
   bool strict = true;
 };
 
-/// The module's keys that the state lacks, and the state's that the module lacks. A strict load leaves none.
+/// `missing_keys` are in the module but not in the state, and `unexpected_keys` are in the state but not in
+/// the module. Both are empty after a strict load.
 struct LoadResult {
   std::vector<std::string> missing_keys;
   std::vector<std::string> unexpected_keys;
 };
 
-/// The base of every module: a plain struct with members, TENON_FIELDS, and an operator() of any signature.
-/// Modules move but do not copy.
+/// The base class of every module. A module is a plain struct with members, TENON_FIELDS, and an operator()
+/// of any signature. Modules can be moved but not copied.
 class Module : public virtual tenon::detail::ModuleEnd {
  public:
   Module() noexcept;
@@ -54,32 +55,37 @@ class Module : public virtual tenon::detail::ModuleEnd {
   Module& operator=(Module&& other) noexcept;
   virtual ~Module();
 
-  /// Those of sub-modules included, in PyTorch's order. A tied tensor appears once. Like the other functions
-  /// on a whole module, it throws if TENON_FIELDS has forgotten a member.
+  /// Return the parameters or buffers of this module and its sub-modules, in PyTorch's order. A tied
+  /// tensor appears once. Like the other functions that act on a whole module, these throw if
+  /// TENON_FIELDS omits a member.
   std::vector<Tensor> parameters() const;
   StateDict named_parameters() const;
   std::vector<Tensor> buffers() const;
   StateDict named_buffers() const;
 
-  /// Parameters and persistent buffers under all their names. It shares the module's memory.
+  /// Returns the parameters and the persistent buffers by name; a tied tensor appears under each of its
+  /// names. The tensors share the module's memory.
   StateDict state_dict() const;
-  /// Copies the values in, converting them. On failure it lists every fault, and nothing has changed.
+  /// Copies the values of `given` into the module, converting their dtype and device. On failure, the error
+  /// lists every problem and the module is unchanged.
   LoadResult load_state_dict(const StateDict& given, LoadOptions options = {});
 
-  /// Sets the mode of every sub-module too. A new module is in training mode. GradMode is not affected.
+  /// Sets the training mode of this module and all its sub-modules. A new module is in training mode.
+  /// GradMode is not affected.
   void train(bool on = true);
   void eval() { train(false); }
   bool is_training() const;
 
-  /// Converts the buffers, and the parameters and their gradients in place, so that an optimizer made earlier
-  /// stays valid. A dtype applies to floating-point tensors, and a memory format to those of four dimensions.
-  /// After MemoryFormat::ChannelsLast, the convolutions give channels-last outputs whatever their inputs.
+  /// Converts the buffers, the parameters and their gradients. Parameters are converted in place, so an
+  /// existing optimizer stays valid. A dtype applies only to floating-point tensors, and a memory format only
+  /// to four-dimensional tensors. After MemoryFormat::ChannelsLast, the convolutions give channels-last
+  /// outputs for any input.
   void to(const TensorOptions& options);
   void to(Device device, Dtype dtype) { to(TensorOptions(dtype).device(device)); }
 
   /// Makes the parameters' gradients undefined, or with `false` fills them with zeros.
   void zero_grad(bool set_to_none = true);
-  /// With `false`, freezes every parameter.
+  /// Sets `requires_grad` on every parameter. Passing `false` freezes the module.
   void requires_grad_(bool on = true);
 
   /// Calls `f(name, module)` on every sub-module of type T, at any depth.
@@ -96,16 +102,16 @@ class Module : public virtual tenon::detail::ModuleEnd {
     });
   }
 
-  /// Returns `output`, and shows its shape to an nn::summary that this thread is making. The built-in modules
-  /// end with this call, and your own may.
+  /// Returns `output` unchanged, and reports its shape to nn::summary if this thread is building a summary.
+  /// The built-in modules return their results through this function, and your own modules may do so too.
   Tensor reported(Tensor output) const;
 
   /// The settings that `<<` prints after the class's name.
   virtual std::string extra_repr() const { return {}; }
 
-  /// Lets a module load other layouts than its own: load_state_dict first has it rewrite those entries of
-  /// `state` whose keys start with `prefix`. It must not write to their tensors, and for load_into it must
-  /// also work on tensors on kMeta.
+  /// Override this function to load state dicts with other key layouts. load_state_dict calls it first, to
+  /// rewrite the entries of `state` whose keys start with `prefix`. It must not modify those entries' tensors
+  /// in place. To support load_into, it must also work on tensors on kMeta.
   virtual void translate_state(StateDict& /*state*/, const std::string& /*prefix*/) const {}
 
  private:
@@ -117,11 +123,12 @@ class Module : public virtual tenon::detail::ModuleEnd {
   const tenon::detail::FieldRegistration* most_derived_fields_ = nullptr;
   bool training_ = true;
   bool channels_last_ = false;
-  /// Set from a load of this rank's own buffers until a DataParallel has seen it.
+  /// True after a checkpoint has restored this rank's own buffers, so that the next DataParallel does not
+  /// overwrite them with rank 0's. That DataParallel clears the flag.
   bool has_buffers_of_rank_ = false;
 };
 
-/// The tree of sub-modules, as PyTorch prints it.
+/// Formats the tree of sub-modules, as PyTorch prints it.
 std::string to_string(const Module& module);
 std::ostream& operator<<(std::ostream& out, const Module& module);
 

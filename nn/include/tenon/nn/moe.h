@@ -1,4 +1,4 @@
-// The Mixture of Experts layer; see docs/moe.md.
+// The Mixture of Experts layer; see docs/moe.md. tenon/moe.h defines the letters used in the shapes.
 #pragma once
 
 #include <optional>
@@ -17,26 +17,31 @@ struct PendingCounts;
 
 namespace tenon::nn {
 
-/// What one call of a layer gives. The output keeps the input's leading dimensions.
+/// The results of one call of an MoE layer. `output` has the same leading dimensions as the input.
 struct MoEResult {
   Tensor output;
-  /// The balance loss, which is 1 when the load is even, and the mean squared log-sum-exp of the logits.
+  /// `aux_loss` is the load-balancing loss, which is 1 when the load is even. `z_loss` is the mean squared
+  /// log-sum-exp of the router's logits.
   Tensor aux_loss;
   Tensor z_loss;
-  /// int64 [E]: the tokens that chose each expert, and those that it had the capacity for.
+  /// Both are int64 [E]. `counts` is the number of tokens that chose each expert, and `kept` is the number
+  /// that the expert accepted within its capacity.
   Tensor counts;
   Tensor kept;
 };
 
-/// What every MoE layer does between its router and its experts. `for_each<MoEBase>` finds them all.
+/// The base class of every MoE layer. It sends each token to the experts that the router chose, and combines
+/// their outputs. `for_each<MoEBase>` finds all the MoE layers of a model.
 class MoEBase : public Module {
  public:
-  /// For an input [...,H]. It keeps nothing in the layer.
+  /// Runs the layer on `input` [..., H], and returns all its results. Nothing is stored in the layer.
   MoEResult forward(const Tensor& input) const;
-  /// The output alone. A call that records gradients keeps the rest for the functions below.
+  /// Runs the layer and returns only the output. If gradients are being recorded, the other results are
+  /// stored for `aux_loss()`, `z_loss()` and `counts()`.
   Tensor operator()(const Tensor& input) const;
 
-  /// Of the last call that recorded gradients. They throw if there was none.
+  /// Return the results of the last operator() call that recorded gradients. They throw if
+  /// there was no such call.
   Tensor aux_loss() const { return last_call("aux_loss").aux_loss; }
   Tensor z_loss() const { return last_call("z_loss").z_loss; }
   Tensor counts() const { return last_call("counts").counts; }
@@ -47,7 +52,8 @@ class MoEBase : public Module {
  protected:
   MoEBase(int64_t num_experts, const MoEOptions& options);
 
-  /// The counts of the calls in training mode since this was last asked. Undefined before the first.
+  /// Returns the tokens per expert, summed over the calls in training mode, and resets the sums. The result
+  /// is undefined before the first such call.
   Tensor take_training_counts();
 
  private:
@@ -55,9 +61,9 @@ class MoEBase : public Module {
 
   virtual RouterChoices route(const Tensor& tokens) = 0;
   virtual Tensor apply_experts(const Tensor& rows, const moe::Routing& routing) = 0;
-  /// The tokens in the dtype that the experts will compute in, if that is known.
+  /// Converts the tokens to the dtype in which the experts will compute, if that dtype is known.
   virtual Tensor for_experts(const Tensor& tokens) const { return tokens; }
-  /// `routed` plus whatever every token gets.
+  /// Returns `routed` plus the output of the shared experts, if the layer has any.
   virtual Tensor add_shared(const Tensor& /*tokens*/, const Tensor& routed) const { return routed; }
 
   moe::Routing routing_of(const RouterChoices& choices) const;
@@ -69,8 +75,9 @@ class MoEBase : public Module {
   mutable Tensor training_counts_;
 };
 
-/// A layer of your own parts. The router is a module `RouterChoices(tokens [T,H])`, and the experts are one
-/// module `Tensor(rows [N,H], const moe::Routing&)`. Of the options, those of the capacity apply.
+/// An MoE layer built from your own modules. The router is called as `RouterChoices(tokens [T,H])`. The
+/// experts are a single module, called as `Tensor(rows [N,H], const moe::Routing&)`. Only the options that
+/// control the capacity apply.
 template <class Router, class Experts>
 struct MoEWith : MoEBase {
   Router gate;
@@ -85,7 +92,8 @@ struct MoEWith : MoEBase {
   }
 
  protected:
-  /// Makes the parts in the order of their keys, so that a seed gives the same weights with any compiler.
+  /// Constructs the router and then the experts, in the order of their keys, so that a seed gives the same
+  /// weights with any compiler.
   MoEWith(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOptions& options)
       : MoEBase(num_experts, options),
         gate(width, num_experts, options),
@@ -98,7 +106,8 @@ struct MoEWith : MoEBase {
   }
 };
 
-/// SwiGLU experts behind a top-k router, with the keys of Hugging Face's Mixtral, Qwen3-MoE and DeepSeek-V3.
+/// An MoE layer with SwiGLU experts and a top-k router. Its state dict keys match those of Hugging Face's
+/// Mixtral, Qwen3-MoE and DeepSeek-V3.
 struct MoE : MoEWith<TopKRouter, SwiGLUExperts> {
   std::optional<SwiGLU> shared_experts;
   std::optional<Linear> shared_expert_gate;
@@ -106,8 +115,9 @@ struct MoE : MoEWith<TopKRouter, SwiGLUExperts> {
 
   MoE(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOptions& options = {});
 
-  /// With sigmoid scoring, call it after each step of the optimizer. It moves the router's bias against the
-  /// load of the training calls since the last update, on all the ranks of a DataParallel.
+  /// Balances the load by updating the router's bias; see TopKRouter::update_bias. With sigmoid scoring, call
+  /// it after each optimizer step. It uses the token counts of the training calls since the last update,
+  /// summed over all ranks of a DataParallel.
   void update_bias(double rate = 1e-3);
 
  private:

@@ -1,4 +1,5 @@
-// The parts of a Mixture of Experts that transform the tokens.
+// The expert modules of a Mixture of Experts. In the shapes, E is the number of experts, H the width of a
+// token, F an expert's hidden width, and N the number of permuted rows.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace tenon::detail {
 
-/// The results of `expert(e, its rows)` for every expert, one after the other.
+/// Calls `expert(e, rows of expert e)` for every expert, and concatenates the results.
 Tensor apply_to_groups(const Tensor& rows, const moe::Routing& routing, size_t experts,
                        const std::function<Tensor(size_t, const Tensor&)>& expert);
 
@@ -30,16 +31,18 @@ struct SwiGLU : Module {
   Tensor operator()(const Tensor& input) const;
 };
 
-/// E of those in two stacked tensors, computed together. It also loads a state that has a matrix for each
-/// expert: `0.w1.weight`, `0.w3.weight` and `0.w2.weight`, or `0.gate_proj.weight` and so on.
+/// E SwiGLU experts, whose weights are stacked in two tensors so that they are computed together. The module
+/// can also load a state with separate matrices for each expert: `0.w1.weight`, `0.w3.weight` and
+/// `0.w2.weight`, or `0.gate_proj.weight` and so on.
 struct SwiGLUExperts : Module {
   Parameter gate_up_proj;  ///< [E,2F,H], the gate's rows first
   Parameter down_proj;     ///< [E,H,F]
   TENON_FIELDS(gate_up_proj, down_proj)
 
-  /// With a `group` of R ranks, each holds E / R of the experts. It loads its own part of a whole state.
+  /// With a `group` of R ranks, each rank holds E / R of the experts, and loads only those from a full state.
   SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts, const distributed::Group& group = {});
-  /// For rows [N,H] from moe::permute, and a routing over all E experts.
+  /// Applies the experts to `rows` [N,H] from moe::permute, and returns [N,H].
+  /// `routing` covers all E experts.
   Tensor operator()(const Tensor& rows, const moe::Routing& routing) const;
   void reset_parameters();
   std::string extra_repr() const override;
@@ -49,8 +52,9 @@ struct SwiGLUExperts : Module {
   distributed::Group group_;
 };
 
-/// Any modules from one tensor to one tensor as experts, called in turn. Their keys are their positions. An
-/// idle one is called with no rows, so that its gradients are zeros and not absent.
+/// Uses a list of arbitrary tensor-to-tensor modules as experts, and calls them one after another. Their
+/// state dict keys are their indices. An expert without tokens is called with zero rows, so that its
+/// gradients are zeros instead of undefined.
 template <class Expert>
 class ExpertList : public Module {
  public:
@@ -61,7 +65,7 @@ class ExpertList : public Module {
         rows, routing, experts_.size(), [this](size_t e, const Tensor& group) { return experts_[e](group); });
   }
   size_t size() const { return experts_.size(); }
-  /// Throws if there is no such position.
+  /// Returns an expert. Throws if `index` is out of range.
   Expert& at(size_t index) {
     TENON_CHECK(index < size(), "ExpertList::at: position {} is out of range for {} experts", index, size());
     return experts_[index];

@@ -9,13 +9,13 @@
 
 namespace tenon::nn {
 
-/// What a router says of T tokens.
+/// A router's output for T tokens, each of which chooses k of the E experts.
 struct RouterChoices {
-  /// Integer ids [T,k], or a bool map [T,E].
+  /// The chosen experts, as integer ids [T,k] or as a bool mask [T,E].
   Tensor experts = {};
-  /// The weight of each expert's output, in the same shape.
+  /// The weight of each chosen expert's output, in the same shape as `experts`.
   Tensor probs = {};
-  /// Without these the layer reports 0.
+  /// The optional auxiliary losses; see MoEResult. The layer reports 0 for a loss that is undefined.
   Tensor aux_loss = {};
   Tensor z_loss = {};
 };
@@ -23,51 +23,55 @@ struct RouterChoices {
 /// How a router turns its logits into the weights of the chosen experts.
 enum class Scoring : uint8_t {
   SoftmaxAfterTopK,   ///< the chosen weights sum to 1, as in Mixtral
-  SoftmaxBeforeTopK,  ///< they are shares of all the experts, as in Switch
-  Sigmoid,            ///< with a bias that only selects, as in DeepSeek-V3
+  SoftmaxBeforeTopK,  ///< the softmax covers all the experts, as in Switch
+  Sigmoid,            ///< with a bias that affects only the selection, as in DeepSeek-V3
 };
 
-/// Which tokens an expert keeps when more choose it than its capacity.
+/// Which tokens an expert keeps when the number of tokens that choose it exceeds its capacity.
 enum class DropPolicy : uint8_t { HighestProbs, EarliestTokens };
 
-/// One set for the layer and its router, each of which reads its own part.
+/// The options of an MoE layer and of its router. Each of the two reads only the options that concern it.
 struct MoEOptions {
-  // The router's.
+  // Options of the router.
   int64_t top_k = 2;
   Scoring scoring = Scoring::SoftmaxAfterTopK;
-  /// Divides sigmoid weights by their sum, unless top_k is 1.
+  /// With sigmoid scoring, divides the chosen weights by their sum, unless top_k is 1.
   bool normalize = true;
-  /// Multiplies the weights last of all.
+  /// A factor that is applied to the weights after any normalisation.
   double scale = 1;
-  /// The experts form `groups` equal runs, and a token chooses within its `top_groups` best. A group scores
-  /// the sum of its `group_top_k` best experts; Megatron takes top_k / top_groups of them.
+  /// The experts are split into `groups` equal, consecutive groups, and a token chooses only within its
+  /// `top_groups` best groups. A group's score is the sum of its `group_top_k` highest expert scores;
+  /// Megatron uses top_k / top_groups for that number.
   int64_t groups = 1;
   int64_t top_groups = 1;
   int64_t group_top_k = 2;
-  /// In training, the router sees its input times noise within this much of 1.
+  /// In training, the router's input is multiplied by uniform noise in [1 - jitter, 1 + jitter].
   double jitter = 0;
-  /// Computes the logits of a 16-bit layer in float32. The scores always are.
+  /// Computes the logits of a 16-bit layer in float32. The scores of such a layer are float32 either way.
   bool float32_logits = false;
 
-  // The layer's.
+  // Options of the layer.
   /// Each expert takes at most `ceil(capacity_factor * T * top_k / E)` tokens.
   std::optional<double> capacity_factor = {};
   DropPolicy drop_policy = DropPolicy::HighestProbs;
-  /// Gives every expert exactly that many rows. It needs a `capacity_factor`.
+  /// Pads every expert's rows to exactly its capacity. This requires a `capacity_factor`.
   bool pad_to_capacity = false;
-  /// So many experts' worth of a dense layer sees every token; with `gate_shared`, behind a sigmoid.
+  /// Adds a dense SwiGLU, as wide as `shared_experts` experts, that processes every token. With
+  /// `gate_shared`, its output is multiplied by a learned sigmoid gate.
   int64_t shared_experts = 0;
   bool gate_shared = false;
 
-  // For several ranks, all of which must then call the layer together.
-  /// Each of these ranks holds an equal run of the experts, and the tokens travel to them.
+  // Options for several ranks. All ranks of a group must call the layer together.
+  /// Expert parallelism: each rank of this group holds an equal, consecutive range of the experts, and tokens
+  /// are sent to the ranks that hold their experts.
   distributed::Group expert_group = {};
-  /// In training, the balance loss counts the choices of all these ranks, as one process would for their
-  /// batch.
+  /// In training, the load-balancing loss counts the choices of all ranks in this group, as a single process
+  /// would for the combined batch.
   distributed::Group balance_group = {};
 };
 
-/// Scores the experts with one matrix, and takes the best. Of equal scores the lowest expert wins.
+/// Scores the experts with one linear map, and chooses the `top_k` best for each token. A tie goes to the
+/// expert with the lowest index.
 struct TopKRouter : Module {
   MoEOptions options;
   Parameter weight;                ///< [E,H]
@@ -75,9 +79,10 @@ struct TopKRouter : Module {
   TENON_FIELDS(weight, e_score_correction_bias)
 
   TopKRouter(int64_t width, int64_t experts, const MoEOptions& options = {});
-  /// For tokens [T,H].
+  /// Chooses the experts for `tokens` [T,H], and returns ids and weights of shape [T, top_k].
   RouterChoices operator()(const Tensor& tokens) const;
-  /// Raises by `rate` the bias of each expert whose count is below the mean, and lowers those above it.
+  /// Raises by `rate` the bias of each expert whose entry in `counts` [E] is below the mean, and lowers by
+  /// `rate` the bias of each expert above the mean.
   void update_bias(const Tensor& counts, double rate = 1e-3);
   void reset_parameters();
   std::string extra_repr() const override;

@@ -5,13 +5,15 @@
 namespace tenon::nn {
 
 struct MovingAverageOptions {
-  /// Whether floating-point buffers are averaged too. Otherwise they are copied, as other buffers always are.
+  /// Whether floating-point buffers are averaged too. If false, they are copied. Other
+  /// buffers are always copied.
   bool use_buffers = false;
 };
 
-/// Sets each parameter of `average` to `decay * average + (1 - decay) * model`, in one pass over memory.
-/// A decay of 0 copies. The modules need the same names and shapes, or nothing changes; their dtypes and
-/// devices may differ. An average in 16 bits would stop moving, and is an error.
+/// Sets each parameter of `average` to `decay * average + (1 - decay) * model`, in one pass over memory. A
+/// decay of 0 copies the model. The two modules must have the same names and shapes; otherwise the call
+/// throws and changes nothing. Their dtypes and devices may differ, but a 16-bit `average` is an error,
+/// because rounding would lose its small updates.
 void update_moving_average(Module& average, const Module& model, double decay,
                            const MovingAverageOptions& options = {});
 

@@ -9,8 +9,8 @@
 
 namespace tenon::nn {
 
-/// Without `affine` there is neither weight nor bias. Without `track_running_stats`, evaluation too uses the
-/// batch's statistics.
+/// If `affine` is false, the module has neither weight nor bias. If `track_running_stats` is false, the
+/// batch's statistics are used in evaluation too.
 struct BatchNormOptions {
   double eps = 1e-5;
   /// With `std::nullopt`, the running statistics are a plain average over all batches.
@@ -20,17 +20,17 @@ struct BatchNormOptions {
   bool bias = true;
 };
 
-/// As BatchNormOptions, but by default nothing is learned or tracked.
+/// The same options as BatchNormOptions, but by default nothing is learned or tracked.
 struct InstanceNormOptions {
   double eps = 1e-5;
-  /// With `std::nullopt`, the running statistics stay as they are.
+  /// With `std::nullopt`, the running statistics are not updated.
   std::optional<double> momentum = 0.1;
   bool affine = false;
   bool track_running_stats = false;
   bool bias = true;
 };
 
-/// What the batch norms and the instance norms share.
+/// The common base of the batch norms and the instance norms.
 struct NormBase : Module {
   int64_t num_features;
   double eps;
@@ -39,15 +39,15 @@ struct NormBase : Module {
   bool track_running_stats;
   Parameter weight;
   Parameter bias;
-  /// These two stay float32 in a 16-bit module.
+  /// The running mean and variance stay float32 in a 16-bit module.
   Buffer running_mean;
   Buffer running_var;
   Buffer num_batches_tracked;
   TENON_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked)
 
-  /// The mean and the count become 0, and the variance 1.
+  /// Resets the running mean and the batch count to 0, and the running variance to 1.
   void reset_running_stats();
-  /// The same, and the weight becomes 1 and the bias 0.
+  /// Resets the running statistics, and sets the weight to 1 and the bias to 0.
   void reset_parameters();
   std::string extra_repr() const override;
 
@@ -55,7 +55,8 @@ struct NormBase : Module {
   NormBase(const char* name, int64_t num_features, const BatchNormOptions& options);
 };
 
-/// Normalises each channel over the batch: in training by its statistics, and else by the running ones.
+/// Normalises each channel over the batch. Training uses the batch's statistics, and evaluation uses
+/// the running statistics.
 struct BatchNormBase : NormBase {
   explicit BatchNormBase(int64_t num_features, const BatchNormOptions& options = {})
       : NormBase("BatchNorm", num_features, options) {}
@@ -64,19 +65,20 @@ struct BatchNormBase : NormBase {
   Tensor normalise(const Tensor& input) const;
 };
 
-/// Over [N,C] or [N,C,L].
+/// Batch normalisation of an input [N,C] or [N,C,L].
 struct BatchNorm1d : BatchNormBase {
   using BatchNormBase::BatchNormBase;
   Tensor operator()(const Tensor& input) const;
 };
 
-/// Over [N,C,H,W].
+/// Batch normalisation of an input [N,C,H,W].
 struct BatchNorm2d : BatchNormBase {
   using BatchNormBase::BatchNormBase;
   Tensor operator()(const Tensor& input) const;
 };
 
-/// Normalises each channel of each sample by its own statistics, or in evaluation by tracked ones.
+/// Normalises each channel of each sample by its own statistics. With `track_running_stats`, evaluation uses
+/// the running statistics instead.
 struct InstanceNormBase : NormBase {
   explicit InstanceNormBase(int64_t num_features, const InstanceNormOptions& options = {});
 
@@ -84,13 +86,13 @@ struct InstanceNormBase : NormBase {
   Tensor normalise(const Tensor& input, int64_t axes) const;
 };
 
-/// Over [N,C,L] or [C,L].
+/// Instance normalisation of an input [N,C,L] or [C,L].
 struct InstanceNorm1d : InstanceNormBase {
   using InstanceNormBase::InstanceNormBase;
   Tensor operator()(const Tensor& input) const { return normalise(input, 1); }
 };
 
-/// Over [N,C,H,W] or [C,H,W].
+/// Instance normalisation of an input [N,C,H,W] or [C,H,W].
 struct InstanceNorm2d : InstanceNormBase {
   using InstanceNormBase::InstanceNormBase;
   Tensor operator()(const Tensor& input) const { return normalise(input, 2); }
@@ -102,7 +104,8 @@ struct LayerNormOptions {
   bool bias = true;
 };
 
-/// Gives the last dimensions, `normalized_shape`, mean 0 and variance 1. Weight and bias have that shape.
+/// Normalises the input to mean 0 and variance 1 over its last dimensions, whose sizes are
+/// `normalized_shape`. The weight and the bias have that shape too.
 struct LayerNorm : Module {
   std::vector<int64_t> normalized_shape;
   double eps;
@@ -121,7 +124,8 @@ struct LayerNorm : Module {
 };
 
 struct RMSNormOptions {
-  /// By default the machine epsilon of float32, or of float64 for such an input.
+  /// Defaults to the machine epsilon of float64 for a float64 input, and to that of
+  /// float32 for any other input.
   std::optional<double> eps = {};
   bool elementwise_affine = true;
 };

@@ -12,8 +12,8 @@ class Parameter;
 
 namespace tenon::detail {
 
-/// Every Parameter and Buffer is in one table while it lives, so that a module can find those that its
-/// TENON_FIELDS forgot.
+/// Every live Parameter and Buffer is registered in a global table, so that a module can detect members that
+/// its TENON_FIELDS omits.
 void enter_member(nn::Parameter& parameter) noexcept;
 void enter_member(nn::Buffer& buffer) noexcept;
 void remove_member(const void* address) noexcept;
@@ -22,14 +22,14 @@ void remove_member(const void* address) noexcept;
 
 namespace tenon::nn {
 
-/// A tensor that a module learns. Assigning one Parameter to another ties them; a plain Tensor cannot be
-/// assigned, since an optimizer would go on updating the old one.
+/// A tensor that a module learns. Assigning one Parameter to another ties them. A plain Tensor cannot be
+/// assigned, because an optimizer would keep updating the old tensor.
 class Parameter : public Tensor {
  public:
-  /// Absent, like the bias of a layer without one.
+  /// Creates an undefined parameter, such as the bias of a layer that has no bias.
   Parameter() noexcept { tenon::detail::enter_member(*this); }
   Parameter(std::nullopt_t /*absent*/) : Parameter() {}
-  /// Shares the memory of `values`, but none of its history.
+  /// Creates a parameter that shares the memory of `values`, but not its autograd history.
   explicit Parameter(const Tensor& values, bool requires_grad = true);
 
   Parameter(const Parameter& other) noexcept : Parameter() { *this = other; }
@@ -37,18 +37,18 @@ class Parameter : public Tensor {
   Parameter& operator=(const Parameter&) = default;
   Parameter& operator=(Parameter&&) noexcept = default;
   ~Parameter() { tenon::detail::remove_member(this); }
-  // The compiler shows the line of a deleted function, so this one says what is wrong.
+  // The compiler quotes the line of a deleted function, so the trailing comment tells the user what to do.
   template <std::same_as<Tensor> T>
   void operator=(const T&) = delete;  // use copy_ under NoGradGuard, or assign nn::Parameter(tensor)
 };
 
 struct BufferOptions {
-  /// Whether state_dict() holds it.
+  /// Whether state_dict() includes the buffer.
   bool persistent = true;
-  /// Whether Module::to leaves its dtype alone.
+  /// Whether Module::to leaves the buffer's dtype unchanged.
   bool keeps_dtype = false;
-  /// Whether Module::to makes it float32 when it is asked for a 16-bit float. A running average needs this,
-  /// since 16 bits would lose its small updates.
+  /// Whether Module::to converts the buffer to float32 when a 16-bit float is requested. A running average
+  /// needs this option, because 16 bits would lose its small updates.
   bool at_least_float32 = false;
 };
 
@@ -67,7 +67,7 @@ class Buffer : public Tensor {
   Buffer& operator=(Buffer&&) noexcept = default;
   ~Buffer() { tenon::detail::remove_member(this); }
 
-  /// Keeps the options.
+  /// Replaces the tensor, and keeps this buffer's options.
   template <std::derived_from<Tensor> T>
   Buffer& operator=(const T& values) {
     Tensor::operator=(values);

@@ -19,7 +19,7 @@ struct MaxPoolOptions {
 using MaxPool1dOptions = MaxPoolOptions<1>;
 using MaxPool2dOptions = MaxPoolOptions<2>;
 
-/// What MaxPool1d and MaxPool2d share.
+/// The common base of MaxPool1d and MaxPool2d.
 template <size_t N>
 struct MaxPoolBase : Module {
   Size<N> kernel_size;
@@ -33,17 +33,18 @@ struct MaxPoolBase : Module {
   std::string extra_repr() const override;
 };
 
-/// Over [N,C,L] or [C,L].
+/// Takes the maximum of each window of an input [N,C,L] or [C,L].
 struct MaxPool1d : MaxPoolBase<1> {
   using MaxPoolBase::MaxPoolBase;
 };
 
-/// Over [N,C,H,W] or [C,H,W].
+/// Takes the maximum of each window of an input [N,C,H,W] or [C,H,W].
 struct MaxPool2d : MaxPoolBase<2> {
   using MaxPoolBase::MaxPoolBase;
 };
 
-/// Stride and `ceil_mode` are as in MaxPoolOptions. With `count_include_pad`, padding counts as zeros.
+/// `stride` and `ceil_mode` have the same meaning as in MaxPoolOptions. With `count_include_pad`, padding
+/// counts as zeros in the average.
 struct AvgPool1dOptions {
   Stride<1> stride = std::nullopt;
   Size<1> padding = 0;
@@ -51,7 +52,7 @@ struct AvgPool1dOptions {
   bool count_include_pad = true;
 };
 
-/// Over [N,C,L] or [C,L].
+/// Averages each window of an input [N,C,L] or [C,L].
 struct AvgPool1d : Module {
   Size<1> kernel_size;
   Size<1> stride;
@@ -64,7 +65,8 @@ struct AvgPool1d : Module {
   std::string extra_repr() const override;
 };
 
-/// As AvgPool1dOptions. `divisor_override` divides each window's sum in place of its size.
+/// Like AvgPool1dOptions. If `divisor_override` is given, each window's sum is divided by it instead
+/// of by the window's size.
 struct AvgPool2dOptions {
   Stride<2> stride = std::nullopt;
   Size2d padding = 0;
@@ -73,7 +75,7 @@ struct AvgPool2dOptions {
   std::optional<int64_t> divisor_override = {};
 };
 
-/// Over [N,C,H,W] or [C,H,W].
+/// Averages each window of an input [N,C,H,W] or [C,H,W].
 struct AvgPool2d : Module {
   Size2d kernel_size;
   Size2d stride;
@@ -87,7 +89,8 @@ struct AvgPool2d : Module {
   std::string extra_repr() const override;
 };
 
-/// Averages [N,C,L] or [C,L] over whatever windows give the length `output_size`.
+/// Averages an input [N,C,L] or [C,L] over windows that are chosen so that the output's
+/// length is `output_size`.
 struct AdaptiveAvgPool1d : Module {
   int64_t output_size;
 
@@ -96,7 +99,8 @@ struct AdaptiveAvgPool1d : Module {
   std::string extra_repr() const override;
 };
 
-/// The same for [N,C,H,W] or [C,H,W]. An output size of 1 is the global average.
+/// Averages an input [N,C,H,W] or [C,H,W] over windows that are chosen so that the output's height and width
+/// are `output_size`. An output size of 1 gives global average pooling.
 struct AdaptiveAvgPool2d : Module {
   Size2d output_size;
 

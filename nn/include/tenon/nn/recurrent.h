@@ -1,6 +1,7 @@
-// LSTM and GRU, over whole sequences and as single steps. A state that is left out starts as zeros.
+// LSTM and GRU modules, for whole sequences and for single steps. An omitted initial state is zeros.
 //
-// With 16-bit inputs, the part of the state that remembers is float32: an LSTM's c, and a GRU's h.
+// With 16-bit inputs, the part of the state that accumulates over time stays float32: c in
+// an LSTM, and h in a GRU.
 #pragma once
 
 #include <string>
@@ -25,7 +26,8 @@ struct RecurrentCellOptions {
   bool bias = true;
 };
 
-/// What LSTMCell and GRUCell share. Every parameter starts uniform within 1 / sqrt(hidden_size) of 0.
+/// The common base of LSTMCell and GRUCell. Every parameter is initialised uniformly within
+/// ±1 / sqrt(hidden_size).
 struct RecurrentCellBase : Module, RecurrentWeights {
   int64_t input_size;
   int64_t hidden_size;
@@ -38,14 +40,15 @@ struct RecurrentCellBase : Module, RecurrentWeights {
   RecurrentCellBase(int64_t gates, int64_t input_size, int64_t hidden_size, bool bias);
 };
 
-/// From an input [N, input_size] and a state (h, c), each [N, hidden_size], to the next state. N may be left
-/// out.
+/// One step of an LSTM. Takes an input [N, input_size] and a state (h, c), each [N, hidden_size], and returns
+/// the next state. N may be omitted.
 struct LSTMCell : RecurrentCellBase {
   LSTMCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
   std::tuple<Tensor, Tensor> operator()(const Tensor& input, const std::tuple<Tensor, Tensor>& hx = {}) const;
 };
 
-/// The same with a state of h alone.
+/// One step of a GRU. Takes an input [N, input_size] and a state h [N, hidden_size], and returns the next
+/// state. N may be omitted.
 struct GRUCell : RecurrentCellBase {
   GRUCell(int64_t input_size, int64_t hidden_size, const RecurrentCellOptions& options = {});
   Tensor operator()(const Tensor& input, const OptionalTensor& hx = {}) const;
@@ -54,9 +57,10 @@ struct GRUCell : RecurrentCellBase {
 struct RecurrentOptions {
   int64_t num_layers = 1;
   bool bias = true;
-  /// Whether the input and the output are [N,L,...]. The states keep their layout.
+  /// If true, the input and the output are [N,L,...] instead of [L,N,...]. The states'
+  /// shapes are not affected.
   bool batch_first = false;
-  /// Applied between layers.
+  /// The probability of the dropout that is applied between layers.
   double dropout = 0;
   bool bidirectional = false;
   /// For an LSTM: if positive, h is projected to this size.
@@ -65,11 +69,12 @@ struct RecurrentOptions {
 using LSTMOptions = RecurrentOptions;
 using GRUOptions = RecurrentOptions;
 
-/// What LSTM and GRU share. The parameters start as those of the cells do.
+/// The common base of LSTM and GRU. The parameters are initialised as in RecurrentCellBase.
 struct RecurrentBase : Module, RecurrentOptions {
   int64_t input_size;
   int64_t hidden_size;
-  /// Layer by layer, forward before reverse. Their keys are PyTorch's, such as `weight_ih_l0_reverse`.
+  /// The weights of each layer, with the forward direction before the reverse one. Their state dict keys are
+  /// PyTorch's, such as `weight_ih_l0_reverse`.
   std::vector<RecurrentWeights> all_weights;
 
   void reset_parameters();
@@ -84,15 +89,19 @@ struct RecurrentBase : Module, RecurrentOptions {
   detail::FieldRegistration registration_{*this, list_weights};
 };
 
-/// Takes [L, N, input_size], and gives the last layer's h at each step, [L, N, directions x size of h], and
-/// the final state. A state is (h, c), each [layers x directions, N, its size]. N may be left out everywhere.
+/// Runs an LSTM over an input [L, N, input_size]. Returns the last layer's h at every step,
+/// [L, N, directions * H], and the final state. H is `proj_size` if that is positive, and otherwise
+/// `hidden_size`. A state is (h, c), where h is [layers * directions, N, H] and c is [layers * directions, N,
+/// hidden_size]. For an unbatched input, omit N from every shape.
 struct LSTM : RecurrentBase {
   LSTM(int64_t input_size, int64_t hidden_size, const LSTMOptions& options = {});
   std::tuple<Tensor, std::tuple<Tensor, Tensor>> operator()(const Tensor& input,
                                                             const std::tuple<Tensor, Tensor>& hx = {}) const;
 };
 
-/// The same with a state of h alone.
+/// Runs a GRU over an input [L, N, input_size]. Returns the last layer's h at every step,
+/// [L, N, directions * hidden_size], and the final h, [layers * directions, N, hidden_size]. For an unbatched
+/// input, omit N from every shape.
 struct GRU : RecurrentBase {
   GRU(int64_t input_size, int64_t hidden_size, const GRUOptions& options = {});
   std::tuple<Tensor, Tensor> operator()(const Tensor& input, const OptionalTensor& hx = {}) const;

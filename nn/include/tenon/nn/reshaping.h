@@ -16,14 +16,14 @@ struct FlattenOptions {
   int64_t end_dim = -1;
 };
 
-/// Merges the dimensions from `start_dim` to `end_dim`: by default, all but the batch's.
+/// Merges the dimensions from `start_dim` to `end_dim`. By default it merges all but the batch dimension.
 struct Flatten : detail::Configured<FlattenOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
   std::string extra_repr() const override;
 };
 
-/// Splits dimension `dim` into those sizes, one of which may be -1.
+/// Splits dimension `dim` into the sizes `unflattened_size`, one of which may be -1.
 struct Unflatten : Module {
   int64_t dim;
   std::vector<int64_t> unflattened_size;
@@ -33,7 +33,7 @@ struct Unflatten : Module {
   std::string extra_repr() const override;
 };
 
-/// From [..., C * r * r, H, W] to [..., C, H * r, W * r], where r is the factor.
+/// Rearranges [..., C * r * r, H, W] into [..., C, H * r, W * r], where r is `upscale_factor`.
 struct PixelShuffle : Module {
   int64_t upscale_factor;
 
@@ -60,14 +60,15 @@ struct UpsampleOptions {
   std::optional<bool> recompute_scale_factor = {};
 };
 
-/// Resamples all dimensions after the first two, as `interpolate` does. It can shrink too.
+/// Resamples all dimensions after the first two, as `interpolate` does. Despite its name,
+/// it can also downsample.
 struct Upsample : detail::Configured<UpsampleOptions> {
   using Configured::Configured;
   Tensor operator()(const Tensor& input) const;
   std::string extra_repr() const override;
 };
 
-/// Give one of the two.
+/// Give exactly one of `size` and `scale_factor`.
 struct Upsampling2dOptions {
   PerAxis<int64_t> size = {};
   PerAxis<double> scale_factor = {};
@@ -78,15 +79,16 @@ struct UpsamplingNearest2d : Upsample {
   explicit UpsamplingNearest2d(const Upsampling2dOptions& options);
 };
 
-/// It aligns the corners.
+/// Upsample in the mode "bilinear", with `align_corners` set to true.
 struct UpsamplingBilinear2d : Upsample {
   explicit UpsamplingBilinear2d(const Upsampling2dOptions& options);
 };
 
-/// What the padding modules share. `padding` is a (before, after) pair for each axis from the last backwards.
+/// The common base of the padding modules. `padding` holds a (before, after) pair for each padded axis,
+/// starting from the last axis.
 struct PadBase : Module {
   std::vector<int64_t> padding;
-  /// Only the ConstantPad modules have one.
+  /// The fill value, which only the ConstantPad modules set.
   std::optional<double> value;
 
   Tensor operator()(const Tensor& input) const;
@@ -100,7 +102,8 @@ struct PadBase : Module {
   const char* mode_;
 };
 
-// ZeroPad1d, ReflectionPad2d, ConstantPad3d and so on. Each takes one amount for all sides, or one for each.
+// Defines ZeroPad1d, ReflectionPad2d, ConstantPad3d and so on. Each takes one amount for all sides, or a
+// separate amount for each side.
 #define TENON_PAD_MODULE(Name, axes, mode)                                             \
   struct Name##axes##d : PadBase {                                                     \
     explicit Name##axes##d(Size<size_t{2} * axes> padding) : PadBase(padding, mode) {} \

@@ -10,7 +10,7 @@
 
 namespace tenon::detail {
 
-/// A module from one tensor to one tensor, whatever its type.
+/// A type-erased reference to a module that maps one tensor to one tensor.
 struct Stage {
   template <class T>
   static Stage of(T& module) {
@@ -29,44 +29,45 @@ Tensor run_stages(const char* caller, ArrayRef<Stage> stages, const Tensor& inpu
 
 namespace tenon::nn {
 
-/// A module from one tensor to one tensor, passed as a temporary or with std::move.
+/// A module that maps one tensor to one tensor. Pass it as a temporary or with std::move.
 template <class T>
 concept TensorToTensorModule =
     std::derived_from<T, Module> && std::is_invocable_r_v<Tensor, T&, const Tensor&>;
 
-/// Whether a Sequential, on any thread, runs built-in modules that line up as one operator of
-/// tenon/fused_layers.h. On by default; results differ only by rounding.
+/// Sets, for all threads, whether a Sequential replaces consecutive built-in modules with a matching fused
+/// operator from tenon/fused_layers.h. On by default. Fusion changes the results only by rounding.
 void set_fusion_enabled(bool enabled);
 bool fusion_enabled();
 
-/// Applies the modules in order, and fuses them as a Sequential would: `chain(x, conv1, bn1, nn::ReLU())`. It
-/// is for models whose keys are names, not positions.
+/// Applies the modules in order, and fuses them as a Sequential would:
+/// `chain(x, conv1, bn1, nn::ReLU())`. Use it in a model whose layers are named members, so that its
+/// state dict keys are names instead of indices.
 template <class... Modules>
   requires(TensorToTensorModule<std::remove_reference_t<Modules>> && ...)
 Tensor chain(const Tensor& input, Modules&&... modules) {
   return tenon::detail::run_stages("chain", {tenon::detail::Stage::of(modules)...}, input);
 }
 
-/// Applies its modules in order. Their keys are their positions.
+/// Applies its modules in order. Their state dict keys are their indices.
 class Sequential : public Module {
  public:
   Sequential() = default;
 
-  /// A lone Sequential is moved, not nested; push_back nests it.
+  /// If the only argument is a Sequential, it is moved instead of nested. Use push_back to nest it.
   template <TensorToTensorModule... Modules>
     requires(sizeof...(Modules) > 1 || !(std::same_as<Modules, Sequential> || ...))
   Sequential(Modules&&... modules) {
     (push_back(std::forward<Modules>(modules)), ...);
   }
 
-  // The compiler shows the line of a deleted function, so these say what is wrong.
+  // The compiler quotes the line of a deleted function, so the trailing comments tell the user what to do.
   template <class... Modules>
     requires(sizeof...(Modules) > 1 && !(TensorToTensorModule<Modules> && ...))
   Sequential(Modules&&...) = delete;  // std::move each module in; each needs Tensor operator()(const Tensor&)
   template <class T>
   void push_back(T&) = delete;  // modules do not copy: std::move it in
 
-  /// Takes the module over. References to the earlier ones stay valid.
+  /// Appends `module` and takes ownership of it. References to the earlier modules stay valid.
   template <TensorToTensorModule T>
   void push_back(T&& module) {
     moved_.from = false;
@@ -74,12 +75,12 @@ class Sequential : public Module {
     stages_.push_back(tenon::detail::Stage::of(static_cast<T&>(*modules_.back())));
   }
 
-  /// Runs of built-in modules may be fused; see set_fusion_enabled.
+  /// Applies the modules to `input`. Consecutive built-in modules may be fused; see set_fusion_enabled.
   Tensor operator()(const Tensor& input) const;
 
   size_t size() const { return stages_.size(); }
 
-  /// Throws if there is no such position, or its module is not a T.
+  /// Returns the module at `index`. Throws if the index is out of range, or if the module is not a T.
   template <class T>
   T& at(size_t index) {
     auto* module = dynamic_cast<T*>(&module_at(index));
@@ -96,7 +97,8 @@ class Sequential : public Module {
   [[noreturn]] void fail_wrong_type(size_t index) const;
   static void list_stages(Module& module, tenon::detail::Fields& fields);
 
-  // Or one that was moved from would pass for an empty one, which returns its input.
+  // Marks a moved-from Sequential, which would otherwise behave like an empty one and
+  // silently return its input.
   struct Moved {
     Moved() = default;
     Moved(Moved&& other) noexcept : from(std::exchange(other.from, true)) {}

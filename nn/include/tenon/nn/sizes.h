@@ -35,7 +35,7 @@ struct Padding : Size<N> {
   bool same = false;
 };
 
-/// A pooling's stride: a size, or by default that of the kernel.
+/// The stride of a pooling module. If absent, the stride is the kernel size.
 template <size_t N>
 struct Stride : std::optional<Size<N>> {
   using std::optional<Size<N>>::optional;

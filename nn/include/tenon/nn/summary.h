@@ -15,26 +15,28 @@ namespace tenon::nn {
 
 /// One row of the table: a module at any depth.
 struct LayerSummary {
-  /// As in the keys of state_dict(); empty for the model itself.
+  /// The module's name, as in the keys of state_dict(). It is empty for the model itself.
   std::string name = {};
   std::string type = {};
-  /// 0 for the model itself.
+  /// The nesting depth, which is 0 for the model itself.
   int64_t depth = 0;
-  /// Each distinct shape that it gave, in order. Empty if it did not run, or does not report.
+  /// The distinct shapes of the module's outputs, in order. The list is empty if the module did not run, or
+  /// does not call Module::reported.
   std::vector<std::vector<int64_t>> output_shapes = {};
-  /// Elements of its parameters and those of its sub-modules. A tied one counts once.
+  /// The number of parameter elements in the module and its sub-modules. A tied parameter counts once.
   int64_t parameters = 0;
 };
 
-/// What `summary` returns: the rows, and the totals in elements.
+/// The result of `summary`: one row for each module, and the total numbers of parameter elements.
 struct Summary {
-  /// The model, and then its sub-modules in the order of `<<`.
+  /// The model, followed by its sub-modules in the order in which `<<` prints them.
   std::vector<LayerSummary> layers = {};
   int64_t parameters = 0;
   int64_t trainable_parameters = 0;
 };
 
-/// Columns of layer, output shape and parameters, then the totals.
+/// Formats a table with columns for the layer, the output shape and the parameter count,
+/// followed by the totals.
 std::string to_string(const Summary& summary);
 std::ostream& operator<<(std::ostream& out, const Summary& summary);
 
@@ -44,7 +46,7 @@ namespace tenon::detail {
 
 nn::Summary summarise(const nn::Module& model, const std::function<void()>& forward);
 
-/// That of the model's first floating-point parameter, or else float32.
+/// Returns the dtype of the model's first floating-point parameter, or float32 if it has none.
 Dtype input_dtype_of(const nn::Module& model);
 
 template <class T>
@@ -60,9 +62,10 @@ decltype(auto) without_values(const T& argument) {
 
 namespace tenon::nn {
 
-/// Calls `model(inputs...)` in evaluation mode, with kMeta stand-ins for its parameters, its buffers and the
-/// tensors among `inputs`; so it computes nothing and takes no memory. The model gets its own tensors back
-/// afterwards, also after an error, but no other thread may use it meanwhile.
+/// Lists a model's layers with their output shapes and parameter counts. It calls `model(inputs...)` in
+/// evaluation mode, with the parameters, the buffers and the tensor inputs replaced by tensors on kMeta, so
+/// the call computes nothing and takes no memory. The model's own tensors are restored afterwards, even after
+/// an error. No other thread may use the model during the call.
 template <std::derived_from<Module> Model, class... Inputs>
   requires std::invocable<Model&, const Inputs&...>
 Summary summary(Model& model, const Inputs&... inputs) {
@@ -75,7 +78,7 @@ Summary summary(Model& model, const Inputs&... inputs) {
   });
 }
 
-/// The same for one floating-point input of that shape.
+/// Summarises a model that takes one floating-point input of shape `input_shape`.
 template <std::derived_from<Module> Model>
 Summary summary(Model& model, IntArrayRef input_shape) {
   return summary(model, empty(input_shape, TensorOptions(detail::input_dtype_of(model)).device(kMeta)));

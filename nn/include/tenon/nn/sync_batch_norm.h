@@ -5,7 +5,7 @@
 
 namespace tenon::nn {
 
-/// As BatchNormOptions. By default the `process_group` is the world.
+/// The options of BatchNormOptions, and a `process_group`, which defaults to Group::world().
 struct SyncBatchNormOptions {
   double eps = 1e-5;
   std::optional<double> momentum = 0.1;
@@ -15,9 +15,9 @@ struct SyncBatchNormOptions {
   bool bias = true;
 };
 
-/// Batch norm over [N,C,...], by the statistics of all ranks' rows together. In training, every rank must
-/// call it, even with no rows, and every rank's backward pass must reach it. In evaluation the ranks do not
-/// talk.
+/// Batch normalisation of an input [N,C,...], with statistics computed over the rows of all ranks. In
+/// training, every rank must call the module, even with zero rows, and every rank's backward pass must reach
+/// it. In evaluation the ranks do not communicate.
 struct SyncBatchNorm : BatchNormBase {
   std::optional<distributed::Group> process_group;
 

@@ -17,29 +17,31 @@ struct GradScalerOptions {
   bool enabled = true;
 };
 
-/// Scales the loss so that small gradients survive float16, and finds the largest scale that they bear.
+/// Scales the loss so that small gradients do not underflow in float16, and adapts the scale to the largest
+/// value at which the gradients stay finite.
 class GradScaler {
  public:
   explicit GradScaler(const GradScalerOptions& options = {});
 
-  /// The loss times the scale, to call backward on.
+  /// Returns `loss` times the scale. Call backward on the result.
   Tensor scale(const Tensor& loss) const;
-  /// Divides the optimizer's gradients by the scale, for code that reads them before the step, as clipping
-  /// does. It waits for the device.
+  /// Divides the optimizer's gradients by the scale. Call it before code that reads the gradients ahead of
+  /// the step, such as gradient clipping. It waits for the device.
   void unscale_(Optimizer& optimizer);
-  /// Unscales, unless that is done, and takes the optimizer's step unless a gradient was infinite or NaN.
-  /// Returns whether it did.
+  /// Unscales the gradients if `unscale_` has not been called, and then steps the optimizer unless a gradient
+  /// is infinite or NaN. Returns whether the optimizer stepped.
   bool step(Optimizer& optimizer);
-  /// Ends an iteration: shrinks the scale if any gradient was not finite, or else may grow it.
+  /// Ends an iteration. The scale shrinks if any gradient was not finite, and grows after `growth_interval`
+  /// consecutive finite iterations. If `new_scale` is given, it becomes the scale instead.
   void update(std::optional<double> new_scale = std::nullopt);
 
-  /// 1 if it is not enabled.
+  /// Returns the current scale, or 1 if the scaler is disabled.
   double get_scale() const { return options_.enabled ? scale_ : 1; }
   bool is_enabled() const { return options_.enabled; }
 
-  /// With PyTorch's keys. Empty if it is not enabled.
+  /// Returns the state under PyTorch's keys. It is empty if the scaler is disabled.
   StateDict state_dict() const;
-  /// On failure nothing has changed.
+  /// Restores the state. On failure, the scaler is unchanged.
   void load_state_dict(const StateDict& state);
 
  private:
@@ -51,7 +53,7 @@ class GradScaler {
   GradScalerOptions options_;
   float scale_;
   int64_t finite_steps_ = 0;
-  /// Since the last update.
+  /// The optimizers whose gradients have been unscaled since the last update.
   std::map<const Optimizer*, Unscaled> unscaled_;
 };
 

@@ -1,5 +1,6 @@
-// The options that a group of a built-in optimizer may give. They are those of optimizers.h, but any may be
-// left out, and is then the optimizer's. A whole struct of options from there converts to one of these.
+// The options of one parameter group of a built-in optimizer. They mirror the options in optimizers.h, but
+// each may be omitted, and then takes the optimizer's value. An options struct from optimizers.h converts to
+// the matching struct here.
 #pragma once
 
 #include <cstdint>

@@ -9,43 +9,44 @@
 
 namespace tenon::optim {
 
-/// A step ends at the first of its limits or tolerances that is reached.
+/// A step ends as soon as it reaches any of these limits or tolerances.
 struct LBFGSOptions {
   double lr = 1;
   int64_t max_iter = 20;
-  /// Calls of the closure in a step; as in PyTorch, the last iteration may make one more. With 0 it is
-  /// `max_iter * 5 / 4`. A step's first line search may take up to 25 more, so that every step makes
-  /// progress.
+  /// The maximum number of closure calls in a step; as in PyTorch, the last iteration may make one
+  /// more. 0 means `max_iter * 5 / 4`. A step's first line search may make up to 25 extra calls, so
+  /// that every step makes progress.
   int64_t max_eval = 0;
-  /// On the gradient's largest element, and on the change in the loss or in any parameter.
+  /// `tolerance_grad` applies to the gradient's largest absolute element. `tolerance_change` applies to the
+  /// change in the loss, and to the largest change in a parameter.
   double tolerance_grad = 1e-7;
   double tolerance_change = 1e-9;
-  /// Each remembered iteration takes twice the parameters' memory.
+  /// The number of past iterations to remember. Each one takes twice as much memory as the parameters.
   int64_t history_size = 100;
-  /// Empty for moves of `lr` times the direction, or "strong_wolfe".
+  /// "strong_wolfe" enables a line search. If empty, each iteration moves by `lr` times the search direction.
   std::string line_search_fn = {};
 };
 
 extern template class OptimizerWith<LBFGSOptions>;
 
-/// A quasi-Newton method, for a smooth loss that is the same at every call. It takes one group of parameters,
-/// of one dtype on one device.
+/// The L-BFGS quasi-Newton method, for a smooth and deterministic loss. It accepts one parameter group, whose
+/// parameters share one dtype and one device.
 class LBFGS : public OptimizerWith<LBFGSOptions> {
  public:
   LBFGS(Params params, std::floating_point auto lr) : LBFGS(std::move(params), LBFGSOptions{.lr = lr}) {}
   explicit LBFGS(Params params, const LBFGSOptions& options = {});
 
-  /// Up to `max_iter` iterations. `closure` clears the gradients, computes the loss, calls its `backward` and
-  /// returns it. The result is the first such loss.
+  /// Runs up to `max_iter` iterations. `closure` must clear the gradients, compute the loss, call `backward`
+  /// on it and return it. Returns the loss from the first call of `closure`.
   Tensor step(const std::function<Tensor()>& closure);
-  /// Throws, since it needs a closure.
+  /// Always throws, because LBFGS needs a closure.
   void step() override;
 
   StateDict state_dict() const override;
   void load_state_dict(const StateDict& state) override;
 
  private:
-  /// One move of all the parameters, and the change that it made in their gradient.
+  /// One update of all the parameters, and the resulting change in their gradient.
   struct Pair {
     Tensor move;
     Tensor change;

@@ -26,9 +26,9 @@ StateDict full_state_dict(const optim::Optimizer& optimizer);
 
 namespace tenon::optim {
 
-/// What all optimizers share. Parameters without a gradient, frozen ones among them, are skipped and get no
-/// state. The state of a 16-bit parameter is float32, and includes a float32 copy of it, in which updates
-/// smaller than its last bit add up.
+/// The base class of all optimizers. Parameters without a gradient, including frozen ones, are skipped and
+/// get no state. The state of a 16-bit parameter is float32 and includes a float32 master copy of the
+/// parameter, which accumulates updates that are too small for 16 bits.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -40,21 +40,22 @@ class Optimizer {
   /// Makes the gradients undefined, or with `false` fills them with zeros.
   void zero_grad(bool set_to_none = true);
 
-  /// Those of all groups, in order.
+  /// Returns the parameters of all groups, in order.
   std::vector<Tensor> parameters() const;
   virtual size_t group_count() const = 0;
-  /// Throws if there is no such group.
+  /// Returns a group's learning rate. Throws if there is no such group.
   double lr(size_t group = 0) const;
-  /// For every group, or for one.
+  /// Sets the learning rate of every group, or of one group.
   void set_lr(double lr);
   void set_lr(size_t group, double lr);
 
-  /// Every group's options and every parameter's state; docs/files.md lists the keys. It shares memory.
+  /// Returns every group's options and every parameter's state; docs/files.md lists the keys. The tensors
+  /// share the optimizer's memory.
   virtual StateDict state_dict() const;
-  /// Copies the state in. On failure nothing has changed.
+  /// Copies `state` into the optimizer. On failure, the optimizer is unchanged.
   virtual void load_state_dict(const StateDict& state);
 
-  /// False if the gradients are as the last step left them. Otherwise a checkpoint keeps them.
+  /// Whether the gradients have changed since the last step. If they have, a checkpoint saves them too.
   bool may_have_unused_gradients() const { return stamp_of_gradients() != stamp_at_last_step_; }
 
  protected:
@@ -71,35 +72,38 @@ class Optimizer {
     std::vector<Setting> settings;
   };
 
-  /// What is kept for one parameter. `slots` follows the optimizer's slot names; unused ones are undefined.
+  /// The state of one parameter. `slots` holds its state tensors in the order of Slots::names, and an
+  /// unused slot is undefined.
   struct ParamState {
-    Tensor param;  // so that no other tensor can take its address
+    Tensor param;  // held so that no other tensor can reuse the address that keys this state
     int64_t step = 0;
     std::vector<Tensor> slots;
-    /// Null unless the slots are only this rank's share.
+    /// Null unless `slots` holds only this rank's shard of the state.
     std::shared_ptr<const detail::StateShard> shard;
   };
 
-  /// Parameters that one operator call can update: of one device and dtype, and at one step. For 16-bit ones,
-  /// `params` and `grads` are float32 copies, and the parameters get their new values when the batch is
-  /// destroyed.
+  /// Parameters that one operator call can update, because they have the same device, dtype and step count.
+  /// For 16-bit parameters, `params` and `grads` are float32 copies, and the new values are written back to
+  /// the parameters when the batch is destroyed.
   struct Batch {
     int64_t step;
     std::vector<Tensor> params;
     std::vector<Tensor> grads;
     std::vector<std::vector<Tensor>> slots;
-    /// The parameters of which `params` has only this rank's share. begin_step gives none.
+    /// The full parameters for which `params` holds only this rank's shard. begin_step
+    /// leaves this list empty.
     std::vector<Tensor> sharded = {};
-    /// Those of the whole parameters, so that all ranks form the same batches.
+    /// The number of elements in the full, unsharded parameters, so that all ranks form the same batches.
     int64_t elements = 0;
     std::shared_ptr<detail::Float32Copies> copies = {};
   };
 
-  /// The tensors kept for a parameter. Those past the first `required` depend on the options.
+  /// Names the state tensors, or slots, that are kept for each parameter. The first `required` slots always
+  /// exist, and the others depend on the options.
   struct Slots {
     std::vector<const char*> names;
     size_t required;
-    /// Set by the built-in optimizers that update each element apart from the others.
+    /// True for the built-in optimizers that update each element independently, whose state can be sharded.
     bool shardable = false;
   };
 
@@ -107,21 +111,21 @@ class Optimizer {
   Optimizer(Optimizer&& other) noexcept;
   Optimizer& operator=(Optimizer&& other) noexcept;
 
-  /// It points into the group, so that set_lr and load_state_dict can write the options.
+  /// Returns a view that points into the group, so that set_lr and load_state_dict can write its options.
   virtual GroupView view_group(size_t group) = 0;
   /// Throws if a group's options are out of range, or do not suit its parameters.
   virtual void check_options(size_t group) const = 0;
   /// Throws unless the options are in range and the parameters are distinct leaves.
   void check_groups() const;
 
-  /// Counts a step for each parameter of the group that has a gradient, and gives each the slots that are
-  /// `used`, filled with `initial` at first. With none used, nothing is kept or counted, except for 16-bit
-  /// parameters.
+  /// Starts a step for one group, and returns its parameters that have a gradient, in batches. It increments
+  /// each such parameter's step count, and provides the slots marked in `used`; a new slot is filled with
+  /// `initial`. If no slot is used, only 16-bit parameters keep state and a step count.
   std::vector<Batch> begin_step(size_t group, std::initializer_list<bool> used, double initial = 0);
-  /// Checks the gradients, and lets go of the state of parameters that are in no group any more. begin_step
-  /// does this for the first group.
+  /// Validates the gradients, and frees the state of parameters that are no longer in any group. begin_step
+  /// calls this function for group 0.
   void prepare_step();
-  /// The float32 copy of a 16-bit parameter, which is part of its state.
+  /// Returns the float32 master copy of a 16-bit parameter, which is part of the parameter's state.
   Tensor float32_copy_of(const Tensor& param);
 
  private:
@@ -132,44 +136,47 @@ class Optimizer {
   using States = std::map<const void*, ParamState>;
 
   GroupView group_at(size_t group) const;
-  /// The momentum, or Adam's first beta. Null if there is neither.
+  /// Returns a pointer to the group's momentum or Adam's first beta, or null if the optimizer has neither.
   double* momentum_of(size_t group);
   void check_gradients() const;
-  /// A user's own options cannot tell one that was left out from one that was given its `blank` value. This
-  /// throws where that matters, because the optimizer's `own` is different.
+  /// In a user-defined options struct, an omitted option looks the same as one that was explicitly given its
+  /// default value from `blank`. Throws if this ambiguity matters, which is when the optimizer's value in
+  /// `own` differs from the default.
   void check_unambiguous(const std::vector<Setting>& given, const std::vector<Setting>& own,
                          const std::vector<Setting>& blank) const;
   /// A number that changes when a gradient is replaced or written to.
   uint64_t stamp_of_gradients() const;
-  /// The same as begin_step, except that during a capture it counts nothing, that it may shard, and that it
-  /// leaves 16-bit batches for `widen` to finish.
+  /// Implements begin_step, with three differences: it does not count a step during a graph capture, it may
+  /// shard the state, and it leaves the conversion of 16-bit batches to `widen`.
   std::vector<Batch> batches_of(size_t group, ArrayRef<bool> used, double initial, bool may_shard);
-  /// Puts float32 copies in place of a batch's 16-bit parameters and gradients.
+  /// Replaces a batch's 16-bit parameters and gradients with float32 copies.
   static void widen(Batch& batch);
-  /// Cuts the slots anew, or with null makes them whole. If they were sharded, all ranks must call it.
+  /// Re-partitions the slots according to `shard`, or gathers them in full if `shard` is null. If the slots
+  /// were sharded, all ranks must call this function.
   static void reshard(ParamState& state, std::shared_ptr<const detail::StateShard> shard);
-  /// Has each replay of a captured batch check that the options still `suit` its state, count a step, and
-  /// tell `prepare` of it.
+  /// Registers the host work for each replay of a captured batch: `suit` checks that the options still match
+  /// the captured state, the step count is incremented, and `prepare` is called with the new count.
   void follow_replays(size_t group, const Batch& batch, std::function<bool(Optimizer&)> suit,
                       std::function<void(Optimizer&, int64_t)> prepare);
   States read_states(StateDict& unread) const;
   ParamState read_state(StateDict& unread, size_t index, const Tensor& param) const;
 
   const char* name_;
-  /// Those of the derived class, and last the float32 copy.
+  /// The derived class's slots, followed by the slot of the float32 master copy.
   Slots slots_;
   States states_;
   uint64_t stamp_at_last_step_ = 0;
-  /// By group, from the load of a schedule with new arguments until its next step: the rate that was saved,
-  /// and the one that took its place. It holds against the loads of this optimizer and of its other
-  /// schedules.
+  /// When a scheduler with new arguments loads a state, it replaces a group's saved learning rate with a new
+  /// one. This records both rates until the next scheduler step, so that loading this optimizer or another of
+  /// its schedulers does not undo the replacement. `replanned_lrs_` is keyed by group.
   struct ReplannedRate {
     double saved;
     double rate;
     const void* schedule;
   };
   std::map<size_t, ReplannedRate> replanned_lrs_;
-  /// Where this optimizer is now, for its schedulers to follow through moves. Null once it is gone.
+  /// Points to this optimizer's current address, so that its schedulers can follow it when it is moved. The
+  /// address becomes null when the optimizer is destroyed.
   std::shared_ptr<Optimizer*> whereabouts_ = std::make_shared<Optimizer*>(this);
 };
 
@@ -188,8 +195,8 @@ struct ParamGroup {
   Options options = {};
 };
 
-/// The type in which a group gives its options. It is `Options::InGroup` if there is one, which has the same
-/// members, each as a std::optional.
+/// The type of a parameter group's options. It is `Options::InGroup` if that type exists, and otherwise
+/// `Options`. `InGroup` has the same members as `Options`, each wrapped in std::optional.
 template <class Options>
 struct GroupOptionsOf {
   using Type = Options;
@@ -200,26 +207,28 @@ struct GroupOptionsOf<Options> {
   using Type = typename Options::InGroup;
 };
 
-/// An optimizer whose groups have options of one type; docs/training.md derives one. Beside that type,
-/// `visit_options(options, member)` calls `member(name, value)` for each option, `lr` first, and an optional
-/// `validate(options, params)` throws if they are out of range.
+/// The base class of an optimizer whose groups have options of type `Options`; docs/training.md shows how to
+/// derive from it. Define `visit_options(options, member)` next to that type, to call `member(name, value)`
+/// for each option, starting with `lr`. You may also define `validate(options, params)`, to throw if the
+/// options are out of range.
 template <class Options>
 class OptimizerWith : public Optimizer {
  public:
   using GroupOptions = typename GroupOptionsOf<Options>::Type;
-  /// A group as it is given. An option that it leaves out is the optimizer's.
+  /// A parameter group as the caller passes it. An omitted option takes the optimizer's value.
   using Group = ParamGroup<GroupOptions>;
 
-  /// What add_param_group makes of a group in braces.
+  /// The type to which a braced argument of add_param_group converts.
   struct NewGroup {
     Params params = {};
     GroupOptions options = no_options();
   };
 
-  /// Their options may be changed between steps.
+  /// Returns the parameter groups. Their options may be changed between steps.
   std::span<ParamGroup<Options>> param_groups() { return groups_; }
   std::span<const ParamGroup<Options>> param_groups() const { return groups_; }
-  /// Throws, and adds nothing, if an option is out of range or a parameter is no leaf or is already listed.
+  /// Adds a parameter group. Throws, and adds nothing, if an option is out of range, or if a parameter is not
+  /// a leaf or is already in a group.
   void add_param_group(NewGroup group) { add_group({std::move(group.params), completed(group.options)}); }
   template <class Given>
   void add_param_group(const ParamGroup<Given>& group) {
@@ -232,16 +241,18 @@ class OptimizerWith : public Optimizer {
   size_t group_count() const final { return groups_.size(); }
 
  protected:
-  /// The first group's options are also the optimizer's.
+  /// The first group's options also become the optimizer's defaults.
   OptimizerWith(const char* name, Slots slots, std::vector<ParamGroup<Options>> groups);
   OptimizerWith(const char* name, Slots slots, std::vector<Group> groups, const Options& options);
 
-  /// A whole step of a built-in optimizer that is one operator for each batch, in a form that graphs capture.
+  /// Runs a whole step of a built-in optimizer as one operator call for each batch, in a form that a
+  /// CUDA graph can capture.
   template <class Update>
   void for_each_batch(const Update& update);
 
  private:
-  /// Where options cannot be left out one by one, a rate of NaN marks a group that gives none.
+  /// Returns the options of a group that specifies none. If the options cannot be omitted individually, a
+  /// learning rate of NaN marks such a group.
   static GroupOptions no_options() {
     GroupOptions options{};
     if constexpr (std::is_same_v<GroupOptions, Options>) options.lr = NAN;

@@ -1,7 +1,9 @@
-// The built-in optimizers, with PyTorch's options and arithmetic. But for Muon's, a step is one pass
-// over each parameter. Each takes parameters and a learning rate or one set of options. In place of the
-// parameters it takes groups, whose options override those. Below, g is the gradient, negated to `maximize`,
-// plus `weight_decay` times the parameter.
+// The built-in optimizers, with PyTorch's options and arithmetic. Except in Muon, a step makes one pass over
+// each parameter. Each constructor takes the parameters and either a learning rate or an options struct. It
+// can also take parameter groups, whose options override those in the struct.
+//
+// In the formulas below, g is the gradient, negated if `maximize` is set, plus
+// `weight_decay` times the parameter.
 #pragma once
 
 #include <string>
@@ -13,7 +15,7 @@
 
 namespace tenon::optim {
 
-/// `nesterov` needs a momentum and no dampening.
+/// `nesterov` requires a nonzero momentum and zero dampening.
 struct SGDOptions {
   double lr = 1e-3;
   double momentum = 0;
@@ -26,7 +28,8 @@ struct SGDOptions {
   operator InGroup() const;
 };
 
-/// `betas` are the decays of the two averages. `amsgrad` divides by the largest mean square so far.
+/// `betas` are the decay rates of the moving averages of g and of its square. `amsgrad` uses the maximum of
+/// the second average so far in the denominator.
 struct AdamOptions {
   double lr = 1e-3;
   std::tuple<double, double> betas = {0.9, 0.999};
@@ -34,14 +37,15 @@ struct AdamOptions {
   double weight_decay = 0;
   bool amsgrad = false;
   bool maximize = false;
-  /// Makes it AdamW.
+  /// If true, the weight decay is applied as in AdamW.
   bool decoupled_weight_decay = false;
 
   using InGroup = AdamGroupOptions;
   operator InGroup() const;
 };
 
-/// As AdamOptions, but each step first scales the parameter by `1 - lr * weight_decay`.
+/// The same options as AdamOptions, but the weight decay is not added to g. Instead, each step first scales
+/// the parameter by `1 - lr * weight_decay`.
 struct AdamWOptions {
   double lr = 1e-3;
   std::tuple<double, double> betas = {0.9, 0.999};
@@ -54,7 +58,8 @@ struct AdamWOptions {
   operator InGroup() const;
 };
 
-/// `alpha` is the decay of the mean square. `centered` subtracts the squared mean from it.
+/// `alpha` is the decay rate of the moving average of g squared. `centered` subtracts the square of g's
+/// moving average from that average.
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;
@@ -68,7 +73,7 @@ struct RMSpropOptions {
   operator InGroup() const;
 };
 
-/// After n steps the rate is `lr / (1 + n * lr_decay)`.
+/// After n steps, the learning rate is `lr / (1 + n * lr_decay)`.
 struct AdagradOptions {
   double lr = 1e-2;
   double lr_decay = 0;
@@ -81,7 +86,7 @@ struct AdagradOptions {
   operator InGroup() const;
 };
 
-/// `rho` is the decay of both averages.
+/// `rho` is the decay rate of the moving averages of the squared gradients and the squared updates.
 struct AdadeltaOptions {
   double lr = 1;
   double rho = 0.9;
@@ -93,7 +98,8 @@ struct AdadeltaOptions {
   operator InGroup() const;
 };
 
-/// `ns_` stands for the Newton-Schulz iteration that orthogonalises. The weights decay as in AdamW.
+/// The `ns_` options control the Newton-Schulz iteration that orthogonalises the update. Weight decay
+/// is applied as in AdamW.
 struct MuonOptions {
   double lr = 1e-3;
   double weight_decay = 0.1;
@@ -102,7 +108,8 @@ struct MuonOptions {
   std::tuple<double, double, double> ns_coefficients = {3.4445, -4.7750, 2.0315};
   double eps = 1e-7;
   int64_t ns_steps = 5;
-  /// Or "match_rms_adamw", which suits a rate that was tuned for AdamW.
+  /// How the learning rate is adjusted for a matrix's shape: "original", or "match_rms_adamw", which suits a
+  /// learning rate that was tuned for AdamW.
   std::string adjust_lr_fn = "original";
 
   using InGroup = MuonGroupOptions;
@@ -117,7 +124,8 @@ extern template class OptimizerWith<AdagradOptions>;
 extern template class OptimizerWith<AdadeltaOptions>;
 extern template class OptimizerWith<MuonOptions>;
 
-/// Steps against g, or against a velocity `momentum * v + (1 - dampening) * g` that starts as g.
+/// Subtracts `lr * g` from each parameter. With momentum it uses a velocity v instead of g, where v starts as
+/// g and is then updated to `momentum * v + (1 - dampening) * g`.
 class SGD : public OptimizerWith<SGDOptions> {
  public:
   SGD(Params params, std::floating_point auto lr) : SGD(std::move(params), SGDOptions{.lr = lr}) {}
@@ -126,7 +134,8 @@ class SGD : public OptimizerWith<SGDOptions> {
   void step() override;
 };
 
-/// Steps against `m / (sqrt(v) + eps)`, where m and v are bias-corrected moving averages of g and its square.
+/// Subtracts `lr * m / (sqrt(v) + eps)` from each parameter, where m and v are bias-corrected moving averages
+/// of g and of its square.
 class Adam : public OptimizerWith<AdamOptions> {
  public:
   Adam(Params params, std::floating_point auto lr) : Adam(std::move(params), AdamOptions{.lr = lr}) {}
@@ -135,7 +144,7 @@ class Adam : public OptimizerWith<AdamOptions> {
   void step() override;
 };
 
-/// Adam that decays the weights themselves, not through the gradient.
+/// Adam with decoupled weight decay, which shrinks the parameters directly instead of through the gradient.
 class AdamW : public OptimizerWith<AdamWOptions> {
  public:
   AdamW(Params params, std::floating_point auto lr) : AdamW(std::move(params), AdamWOptions{.lr = lr}) {}
@@ -144,7 +153,7 @@ class AdamW : public OptimizerWith<AdamWOptions> {
   void step() override;
 };
 
-/// Steps against `g / (sqrt(v) + eps)`, where v is a moving average of g squared.
+/// Subtracts `lr * g / (sqrt(v) + eps)` from each parameter, where v is a moving average of g squared.
 class RMSprop : public OptimizerWith<RMSpropOptions> {
  public:
   RMSprop(Params params, std::floating_point auto lr)
@@ -154,7 +163,7 @@ class RMSprop : public OptimizerWith<RMSpropOptions> {
   void step() override;
 };
 
-/// Steps against `g / (sqrt(s) + eps)`, where s is the sum of g squared over all steps.
+/// Subtracts `lr * g / (sqrt(s) + eps)` from each parameter, where s is the sum of g squared over all steps.
 class Adagrad : public OptimizerWith<AdagradOptions> {
  public:
   Adagrad(Params params, std::floating_point auto lr)
@@ -164,7 +173,7 @@ class Adagrad : public OptimizerWith<AdagradOptions> {
   void step() override;
 };
 
-/// Scales g by the running root mean square of the earlier updates over that of g.
+/// Scales g by the ratio of two running root mean squares: that of the earlier updates, divided by that of g.
 class Adadelta : public OptimizerWith<AdadeltaOptions> {
  public:
   Adadelta(Params params, std::floating_point auto lr)
@@ -174,7 +183,7 @@ class Adadelta : public OptimizerWith<AdadeltaOptions> {
   void step() override;
 };
 
-/// Orthogonalises each update. It takes matrices alone; give the other parameters to another optimizer.
+/// Orthogonalises each update. It accepts only matrices, so give the other parameters to another optimizer.
 class Muon : public OptimizerWith<MuonOptions> {
  public:
   Muon(Params params, std::floating_point auto lr) : Muon(std::move(params), MuonOptions{.lr = lr}) {}

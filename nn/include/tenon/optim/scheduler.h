@@ -19,7 +19,7 @@ class PerGroup {
   PerGroup(std::initializer_list<T> values) : values_(values) {}
   PerGroup(std::vector<T> values) : values_(std::move(values)) {}
 
-  /// Throws unless it fits that many groups.
+  /// Returns the value for `group`. Throws if this is a list whose length is not `groups`.
   const T& at(size_t group, size_t groups, const char* name) const {
     TENON_CHECK(is_shared_ || values_.size() == groups, "{} has {} values, but there are {} groups", name,
                 values_.size(), groups);
@@ -31,23 +31,25 @@ class PerGroup {
   bool is_shared_ = false;
 };
 
-/// Sets an optimizer's learning rates as training goes on. It follows the optimizer if that is moved.
+/// The base class of the schedulers, which set an optimizer's learning rates during training. A scheduler
+/// stays attached to its optimizer if the optimizer is moved.
 class LRScheduler {
  public:
   LRScheduler(const LRScheduler&) = delete;
   LRScheduler& operator=(const LRScheduler&) = delete;
   virtual ~LRScheduler() = default;
 
-  /// Moves on by one. Call it after the optimizer's step. On failure nothing has changed.
+  /// Advances the schedule by one step. Call it after the optimizer's step. On failure, nothing has changed.
   void step();
-  /// Each group's learning rate now.
+  /// Returns each group's current learning rate.
   std::vector<double> get_last_lr() const;
 
-  /// The position, and the starting and current rates; not the constructor's arguments.
+  /// Returns the step count and the initial, current and planned learning rates. The constructor's
+  /// arguments are not included.
   StateDict state_dict() const;
-  /// Also sets the optimizer's rates. If this schedule has other arguments than the saved one, such as more
-  /// steps, the rates become those of this one at the saved position. Throws on the state of another kind of
-  /// schedule.
+  /// Restores the step count, and sets the optimizer's learning rates. If this scheduler has different
+  /// arguments than the saved one, such as more steps, the rates follow this scheduler from the saved step.
+  /// Throws if the state comes from a different kind of scheduler.
   void load_state_dict(const StateDict& state);
 
  protected:
@@ -55,16 +57,17 @@ class LRScheduler {
   LRScheduler(LRScheduler&&) = default;
   LRScheduler& operator=(LRScheduler&&) = default;
 
-  /// A group's rate after `epoch` calls of step(), given its rate at the start and its rate so far.
+  /// Returns a group's learning rate after `epoch` calls of step(), given its initial
+  /// rate and its current rate.
   virtual double lr_at(int64_t epoch, double base_lr, double current_lr) const;
-  /// The same, for a schedule that tells the groups apart.
+  /// Like lr_at, for a scheduler that treats the groups differently. By default it calls lr_at.
   virtual double group_lr_at(size_t group, int64_t epoch, double base_lr, double current_lr) const;
-  /// The rate after `epoch` calls of step() if nothing else ever changed it. A schedule that does not give it
-  /// keeps the saved rates in a load.
+  /// Returns the learning rate after `epoch` calls of step(), assuming that nothing else ever changes the
+  /// rate. If a scheduler returns std::nullopt, as the default does, load_state_dict keeps the saved rates.
   virtual std::optional<double> planned_lr_at(size_t group, int64_t epoch, double base_lr) const;
-  /// A group's momentum, or Adam's first beta, if the schedule sets that.
+  /// Returns a group's momentum, or Adam's first beta, if the scheduler controls it.
   virtual std::optional<double> momentum_at(size_t group, int64_t epoch) const;
-  /// Sets the rates of epoch 0. A derived class's constructor ends with this.
+  /// Sets the learning rates of epoch 0. A derived class's constructor must end with this call.
   void start();
 
   size_t group_count() const { return optimizer().group_count(); }
@@ -72,10 +75,10 @@ class LRScheduler {
  private:
   Optimizer& optimizer() const;
   std::vector<double> base_lrs() const;
-  /// Empty if the schedule does not give them.
+  /// Returns each group's planned_lr_at, or an empty list if the scheduler does not provide them.
   std::vector<double> planned_lrs(int64_t epoch, const std::vector<double>& base_lrs) const;
-  /// For a state from before format version 3, which has no plan: whether `saved` is where this kind of
-  /// schedule ends, and from where it would never move.
+  /// Whether `saved` is the final rate of this kind of scheduler, from which it would never move. This is
+  /// needed for states from before format version 3, which hold no planned rates.
   bool is_floor(size_t group, int64_t epoch, double base_lr, double saved) const;
   void move_to(int64_t epoch, const std::vector<double>& rates);
 

@@ -1,4 +1,4 @@
-// The built-in schedules, with PyTorch's options and arithmetic.
+// The built-in learning rate schedulers, with PyTorch's options and arithmetic.
 #pragma once
 
 #include <functional>
@@ -62,7 +62,8 @@ struct LinearLROptions {
   int64_t total_iters = 5;
 };
 
-/// Scales the rates by a factor that moves evenly from `start_factor` to `end_factor`, and stays there.
+/// Scales the rates by a factor that changes linearly from `start_factor` to `end_factor` over `total_iters`
+/// steps, and then stays constant.
 class LinearLR final : public LRScheduler {
  public:
   explicit LinearLR(Optimizer& optimizer, const LinearLROptions& options = {});
@@ -74,7 +75,7 @@ class LinearLR final : public LRScheduler {
   LinearLROptions options_;
 };
 
-/// Each rate is its starting one times `lr_lambda(steps so far)`.
+/// Sets each learning rate to its initial value times `lr_lambda(number of steps so far)`.
 class LambdaLR final : public LRScheduler {
  public:
   using Factor = std::function<double(int64_t)>;
@@ -91,7 +92,8 @@ struct CosineAnnealingLROptions {
   double eta_min = 0;
 };
 
-/// Follows a cosine down to `eta_min`, which it reaches after `t_max` steps, and then up again.
+/// Lowers the rates along a cosine curve to `eta_min`, which they reach after `t_max`
+/// steps. They then rise again.
 class CosineAnnealingLR final : public LRScheduler {
  public:
   CosineAnnealingLR(Optimizer& optimizer, int64_t t_max, const CosineAnnealingLROptions& options = {});
@@ -108,8 +110,8 @@ struct WarmupCosineLROptions {
   double eta_min = 0;
 };
 
-/// Rises in `warmup_steps` equal steps to each group's rate, then follows half a cosine down to `eta_min`,
-/// which it reaches at `total_steps` and keeps.
+/// Raises each rate to its group's initial value in `warmup_steps` equal steps. The rate then falls along
+/// half a cosine to `eta_min`, which it reaches at `total_steps` and keeps.
 class WarmupCosineLR final : public LRScheduler {
  public:
   WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64_t total_steps,
@@ -125,25 +127,27 @@ class WarmupCosineLR final : public LRScheduler {
 };
 
 struct OneCycleLROptions {
-  /// Give this, or both of the next two.
+  /// Give either `total_steps`, or both `epochs` and `steps_per_epoch`.
   std::optional<int64_t> total_steps = std::nullopt;
   std::optional<int64_t> epochs = std::nullopt;
   std::optional<int64_t> steps_per_epoch = std::nullopt;
-  /// The share of the steps in which the rate rises.
+  /// The fraction of the steps during which the rate rises.
   double pct_start = 0.3;
-  /// Or "linear".
+  /// The shape of each phase: "cos" or "linear".
   std::string anneal_strategy = "cos";
   bool cycle_momentum = true;
   PerGroup<double> base_momentum = 0.85;
   PerGroup<double> max_momentum = 0.95;
   double div_factor = 25;
   double final_div_factor = 1e4;
-  /// The rate falls back to its start as fast as it rose, and only then to its end.
+  /// If true, the rate falls back to its initial value as fast as it rose, and then falls to its final
+  /// value in a third phase.
   bool three_phase = false;
 };
 
-/// Rises from `max_lr / div_factor` to `max_lr`, and falls to `final_div_factor` times less than it began
-/// with. The momentum, or Adam's first beta, moves the other way. A step past `total_steps` is an error.
+/// Raises the rate from `max_lr / div_factor` to `max_lr`, and then lowers it to the initial rate divided by
+/// `final_div_factor`. The momentum, or Adam's first beta, moves in the opposite direction. Stepping past
+/// `total_steps` is an error.
 class OneCycleLR final : public LRScheduler {
  public:
   OneCycleLR(Optimizer& optimizer, PerGroup<double> max_lr, OneCycleLROptions options);
@@ -160,33 +164,33 @@ class OneCycleLR final : public LRScheduler {
 };
 
 struct ReduceLROnPlateauOptions {
-  /// Or "max", for a metric that should rise.
+  /// "min" for a metric that should fall, or "max" for one that should rise.
   std::string mode = "min";
   double factor = 0.1;
   int64_t patience = 10;
-  /// A metric improves only if it beats the best by this share of it, or with "abs" by this amount.
+  /// A metric counts as improved only if it beats the best value by more than this threshold.
   double threshold = 1e-4;
-  /// Or "abs".
+  /// "rel" makes `threshold` a fraction of the best value, and "abs" makes it an absolute amount.
   std::string threshold_mode = "rel";
-  /// So many steps after a reduction do not count as failures.
+  /// The number of steps after a reduction during which a lack of improvement is not counted.
   int64_t cooldown = 0;
   PerGroup<double> min_lr = 0.0;
-  /// A reduction of no more than this is skipped.
+  /// A reduction is skipped if it would change the rate by no more than this amount.
   double eps = 1e-8;
 };
 
 /// Multiplies the rates by `factor` once a metric has failed to improve more than `patience` times in a row.
-/// It cannot step without that metric, so it does not convert to an LRScheduler.
+/// Its `step` needs the metric, so this class does not convert to an LRScheduler.
 class ReduceLROnPlateau final : LRScheduler {
  public:
   explicit ReduceLROnPlateau(Optimizer& optimizer, ReduceLROnPlateauOptions options = {});
 
-  /// Call it once for each measurement. A tensor must have one element.
+  /// Reports one measurement of the metric. A tensor `metric` must have one element.
   void step(double metric);
   void step(const Tensor& metric) { step(metric.item<double>()); }
   using LRScheduler::get_last_lr;
 
-  /// As LRScheduler's, with the best metric and the two counters.
+  /// Returns LRScheduler's state, together with the best metric and the counters for patience and cooldown.
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
 
@@ -202,7 +206,7 @@ class ReduceLROnPlateau final : LRScheduler {
 
   ReduceLROnPlateauOptions options_;
   Progress progress_;
-  bool reducing_ = false;  // in the step that is under way
+  bool reducing_ = false;  // whether the current step reduces the rates
 };
 
 }  // namespace tenon::optim
