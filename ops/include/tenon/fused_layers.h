@@ -24,7 +24,8 @@ Tensor conv2d_relu(const Tensor& input, const Tensor& weight, const OptionalTens
 
 /// Computes `batch_norm(conv2d(input, weight, bias, ...), running_mean, running_var, norm)` for images
 /// [N,C,H,W]. In training, the batch statistics are accumulated while the convolution writes its output. In
-/// evaluation, if no gradient is needed, the normalisation is folded into a copy of the weights.
+/// evaluation, the normalisation is folded into a copy of the weights, unless a gradient is needed, the
+/// weights are 16-bit, or the weights have more elements than the output.
 Tensor conv2d_batch_norm(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                          const OptionalTensor& running_mean, const OptionalTensor& running_var,
                          const BatchNormFuncOptions& norm = {}, IntArrayRef stride = 1,

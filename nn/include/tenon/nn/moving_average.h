@@ -12,8 +12,8 @@ struct MovingAverageOptions {
 
 /// Sets each parameter of `average` to `decay * average + (1 - decay) * model`, in one pass over memory. A
 /// decay of 0 copies the model. The two modules must have the same names and shapes; otherwise the call
-/// throws and changes nothing. Their dtypes and devices may differ, but a 16-bit `average` is an error,
-/// because rounding would lose its small updates.
+/// throws and changes nothing. Their dtypes and devices may differ, but averaging into a 16-bit tensor is an
+/// error, because rounding would lose its small updates.
 void update_moving_average(Module& average, const Module& model, double decay,
                            const MovingAverageOptions& options = {});
 
