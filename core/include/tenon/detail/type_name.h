@@ -5,9 +5,9 @@
 
 namespace tenon::detail {
 
-/// Any type's full name.
+/// Returns any type's full name, as it would be written in C++.
 std::string demangled(const std::type_info& type);
-/// A class's name as its author wrote it, without namespaces.
+/// Returns a class's name as written in the source, without namespaces.
 std::string type_name(const std::type_info& type);
 
 }  // namespace tenon::detail
