@@ -7,7 +7,7 @@ if(NOT PCRE2_INCLUDE_DIR OR NOT PCRE2_LIBRARY)
 endif()
 
 add_library(example_support STATIC common/checkpointer.cpp common/dashboard.cpp common/plot.cpp
-  common/program.cpp common/progress_bar.cpp common/training_profile.cpp)
+  common/program.cpp common/training_profile.cpp)
 target_include_directories(example_support PUBLIC common)
 target_link_libraries(example_support PUBLIC tenon::tenon CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 tenon_set_warnings(example_support)

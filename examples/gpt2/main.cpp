@@ -11,7 +11,6 @@
 #include "gpt2.h"
 #include "model_folder.h"
 #include "program.h"
-#include "progress_bar.h"
 #include "tokenizer.h"
 #include "training_profile.h"
 
@@ -64,7 +63,7 @@ void train(Gpt2& model, const Tensor& tokens, const Flags& flags, Dashboard& das
 
   const Tensor all_windows = tokens.unfold(0, flags.context + 1, 1);
   const int64_t step_tokens = flags.batch_size * flags.context;
-  auto progress = ProgressBar::of_steps(flags.steps, step_tokens, "tokens");
+  auto progress = tenon::ProgressBar::of_steps(flags.steps, step_tokens, "tokens");
   progress.skip(run.steps_done() * step_tokens);
   model.train();
   while (!run.finished()) {

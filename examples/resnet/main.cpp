@@ -9,7 +9,6 @@
 #include "flags.h"
 #include "model_folder.h"
 #include "program.h"
-#include "progress_bar.h"
 #include "resnet.h"
 #include "training_profile.h"
 
@@ -105,7 +104,7 @@ void train(ResNet& model, const data::ImageFolder& set, const Config& config, co
                     {"--lr", fmt::to_string(flags.lr)}});
 
   const tenon::Device device(flags.device);
-  auto progress = ProgressBar::of_epochs(flags.epochs, loader.size() * batch_size, "images");
+  auto progress = tenon::ProgressBar::of_epochs(flags.epochs, loader.size() * batch_size, "images");
   progress.skip(run.steps_done() * batch_size);
   model.train();
   while (!run.finished()) {

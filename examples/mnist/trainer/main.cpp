@@ -9,7 +9,6 @@
 #include "dashboard.h"
 #include "flags.h"
 #include "program.h"
-#include "progress_bar.h"
 #include "training_profile.h"
 
 namespace nn = tenon::nn;
@@ -64,7 +63,7 @@ void train(nn::Sequential& model, const data::LabelledImages& set, const Flags& 
 
   const tenon::Device device(flags.device);
   const int64_t images = set.labels.size(0);
-  auto progress = ProgressBar::of_epochs(flags.epochs, images, "images");
+  auto progress = tenon::ProgressBar::of_epochs(flags.epochs, images, "images");
   const auto images_after = [&](int64_t done) {
     return done / loader.size() * images + done % loader.size() * flags.batch_size;
   };

@@ -8,7 +8,6 @@
 #include "dashboard.h"
 #include "gpt.h"
 #include "program.h"
-#include "progress_bar.h"
 #include "text.h"
 #include "training_profile.h"
 
@@ -79,7 +78,7 @@ void train(Gpt& model, const Tensor& text, const Flags& flags, Dashboard& dashbo
   const std::vector<Tensor> parameters = model.parameters();
   const Tensor all_windows = text.unfold(0, flags.sizes.context + 1, 1);
   const int64_t tokens = flags.batch_size * flags.sizes.context;
-  auto progress = ProgressBar::of_steps(flags.steps, tokens, "tokens");
+  auto progress = tenon::ProgressBar::of_steps(flags.steps, tokens, "tokens");
   progress.skip(run.steps_done() * tokens);
   while (!run.finished()) {
     const int64_t step = run.steps_done() + 1;

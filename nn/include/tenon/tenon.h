@@ -40,6 +40,7 @@
 #include "tenon/optim/schedulers.h"
 #include "tenon/parallel.h"
 #include "tenon/profiler.h"
+#include "tenon/progress_bar.h"
 #include "tenon/saved_tensors.h"
 #include "tenon/state_dict.h"
 #include "tenon/summary_writer.h"
