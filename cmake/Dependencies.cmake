@@ -22,4 +22,14 @@ include(${CMAKE_CURRENT_LIST_DIR}/OpenBLASTarget.cmake)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 tenon_require(stb libstb-dev)
 
-set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB stb::stb ${CMAKE_DL_LIBS})
+# libbacktrace lies in g++'s own folder, where Clang also looks for libraries. Clang cannot use the other headers
+# in that folder, so the build includes a copy of this one.
+find_file(TENON_BACKTRACE_HEADER backtrace.h PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH
+  PATHS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+if(NOT TENON_BACKTRACE_HEADER)
+  message(FATAL_ERROR "Tenon needs libbacktrace on the compiler's own search path. "
+    "On Debian 12, Ubuntu 24.04 or later, it comes with g++.")
+endif()
+configure_file(${TENON_BACKTRACE_HEADER} ${PROJECT_BINARY_DIR}/generated/backtrace.h COPYONLY)
+
+set(TENON_LINKED_DEPENDENCIES Threads::Threads fmt::fmt hwy::hwy ZLIB::ZLIB stb::stb -lbacktrace ${CMAKE_DL_LIBS})

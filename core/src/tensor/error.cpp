@@ -8,6 +8,7 @@
 #include <ostream>
 #include <typeinfo>
 
+#include "call_stack.h"
 #include "tenon/array_ref.h"
 
 namespace tenon {
@@ -22,7 +23,7 @@ std::string message(const char* pattern, MessageArgs args) {
   return fmt::vformat(pattern, texts);
 }
 
-void fail(const char* pattern, MessageArgs args) { throw Error(message(pattern, args)); }
+void fail(const char* pattern, MessageArgs args) { throw Error(with_new_call_stack(message(pattern, args))); }
 
 void rethrow_in(std::string_view context) {
   const std::string prefix = std::string(context) + ": ";
@@ -30,12 +31,13 @@ void rethrow_in(std::string_view context) {
     throw;
   } catch (const Error& error) {
     // A user's own kind of Error must stay that kind.
-    if (typeid(error) != typeid(Error) || std::string_view(error.what()).starts_with(prefix)) throw;
-    throw Error(prefix + error.what());
+    if (typeid(error) != typeid(Error)) throw;
+    const std::string text = error.what();
+    throw Error(with_rethrowing_call_stack(text.starts_with(prefix) ? text : prefix + text));
   } catch (const std::bad_alloc&) {
-    throw Error(prefix + "out of memory");
+    TENON_FAIL("{}out of memory", prefix);
   } catch (const std::length_error&) {
-    throw Error(prefix + "out of memory");
+    TENON_FAIL("{}out of memory", prefix);
   }
 }
 
