@@ -49,3 +49,10 @@ if(TENON_CUDA)
   target_link_libraries(custom_op PRIVATE custom_op_kernel)
 endif()
 set(TENON_SELF_CHECKING_EXAMPLES ${examples} PARENT_SCOPE)
+
+# Users copy these two, so they may use nothing but the library.
+foreach(example mnist moe)
+  add_executable(${example}_short ${example}/main.cpp)
+  target_link_libraries(${example}_short PRIVATE tenon::tenon)
+  tenon_set_warnings(${example}_short)
+endforeach()

@@ -11,6 +11,15 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${WORK}/build -G ${GENERATO
 run(${CMAKE_COMMAND} --build ${WORK}/build)
 run(${WORK}/build/outside)
 run(${WORK}/build/readme)
+run(${WORK}/build/write_digits)
+execute_process(COMMAND ${WORK}/build/copied_mnist . WORKING_DIRECTORY ${WORK} OUTPUT_VARIABLE printed
+  COMMAND_ERROR_IS_FATAL ANY)
+if(NOT printed MATCHES "test accuracy 100%")
+  message(FATAL_ERROR "The MNIST example did not learn. It printed:\n${printed}")
+endif()
+if(NOT EXISTS ${WORK}/prefix/share/tenon/tenon_gdb.py)
+  message(FATAL_ERROR "The printer for gdb was not installed.")
+endif()
 
 set(ENV{PKG_CONFIG_PATH} ${WORK}/prefix/${LIBDIR}/pkgconfig)
 set(ENV{LD_LIBRARY_PATH} ${WORK}/prefix/${LIBDIR})
