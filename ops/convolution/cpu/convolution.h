@@ -17,8 +17,8 @@ struct Convolution {
   int64_t groups;
 };
 
-/// Is told of each part of the output once it is written, by the thread that has it in its cache. `rows`
-/// count on from one image to the next.
+/// Called for each part of the output once that part is written, on the thread that has the part in its
+/// cache. `rows` are numbered consecutively across the images of the batch.
 using RowsDone = std::function<void(Span rows, Span channels)>;
 
 struct ConvolutionAlgorithm {

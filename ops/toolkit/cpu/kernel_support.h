@@ -19,7 +19,8 @@ using detail::kTaskElements;
 using detail::parallel_tasks;
 using detail::round_up;
 
-/// What a float32 kernel serves, by staging the 16-bit types. Other dtypes take the reference.
+/// The dtypes that a float32 kernel accepts; 16-bit inputs are converted to float32 first. Other dtypes use
+/// the operator's reference implementation.
 inline constexpr DtypeSet kComputedInFloat32{kFloat16, kBFloat16, kFloat32};
 
 /// The first element of a tensor whose dtype the dispatcher has matched; null for an absent tensor.

@@ -20,7 +20,8 @@ struct Matrices {
   }
 };
 
-/// Is told of each run of C's elements once it is final, by the thread that has it in its cache.
+/// Called for each range of C's elements once that range has its final values. The call runs on the thread
+/// that computed the range, so the values are still in that thread's cache.
 using Epilogue = std::function<void(int64_t first, int64_t count)>;
 
 /// C = A B for each of a batch: A is m x k, B is k x n and C is contiguous. No size is 0.

@@ -1,4 +1,5 @@
-// The one micro-kernel behind float32 products and convolutions, and the packed operand that it reads.
+// The micro-kernel for float32 matrix products and convolutions, and the packed operand that it reads.
+// Winograd convolutions and attention use a second micro-kernel, which is in block_product.h.
 #pragma once
 
 #include <algorithm>
