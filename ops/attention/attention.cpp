@@ -53,7 +53,9 @@ std::array<TensorSpec, 3> forward_shape(const Tensor& query, const Tensor& key, 
   const IntArrayRef batch = batch_of(query);
   for (const Tensor* other : std::initializer_list<const Tensor*>{&key, &value, &mask}) {
     TENON_CHECK(!other->defined() || (other->dim() == query.dim() && batch_of(*other) == batch),
-                "shapes {} and {} must have the same leading sizes", query.sizes(), other->sizes());
+                "the key, the value and the mask must have the same leading sizes as the query of shape {}, "
+                "got shape {}",
+                query.sizes(), other->sizes());
   }
   if (mask.defined()) check_mask_fits(mask, matrices(batch, query.size(-2), key.size(-2)));
   const TensorSpec output = op::rows_like(query, value.size(-1));
@@ -77,7 +79,8 @@ std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& query, 
   for (const Tensor* input : {&query, &key, &value}) specs.push_back(op::rows_like(*input, input->size(-1)));
   specs[0].compute_dtype = query.dtype();
   if (for_mask) {
-    TENON_CHECK(mask.defined() && mask.is_floating_point(), "only a floating-point mask has a gradient");
+    TENON_CHECK(mask.defined() && mask.is_floating_point(),
+                "only a floating-point mask has a gradient, but the mask is undefined or has another dtype");
     specs.push_back({.sizes = mask.sizes(), .dtype = mask.dtype()});
   }
   return specs;
@@ -160,10 +163,11 @@ void check_mask_with_causal(const Tensor& query, const Tensor& key, const Tensor
                             double dropout_p, bool enable_gqa) {
   const bool plain_heads = query.dim() == 4 && key.dim() == 4 && key.sizes() == value.sizes() &&
                            query.size(0) == key.size(0) && (enable_gqa || query.size(1) == key.size(1));
-  TENON_CHECK(
-      plain_heads && dropout_p == 0 && !mask.requires_grad() && (mask.dim() == 2 || mask.dim() == 4),
-      "is_causal goes with a mask only for [B,H,T,D] inputs of one B, H and D, without dropout, and a "
-      "mask of 2 or 4 dimensions that needs no gradient; put the causal part into the mask");
+  TENON_CHECK(plain_heads && dropout_p == 0 && !mask.requires_grad() && (mask.dim() == 2 || mask.dim() == 4),
+              "is_causal can be combined with a mask only if the inputs are [B,H,T,D] with the same B, H and "
+              "D, dropout_p is 0, and the mask has 2 or 4 dimensions and needs no gradient; got a query {}, "
+              "a key {}, a value {}, a mask {} and dropout_p = {}. Put the causal part into the mask instead",
+              query.sizes(), key.sizes(), value.sizes(), mask.sizes(), dropout_p);
 }
 
 Tensor with_batch(const Tensor& tensor, IntArrayRef batch) {
@@ -175,10 +179,13 @@ Tensor with_batch(const Tensor& tensor, IntArrayRef batch) {
 // Checks that groups of query heads can share the heads of `shared`, and gives its sizes as if repeated.
 DimVector batch_with_query_heads(const Tensor& shared, const Tensor& query) {
   TENON_CHECK(query.dim() >= 3 && shared.dim() >= 3,
-              "enable_gqa needs a dimension of heads, got shapes {} and {}", query.sizes(), shared.sizes());
+              "enable_gqa needs a query, a key and a value with a dimension of heads, [...,H,T,D], got "
+              "shapes {} and {}",
+              query.sizes(), shared.sizes());
   const int64_t heads = shared.size(-3);
   TENON_CHECK(heads == query.size(-3) || (heads > 0 && query.size(-3) % heads == 0),
-              "the {} heads of a key or value must divide the query's {}", heads, query.size(-3));
+              "with enable_gqa, the {} heads of a key or value must divide the query's {} heads", heads,
+              query.size(-3));
   DimVector batch = batch_of(shared);
   batch.back() = query.size(-3);
   return batch;

@@ -68,7 +68,7 @@ using Named = std::vector<std::pair<std::string, Tensor>>;
 // Throws unless `fault_of` finds nothing in any pair.
 void compare(const Named& actual, const Named& expected,
              const std::function<std::string(const Tensor&, const Tensor&)>& fault_of) {
-  TENON_CHECK(actual.size() == expected.size(), "it gave {} tensors, expected {}", actual.size(),
+  TENON_CHECK(actual.size() == expected.size(), "the operator gave {} tensors, expected {}", actual.size(),
               expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     const std::string fault = fault_of(actual[i].second, expected[i].second);
@@ -96,16 +96,17 @@ class Checker {
 
   void coverage(const std::vector<OpSample>& samples) const {
     TENON_CHECK(op_.gradient_kind() != GradientKind::Undeclared,
-                "it declares neither a gradient nor kNotDifferentiable");
+                "the operator declares neither a gradient nor kNotDifferentiable");
     const auto has_empty = [](const OpSample& sample) {
       const Tensors tensors = tensors_in(sample);
       return tensors.empty() || std::ranges::any_of(tensors, [](const Tensor& t) { return t.numel() == 0; });
     };
-    TENON_CHECK(std::ranges::any_of(samples, has_empty), "no sample has an empty tensor");
+    TENON_CHECK(std::ranges::any_of(samples, has_empty),
+                "no sample has an empty tensor; add a sample in which a tensor has no elements");
     const auto has_variable = [](const OpSample& sample) { return !variables_in(sample).empty(); };
     TENON_CHECK(
         op_.gradient_kind() == GradientKind::NotDifferentiable || std::ranges::any_of(samples, has_variable),
-        "no sample has a tensor that requires grad");
+        "the operator is differentiable, but no sample has a tensor that requires grad");
   }
 
   void values(const OpSample& sample, Dtype dtype) const {
@@ -149,9 +150,9 @@ class Checker {
     if (variables.empty()) return;
     const bool recorded = differentiable_outputs(sample).defined();
     TENON_CHECK(!recorded || op_.gradient_kind() != GradientKind::NotDifferentiable,
-                "it is declared not differentiable, but an output requires grad");
+                "the operator is declared not differentiable, but an output requires grad");
     TENON_CHECK(recorded || op_.gradient_kind() != GradientKind::Rule,
-                "it has a gradient rule, but no output requires grad");
+                "the operator has a gradient rule, but no output requires grad");
     // Without a graph, the finite differences must be zero.
     const auto f = [&](const Tensors& /*nudged in place*/) {
       return recorded ? differentiable_outputs(sample)
@@ -159,10 +160,10 @@ class Checker {
     };
     const GradcheckOptions strict{.atol = 1e-7, .rtol = 1e-6};
     const GradcheckResult first = gradcheck(f, variables, strict);
-    TENON_CHECK(first, "the first {}", first);
+    TENON_CHECK(first, "the gradient check of the first derivative {}", first);
     if (!recorded || !options_.second_derivatives) return;
     const GradcheckResult second = gradgradcheck(f, variables, strict);
-    TENON_CHECK(second, "the second {}", second);
+    TENON_CHECK(second, "the gradient check of the second derivative {}", second);
   }
 
   void float32_gradients(const OpSample& sample, Dtype dtype) const {
@@ -267,7 +268,8 @@ constexpr Plan kPlans[] = {
 CheckOpResult check_op(const Operator& op, const std::vector<OpSample>& samples,
                        const CheckOpOptions& options) {
   TENON_CHECK(!samples.empty(), "check_op: there are no samples for {}", op.name());
-  TENON_CHECK(options.device || options.only != OpCheck::OtherDevice, "check_op: OtherDevice needs a device");
+  TENON_CHECK(options.device || options.only != OpCheck::OtherDevice,
+              "check_op: the OtherDevice check needs a device to compare with; set options.device");
   const AutoGradMode recording(true);
   const Checker checker(op, options);
   CheckOpResult result{.name = op.name()};

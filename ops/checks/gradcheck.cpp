@@ -78,11 +78,16 @@ GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>&
     const Tensor& input = inputs[k];
     if (!input.requires_grad()) continue;
     TENON_CHECK(!detail::may_overlap_itself(input.sizes(), input.strides()),
-                "the elements of input {} share memory, so none can be nudged alone", k);
+                "the elements of input {} share memory, so finite differences cannot perturb one at a time; "
+                "pass a contiguous copy",
+                k);
     const auto analytical = (jacobian++)->accessor<double, 2>();
     for (int64_t i = 0; i < input.numel(); ++i) {
       const Tensor slopes = central_difference([&] { return f(inputs); }, element(input, i), options.eps);
-      TENON_CHECK(slopes.numel() == analytical.size(1), "nudging input {} changed the output's shape", k);
+      TENON_CHECK(
+          slopes.numel() == analytical.size(1),
+          "perturbing input {} by eps changed the output's shape, so finite differences cannot be computed",
+          k);
       const auto numerical = slopes.accessor<double, 1>();
       for (int64_t j = 0; j < numerical.size(0); ++j) {
         double excess =

@@ -19,7 +19,9 @@ DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Wind
   TENON_CHECK(input.size() == 4, "the input must be [N,C,H,W], got shape {}", input);
   TENON_CHECK(weight.size() == 4 && weight[2] == window.rows.taps && weight[3] == window.columns.taps &&
                   !window.ceil_mode,
-              "a weight of shape {} does not match the window", weight);
+              "the weight must be [K,C,{},{}] to match the window, and the window must not use ceil_mode, "
+              "got a weight of shape {}",
+              window.rows.taps, window.columns.taps, weight);
   TENON_CHECK(groups > 0 && weight[0] >= groups && weight[0] % groups == 0,
               "the {} filters of a weight of shape {} do not divide into {} groups", weight[0], weight,
               groups);
@@ -169,12 +171,16 @@ Tensor convolve_rows(const Tensor& images, const Tensor& weight, const OptionalT
 
 int64_t transposed_size(const WindowAxis& axis, int64_t input_size, int64_t output_padding) {
   TENON_CHECK(output_padding >= 0 && output_padding < std::max(axis.stride, axis.dilation),
-              "the output padding must be from 0 to below the stride {} or the dilation {}, got {}",
+              "the output padding must be from 0 to one less than the larger of the stride {} and the "
+              "dilation {}, got {}",
               axis.stride, axis.dilation, output_padding);
-  TENON_CHECK(input_size > 0 && input_size <= INT32_MAX, "an image's side must be from 1 to {}, got {}",
-              INT32_MAX, input_size);
+  TENON_CHECK(input_size > 0 && input_size <= INT32_MAX,
+              "each spatial size of the input must be from 1 to {}, got {}", INT32_MAX, input_size);
   const int64_t size = (input_size - 1) * axis.stride - 2 * axis.padding + axis.reach() + output_padding;
-  TENON_CHECK(size > 0, "the padding {} leaves an output of size {}", axis.padding, size);
+  TENON_CHECK(
+      size > 0,
+      "the padding {} leaves an output of size {}, but the output size must be positive; use less padding",
+      axis.padding, size);
   return size;
 }
 
@@ -304,8 +310,8 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Optiona
     TENON_CHECK(weight.dim() == 4 && weight.size(0) == images.size(1),
                 "an input of shape {} takes a weight [{},K,R,S], got shape {}", input.sizes(), images.size(1),
                 weight.sizes());
-    TENON_CHECK(groups > 0 && images.size(1) % groups == 0, "{} channels do not divide into {} groups",
-                images.size(1), groups);
+    TENON_CHECK(groups > 0 && images.size(1) % groups == 0,
+                "the input's {} channels do not divide into {} groups", images.size(1), groups);
     TENON_CHECK(output_padding.size() == 1 || output_padding.size() == 2,
                 "the output padding must be one number or two, got {}", output_padding);
     check_same_dtype("input", input, "weight", weight);

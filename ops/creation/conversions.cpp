@@ -52,7 +52,8 @@ void declare_conversions() {
       .traits = {.pointwise = true, .mixes_devices = true},
       .shape =
           [](const Tensor& self, const Tensor& src) {
-            TENON_CHECK(detail::broadcasts_to(src.sizes(), self.sizes()), "shape {} does not broadcast to {}",
+            TENON_CHECK(detail::broadcasts_to(src.sizes(), self.sizes()),
+                        "the source's shape {} does not broadcast to {}, the shape of the destination",
                         src.sizes(), self.sizes());
             TensorSpec spec = TensorSpec::like(self);
             spec.device = self.device();
@@ -95,7 +96,7 @@ void declare_conversions() {
 Tensor Tensor::to(TensorOptions options, bool /*non_blocking*/, bool copy,
                   std::optional<MemoryFormat> memory_format) const {
   TENON_CHECK(!options.requires_grad(),
-              "to: the options cannot ask for requires_grad; call requires_grad_()");
+              "to: the options must not set requires_grad; call requires_grad_() on the result instead");
   const Device target =
       named("to", [&] { return detail::resolve_device(options.device_opt().value_or(device())); });
   const Dtype type = options.dtype_opt().value_or(dtype());
@@ -126,7 +127,8 @@ Tensor Tensor::clone(std::optional<MemoryFormat> memory_format) const {
 
 Tensor Tensor::contiguous(MemoryFormat memory_format) const {
   if (is_contiguous(memory_format)) return *this;
-  TENON_CHECK(memory_format != MemoryFormat::Preserve, "contiguous: MemoryFormat::Preserve names no layout");
+  TENON_CHECK(memory_format != MemoryFormat::Preserve,
+              "contiguous: MemoryFormat::Preserve is not a specific layout; pass Contiguous or ChannelsLast");
   return named("contiguous", [&] { return clone(memory_format); });
 }
 
@@ -141,7 +143,8 @@ Tensor& Tensor::fill_(const Scalar& value) const {
 }
 
 Tensor& Tensor::fill_(const Tensor& value) const {
-  TENON_CHECK(value.dim() == 0, "fill_: the value must have no dimensions, got shape {}", value.sizes());
+  TENON_CHECK(value.dim() == 0, "fill_: the value must be a 0-dimensional tensor, got shape {}",
+              value.sizes());
   const Tensor source = is_alias_of(value) ? value.clone() : value;
   // PyTorch refuses an expanded tensor here, and so does copy_.
   for (int64_t d = 0; d < dim(); ++d) {

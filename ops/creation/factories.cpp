@@ -29,7 +29,7 @@ Tensor filled(const char* name, IntArrayRef size, const Scalar& value, const Ten
 }
 
 int64_t arange_count(const Scalar& start, const Scalar& end, const Scalar& step, Dtype dtype) {
-  TENON_CHECK(dtype != kBool, "it cannot make bools");
+  TENON_CHECK(dtype != kBool, "this function cannot make bools; choose a numeric dtype");
   TENON_CHECK(std::isfinite(start.toDouble()) && std::isfinite(end.toDouble()) && step.toDouble() != 0,
               "needs finite bounds and a step other than 0, got {} to {} by {}", start, end, step);
   // A long double holds every int64, so integer ranges are counted exactly.
@@ -39,8 +39,11 @@ int64_t arange_count(const Scalar& start, const Scalar& end, const Scalar& step,
   const bool integers = !start.isFloatingPoint() && !end.isFloatingPoint() && !step.isFloatingPoint();
   const long double steps = integers ? (exact(end) - exact(start)) / exact(step)
                                      : (end.toDouble() - start.toDouble()) / step.toDouble();
-  TENON_CHECK(steps >= 0, "a step of {} does not lead from {} to {}", step, start, end);
-  TENON_CHECK(steps < 0x1p59, "{} to {} by {} has too many elements", start, end, step);
+  TENON_CHECK(steps >= 0,
+              "a step of {} does not lead from {} to {}; the step must have the sign of end - start", step,
+              start, end);
+  TENON_CHECK(steps < 0x1p59, "the range from {} to {} with a step of {} has too many elements", start, end,
+              step);
   return static_cast<int64_t>(std::ceil(steps));
 }
 
@@ -66,7 +69,7 @@ detail::TensorData::TensorData(std::initializer_list<TensorData> rows) : sizes_{
   dtype_ = first.dtype_;
   for (const TensorData& row : rows) {
     TENON_CHECK(IntArrayRef(row.sizes_) == first.sizes_,
-                "tensor: the rows must have one shape, got {} and {}", first.sizes_, row.sizes_);
+                "tensor: the rows must all have the same shape, got {} and {}", first.sizes_, row.sizes_);
     dtype_ = promote_types(dtype_, row.dtype_);
     values_.insert(values_.end(), row.values_.begin(), row.values_.end());
   }
@@ -95,9 +98,11 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, std::functi
   return named("from_blob", [&] {
     const int64_t width = element_size(options.dtype());
     const int64_t size_bytes = detail::checked_extent(sizes, strides) * width;
-    TENON_CHECK(data != nullptr || size_bytes == 0, "the pointer is null");
-    TENON_CHECK(reinterpret_cast<uintptr_t>(data) % width == 0, "the pointer is not aligned for {}",
-                options.dtype());
+    TENON_CHECK(data != nullptr || size_bytes == 0,
+                "the data pointer is null, but a tensor of shape {} needs {} bytes", sizes, size_bytes);
+    TENON_CHECK(reinterpret_cast<uintptr_t>(data) % width == 0,
+                "the data pointer is not aligned for {}; the address must be a multiple of {} bytes",
+                options.dtype(), width);
     auto storage = detail::Ref<detail::Storage>::make(options.device(), size_bytes, data, std::move(deleter));
     return with_grad_option(
         Tensor(detail::Ref<detail::TensorImpl>::make(std::move(storage), options.dtype(), sizes, strides, 0)),
@@ -184,7 +189,7 @@ Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, const 
 Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
   return named("linspace", [&] {
     TENON_CHECK(steps >= 0, "the number of steps must not be negative, got {}", steps);
-    TENON_CHECK(options.dtype() != kBool, "it cannot make bools");
+    TENON_CHECK(options.dtype() != kBool, "this function cannot make bools; choose a numeric dtype");
     const double first = number_in(options.dtype(), start).toDouble();
     const double last = steps == 1 ? first : number_in(options.dtype(), end).toDouble();
     const double step = steps > 1 ? (last - first) / static_cast<double>(steps - 1) : 0;
@@ -198,7 +203,8 @@ Tensor linspace(const Scalar& start, const Scalar& end, int64_t steps, const Ten
 
 Tensor linspace(const Tensor& start, const Tensor& end, int64_t steps, const TensorOptions& options) {
   TENON_CHECK(start.dim() == 0 && end.dim() == 0,
-              "linspace: the ends must have no dimensions, got shapes {} and {}", start.sizes(), end.sizes());
+              "linspace: start and end must be 0-dimensional tensors, got shapes {} and {}", start.sizes(),
+              end.sizes());
   return linspace(start.item(), end.item(), steps, options);
 }
 Tensor linspace(const Tensor& start, const Scalar& end, int64_t steps, const TensorOptions& options) {
@@ -211,7 +217,7 @@ Tensor linspace(const Scalar& start, const Tensor& end, int64_t steps, const Ten
 Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double base,
                 const TensorOptions& options) {
   return named("logspace", [&] {
-    TENON_CHECK(options.dtype() != kBool, "it cannot make bools");
+    TENON_CHECK(options.dtype() != kBool, "this function cannot make bools; choose a numeric dtype");
     const Tensor powers = linspace(number_in(options.dtype(), start), number_in(options.dtype(), end), steps,
                                    TensorOptions(kFloat64).device(options.device()));
     return with_grad_option(pow(base, powers).to(options.dtype()), options);

@@ -33,12 +33,14 @@ std::pair<int64_t, int64_t> exact_integers(Dtype dtype) {
 
 void check_integers_fit(int64_t low, int64_t high, Dtype dtype) {
   const auto [least, most] = exact_integers(dtype);
-  TENON_CHECK(low >= least && high <= most, "{} cannot hold every integer from {} to {}", dtype, low, high);
+  TENON_CHECK(low >= least && high <= most,
+              "{} cannot hold every integer from {} to {} exactly; narrow the range or use a wider dtype",
+              dtype, low, high);
 }
 
 void check_bounds(double from, double to, Dtype dtype) {
-  TENON_CHECK(from <= to && std::isfinite(to - from), "needs finite bounds in order, got {} and {}", from,
-              to);
+  TENON_CHECK(from <= to && std::isfinite(to - from),
+              "needs finite bounds in order, with the lower bound first, got {} and {}", from, to);
   for (const double extreme : {from, to, to - from}) Scalar(extreme).check_fits(dtype);
 }
 

@@ -48,8 +48,7 @@ Tensor Tensor::multinomial(int64_t num_samples, bool replacement, const Optional
   return named("multinomial", [&] {
     const NoGradGuard no_grad;
     check_floating("self", *this);
-    TENON_CHECK(dim() == 1 || dim() == 2, "needs a vector of weights, or a matrix of them, got shape {}",
-                sizes());
+    TENON_CHECK(dim() == 1 || dim() == 2, "the weights must be a vector or a matrix, got shape {}", sizes());
     TENON_CHECK(num_samples > 0 && (replacement ? size(-1) > 0 : num_samples <= size(-1)),
                 "cannot draw {} samples from {} categories {} replacement", num_samples, size(-1),
                 replacement ? "with" : "without");
@@ -58,7 +57,7 @@ Tensor Tensor::multinomial(int64_t num_samples, bool replacement, const Optional
     const Tensor running = weights.cumsum(-1);
     const Tensor total = running.narrow(-1, -1, 1);
     TENON_CHECK(holds_everywhere((weights >= 0) & (total > 0) & (total < HUGE_VAL)),
-                "the weights must be finite and not negative, and a row's must not all be 0");
+                "the weights must be finite and not negative, and each row must have a weight above 0");
     if (replacement || num_samples == 1) {
       DimVector shape = sizes();
       shape.back() = num_samples;

@@ -129,13 +129,16 @@ class CudaBackend final : public Backend, public detail::CapturingBackend {
 
   void upload(const Tensor& destination, const void* host) override {
     detail::refuse_in_capture(
-        "it uploads values that the host makes; make the tensor outside the step, or pass it in");
+        "the step uploads values from the host to the GPU; make the tensor outside the step, or pass the "
+        "tensor in as an argument");
     const DeviceGuard guard(destination.device().index());
     machine().memories[current_device()].uploads.upload(static_cast<char*>(destination.data_ptr()),
                                                         static_cast<const char*>(host), destination.nbytes());
   }
   void download(void* host, const Tensor& source) override {
-    detail::refuse_in_capture("it waits for the GPU, to read values; return the tensor from the step");
+    detail::refuse_in_capture(
+        "the step waits for the GPU in order to read a tensor's values; return the tensor from the step and "
+        "read the values afterwards");
     const DeviceGuard guard(source.device().index());
     await_collectives();  // a copy to pageable memory blocks
     check(cudaMemcpyAsync(host, source.data_ptr(), source.nbytes(), cudaMemcpyDeviceToHost, stream()),

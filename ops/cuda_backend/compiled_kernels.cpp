@@ -52,8 +52,8 @@ std::string code_of(const std::string& text, int architecture) {
   const char* const options[] = {target.c_str(), "--std=c++20", "--device-as-default-execution-space",
                                  "--fmad=false"};
   const nvrtcResult status = TENON_NVRTC(nvrtcCompileProgram)(program, std::size(options), options);
-  TENON_CHECK(status == NVRTC_SUCCESS, "NVRTC cannot compile it for sm_{} ({}):\n{}", architecture,
-              TENON_NVRTC(nvrtcGetErrorString)(status), log_of(program));
+  TENON_CHECK(status == NVRTC_SUCCESS, "NVRTC cannot compile the generated kernel for sm_{} ({}):\n{}",
+              architecture, TENON_NVRTC(nvrtcGetErrorString)(status), log_of(program));
   size_t size = 0;
   check_nvrtc((as_ptx ? TENON_NVRTC(nvrtcGetPTXSize) : TENON_NVRTC(nvrtcGetCUBINSize))(program, &size));
   std::string code(size, '\0');

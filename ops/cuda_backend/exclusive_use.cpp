@@ -32,7 +32,7 @@ constinit thread_local int only_index = -1;
 }  // namespace
 
 ExclusiveUse::ExclusiveUse(int index) {
-  TENON_CHECK(depth == 0, "a capture cannot begin inside a kernel or another capture");
+  TENON_CHECK(depth == 0, "a CUDA graph capture cannot begin inside a kernel or inside another capture");
   users().use.lock();
   depth = 1;
   only_index = index;
@@ -54,7 +54,7 @@ ExclusiveUse::~ExclusiveUse() {
 
 void begin_use(int index) {
   TENON_CHECK(only_index < 0 || index == only_index,
-              "cannot be captured in a graph: it uses cuda:{}, and the graph is on cuda:{}", index,
+              "cannot be captured in a graph: the step uses cuda:{}, but the graph is on cuda:{}", index,
               only_index);
   TENON_CHECK(
       depth > 0 || users().use.try_lock_shared() || users().use.try_lock_shared_for(kPatience),

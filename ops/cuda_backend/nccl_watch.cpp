@@ -51,8 +51,8 @@ bool is_done(cudaError_t status) {
 }
 
 void throw_any_failure(const Watch& watch) {
-  TENON_CHECK(watch.failure.empty(), "{}; what cuda:{} has computed since is incomplete", watch.failure,
-              current_device());
+  TENON_CHECK(watch.failure.empty(), "{}; the results that cuda:{} has computed since then are incomplete",
+              watch.failure, current_device());
 }
 
 // The other communicators' collectives wait behind this one, so they go too.

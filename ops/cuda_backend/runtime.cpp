@@ -104,7 +104,7 @@ cudaStream_t stream() { return context().stream; }
 Fault* fault_record() { return context().fault; }
 
 void wait_for_stream() {
-  detail::refuse_in_capture("it waits for the GPU");
+  detail::refuse_in_capture("the step waits for the GPU; synchronize outside the step");
   Context& current = context();
   ++counters.waits;
   await_collectives();
@@ -117,7 +117,7 @@ void wait_for_stream() {
   }
   const int64_t all = current.faults_found + 1;
   TENON_CHECK(std::exchange(heard[current_device()], all) == all,
-              "in an earlier operator on cuda:{}, {}; its result is incomplete", current_device(),
+              "in an earlier operator on cuda:{}, {}; that operator's result is incomplete", current_device(),
               current.last_cause);
 }
 

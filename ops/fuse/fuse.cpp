@@ -200,7 +200,7 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
   const NoAutocast no_autocast;
   PlanRef plan;
   try {
-    TENON_CHECK(plans_, "the function has been moved from");
+    TENON_CHECK(plans_, "this fused function has been moved from, so it can no longer be called");
     for (const Tensor& argument : arguments) {
       TENON_CHECK(argument.defined(), "argument {} is an undefined tensor", &argument - arguments.data());
     }

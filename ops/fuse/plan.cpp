@@ -71,7 +71,8 @@ bool Plan::trace_forward(TensorList arguments) {
     inputs_.back().requires_grad_(GradMode::is_enabled() && argument.requires_grad());
   }
   outputs_ = call_unfused(inputs_);
-  TENON_CHECK(!outputs_.empty(), "the function returns no tensor");
+  TENON_CHECK(!outputs_.empty(),
+              "the function returns no tensor, but a fused function must return at least one");
   for (const Tensor& output : outputs_) {
     TENON_CHECK(output.defined(), "result {} is an undefined tensor", results_.size());
     rules.check_not_captured(output);

@@ -22,14 +22,19 @@ struct Cell {
 
 Terms& terms() {
   TENON_CHECK(active_terms,
-              "a tensor from inside a fused function has no values outside it; return it instead");
+              "a tensor from inside a fused function has no values outside it; return the tensor from the "
+              "function to use its values");
   return *active_terms;
 }
 
 Cell& cell_of(const Tensor& tensor) {
   auto* cell = static_cast<Cell*>(tensor.impl().storage->handle());
-  TENON_CHECK(cell != nullptr, "an empty tensor is not computed element by element from the arguments");
-  TENON_CHECK(cell->owner == &terms(), "a tensor from inside one fused function has no values in another");
+  TENON_CHECK(cell != nullptr,
+              "a fused function can only use tensors that are computed element by element from the "
+              "arguments, got an empty tensor");
+  TENON_CHECK(cell->owner == &terms(),
+              "a tensor from inside one fused function has no values in another; return the tensor from the "
+              "first function and pass it to the second as an argument");
   return *cell;
 }
 
@@ -50,7 +55,9 @@ class TracingBackend final : public Backend {
     write(destination, terms().constant(host, destination.dtype(), {}));
   }
   void download(void* /*host*/, const Tensor& /*source*/) override {
-    TENON_FAIL("a fused function is traced without values, so they cannot be read or moved to a device");
+    TENON_FAIL(
+        "a fused function is traced without values, so its tensors cannot be read or moved to a device; do "
+        "that outside the function");
   }
   void copy(const Tensor& destination, const Tensor& source) override { write(destination, term_of(source)); }
   void fill(const Tensor& destination, const Scalar& value) override {
@@ -101,16 +108,18 @@ TermId term_of(const Tensor& tensor) {
     return terms().constant(detail::host_bytes(tensor), tensor.dtype(), {});
   }
   TENON_CHECK(tensor.device() == tracing_device(),
-              "a tensor of shape {} on {} is not computed element by element from the arguments",
+              "a tensor of shape {} on {} is not computed element by element from the arguments of the fused "
+              "function; pass that tensor as an argument",
               tensor.sizes(), tensor.device());
   const TermId term = cell_of(tensor).term;
-  TENON_CHECK(term != kNone, "a tensor is read before anything was written to it");
+  TENON_CHECK(term != kNone, "the fused function reads a tensor before anything was written to that tensor");
   DimVector distinct = tensor.sizes();
   for (size_t d = 0; d < distinct.size(); ++d) {
     if (tensor.strides()[d] == 0) distinct[d] = 1;
   }
   TENON_CHECK(without_leading_ones(distinct) == terms()[term].sizes,
-              "values of shape {} were rearranged to {}, which is not elementwise",
+              "values of shape {} were rearranged to {}, which is not elementwise and so cannot be fused; "
+              "rearrange them outside the function",
               IntArrayRef(terms()[term].sizes), tensor.sizes());
   return terms().convert(term, tensor.dtype(), tensor.sizes());
 }

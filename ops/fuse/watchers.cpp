@@ -99,17 +99,21 @@ void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call
   if (op.label == "expand") return;
   // That is how the engine sums a gradient over broadcast dimensions.
   if (direction_ == Direction::Backward && (op.label == "sum" || op.label == "view")) return;
-  TENON_CHECK(!op.traits.view, "a view cannot be fused; take it outside and pass it as an argument");
+  TENON_CHECK(!op.traits.view,
+              "a view cannot be fused; take the view outside the function and pass it as an argument");
   const auto& kernels = op.kernels[static_cast<int>(tracing_device().type())];
   const bool is_recorded = kernels[static_cast<int>(kFloat32)] != nullptr && op.label != "sum";
   TENON_CHECK(is_recorded || op.reference,
-              "it cannot be fused, being neither a built-in pointwise operator nor composed of those");
+              "this operator cannot be fused, because it is neither a built-in pointwise operator nor "
+              "composed of such operators; call it outside the fused function");
   for (const Call::Input& input : call.inputs) {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined() || is_traced(input)) continue;
     check_not_captured(tensor);
-    TENON_CHECK(tensor.dim() == 0, "a constant must have no dimensions, got shape {}; pass it as an argument",
-                tensor.sizes());
+    TENON_CHECK(
+        tensor.dim() == 0,
+        "a constant in a fused function must be a 0-dimensional tensor, got shape {}; pass it as an argument",
+        tensor.sizes());
   }
 }
 

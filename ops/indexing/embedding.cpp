@@ -76,7 +76,7 @@ void declare_embedding() {
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx, bool scale_grad_by_freq,
                  bool sparse) {
   return named("embedding", [&] {
-    TENON_CHECK(!sparse, "Tenon has no sparse gradients");
+    TENON_CHECK(!sparse, "Tenon has no sparse gradients; set sparse to false");
     const Tensor rows = embedding_op(weight, indices.flatten(), padding_idx, scale_grad_by_freq);
     TENON_CHECK(padding_idx == -1 || (padding_idx >= -weight.size(0) && padding_idx < weight.size(0)),
                 "padding_idx {} is out of range for {} rows", padding_idx, weight.size(0));

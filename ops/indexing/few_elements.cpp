@@ -30,7 +30,7 @@ Excerpt::Excerpt(const Tensor& index, int64_t dim) {
 }
 
 void check_fill_value(const Tensor& value, Dtype dtype) {
-  TENON_CHECK(value.dim() == 0, "the value must have no dimensions, got shape {}", value.sizes());
+  TENON_CHECK(value.dim() == 0, "the value must be a 0-dimensional tensor, got shape {}", value.sizes());
   if (value.is_cpu()) value.item().check_fits(dtype);
 }
 

@@ -24,7 +24,9 @@ void check_index_within(const Tensor& index, const char* name, const Tensor& ten
   const IntArrayRef limits = sizes_or_one(tensor);
   bool fits = sizes.size() == limits.size();
   for (int64_t d = 0; fits && d < std::ssize(sizes); ++d) fits = d == free_dim || sizes[d] <= limits[d];
-  TENON_CHECK(fits, "an index of shape {} must have the rank of '{}', of shape {}, and lie within it",
+  TENON_CHECK(fits,
+              "an index of shape {} must have the rank of '{}', of shape {}, and its sizes must be within "
+              "that shape, except in the indexed dimension of 'self'",
               index.sizes(), name, tensor.sizes());
 }
 
@@ -64,8 +66,8 @@ TensorSpec index_select_shape(const Tensor& self, int64_t dim, const Tensor& ind
   dim = wrap_dim(dim, self.dim());
   check_index_dtype(index);
   TENON_CHECK(index.dim() <= 1, "the index must be a vector, got shape {}", index.sizes());
-  TENON_CHECK(self.dim() > 0 || index.numel() == 1, "a tensor without dimensions takes one index, got {}",
-              index.numel());
+  TENON_CHECK(self.dim() > 0 || index.numel() == 1,
+              "a tensor with 0 dimensions takes exactly one index, got {} indices", index.numel());
   TensorSpec spec{.sizes = self.sizes(), .dtype = self.dtype()};
   if (self.dim() > 0) spec.sizes[dim] = index.numel();
   return spec;
@@ -88,7 +90,8 @@ std::pair<Tensor, Tensor> as_scatter(const Tensor& self, int64_t dim, const Tens
 Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64_t dim) {
   TENON_CHECK(indices.dtype() == kInt64, "the indices must be int64, got {}", indices.dtype());
   TENON_CHECK(self.dim() == indices.dim() && self.dim() > 0,
-              "needs two tensors of one rank above 0, got shapes {} and {}", self.sizes(), indices.sizes());
+              "needs two tensors with the same number of dimensions, at least one, got shapes {} and {}",
+              self.sizes(), indices.sizes());
   dim = wrap_dim(dim, self.dim());
   const auto with_length = [&](DimVector sizes, int64_t length) {
     sizes[dim] = length;
@@ -100,8 +103,8 @@ Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64
 }
 
 TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {
-  TENON_CHECK(self.dtype() == kInt64, "the classes must be int64, got {}", self.dtype());
-  TENON_CHECK(num_classes > 0, "needs at least one class, got {}", num_classes);
+  TENON_CHECK(self.dtype() == kInt64, "the class indices must be int64, got {}", self.dtype());
+  TENON_CHECK(num_classes > 0, "num_classes must be at least 1, got {}", num_classes);
   DimVector sizes = self.sizes();
   sizes.push_back(num_classes);
   return {.sizes = sizes, .dtype = kInt64};
@@ -185,7 +188,7 @@ void declare_gather() {
 }
 
 Tensor Tensor::gather(int64_t dim, const Tensor& index, bool sparse_grad) const {
-  TENON_CHECK(!sparse_grad, "gather: Tenon has no sparse gradients");
+  TENON_CHECK(!sparse_grad, "gather: Tenon has no sparse gradients; set sparse_grad to false");
   return op::gather(*this, dim, index);
 }
 

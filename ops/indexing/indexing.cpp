@@ -108,8 +108,8 @@ class Selection {
       return add_index(zeros({mask.item<bool>() ? 1 : 0}, kInt64));
     }
     TENON_CHECK(mask.sizes() == view_.sizes().slice(dim_, mask.dim()),
-                "a mask of shape {} does not match shape {} from dimension {} on", mask.sizes(),
-                view_.sizes(), dim_);
+                "a mask of shape {} does not match the indexed tensor's shape {}, starting at dimension {}",
+                mask.sizes(), view_.sizes(), dim_);
     ++masks_;
     for (const Tensor& column : mask.nonzero().unbind(1)) add_index(column);
   }
@@ -225,13 +225,15 @@ Tensor Tensor::index(ArrayRef<TensorIndex> indices) const {
 }
 
 Tensor Tensor::operator[](const Tensor& index) const {
-  TENON_CHECK(index.dim() == 0, "operator[]: takes a tensor without dimensions, got shape {}; use index",
+  TENON_CHECK(index.dim() == 0,
+              "operator[]: takes a tensor with 0 dimensions as its index, got shape {}; use index() for "
+              "other index tensors",
               index.sizes());
   return (*this)[index.item()];
 }
 
 Tensor Tensor::operator[](const Scalar& index) const {
-  TENON_CHECK(index.isIntegral(false), "operator[]: takes an integer, got {}", index);
+  TENON_CHECK(index.isIntegral(false), "operator[]: the index must be an integer, got {}", index);
   return select(0, index.toLong());
 }
 

@@ -41,8 +41,8 @@ Backward extreme_gradient(Recorder& recorder, const Tensor& self, int64_t dim, c
           result = recorder.save_output(), dim, include_self](BackwardPass& pass) {
     const Tensor places = pass[index];
     TENON_CHECK(places.sizes() == pass[src].sizes(),
-                "a gradient needs an index in the shape of src, got {} and {}", places.sizes(),
-                pass[src].sizes());
+                "the gradient can be computed only if the index has the shape of src, got shapes {} and {}",
+                places.sizes(), pass[src].sizes());
     const Tensor self_wins = (pass[self] == pass[result]).to(pass.grad().dtype());
     const Tensor src_wins = (pass[src] == pass[result].gather(dim, places)).to(pass.grad().dtype());
     const Tensor share = pass.grad() / self_wins.scatter_add(dim, places, src_wins);

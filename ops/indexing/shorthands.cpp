@@ -38,7 +38,7 @@ void check_masked_scatter(const Tensor& self, const Tensor& mask, const Tensor& 
 }
 
 Tensor first_of(const Tensor& source, int64_t count) {
-  TENON_CHECK(count <= source.numel(), "the mask picks {} elements, but the source has {}", count,
+  TENON_CHECK(count <= source.numel(), "the mask selects {} elements, but the source has only {}", count,
               source.numel());
   return source.is_contiguous() ? source.flatten().narrow(0, 0, count)
                                 : gather_flat(source, arange(count, source.device()));
@@ -50,8 +50,8 @@ Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const 
   if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = index.numel();
   const bool fits = source.sizes() == sizes || (source.numel() == 1 && self.dim() + source.dim() == 1);
   TENON_CHECK(fits && length_of(source, dim) == index.numel(),
-              "{} indices into shape {} take a source of shape {}, got {}", index.numel(), self.sizes(),
-              sizes, source.sizes());
+              "with {} indices into a tensor of shape {}, the source must have shape {}, got {}",
+              index.numel(), self.sizes(), sizes, source.sizes());
   return along_dim(index, dim, source.dim()).expand(source.sizes());
 }
 
@@ -119,7 +119,8 @@ Tensor& Tensor::masked_scatter_(const Tensor& mask, const Tensor& source) const 
 Tensor& Tensor::fill_diagonal_(const Scalar& fill_value, bool wrap) const {
   named("fill_diagonal_", [&] {
     TENON_CHECK(dim() == 2 || (dim() > 2 && std::ranges::count(sizes(), size(0)) == dim()),
-                "needs a matrix, or more dimensions of one size, got shape {}", sizes());
+                "needs a matrix, or a tensor with more dimensions that all have the same size, got shape {}",
+                sizes());
     // With `wrap`, a tall matrix's diagonal starts again after each square and one more row.
     const int64_t period = size(1) + 1;
     const int64_t blocks = wrap ? size(0) / period : 0;

@@ -19,18 +19,19 @@ Dtype floating_dtype(const Tensor& input, const Tensor& target) {
 }
 
 void check_subtractable(const Tensor& input, const Tensor& target) {
-  TENON_CHECK(input.dtype() != kBool && target.dtype() != kBool, "it is not defined for bools");
+  TENON_CHECK(input.dtype() != kBool && target.dtype() != kBool,
+              "this loss is not defined for bools, got an input of {} and a target of {}", input.dtype(),
+              target.dtype());
 }
 
 // A column against a row would compare every prediction with every target.
 void check_pairs_up(const Tensor& input, const Tensor& target) {
   if (input.sizes() == target.sizes()) return;
   const DimVector both = broadcast_shapes(input.sizes(), target.sizes());
-  TENON_CHECK(
-      detail::checked_numel(both) <= std::max(input.numel(), target.numel()),
-      "an input of shape {} and a target of shape {} would both be broadcast, to {}; give them one shape, "
-      "or expand them if every pair is meant",
-      input.sizes(), target.sizes(), both);
+  TENON_CHECK(detail::checked_numel(both) <= std::max(input.numel(), target.numel()),
+              "an input of shape {} and a target of shape {} would both be broadcast, to {}; give them the "
+              "same shape, or expand them yourself to compare every pair of elements",
+              input.sizes(), target.sizes(), both);
 }
 
 Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {
@@ -61,14 +62,15 @@ void check_constant_factors(const char* name, const Tensor& factors, const Tenso
               "'{}' of shape {} does not broadcast to the input's shape {}", name, factors.sizes(),
               input.sizes());
   TENON_CHECK(!GradMode::is_enabled() || !factors.requires_grad(),
-              "'{}' takes no gradient, so it must not require one", name);
+              "no gradient is computed for '{}', so detach that tensor first", name);
 }
 
 void check_probabilities(const char* name, const Tensor& values) {
   if (values.numel() == 0 || !has_values(values)) return;
   const auto least = values.min().item<double>();
   const auto most = values.max().item<double>();
-  TENON_CHECK(least >= 0 && most <= 1, "'{}' must hold probabilities, but it holds {}", name,
+  TENON_CHECK(least >= 0 && most <= 1,
+              "'{}' must hold probabilities from 0 to 1, but one of its values is {}", name,
               least >= 0 ? most : least);
 }
 
@@ -158,9 +160,9 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOpti
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const BinaryCrossEntropyOptions& options) {
   return named("binary_cross_entropy", [&] {
-    TENON_CHECK(
-        autocast_dtype() == kFloat32,
-        "its gradient can overflow 16 bits, so autocast refuses it; use binary_cross_entropy_with_logits");
+    TENON_CHECK(autocast_dtype() == kFloat32,
+                "this loss is not allowed under autocast, because its gradient can overflow 16 bits; use "
+                "binary_cross_entropy_with_logits");
     check_same_dtype("input", input, "target", target);
     check_constant_factors("weight", options.weight, input);
     check_floating("input", input);

@@ -9,7 +9,7 @@ namespace tenon {
 namespace {
 
 int64_t class_dim(const Tensor& input) {
-  TENON_CHECK(input.dim() > 0, "the input needs a dimension of classes");
+  TENON_CHECK(input.dim() > 0, "the input needs a dimension of classes, got a 0-dimensional tensor");
   return input.dim() == 1 ? 0 : 1;
 }
 
@@ -51,9 +51,13 @@ Tensor weighted_class_sum(const Tensor& values, const Tensor& weight) {
 Tensor cross_entropy_of_probabilities(const Tensor& log_probs, Tensor target,
                                       const CrossEntropyOptions& options) {
   TENON_CHECK(target.is_floating_point(),
-              "a target in the input's shape {} holds probabilities, and cannot be {}", target.sizes(),
-              target.dtype());
-  TENON_CHECK(options.ignore_index < 0, "ignore_index applies to class indices, not to probabilities");
+              "a target with the input's shape {} holds class probabilities, so its dtype must be floating "
+              "point and cannot be {}",
+              target.sizes(), target.dtype());
+  TENON_CHECK(
+      options.ignore_index < 0,
+      "ignore_index applies to class indices, but the target holds probabilities; got ignore_index = {}",
+      options.ignore_index);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     target = target * (1 - smoothing) + smoothing / static_cast<double>(log_probs.size(class_dim(log_probs)));
   }
@@ -74,7 +78,7 @@ std::array<TensorSpec, 3> cross_entropy_shape(const Tensor& input, const Tensor&
                                               const OptionalTensor& weight, int64_t /*ignore_index*/,
                                               Reduction reduction, double /*smoothing*/) {
   check_rows(input, target, weight);
-  TENON_CHECK(reduction != Reduction::BatchMean, "the reduction must be None, Mean or Sum");
+  TENON_CHECK(reduction != Reduction::BatchMean, "the reduction must be None, Mean or Sum, got BatchMean");
   const Dtype dtype = detail::widened(input.dtype());
   return {TensorSpec{.sizes = reduction == Reduction::None ? target.sizes() : IntArrayRef(), .dtype = dtype},
           TensorSpec{.sizes = {input.size(0), 2}, .dtype = dtype}, TensorSpec{.dtype = dtype}};
@@ -130,7 +134,8 @@ void declare_cross_entropy() {
       .gradient =
           [](Recorder& recorder, const Tensor& input, const Tensor& target, const OptionalTensor& weight,
              int64_t ignore_index, Reduction reduction, double smoothing) {
-            TENON_CHECK(!recorder.needs(2), "'weight' takes no gradient, so it must not require one");
+            TENON_CHECK(!recorder.needs(2),
+                        "no gradient is computed for 'weight', so detach that tensor first");
             recorder.mark_non_differentiable(1);
             recorder.mark_non_differentiable(2);
             return [=, x = recorder.save(input), classes = recorder.save(target), w = recorder.save(weight),
@@ -180,7 +185,8 @@ void declare_losses() {
       .gradient =
           [](Recorder& recorder, const Tensor& /*input*/, const Tensor& target,
              const OptionalTensor& /*weight*/, int64_t ignore_index) {
-            TENON_CHECK(!recorder.needs(2), "'weight' takes no gradient, so it must not require one");
+            TENON_CHECK(!recorder.needs(2),
+                        "no gradient is computed for 'weight', so detach that tensor first");
             recorder.mark_non_differentiable(1);
             return [target = recorder.save(target), weights = recorder.save_output(1),
                     ignore_index](BackwardPass& pass) {

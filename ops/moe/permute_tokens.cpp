@@ -16,8 +16,8 @@ void check_plan(const Tensor& row_slots, const Tensor& slot_rows) {
 TensorSpec permute_shape(const Tensor& tokens, const Tensor& row_slots, const Tensor& slot_rows) {
   check_plan(row_slots, slot_rows);
   TENON_CHECK(tokens.dim() == 2 && tokens.size(0) == slot_rows.size(0),
-              "the routing is for {} tokens, so they must be [{}, H], got shape {}", slot_rows.size(0),
-              slot_rows.size(0), tokens.sizes());
+              "the routing is for {} tokens, so the tokens must have shape [{}, H], got shape {}",
+              slot_rows.size(0), slot_rows.size(0), tokens.sizes());
   return {.sizes = {row_slots.size(0), tokens.size(1)}, .dtype = tokens.dtype()};
 }
 
@@ -27,10 +27,10 @@ TensorSpec unpermute_shape(const Tensor& rows, const Tensor& row_slots, const Te
   check_floating("rows", rows);
   check_floating("probs", probs);
   TENON_CHECK(rows.dim() == 2 && rows.size(0) == row_slots.size(0),
-              "the routing has {} rows, so they must be [{}, H], got shape {}", row_slots.size(0),
+              "the routing has {} rows, so the rows must have shape [{}, H], got shape {}", row_slots.size(0),
               row_slots.size(0), rows.sizes());
   TENON_CHECK(!probs.defined() || probs.sizes() == slot_rows.sizes(),
-              "the routing has {} tokens of {} choices, so probs must have shape {}, got {}",
+              "the routing has {} tokens of {} expert choices each, so probs must have shape {}, got {}",
               slot_rows.size(0), slot_rows.size(1), slot_rows.sizes(), probs.sizes());
   return {.sizes = {slot_rows.size(0), rows.size(1)}, .dtype = rows.dtype()};
 }

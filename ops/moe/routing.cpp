@@ -49,9 +49,11 @@ Tensor within_capacity(const Tensor& ids, int64_t num_experts, int64_t capacity,
 void check_options(const moe::RoutingOptions& options, const Tensor& choices) {
   TENON_CHECK(options.capacity.value_or(0) >= 0, "the capacity must not be negative, got {}",
               *options.capacity);
-  TENON_CHECK(options.capacity || !options.pad, "padding needs a capacity to pad to");
-  TENON_CHECK(options.capacity || !options.priorities.defined(),
-              "priorities have no effect without a capacity");
+  TENON_CHECK(options.capacity || !options.pad,
+              "options.pad needs a capacity to pad to; set options.capacity");
+  TENON_CHECK(
+      options.capacity || !options.priorities.defined(),
+      "priorities have no effect without a capacity; set options.capacity or leave the priorities undefined");
   check_sizes("priorities", options.priorities, choices.sizes());
 }
 
@@ -81,7 +83,8 @@ Routing::Routing(Tensor ids, int64_t num_experts, const RoutingOptions& options,
     : is_map_(is_map), padded_(options.pad) {
   const NoGradGuard no_grad;
   TENON_CHECK(!ids.is_meta() || padded_ || !(is_map || options.capacity),
-              "the number of rows depends on the values, and tensors on meta have none; pad to a capacity");
+              "the number of rows depends on the values, and tensors on the meta device have no values; set "
+              "options.capacity and options.pad to fix the number of rows");
   if (options.capacity) ids = within_capacity(ids, num_experts, *options.capacity, options.priorities);
   std::tie(row_slots_, slot_rows_, counts_) = op::moe_sort(ids, num_experts);
   offsets_.resize(num_experts + 1);
@@ -106,11 +109,14 @@ Routing::Routing(Tensor ids, int64_t num_experts, const RoutingOptions& options,
 Routing Routing::from_indices(const Tensor& expert_ids, int64_t num_experts, const RoutingOptions& options) {
   return named("Routing::from_indices", [&] {
     TENON_CHECK(!expert_ids.is_floating_point() && expert_ids.dtype() != kBool,
-                "the expert ids must be integers, got {}; a mask goes to from_map", expert_ids.dtype());
+                "the expert ids must be integers, got {}; for a bool mask, use Routing::from_map",
+                expert_ids.dtype());
     TENON_CHECK(expert_ids.dim() == 1 || expert_ids.dim() == 2,
                 "the expert ids must be [T,k] or [T], got shape {}", expert_ids.sizes());
     TENON_CHECK(options.dropped_id < 0 || options.dropped_id >= num_experts,
-                "dropped_id {} is one of the {} experts", options.dropped_id, num_experts);
+                "dropped_id {} is the id of one of the {} experts; use a negative id, or one that is at "
+                "least the number of experts",
+                options.dropped_id, num_experts);
     check_options(options, expert_ids);
     Tensor ids = expert_ids.to(kInt64);
     if (options.dropped_id != -1) ids = ids.masked_fill(ids == options.dropped_id, -1);

@@ -9,7 +9,8 @@ namespace {
 Tensor padded_tokens(const Routing& routing) {
   const int64_t capacity = routing.num_rows() / routing.num_experts();
   TENON_CHECK(capacity <= routing.num_tokens(),
-              "this layout pads with other tokens, but there are {} for a capacity of {}",
+              "this layout pads each expert's rows with tokens that the expert did not receive, so the "
+              "capacity must not exceed the number of tokens; got {} tokens for a capacity of {}",
               routing.num_tokens(), capacity);
   return std::get<1>(routing.to_map().t().to(kUInt8).topk(capacity, 1));
 }
@@ -42,7 +43,7 @@ Tensor Routing::to_map() const {
       experts.new_zeros({num_tokens(), num_experts() + 1}).scatter_add(1, experts + 1, ones_like(experts));
   const Tensor per_expert = uses.narrow(1, 1, num_experts());
   TENON_CHECK(uses.is_meta() || !(per_expert > 1).any().item<bool>(),
-              "Routing::to_map: token {} has one expert twice, which a map cannot say",
+              "Routing::to_map: token {} chooses one expert twice, which a bool map cannot represent",
               (per_expert > 1).nonzero()[0][0].item<int64_t>());
   return per_expert > 0;
 }
@@ -52,10 +53,12 @@ Tensor Routing::to_layout(IndexLayout layout) const {
     const bool by_choice = layout == IndexLayout::TransformerEngineIndices ||
                            layout == IndexLayout::AscendIndices ||
                            (layout == IndexLayout::MegatronIndices && !padded_);
-    TENON_CHECK(!by_choice || !is_map_, "this layout numbers each token's choices, which a map does not");
+    TENON_CHECK(!by_choice || !is_map_,
+                "this layout needs each token's expert indices in order, which a map does not record; build "
+                "the Routing with from_indices");
     TENON_CHECK(num_rows() <= INT32_MAX || layout == IndexLayout::MegatronIndices ||
                     layout == IndexLayout::MegatronMap,
-                "{} rows do not fit this layout's 32 bits", num_rows());
+                "this layout stores row indices in 32 bits, which is too few for {} rows", num_rows());
     switch (layout) {
       case IndexLayout::MegatronIndices:
         return padded_ ? padded_tokens(*this) : row_slots();
@@ -72,7 +75,7 @@ Tensor Routing::to_layout(IndexLayout layout) const {
       case IndexLayout::AscendMap:
         return (padded_ ? padded_tokens(*this).flatten() : ascend_map(*this)).to(kInt32);
     }
-    TENON_FAIL("{} is not an IndexLayout", static_cast<int>(layout));
+    TENON_FAIL("{} is not a valid IndexLayout value", static_cast<int>(layout));
   });
 }
 

@@ -7,14 +7,16 @@ namespace {
 
 TensorSpec forward_shape(const Tensor& gate, const OptionalTensor& up) {
   check_floating("gate", gate);
-  TENON_CHECK(gate.dim() > 0, "needs at least one dimension");
+  TENON_CHECK(gate.dim() > 0, "'gate' needs at least one dimension, got a 0-dimensional tensor");
   TensorSpec spec{.sizes = gate.sizes(), .dtype = gate.dtype()};
   if (up.defined()) {
     check_same_dtype("gate", gate, "up", up);
     check_sizes("up", up, gate.sizes());
   } else {
     TENON_CHECK(gate.size(-1) % 2 == 0,
-                "the last dimension holds two halves, so it must be even, got shape {}", gate.sizes());
+                "without 'up', the last dimension is split into the gate and up halves, so its size must be "
+                "even, got shape {}",
+                gate.sizes());
     spec.sizes.back() /= 2;
   }
   return spec;

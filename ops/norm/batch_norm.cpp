@@ -46,9 +46,10 @@ void check_arguments(const Tensor& input, const Tensor& running_mean, const Tens
       input,
       {{"running_mean", running_mean}, {"running_var", running_var}, {"weight", weight}, {"bias", bias}});
   check_same_dtype("weight", weight, "bias", bias);
-  TENON_CHECK(running_mean.defined() == running_var.defined(), "give both running statistics or neither");
+  TENON_CHECK(running_mean.defined() == running_var.defined(),
+              "give both running_mean and running_var, or neither of them");
   TENON_CHECK(!GradMode::is_enabled() || (!running_mean.requires_grad() && !running_var.requires_grad()),
-              "the running statistics take no gradient, so they must not require one");
+              "no gradient is computed for the running statistics, so they must not require grad");
 }
 
 void move_toward(const Tensor& running, const Tensor& target, double momentum, double correction) {
@@ -59,7 +60,8 @@ void move_toward(const Tensor& running, const Tensor& target, double momentum, d
                        : running.dtype() == kFloat16 ? 10 * 0x1p-10
                                                      : 0;
   TENON_CHECK(momentum <= 0 || momentum >= least,
-              "running statistics in {} would stop moving with a momentum of {}; keep them in float32",
+              "running statistics in {} would stop changing with a momentum of {}, because small updates are "
+              "rounded away; keep them in float32",
               running.dtype(), momentum);
   const NoGradGuard no_grad;
   const Tensor moved = widen(running).mul_(1 - momentum).add_(target, momentum * correction);
@@ -124,7 +126,7 @@ void check_batch_norm(const Tensor& input, const Tensor& running_mean, const Ten
   TENON_CHECK(options.training ? options.eps > 0 : options.eps >= 0, "eps must be positive, got {}",
               options.eps);
   TENON_CHECK(options.training || running_mean.defined(),
-              "outside training it needs running_mean and running_var");
+              "running_mean and running_var must be defined when training is false");
   TENON_CHECK(!options.training || input.size(0) != 1 || detail::checked_numel(input.sizes().slice(2)) != 1,
               "training needs more than one value for each channel, got an input of shape {}", input.sizes());
 }
@@ -159,7 +161,8 @@ Tensor instance_norm(const Tensor& input, const InstanceNormFuncOptions& options
   };
   check_arguments(input, as_used(running_mean), as_used(running_var), weight, bias);
   if (!use_input_stats) {
-    TENON_CHECK(running_mean.defined(), "without use_input_stats it needs running_mean and running_var");
+    TENON_CHECK(running_mean.defined(),
+                "running_mean and running_var must be defined when use_input_stats is false");
     return op::batch_norm_inference(input, as_used(running_mean), as_used(running_var), weight, bias, eps)
         .contiguous();
   }

@@ -31,7 +31,8 @@ std::array<TensorSpec, 4> forward_shape(const Tensor& input, const Tensor& weigh
   const TensorSpec images = conv2d_shape(input, weight, bias, window, groups);
   const Tensor convolved = stand_in_for(images, weight);
   check_per_channel(convolved, {{"norm_weight", norm_weight}, {"norm_bias", norm_bias}});
-  TENON_CHECK(relu || pool == 1, "pooling comes only after the ReLU");
+  TENON_CHECK(relu || pool == 1,
+              "pooling is only supported after the ReLU, so pool must be 1 when relu is false, got {}", pool);
   return {spec_in_format(pooled_sizes(images.sizes, pool), images.dtype, format_of(input, weight)), images,
           channel_spec(convolved), channel_spec(convolved)};
 }

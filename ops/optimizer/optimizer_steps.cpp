@@ -6,8 +6,9 @@ namespace tenon {
 namespace {
 
 void check_matches(TensorList params, const char* name, TensorList others) {
-  TENON_CHECK(others.size() == params.size(), "there are {} parameters but {} of '{}'", params.size(),
-              others.size(), name);
+  TENON_CHECK(others.size() == params.size(),
+              "there are {} parameters but {} tensors in '{}'; each parameter needs exactly one",
+              params.size(), others.size(), name);
   for (size_t i = 0; i < params.size(); ++i) {
     check_floating("params", params[i]);
     check_same_dtype("params", params[0], name, others[i]);

@@ -33,7 +33,8 @@ void update_all(const AnyStep& step, std::initializer_list<TensorList> all,
     };
     if (!detail::is_dense(param) || !std::ranges::all_of(lists, in_step)) {
       if (LiveStep::options())
-        detail::refuse_in_capture("a parameter has gaps, or other strides than its gradient");
+        detail::refuse_in_capture(
+            "a parameter must be dense and have the same strides as its gradient and optimizer state");
       by_reference(i);
     } else if (param.numel() > 0) {
       rows.push_back({row(0), row(1), {row(2), row(3), row(4)}, param.numel()});

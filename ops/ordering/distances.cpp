@@ -19,7 +19,8 @@ TensorSpec distances_shape(const Tensor& x1, const Tensor& x2, double p) {
   check_floating("x1", x1);
   check_same_dtype("x1", x1, "x2", x2);
   TENON_CHECK(x1.dim() == 3 && x2.dim() == 3 && x1.size(0) == x2.size(0) && x1.size(2) == x2.size(2),
-              "needs batches of rows of one length, got shapes {} and {}", x1.sizes(), x2.sizes());
+              "x1 and x2 must be [B,P,M] and [B,R,M], with the same B and M, got shapes {} and {}",
+              x1.sizes(), x2.sizes());
   TENON_CHECK(p >= 0, "p must not be negative, got {}", p);
   return {.sizes = {x1.size(0), x1.size(1), x2.size(1)}, .dtype = x1.dtype()};
 }
@@ -92,7 +93,8 @@ Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, int64_t mod
   check_floating("x1", x1);
   check_same_dtype("x1", x1, "x2", x2);
   TENON_CHECK(x1.dim() >= 2 && x2.dim() >= 2 && x1.size(-1) == x2.size(-1),
-              "needs rows of one length, got shapes {} and {}", x1.sizes(), x2.sizes());
+              "x1 and x2 must have at least 2 dimensions and the same last size, got shapes {} and {}",
+              x1.sizes(), x2.sizes());
   TENON_CHECK(mode >= Automatic && mode <= ByDifferences, "compute_mode must be 0, 1 or 2, got {}", mode);
   const Tensor a = widen(x1);
   const Tensor b = widen(x2);

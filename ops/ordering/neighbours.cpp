@@ -35,7 +35,8 @@ void check_points(const Tensor& points) {
 
 TensorSpec nearest_shape(const Tensor& points, int64_t k) {
   check_points(points);
-  TENON_CHECK(k >= 0 && k <= points.size(1), "{} points do not have {} neighbours", points.size(1), k);
+  TENON_CHECK(k >= 0 && k <= points.size(1),
+              "k must be from 0 to the number of points, {}, got {} neighbours", points.size(1), k);
   TENON_CHECK(points.size(1) <= INT32_MAX, "takes at most 2^31 - 1 points, got {}", points.size(1));
   return {.sizes = {points.size(0), points.size(1), k}, .dtype = kInt64};
 }
@@ -78,7 +79,7 @@ Tensor dilated_knn(const Tensor& points, int64_t k, int64_t dilation, DilationRu
     check_points(points);
     TENON_CHECK(k > 0 && dilation > 0, "k and the dilation must be positive, got {} and {}", k, dilation);
     TENON_CHECK(k <= points.size(1) / dilation,
-                "{} neighbours at dilation {} need at least their product of points, got shape {}", k,
+                "finding {} neighbours at dilation {} needs at least k * dilation points, got shape {}", k,
                 dilation, points.sizes());
     if (rule == DilationRule::EveryDth)
       return op::nearest_neighbours(points, k * dilation).slice(2, 0, {}, dilation).contiguous();

@@ -64,7 +64,7 @@ Tensor Tensor::argsort(int64_t dim, bool descending) const {
 }
 
 std::tuple<Tensor, Tensor> Tensor::topk(int64_t k, int64_t dim, bool largest, bool /*sorted*/) const {
-  TENON_CHECK(dtype() != kBool, "topk: it is not defined for bools");
+  TENON_CHECK(dtype() != kBool, "topk: this operator is not defined for bools");
   return first_in_order("topk", *this, k, dim, largest);
 }
 

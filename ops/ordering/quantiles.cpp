@@ -15,8 +15,9 @@ constinit op::BinaryWith<int64_t, const std::string&> quantile_op;
 // With `dim` kept. A row that holds NaN gives its first, which is what argmax finds.
 Tensor median_index(const Tensor& self, int64_t dim) {
   const int64_t length = length_of(self, dim);
-  TENON_CHECK(self.dtype() != kBool, "it is not defined for bools");
-  TENON_CHECK(length > 0, "dimension {} of shape {} has no element to choose", dim, self.sizes());
+  TENON_CHECK(self.dtype() != kBool, "this operator is not defined for bools");
+  TENON_CHECK(length > 0, "dimension {} of shape {} has size 0, so there is no element to choose", dim,
+              self.sizes());
   const Tensor lower_half = op::sorted_indices(self, (length + 1) / 2, dim, false);
   const Tensor middle = self.dim() == 0 ? lower_half : lower_half.narrow(dim, -1, 1).contiguous();
   return self.is_floating_point() ? where(self.isnan().any(dim, true), op::argmax(self, dim), middle)
@@ -52,7 +53,8 @@ Tensor quantile_reference(const Tensor& self, const Tensor& q, int64_t dim,
   TENON_CHECK(q.dim() <= 1, "q must be a number or a vector, got shape {}", q.sizes());
   TENON_CHECK(!has_values(q) || ((q >= 0) & (q <= 1)).all().item<bool>(), "q must be from 0 to 1");
   const int64_t last = length_of(self, dim) - 1;
-  TENON_CHECK(last >= 0, "dimension {} of shape {} has no element to choose", dim, self.sizes());
+  TENON_CHECK(last >= 0, "dimension {} of shape {} has size 0, so there is no element to choose", dim,
+              self.sizes());
   const Tensor sorted =
       std::get<0>(widen(self).unsqueeze(-1).transpose(wrap_dim(dim, self.dim()), -1).sort());
   // NaN sorts last, and a row that holds one gives it. In float32, a long row's last rank may round up.
@@ -93,7 +95,8 @@ Tensor Tensor::quantile(const Tensor& q, std::optional<int64_t> dim, bool keepdi
                         std::string_view interpolation) const {
   TENON_CHECK(dtype() == kFloat32 || dtype() == kFloat64, "quantile: needs float32 or float64, got {}",
               dtype());
-  TENON_CHECK(numel() > 0, "quantile: shape {} has no element to choose", sizes());
+  TENON_CHECK(numel() > 0, "quantile: the input of shape {} is empty, so there is no element to choose",
+              sizes());
   const Tensor result = quantile_op(dim ? *this : flatten(), q, dim.value_or(0), std::string(interpolation));
   DimVector shape = q.sizes();
   shape.append(reduced_sizes(sizes(), dim ? IntArrayRef(*dim) : IntArrayRef(), keepdim));

@@ -15,12 +15,13 @@ constinit Op<op::TensorTriple(const Tensor&)> unique_rows_op;
 
 TensorSpec searchsorted_shape(const Tensor& sequence, const Tensor& values, bool /*right*/) {
   check_same_dtype("sorted_sequence", sequence, "self", values);
-  TENON_CHECK(sequence.dtype() != kBool, "it is not defined for bools");
+  TENON_CHECK(sequence.dtype() != kBool, "this operator is not defined for bools");
   TENON_CHECK(sequence.dim() == 1 || (sequence.dim() > 1 && sequence.dim() == values.dim() &&
                                       sequence.sizes().slice(0, sequence.dim() - 1) ==
                                           values.sizes().slice(0, values.dim() - 1)),
-              "needs one sequence, or one for each row of the values, got shapes {} and {}", sequence.sizes(),
-              values.sizes());
+              "the sorted sequence must be a vector, or match the shape of the values in all but the last "
+              "dimension, got shapes {} and {}",
+              sequence.sizes(), values.sizes());
   return {.sizes = values.sizes(), .dtype = kInt64};
 }
 
@@ -106,7 +107,7 @@ void declare_search() {
       .shape =
           [](const Tensor& elements, const Tensor& test_elements) {
             TENON_CHECK(elements.dtype() != kBool && test_elements.dtype() != kBool,
-                        "it is not defined for bools");
+                        "this operator is not defined for bools");
             return TensorSpec{.sizes = elements.sizes(), .dtype = kBool};
           },
       .reference = isin_reference,
@@ -163,7 +164,8 @@ Tensor isin(const Tensor& elements, const Tensor& test_elements, bool /*assume_u
 }
 
 Tensor isin(const Tensor& elements, const Scalar& test_element, bool /*assume_unique*/, bool invert) {
-  TENON_CHECK(elements.dtype() != kBool && !test_element.isBoolean(), "isin: it is not defined for bools");
+  TENON_CHECK(elements.dtype() != kBool && !test_element.isBoolean(),
+              "isin: this operator is not defined for bools");
   return invert ? elements != test_element : elements == test_element;
 }
 
@@ -194,7 +196,8 @@ std::tuple<Tensor, Tensor, Tensor> unique(const Tensor& input, const UniqueOptio
     const Tensor slices = options.dim ? input : input.flatten();
     const int64_t dim = options.dim.value_or(0);
     TENON_CHECK(slices.size(dim) == 0 || slices.numel() > 0,
-                "the slices of shape {} along dimension {} are empty", input.sizes(), dim);
+                "cannot compare the slices of shape {} along dimension {}, because the slices are empty",
+                input.sizes(), dim);
     const auto [firsts, inverse, counts] = unique_rows_op(slices.movedim(dim, 0).unsqueeze(-1).flatten(1));
     const Tensor places = options.dim ? inverse : inverse.view(input.sizes());
     return std::tuple(slices.index_select(dim, firsts), options.return_inverse ? places : Tensor(),

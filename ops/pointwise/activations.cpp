@@ -45,9 +45,11 @@ const op::Unary& gelu_of(std::string_view approximate) {
 // Integers are clamped, to bounds that are integers too.
 std::pair<Scalar, Scalar> hardtanh_bounds(const Tensor& self, const Scalar& min, const Scalar& max) {
   return named("hardtanh", [&] {
-    TENON_CHECK(self.dtype() != kBool, "it is not defined for bools");
-    TENON_CHECK(!(min.toDouble() > max.toDouble()), "the minimum {} is above the maximum {}", min, max);
-    TENON_CHECK(self.dtype() != kUInt8 || min.toLong() >= 0, "uint8 cannot have the negative bound {}", min);
+    TENON_CHECK(self.dtype() != kBool, "this operator is not defined for bools");
+    TENON_CHECK(!(min.toDouble() > max.toDouble()), "the minimum {} must not be above the maximum {}", min,
+                max);
+    TENON_CHECK(self.dtype() != kUInt8 || min.toLong() >= 0,
+                "the bounds for a uint8 tensor must not be negative, got a minimum of {}", min);
     const auto held = [&](const Scalar& bound) {
       return number_in(self.dtype(), self.is_floating_point() ? bound : bound.toLong());
     };
@@ -80,7 +82,7 @@ const ActivationOps& ops_of(Activation activation) {
                                            {op::sigmoid, op::sigmoid_backward, FormulaId::Sigmoid, false},
                                            {op::tanh, op::tanh_backward, FormulaId::Tanh, false}};
   const auto index = static_cast<size_t>(activation);
-  TENON_CHECK(index < std::size(kOps), "{} is not an Activation", index);
+  TENON_CHECK(index < std::size(kOps), "{} is not a valid Activation value", index);
   return kOps[index];
 }
 

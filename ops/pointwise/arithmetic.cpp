@@ -17,8 +17,8 @@ TensorSpec add_shape(const Tensor& a, const Tensor& b, const Scalar& alpha) {
   TensorSpec spec = promoted_shape(a, b);
   TENON_CHECK(!alpha.isFloatingPoint() || is_floating_point(spec.dtype),
               "alpha must be an integer for {}, got {}", spec.dtype, alpha);
-  TENON_CHECK(!alpha.isBoolean() || spec.dtype == kBool, "alpha can be a bool only for bools, not for {}",
-              spec.dtype);
+  TENON_CHECK(!alpha.isBoolean() || spec.dtype == kBool,
+              "alpha can be a bool only if the result is a bool tensor, but the result is {}", spec.dtype);
   if (!is_floating_point(spec.dtype)) alpha.check_fits(spec.dtype);
   return spec;
 }
@@ -46,7 +46,7 @@ void declare_sums() {
       .shape =
           [](const Tensor& a, const Tensor& b, const Scalar& alpha) {
             TENON_CHECK(a.dtype() != kBool && b.dtype() != kBool,
-                        "it is not defined for bools; use logical_not or ne");
+                        "subtraction is not defined for bools; use logical_not or ne");
             return add_shape(a, b, alpha);
           },
       .reference = [](const Tensor& a, const Tensor& b, const Scalar& alpha) { return a.add(b, -alpha); },
@@ -106,7 +106,7 @@ void declare_powers() {
       .traits = {.pointwise = true, .autocast = AutocastClass::Float32},
       .shape =
           [](const Tensor& a, const Tensor& b) {
-            TENON_CHECK(result_type(a, b) != kBool, "it is not defined for two bools");
+            TENON_CHECK(result_type(a, b) != kBool, "this operator is not defined for two bools");
             return promoted_shape(a, b);
           },
       .gradient =

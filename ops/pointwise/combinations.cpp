@@ -95,9 +95,10 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
       .shape =
           [](const Tensor& a, const Tensor& b, const Tensor& c, double value) {
             const Dtype dtype = detail::promoted_dtype({&a, &b, &c});
-            TENON_CHECK(dtype != kBool, "it is not defined for bools");
+            TENON_CHECK(dtype != kBool, "this operator is not defined for bools");
             TENON_CHECK(!kDivides || b.is_floating_point() || c.is_floating_point(),
-                        "it does not divide two integer tensors; use div");
+                        "this operator does not divide two integer tensors; convert one to floating point, "
+                        "or use div");
             // A negative whole number wraps around in uint8.
             Scalar(dtype == kUInt8 && value == std::trunc(value) ? std::abs(value) : value)
                 .check_fits(is_floating_point(dtype) ? detail::widened(dtype) : dtype);

@@ -6,7 +6,7 @@ namespace tenon {
 namespace {
 
 TensorSpec division_shape(const Tensor& a, const Tensor& b) {
-  TENON_CHECK(result_type(a, b) != kBool, "it is not defined for two bools");
+  TENON_CHECK(result_type(a, b) != kBool, "this operator is not defined for two bools");
   return pointwise_spec({&a, &b}, result_type(a, b));
 }
 

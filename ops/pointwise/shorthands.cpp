@@ -19,7 +19,8 @@ Tensor of_two_floats(const char* name, const Tensor& self, const Tensor& other,
                      Tensor (*formula)(const Tensor&, const Tensor&)) {
   return named(name, [&] {
     const Dtype dtype = result_type(self, other);
-    TENON_CHECK(is_floating_point(dtype), "needs a floating-point tensor, got {} and {}", self.dtype(),
+    TENON_CHECK(is_floating_point(dtype),
+                "at least one operand must be a floating-point tensor, got {} and {}", self.dtype(),
                 other.dtype());
     const std::vector<Tensor> both = broadcast_tensors({widen(self.to(dtype)), widen(other.to(dtype))});
     return formula(both[0], both[1]).to(dtype);
@@ -87,8 +88,9 @@ Tensor glu(const Tensor& self, int64_t dim) {
   return named("glu", [&] {
     check_floating("self", self);
     const int64_t half = self.size(dim) / 2;
-    TENON_CHECK(self.size(dim) == 2 * half, "dimension {} of shape {} does not have two halves", dim,
-                self.sizes());
+    TENON_CHECK(self.size(dim) == 2 * half,
+                "dimension {} of shape {} must have an even size, so that it can be split into two halves",
+                dim, self.sizes());
     const std::vector<Tensor> halves = widen(self).split_with_sizes({half, half}, dim);
     return (halves[0] * halves[1].sigmoid()).to(self.dtype());
   });

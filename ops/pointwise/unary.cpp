@@ -8,7 +8,7 @@ namespace {
 template <Domain kDomain, class... Constants>
 TensorSpec unary_shape(const Tensor& self, Constants... /*constants*/) {
   if (kDomain == Domain::Floats) check_floating("self", self);
-  TENON_CHECK(kDomain != Domain::Numbers || self.dtype() != kBool, "it is not defined for bools");
+  TENON_CHECK(kDomain != Domain::Numbers || self.dtype() != kBool, "this operator is not defined for bools");
   return pointwise_spec(&self, kDomain == Domain::Reals ? real_dtype(self.dtype()) : self.dtype());
 }
 
@@ -128,7 +128,8 @@ Tensor& Tensor::square_() const { return pow_(2); }
 
 Tensor Tensor::round(int64_t decimals) const {
   if (decimals == 0) return round();
-  TENON_CHECK(is_floating_point(), "round: decimals need a floating-point tensor, got {}", dtype());
+  TENON_CHECK(is_floating_point(), "round: rounding to decimals needs a floating-point tensor, got {}",
+              dtype());
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   const Tensor x = widen(*this);
   return (decimals > 0 ? (x * scale).round() / scale : (x / scale).round() * scale).to(dtype());

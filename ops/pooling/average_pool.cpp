@@ -32,11 +32,12 @@ Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
 }
 
 TensorSpec resample_shape(const Tensor& input, const AxisMap& rows, const AxisMap& columns) {
-  TENON_CHECK(input.is_floating_point() || input.dtype() == kInt64, "needs floating point or int64, got {}",
-              input.dtype());
-  TENON_CHECK(input.dim() == 4 && input.size(2) == rows.input_size && input.size(3) == columns.input_size,
-              "the maps take images of {}x{}, got shape {}", rows.input_size, columns.input_size,
-              input.sizes());
+  TENON_CHECK(input.is_floating_point() || input.dtype() == kInt64,
+              "the input must be floating point or int64, got {}", input.dtype());
+  TENON_CHECK(
+      input.dim() == 4 && input.size(2) == rows.input_size && input.size(3) == columns.input_size,
+      "the input must be [N,C,{},{}] to match the input sizes of the row and column maps, got shape {}",
+      rows.input_size, columns.input_size, input.sizes());
   return spec_in_format({input.size(0), input.size(1), std::ssize(rows.outputs), std::ssize(columns.outputs)},
                         input.dtype(), input.suggest_memory_format());
 }
@@ -98,8 +99,8 @@ Tensor window_sums(const Tensor& x, int64_t dim, const WindowAxis& axis, int64_t
 
 Tensor average_wide_windows(const Tensor& images, const Window& window, IntArrayRef sizes,
                             bool count_include_pad, std::optional<int64_t> divisor) {
-  TENON_CHECK(images.is_floating_point() || images.dtype() == kInt64, "needs floating point or int64, got {}",
-              images.dtype());
+  TENON_CHECK(images.is_floating_point() || images.dtype() == kInt64,
+              "the input must be floating point or int64, got {}", images.dtype());
   const detail::NoAutocast no_autocast;
   const Tensor sums =
       window_sums(window_sums(widen(images), 3, window.columns, sizes[3]), 2, window.rows, sizes[2]);
@@ -198,7 +199,7 @@ void declare_average_pool() {
 Tensor avg_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,
                   bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor_override) {
   return on_images("avg_pool2d", self, [&](const Tensor& images) {
-    TENON_CHECK(divisor_override != 0, "the divisor must not be 0");
+    TENON_CHECK(divisor_override != 0, "divisor_override must not be 0");
     const Window window = Window::for_pooling(kernel_size, stride, padding, 1, ceil_mode);
     const DimVector sizes = window.output_sizes(images.sizes());
     const double overlap = overlap_of(window, images.sizes(), sizes);
@@ -227,7 +228,8 @@ Tensor adaptive_avg_pool2d(const Tensor& self, IntArrayRef output_size) {
     check_floating("self", self);
     TENON_CHECK(output_size.size() == 1 || output_size.size() == 2,
                 "the output size must be one number or two, got {}", output_size);
-    TENON_CHECK(images.size(2) > 0 && images.size(3) > 0, "the images are empty: shape {}", self.sizes());
+    TENON_CHECK(images.size(2) > 0 && images.size(3) > 0,
+                "the images are empty: the height and the width must not be 0, got shape {}", self.sizes());
     for (const int64_t size : output_size) {
       TENON_CHECK(size >= 0 && size <= AxisMap::kLargestOutput, "an output size must be from 0 to {}, got {}",
                   AxisMap::kLargestOutput, output_size);

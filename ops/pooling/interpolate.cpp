@@ -158,7 +158,8 @@ Tensor resample(const Tensor& input, const Method& method, IntArrayRef sizes, Ar
   const bool bytes = input.dtype() == kUInt8 && !area && (method.filter < Filter::Linear || input.dim() == 4);
   if (!bytes) check_floating("input", input);
   TENON_CHECK(detail::checked_numel(input.sizes().slice(area ? 2 : 1)) > 0,
-              "only the batch may be empty, got shape {}", input.sizes());
+              "the input is empty, but only the batch dimension may have size 0, got shape {}",
+              input.sizes());
   std::vector<AxisMap> maps;
   for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
     TENON_CHECK(sizes[axis] >= (area ? 0 : 1) && sizes[axis] <= AxisMap::kLargestOutput,
@@ -174,7 +175,8 @@ template <class T>
 std::vector<T> for_each_axis(const char* name, const std::vector<T>& values, const Tensor& input) {
   const size_t axes = input.dim() - 2;
   TENON_CHECK(values.size() <= 1 || values.size() == axes,
-              "an input of shape {} has {} axes, but '{}' has {}", input.sizes(), axes, name, values.size());
+              "an input of shape {} has {} spatial dimensions, but '{}' has {} values", input.sizes(), axes,
+              name, values.size());
   return values.size() == 1 ? std::vector<T>(axes, values[0]) : values;
 }
 
@@ -186,26 +188,31 @@ Method method_of(const InterpolateOptions& options, const Tensor& input) {
       "got '{}'",
       options.mode);
   TENON_CHECK(input.dim() >= 3 && input.dim() <= 5,
-              "the input must be [N,C] and one to three axes, got shape {}", input.sizes());
+              "the input must be [N,C,...] with one to three spatial dimensions, got shape {}",
+              input.sizes());
   TENON_CHECK(mode->axes == 0 || mode->axes == input.dim() - 2, "mode '{}' takes {} dimensions, got shape {}",
               mode->name, mode->axes + 2, input.sizes());
-  TENON_CHECK(mode->axes != 0 || !options.align_corners, "mode '{}' takes no align_corners", mode->name);
-  TENON_CHECK(mode->axes == 2 || !options.antialias, "mode '{}' has no antialias", mode->name);
+  TENON_CHECK(mode->axes != 0 || !options.align_corners,
+              "mode '{}' takes no align_corners; leave that option unset", mode->name);
+  TENON_CHECK(mode->axes == 2 || !options.antialias,
+              "mode '{}' has no antialias; only bilinear, bicubic and lanczos support that option",
+              mode->name);
   const Method method{mode->filter, options.align_corners.value_or(false), options.antialias};
   TENON_CHECK(method.filter != Filter::Lanczos || (method.antialias && !method.align_corners),
-              "mode 'lanczos' needs antialias, and cannot align corners");
+              "mode 'lanczos' needs antialias to be true and align_corners to be false or unset");
   return method;
 }
 
 Tensor resize(const Tensor& input, const Method& method, IntArrayRef sizes, ArrayRef<double> factors,
               bool recompute_factors = false) {
-  TENON_CHECK(sizes.empty() != factors.empty(), "give either a size or a scale factor");
+  TENON_CHECK(sizes.empty() != factors.empty(), "give either a size or a scale factor, but not both");
   if (factors.empty()) return resample(input, method, sizes, {});
   DimVector scaled;
   for (const double factor : factors) {
     const double size = static_cast<double>(input.size(2 + std::ssize(scaled))) * factor;
     TENON_CHECK(size >= 0 && size <= AxisMap::kLargestOutput,
-                "a scale factor of {} is out of range for shape {}", factor, input.sizes());
+                "a scale factor of {} is out of range for shape {}: the scaled size must be from 0 to {}",
+                factor, input.sizes(), AxisMap::kLargestOutput);
     scaled.push_back(static_cast<int64_t>(size));
   }
   return resample(input, method, scaled, recompute_factors ? ArrayRef<double>() : factors);

@@ -42,9 +42,9 @@ void declare_max_pool() {
       .shape =
           [](const Tensor& input, const Window& window) {
             const DimVector sizes = window.output_sizes(input.sizes());
-            TENON_CHECK(input.dtype() != kBool, "it is not defined for bools");
-            TENON_CHECK(window.taps() <= kMaxTaps, "a window can have at most {} taps, got {}", kMaxTaps,
-                        window.taps());
+            TENON_CHECK(input.dtype() != kBool, "this operator is not defined for bools");
+            TENON_CHECK(window.taps() <= kMaxTaps, "the pooling window can have at most {} elements, got {}",
+                        kMaxTaps, window.taps());
             return std::array{spec_in_format(sizes, input.dtype(), input.suggest_memory_format()),
                               spec_in_format(sizes, kInt32, MemoryFormat::ChannelsLast)};
           },
@@ -66,7 +66,9 @@ void declare_max_pool() {
             check_floating("grad", grad);
             check_sizes("grad", grad, window.output_sizes(input_sizes));
             check_sizes("winner", winner, grad.sizes());
-            TENON_CHECK(winner.dtype() == kInt32, "'winner' must be int32, got {}", winner.dtype());
+            TENON_CHECK(winner.dtype() == kInt32,
+                        "'winner', which holds the position of each window's maximum, must be int32, got {}",
+                        winner.dtype());
             return spec_in_format(input_sizes, grad.dtype(), grad.suggest_memory_format());
           },
       .reference =

@@ -28,7 +28,7 @@ Labels parse_term(std::string_view term, const std::function<int64_t(int64_t)>& 
     }
     const char letter = term[i];
     TENON_CHECK((letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z'),
-                R"(a term holds letters and at most one "...", got "{}")", term);
+                R"(each term of the equation must consist of letters and at most one "...", got "{}")", term);
     labels.push_back(letter);
   }
   return labels;
@@ -44,14 +44,15 @@ struct Equation {
     const size_t arrow = text.find("->");
     std::string_view inputs = std::string_view(text).substr(0, arrow);
     const int64_t terms = std::ranges::count(inputs, ',') + 1;
-    TENON_CHECK(terms == std::ssize(tensors), R"("{}" has {} operands, but {} were given)", text, terms,
-                tensors.size());
+    TENON_CHECK(terms == std::ssize(tensors), R"(the equation "{}" has {} operands, but {} were given)", text,
+                terms, tensors.size());
     std::map<int64_t, int> uses;
     for (const Tensor& tensor : tensors) {
       const std::string_view term = inputs.substr(0, inputs.find(','));
       inputs.remove_prefix(std::min(term.size() + 1, inputs.size()));
       operands.push_back(parse_term(term, [&](int64_t letters) { return tensor.dim() - letters; }));
-      TENON_CHECK(std::ssize(operands.back()) == tensor.dim(), R"("{}" does not fit shape {})", term,
+      TENON_CHECK(std::ssize(operands.back()) == tensor.dim(),
+                  R"(the term "{}" does not fit shape {}; each dimension needs one subscript)", term,
                   tensor.sizes());
       for (const int64_t label : operands.back()) ++uses[label];
     }
@@ -65,7 +66,8 @@ struct Equation {
     }
     output_rank = std::ssize(all);
     for (const int64_t label : all) {
-      TENON_CHECK(uses.erase(label) == 1, "the output's '{}' must be a label of an operand, and appear once",
+      TENON_CHECK(uses.erase(label) == 1,
+                  "the output subscript '{}' must appear in an operand, and only once in the output",
                   std::string(1, static_cast<char>(label)));
     }
     for (const auto& [label, count] : uses) all.push_back(label);
@@ -81,8 +83,9 @@ Tensor aligned(Tensor operand, Labels labels, const Labels& all) {
       continue;
     }
     TENON_CHECK(operand.size(i) == operand.size(j),
-                "a label that is repeated in shape {} has sizes {} and {}", operand.sizes(), operand.size(i),
-                operand.size(j));
+                "dimensions with the same subscript must have the same size, but an operand of shape {} has "
+                "sizes {} and {}",
+                operand.sizes(), operand.size(i), operand.size(j));
     operand = operand.diagonal(0, static_cast<int64_t>(i), static_cast<int64_t>(j));
     labels.push_back(labels[i]);
     labels.erase(j);
@@ -159,7 +162,8 @@ DimVector chosen_order(TensorList operands, IntArrayRef sizes, int64_t output_ra
 Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef path) {
   const Equation equation(text, tensors);
   TENON_CHECK(path.empty() || path.size() == 2 * (tensors.size() - 1),
-              "the path needs a pair for each of {} contractions, got {}", tensors.size() - 1, path);
+              "the path needs a pair of operand positions for each of the {} contractions, got {}",
+              tensors.size() - 1, path);
   std::vector<Tensor> operands;
   DimVector sizes;
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -179,8 +183,10 @@ Tensor einsum_reference(const std::string& text, TensorList tensors, IntArrayRef
   };
   for (size_t step = 0; operands.size() > 1; step += 2) {
     const auto [first, second] = std::minmax(order[step], order[step + 1]);
-    TENON_CHECK(first >= 0 && first != second && second < std::ssize(operands),
-                "the path {} does not name two of the {} operands that are left", path, operands.size());
+    TENON_CHECK(
+        first >= 0 && first != second && second < std::ssize(operands),
+        "each pair in the path {} must name two different operands among the {} that are left at that step",
+        path, operands.size());
     const Tensor a = operands[first];
     const Tensor b = operands[second];
     operands.erase(operands.begin() + second);

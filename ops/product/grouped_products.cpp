@@ -13,9 +13,9 @@ namespace {
 void check_groups(const Tensor& rows, IntArrayRef offsets) {
   check_floating("rows", rows);
   TENON_CHECK(offsets.size() >= 2 && offsets[0] == 0 && std::ranges::is_sorted(offsets),
-              "the offsets must rise from 0, got {}", offsets);
+              "there must be at least two offsets, which start at 0 and never decrease, got {}", offsets);
   TENON_CHECK(rows.dim() == 2 && rows.size(0) == offsets.back(),
-              "the routing has {} rows, so they must be [{}, in], got shape {}", offsets.back(),
+              "the routing has {} rows, so the rows must have shape [{}, in], got shape {}", offsets.back(),
               offsets.back(), rows.sizes());
 }
 

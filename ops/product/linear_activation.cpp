@@ -12,7 +12,9 @@ namespace {
 Backward linear_gradient(Recorder& recorder, const Tensor& input, const Tensor& weight,
                          const OptionalTensor& /*bias*/, Activation activation, bool keep_input) {
   const ActivationOps& ops = ops_of(activation);
-  TENON_CHECK(keep_input || !ops.saves_input, "this activation's gradient needs keep_input");
+  TENON_CHECK(
+      keep_input || !ops.saves_input,
+      "this activation's gradient is computed from the activation's input, so keep_input must be true");
   return [&ops, linear = LinearGradient(recorder, input, weight),
           saved = recorder.save_output(ops.saves_input ? 1 : 0)](BackwardPass& pass) {
     const Tensor grad = through_activation(pass, ops.backward, pass[saved]);

@@ -14,9 +14,9 @@ constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, 
 
 void check_factors(const Tensor& a, const Tensor& b) {
   check_same_dtype("self", a, "other", b);
-  TENON_CHECK(a.dtype() != kBool, "it is not defined for bools");
-  TENON_CHECK(a.size(-1) == b.size(b.dim() == 1 ? 0 : -2), "inner sizes differ: {} and {}", a.sizes(),
-              b.sizes());
+  TENON_CHECK(a.dtype() != kBool, "this operator is not defined for bools");
+  TENON_CHECK(a.size(-1) == b.size(b.dim() == 1 ? 0 : -2),
+              "the inner sizes differ: {} and {} cannot be multiplied", a.sizes(), b.sizes());
 }
 
 template <int64_t kRank>
@@ -57,7 +57,7 @@ Tensor as_rows(const Tensor& tensor) {
 }
 
 Tensor matmul_reference(const Tensor& a, const Tensor& b) {
-  TENON_CHECK(a.dim() > 0 && b.dim() > 0, "needs at least one dimension on each side, got shapes {} and {}",
+  TENON_CHECK(a.dim() > 0 && b.dim() > 0, "both operands need at least one dimension, got shapes {} and {}",
               a.sizes(), b.sizes());
   check_factors(a, b);
   if (b.dim() == 1) return matmul_reference(a, b.unsqueeze(1)).squeeze(-1);
@@ -117,8 +117,9 @@ Tensor outer_reference(const Tensor& a, const Tensor& b) {
 Tensor cross_reference(const Tensor& self, const Tensor& other, int64_t dim) {
   check_same_dtype("self", self, "other", other);
   TENON_CHECK(self.dim() == other.dim() && self.size(dim) == 3 && other.size(dim) == 3,
-              "needs two tensors of one rank with 3 elements along dimension {}, got shapes {} and {}", dim,
-              self.sizes(), other.sizes());
+              "needs two tensors with the same number of dimensions and with 3 elements along dimension {}, "
+              "got shapes {} and {}",
+              dim, self.sizes(), other.sizes());
   const Tensor a = widen(self);
   const Tensor b = widen(other);
   return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim).to(self.dtype());
@@ -128,7 +129,9 @@ Tensor in_output_dtype(const char* name, const Tensor& factor, const Tensor& oth
   TENON_CHECK(factor.dtype() == other.dtype() &&
                   (out_dtype == factor.dtype() ||
                    (factor.is_floating_point() && out_dtype == detail::widened(factor.dtype()))),
-              "{}: factors of {} and {} cannot give {}", name, factor.dtype(), other.dtype(), out_dtype);
+              "{}: operands of {} and {} cannot give a result of {}; the operands must have the same dtype, "
+              "and out_dtype must be that dtype or, for 16-bit floats, float32",
+              name, factor.dtype(), other.dtype(), out_dtype);
   return factor.to(out_dtype);
 }
 

@@ -12,8 +12,8 @@ using Locate = Op<Tensor(const Tensor&, int64_t)>;
 TensorSpec extreme_shape(const Tensor& self, IntArrayRef dims, bool keepdim) {
   const auto reduced = dim_mask(dims, self.dim());
   for (int64_t d = 0; d < self.dim(); ++d) {
-    TENON_CHECK(!reduced[d] || self.size(d) > 0, "dimension {} of shape {} has no element to choose", d,
-                self.sizes());
+    TENON_CHECK(!reduced[d] || self.size(d) > 0,
+                "dimension {} of shape {} has size 0, so there is no element to choose", d, self.sizes());
   }
   return {.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = self.dtype()};
 }
@@ -49,7 +49,7 @@ void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
 
 Tensor position_of(const char* name, const Locate& locate, const Tensor& self, std::optional<int64_t> dim,
                    bool keepdim) {
-  TENON_CHECK(self.dtype() != kBool, "{}: it is not defined for bools", name);
+  TENON_CHECK(self.dtype() != kBool, "{}: this operator is not defined for bools", name);
   if (!dim) return locate(self.detach().flatten(), 0).view(reduced_sizes(self.sizes(), {}, keepdim));
   return keepdim ? locate(self, *dim) : locate(self, *dim).squeeze(*dim);
 }
@@ -91,7 +91,8 @@ Tensor Tensor::sum(OptionalIntArrayRef dim, bool keepdim, std::optional<Dtype> d
 }
 
 Tensor Tensor::sum_to_size(IntArrayRef size) const {
-  TENON_CHECK(detail::broadcasts_to(size, sizes()), "sum_to_size: shape {} does not broadcast to {}", size,
+  TENON_CHECK(detail::broadcasts_to(size, sizes()),
+              "sum_to_size: the requested shape {} does not broadcast to {}, the shape of the tensor", size,
               sizes());
   const int64_t added = dim() - std::ssize(size);
   DimVector dims;

@@ -63,7 +63,8 @@ Tensor cumprod_gradient(const Tensor& grad, const Tensor& x, int64_t dim) {
 
 // The public function reduces one dimension or all.
 TensorSpec prod_shape(const Tensor& self, IntArrayRef dims, bool keepdim) {
-  TENON_CHECK(dims.size() <= 1, "takes one dimension or none, got {}", dims);
+  TENON_CHECK(dims.size() <= 1,
+              "the product can be taken over one dimension or over all of them, got dimensions {}", dims);
   return {.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = accumulated_dtype(self)};
 }
 

@@ -42,8 +42,10 @@ Tensor Tensor::count_nonzero(std::optional<int64_t> dim) const {
 Tensor diff(const Tensor& self, int64_t n, int64_t dim, const OptionalTensor& prepend,
             const OptionalTensor& append) {
   return named("diff", [&] {
-    TENON_CHECK(self.dim() > 0 && n >= 0, "needs a dimension and an order of at least 0, got shape {} and {}",
-                self.sizes(), n);
+    TENON_CHECK(
+        self.dim() > 0 && n >= 0,
+        "needs an input with at least one dimension and an order n of at least 0, got shape {} and n = {}",
+        self.sizes(), n);
     std::vector<Tensor> parts = {prepend, self, append};
     std::erase_if(parts, [&](const Tensor& part) { return !part.defined(); });
     Tensor result = parts.size() > 1 ? cat(parts, dim) : self;
@@ -84,7 +86,7 @@ std::tuple<Tensor, Tensor> Tensor::aminmax(std::optional<int64_t> dim, bool keep
 
 std::tuple<Tensor, Tensor> Tensor::kthvalue(int64_t k, int64_t dim, bool keepdim) const {
   return named("kthvalue", [&] {
-    TENON_CHECK(dtype() != kBool, "it is not defined for bools");
+    TENON_CHECK(dtype() != kBool, "this operator is not defined for bools");
     TENON_CHECK(k >= 1 && k <= length_of(*this, dim), "k = {} is out of range for dimension {} of shape {}",
                 k, dim, sizes());
     Tensor indices = op::sorted_indices(*this, k, dim, false);

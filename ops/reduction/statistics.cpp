@@ -82,7 +82,8 @@ Tensor norm_reference(const Tensor& self, IntArrayRef dims, double p, bool keepd
   if (p == 2) return op::sum_of_squares(self, dims, keepdim, 1, true).to(self.dtype());
   const Tensor x = widen(self);
   TENON_CHECK(p >= 0 || reduced_count(self, dims) > 0,
-              "the order {} needs at least one element, got shape {}", p, self.sizes());
+              "a norm of the negative order {} needs at least one element to reduce, got shape {}", p,
+              self.sizes());
   const auto wide = [&] {
     if (p == 0) return x.masked_fill(x.isnan(), 1).sign().abs().sum(dims, keepdim);
     if (p == 1) return x.abs().sum(dims, keepdim);
@@ -105,7 +106,8 @@ Tensor normalize_reference(const Tensor& input, double p, IntArrayRef dims, doub
 
 Tensor cosine_similarity_reference(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
   const Dtype dtype = promote_types(x1.dtype(), x2.dtype());
-  TENON_CHECK(is_floating_point(dtype), "needs a floating-point tensor, got {} and {}", x1.dtype(),
+  TENON_CHECK(is_floating_point(dtype),
+              "at least one of x1 and x2 must be a floating-point tensor, got {} and {}", x1.dtype(),
               x2.dtype());
   TENON_CHECK(eps >= 0, "eps must not be negative, got {}", eps);
   const auto direction = [&, sizes = broadcast_shapes(x1.sizes(), x2.sizes())](const Tensor& x) {
@@ -171,7 +173,7 @@ TENON_DEFINE_TRUTH(any)
 
 Tensor Tensor::logsumexp(IntArrayRef dim, bool keepdim) const {
   TENON_CHECK(!dim.empty() || keepdim || this->dim() == 0 || numel() == 0,
-              "logsumexp: needs a dimension to reduce");
+              "logsumexp: needs a dimension to reduce, but dim is empty");
   return logsumexp_op(*this, dim, keepdim);
 }
 Tensor Tensor::norm(const Scalar& p) const { return norm(p, {}); }
@@ -181,7 +183,8 @@ Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdi
 
 Tensor Tensor::norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim, Dtype dtype) const {
   TENON_CHECK(is_floating_point() && promote_types(this->dtype(), dtype) == dtype,
-              "norm: needs floating point, and a dtype that holds all of its values, got {} and {}",
+              "norm: the input must be floating point, and dtype must be able to hold all of its values, got "
+              "an input of {} and a dtype of {}",
               this->dtype(), dtype);
   const detail::NoAutocast no_autocast;
   return to(dtype).norm(p, dim, keepdim);

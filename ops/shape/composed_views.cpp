@@ -38,7 +38,7 @@ Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
 
 Tensor Tensor::unflatten(int64_t dim, IntArrayRef sizes) const {
   return named("unflatten", [&] {
-    TENON_CHECK(!sizes.empty(), "needs at least one size");
+    TENON_CHECK(!sizes.empty(), "needs at least one size to split the dimension into, got an empty list");
     const int64_t d = existing_dim(*this, dim);
     return view(splice(this->sizes(), d, 1, infer_sizes(sizes, size(d))));
   });
@@ -76,8 +76,9 @@ Tensor Tensor::movedim(int64_t source, int64_t destination) const {
 
 Tensor Tensor::movedim(IntArrayRef source, IntArrayRef destination) const {
   return named("movedim", [&] {
-    TENON_CHECK(source.size() == destination.size(), "needs a destination for each source, got {} and {}",
-                source, destination);
+    TENON_CHECK(source.size() == destination.size(),
+                "source and destination must list the same number of dimensions, got {} and {}", source,
+                destination);
     const auto moved = dim_mask(source, dim());
     const auto taken = dim_mask(destination, dim());
     DimVector order = identity_order(dim());
@@ -108,14 +109,14 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
   const int64_t available = size(named("narrow", [&] { return existing_dim(*this, dim); }));
   const int64_t first = start < 0 ? start + available : start;
   TENON_CHECK(first >= 0 && length >= 0 && length <= available - first,
-              "narrow: {} elements from {} on do not fit in dimension {} of shape {}", length, start, dim,
-              sizes());
+              "narrow: {} elements starting at index {} do not fit in dimension {} of shape {}", length,
+              start, dim, sizes());
   return slice(dim, first, first + length);
 }
 
 Tensor Tensor::narrow(int64_t dim, const Tensor& start, int64_t length) const {
   TENON_CHECK(start.dim() == 0 && start.item().isIntegral(false),
-              "narrow: the start must be an integer without dimensions, got {} of shape {}", start.dtype(),
+              "narrow: the start must be a 0-dimensional integer tensor, got {} of shape {}", start.dtype(),
               start.sizes());
   return narrow(dim, start.item<int64_t>(), length);
 }

@@ -18,7 +18,7 @@ TensorSpec cat_shape(TensorList tensors, int64_t dim) {
   TENON_CHECK(!tensors.empty(), "needs at least one tensor");
   const Tensor* found = std::ranges::find_if_not(tensors, is_placeholder);
   const Tensor& model = found == tensors.end() ? tensors[0] : *found;
-  TENON_CHECK(model.dim() > 0, "tensors without dimensions cannot be joined; use stack");
+  TENON_CHECK(model.dim() > 0, "0-dimensional tensors cannot be concatenated; use stack");
   dim = wrap_dim(dim, model.dim());
   DimVector sizes = model.sizes();
   int64_t total = 0;
@@ -28,8 +28,10 @@ TensorSpec cat_shape(TensorList tensors, int64_t dim) {
     dtype = promote_types(dtype, tensor.dtype());
     if (is_placeholder(tensor)) continue;
     if (tensor.dim() == model.dim()) sizes[dim] = tensor.size(dim);
-    TENON_CHECK(tensor.sizes() == sizes, "shapes {} and {} differ outside dimension {}", model.sizes(),
-                tensor.sizes(), dim);
+    TENON_CHECK(tensor.sizes() == sizes,
+                "the tensors must have the same shape except in the concatenated dimension, but shapes {} "
+                "and {} differ outside dimension {}",
+                model.sizes(), tensor.sizes(), dim);
     total += sizes[dim];
     if (tensor.suggest_memory_format() != format) format = MemoryFormat::Contiguous;
   }
@@ -62,13 +64,13 @@ Backward cat_gradient(Recorder& /*recorder*/, TensorList tensors, int64_t dim) {
 
 TensorSpec pad_shape(const Tensor& self, IntArrayRef pad, const Scalar& /*value*/) {
   TENON_CHECK(pad.size() % 2 == 0 && std::ssize(pad) <= 2 * self.dim(),
-              "needs a pair of amounts for each of the last dimensions of shape {}, got {}", self.sizes(),
-              pad);
+              "the padding must be (before, after) pairs, at most one for each dimension of shape {}, got {}",
+              self.sizes(), pad);
   DimVector sizes = self.sizes();
   for (size_t i = 0; i < pad.size(); i += 2) {
     int64_t& size = sizes[sizes.size() - 1 - i / 2];
     TENON_CHECK(pad[i] >= -size && pad[i + 1] >= -size - std::min<int64_t>(pad[i], 0),
-                "{} crops more than shape {} has", pad, self.sizes());
+                "the negative padding {} crops more elements than shape {} has", pad, self.sizes());
     size += pad[i] + pad[i + 1];
   }
   return spec_in_format(sizes, self.dtype(), self.suggest_memory_format());
@@ -119,8 +121,9 @@ Tensor stack(TensorList tensors, int64_t dim) {
   return named("stack", [&] {
     std::vector<Tensor> slices;
     for (const Tensor& tensor : tensors) {
-      TENON_CHECK(tensor.sizes() == tensors[0].sizes(), "the tensors must have one shape, got {} and {}",
-                  tensors[0].sizes(), tensor.sizes());
+      TENON_CHECK(tensor.sizes() == tensors[0].sizes(),
+                  "the tensors must all have the same shape, got {} and {}", tensors[0].sizes(),
+                  tensor.sizes());
       slices.push_back(tensor.unsqueeze(dim));
     }
     return cat(slices, dim);
@@ -136,7 +139,7 @@ Tensor pad_sequence(TensorList sequences, bool batch_first, double padding_value
   return named("pad_sequence", [&] {
     TENON_CHECK(!sequences.empty(), "needs at least one sequence");
     TENON_CHECK(padding_side == "right" || padding_side == "left",
-                R"(the side must be "right" or "left", got "{}")", padding_side);
+                R"(padding_side must be "right" or "left", got "{}")", padding_side);
     Scalar(padding_value).check_fits(sequences[0].dtype());
     int64_t longest = 0;
     for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));

@@ -11,16 +11,20 @@ namespace {
 
 std::vector<int64_t> sources_along(std::string_view mode, int64_t size, int64_t before, int64_t after) {
   TENON_CHECK(std::min(before, after) >= -INT32_MAX && std::max(before, after) <= INT32_MAX,
-              "the amounts ({}, {}) are too large", before, after);
+              "the padding amounts ({}, {}) are too large; each magnitude must be below 2^31", before, after);
   // A circle closes around what is left after cropping.
   const int64_t first_kept = std::max<int64_t>(-before, 0);
   const int64_t kept = size - first_kept - std::max<int64_t>(-after, 0);
-  TENON_CHECK(size + before + after >= 0, "({}, {}) crops more than a size of {} has", before, after, size);
+  TENON_CHECK(size + before + after >= 0,
+              "the negative padding ({}, {}) crops more elements than a dimension with a size of {} has",
+              before, after, size);
   TENON_CHECK(mode != "reflect" || std::max(before, after) < size,
-              "a reflection must be shorter than the size {}, got ({}, {})", size, before, after);
+              "reflection padding must be shorter than the size {} of the padded dimension, got ({}, {})",
+              size, before, after);
   TENON_CHECK(mode != "circular" || std::max(before, after) <= kept,
-              "circular padding can wrap around once, but ({}, {}) is more for a size of {}", before, after,
-              size);
+              "circular padding can wrap around once at most, but ({}, {}) would wrap further in a dimension "
+              "with a size of {}",
+              before, after, size);
   std::vector<int64_t> sources(size + before + after);
   for (int64_t output = 0; output < std::ssize(sources); ++output) {
     const int64_t i = output - before;
@@ -47,18 +51,19 @@ Tensor pad(const Tensor& self, IntArrayRef pad, std::string_view mode, std::opti
   if (mode == "constant") return constant_pad_nd(self, pad, value.value_or(0));
   TENON_CHECK(mode == "reflect" || mode == "replicate" || mode == "circular",
               "the mode must be 'constant', 'reflect', 'replicate' or 'circular', got '{}'", mode);
-  TENON_CHECK(value.value_or(0) == 0, "mode '{}' takes no value, got {}", mode, *value);
+  TENON_CHECK(value.value_or(0) == 0,
+              "mode '{}' takes no value to fill with, got {}; only mode 'constant' does", mode, *value);
   const int64_t axes = std::ssize(pad) / 2;
   const int64_t leading = self.dim() - axes;
-  TENON_CHECK(
-      pad.size() % 2 == 0 && axes >= 1 && axes <= 3 && (leading == 1 || leading == 2),
-      "mode '{}' takes one to three pairs of amounts, for all but the first one or two dimensions; got {} "
-      "for shape {}",
-      mode, pad, self.sizes());
+  TENON_CHECK(pad.size() % 2 == 0 && axes >= 1 && axes <= 3 && (leading == 1 || leading == 2),
+              "mode '{}' takes one to three (before, after) pairs, which must cover all but the first one or "
+              "two dimensions; got padding {} for shape {}",
+              mode, pad, self.sizes());
   if (mode != "circular") {
     TENON_CHECK(self.dtype() != kBool, "mode '{}' is not defined for bools", mode);
     TENON_CHECK(detail::checked_numel(self.sizes().slice(leading - 1)) > 0,
-                "only the batch may be empty, got shape {}", self.sizes());
+                "the input is empty, but only the batch dimension may have size 0, got shape {}",
+                self.sizes());
   }
   std::vector<std::vector<int64_t>> sources;
   sources.reserve(axes);
@@ -67,7 +72,7 @@ Tensor pad(const Tensor& self, IntArrayRef pad, std::string_view mode, std::opti
   }
   TENON_CHECK(
       mode == "circular" || std::ranges::any_of(sources, [](const auto& list) { return !list.empty(); }),
-      "{} leaves nothing of shape {}", pad, self.sizes());
+      "the padding {} leaves nothing of an input of shape {}", pad, self.sizes());
 
   // Between convolutions: one pass that moves whole pixels, forward and backward.
   if (axes == 2 && self.is_floating_point() && self.suggest_memory_format() == MemoryFormat::ChannelsLast) {

@@ -22,7 +22,8 @@ Tensor copied_as(const Tensor& view, IntArrayRef sizes) {
 
 Tensor repeat_reference(const Tensor& self, IntArrayRef repeats) {
   const int64_t added = std::ssize(repeats) - self.dim();
-  TENON_CHECK(added >= 0, "needs a count for each dimension of shape {}, got {}", self.sizes(), repeats);
+  TENON_CHECK(added >= 0, "needs a repeat count for each dimension of shape {}, got {}", self.sizes(),
+              repeats);
   DimVector spaced;
   DimVector tiled;
   DimVector merged;
@@ -36,7 +37,7 @@ Tensor repeat_reference(const Tensor& self, IntArrayRef repeats) {
 }
 
 Tensor repeat_interleave_reference(const Tensor& self, int64_t repeats, int64_t dim) {
-  TENON_CHECK(self.dim() > 0, "a tensor without dimensions has no dimension {}", dim);
+  TENON_CHECK(self.dim() > 0, "a tensor with 0 dimensions has no dimension {}", dim);
   dim = wrap_dim(dim, self.dim());
   DimVector sizes = self.sizes();
   DimVector tiled = sizes;
@@ -172,7 +173,8 @@ Tensor Tensor::repeat_interleave(const Tensor& repeats, std::optional<int64_t> d
     const Tensor slices = dim ? *this : flatten();
     const int64_t count = slices.size(dim.value_or(0));
     TENON_CHECK(repeats.dim() <= 1 && (repeats.numel() == 1 || repeats.numel() == count),
-                "needs one count, or one for each of {} slices, got shape {}", count, repeats.sizes());
+                "repeats must hold one count, or one count for each of the {} slices to repeat, got shape {}",
+                count, repeats.sizes());
     return slices.index_select(dim.value_or(0), repeated_indices(repeats.expand({count}), output_size));
   });
 }

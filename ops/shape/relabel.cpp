@@ -49,14 +49,16 @@ Tensor Tensor::view_bytes_as(Dtype dtype) const {
   const int64_t width = tenon::element_size(dtype);
   const auto rescale = [&](int64_t& elements) {
     TENON_CHECK(elements * element_size() % width == 0,
-                "view: {} of shape {}, with strides {} and offset {}, does not divide into {}", this->dtype(),
-                sizes(), strides(), storage_offset(), dtype);
+                "view: a {} tensor of shape {}, with strides {} and offset {}, does not divide into whole "
+                "elements of {}",
+                this->dtype(), sizes(), strides(), storage_offset(), dtype);
     elements = elements * element_size() / width;
   };
   if (width != element_size()) {
-    TENON_CHECK(dim() > 0 && stride(-1) == 1,
-                "view: {} can be seen as {} only along a last dimension of stride 1, got strides {}",
-                this->dtype(), dtype, strides());
+    TENON_CHECK(
+        dim() > 0 && stride(-1) == 1,
+        "view: a {} tensor can be viewed as {} only if its last dimension has stride 1, got strides {}",
+        this->dtype(), dtype, strides());
     rescale(layout.sizes.back());
     rescale(layout.offset);
     for (int64_t d = 0; d + 1 < dim(); ++d) rescale(layout.strides[d]);

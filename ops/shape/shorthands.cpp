@@ -124,8 +124,8 @@ std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
     for (size_t i = 0; i < tensors.size(); ++i) {
       TENON_CHECK(tensors[i].dim() <= 1 && tensors[i].dtype() == tensors[0].dtype() &&
                       tensors[i].device() == tensors[0].device(),
-                  "needs vectors of one dtype and device, got {} {} on {}", tensors[i].dtype(),
-                  tensors[i].sizes(), tensors[i].device());
+                  "the tensors must be vectors that share one dtype and device, got {} of shape {} on {}",
+                  tensors[i].dtype(), tensors[i].sizes(), tensors[i].device());
       sizes[axis_of(i)] = tensors[i].numel();
     }
     std::vector<Tensor> grids;
@@ -140,7 +140,8 @@ std::vector<Tensor> meshgrid(TensorList tensors, std::string_view indexing) {
 
 Tensor Tensor::diag_embed(int64_t offset, int64_t dim1, int64_t dim2) const {
   return named("diag_embed", [&] {
-    TENON_CHECK(offset > INT32_MIN && offset < INT32_MAX, "diagonal {} is out of range", offset);
+    TENON_CHECK(offset > INT32_MIN && offset < INT32_MAX,
+                "the diagonal offset {} is out of range; its magnitude must be below 2^31 - 1", offset);
     const int64_t side = size(-1) + std::abs(offset);
     const auto [first, second] =
         std::pair<int64_t, int64_t>(std::minmax(wrap_dim(dim1, dim() + 1), wrap_dim(dim2, dim() + 1)));
@@ -163,7 +164,7 @@ Tensor Tensor::diag(int64_t diagonal) const {
 
 Tensor Tensor::trace() const {
   TENON_CHECK(dim() == 2, "trace: needs a matrix, got shape {}", sizes());
-  TENON_CHECK(dtype() != kBool, "trace: it is not defined for bools");
+  TENON_CHECK(dtype() != kBool, "trace: this operator is not defined for bools");
   return diagonal().sum();
 }
 
@@ -193,16 +194,17 @@ Tensor Tensor::kron(const Tensor& other) const {
 
 Tensor tensordot(const Tensor& self, const Tensor& other, IntArrayRef dims_self, IntArrayRef dims_other) {
   return named("tensordot", [&] {
-    TENON_CHECK(dims_self.size() == dims_other.size(), "needs as many dimensions of each, got {} and {}",
-                dims_self, dims_other);
+    TENON_CHECK(dims_self.size() == dims_other.size(),
+                "both tensors must have the same number of dimensions to contract, got {} and {}", dims_self,
+                dims_other);
     Tensor a = self;
     Tensor b = other;
     for (size_t i = 0; i < dims_self.size(); ++i) {
       const int64_t left = a.size(dims_self[i]);
       const int64_t right = b.size(dims_other[i]);
       TENON_CHECK(left == right || left == 1 || right == 1,
-                  "dimensions {} of shape {} do not match {} of shape {}", dims_self, self.sizes(),
-                  dims_other, other.sizes());
+                  "the contracted dimensions {} of shape {} do not match dimensions {} of shape {} in size",
+                  dims_self, self.sizes(), dims_other, other.sizes());
       if (left != right && right == 1) a = a.sum(dims_self[i], true, a.dtype());
       if (left != right && left == 1) b = b.sum(dims_other[i], true, b.dtype());
     }

@@ -35,8 +35,8 @@ TensorSpec view_shape(const Tensor& self, IntArrayRef sizes) {
 }
 
 TensorSpec permute_shape(const Tensor& self, IntArrayRef dims) {
-  TENON_CHECK(std::ssize(dims) == self.dim(), "{} does not list each dimension of shape {}", dims,
-              self.sizes());
+  TENON_CHECK(std::ssize(dims) == self.dim(), "the permutation {} does not list each dimension of shape {}",
+              dims, self.sizes());
   dim_mask(dims, self.dim());
   TensorSpec spec = whole(self);
   for (size_t d = 0; d < dims.size(); ++d) {
@@ -93,8 +93,10 @@ std::vector<TensorSpec> split_shape(const Tensor& self, IntArrayRef sizes, int64
     specs.push_back(slice_shape(self, dim, start, start + size, 1));
     start += size;
   }
-  TENON_CHECK(specs.size() == sizes.size() && start == self.size(dim),
-              "the sizes {} do not add up to dimension {} of shape {}", sizes, dim, self.sizes());
+  TENON_CHECK(
+      specs.size() == sizes.size() && start == self.size(dim),
+      "the split sizes {} must not be negative and must add up to the size of dimension {} of shape {}",
+      sizes, dim, self.sizes());
   return specs;
 }
 

@@ -82,7 +82,9 @@ Tensor& overwrite(const char* name, const Tensor& self,
     TENON_CHECK(result.sizes() == self.sizes(),
                 "a result of shape {} cannot be written to a tensor of shape {}", result.sizes(),
                 self.sizes());
-    TENON_CHECK(can_cast(result.dtype(), self.dtype()), "a {} result cannot be written to a tensor of {}",
+    TENON_CHECK(can_cast(result.dtype(), self.dtype()),
+                "a {} result cannot be written to a tensor of {}; convert the tensor, or use the "
+                "out-of-place operator",
                 result.dtype(), self.dtype());
     return self.copy_(result);
   });

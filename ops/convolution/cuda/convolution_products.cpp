@@ -18,7 +18,9 @@ struct Digit {
 Axis axis_of(Digit first, Digit middle = {}, Digit last = {}, Place origin = {}) {
   const int64_t count = first.size * middle.size * last.size;
   TENON_CHECK(count <= INT32_MAX,
-              "on CUDA a batch has fewer than 2^31 pixels and a filter as many weights, got {}", count);
+              "on CUDA, the number of pixels in a batch and the number of weights in a filter must each be "
+              "less than 2^31, got {}",
+              count);
   return {static_cast<uint32_t>(count),
           Divisor(static_cast<uint32_t>(middle.size)),
           Divisor(static_cast<uint32_t>(last.size)),
@@ -94,11 +96,11 @@ class Products {
         y_(call.output),
         channels_(w_.channels),
         filters_(w_.count / call.groups) {
-    TENON_CHECK(
-        std::max({x_.height + 2 * rows_.padding, x_.width + 2 * columns_.padding, x_.channels,
-                  y_.channels}) <= INT32_MAX,
-        "on CUDA the channels and a padded image's sides are below 2^31, got shape {} with padding {}x{}",
-        call.input.sizes(), rows_.padding, columns_.padding);
+    TENON_CHECK(std::max({x_.height + 2 * rows_.padding, x_.width + 2 * columns_.padding, x_.channels,
+                          y_.channels}) <= INT32_MAX,
+                "on CUDA, the number of channels and the padded height and width must be below 2^31, got "
+                "shape {} with padding {}x{}",
+                call.input.sizes(), rows_.padding, columns_.padding);
   }
 
   void forward(const Tensor& bias, bool rectified) const {

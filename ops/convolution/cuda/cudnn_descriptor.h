@@ -20,7 +20,7 @@ namespace tenon::cuda::cudnn {
 
 inline void check_status(int status, const char* doing) {
   TENON_CHECK(status == kSuccess,
-              "cuDNN failed while {}: {}. To do without it, call cuda::set_cudnn_enabled(false)", doing,
+              "cuDNN failed while {}: {}. To run without cuDNN, call cuda::set_cudnn_enabled(false)", doing,
               TENON_CUDNN(GetErrorString)(status));
 }
 

@@ -56,7 +56,10 @@ class PassLaunch {
     cudaKernel_t kernel = compiled_kernel(source.text);
     const int64_t threads = detail::checked_numel(layout_.threads_along);
     const int64_t blocks = detail::ceil_div(threads, kFusedBlock);
-    TENON_CHECK(blocks <= INT32_MAX, "{} blocks are more than a GPU launches at once", blocks);
+    TENON_CHECK(
+        blocks <= INT32_MAX,
+        "the kernel needs {} thread blocks, which is more than a GPU launches at once; use smaller tensors",
+        blocks);
 
     // The members of Job in fuse_prelude.cuh, in their order.
     job_.push_back(threads);

@@ -26,12 +26,17 @@ class Plan {
     for (int64_t slot = 0; slot < slot_rows_.numel(); ++slot) {
       if (rows[slot] == -1) continue;
       TENON_CHECK(rows[slot] >= 0 && rows[slot] < row_slots_.numel() && slots[rows[slot]] == slot,
-                  "slot {} names row {}, which does not name it back", slot, rows[slot]);
+                  "row_slots and slot_rows must be inverse mappings, but slot_rows maps slot {} to row {}, "
+                  "and row_slots does not map that row back to the slot",
+                  slot, rows[slot]);
       --unmatched;
     }
     for (int64_t row = 0; row < row_slots_.numel(); ++row)
       slots[row] == -1 ? padding_.push_back(row) : void(++unmatched);
-    TENON_CHECK(unmatched == 0, "{} rows name slots that do not name them back", unmatched);
+    TENON_CHECK(unmatched == 0,
+                "row_slots and slot_rows must be inverse mappings, but {} rows name slots in row_slots that "
+                "do not name them back in slot_rows",
+                unmatched);
   }
 
   int64_t choices() const { return slot_rows_.size(1); }

@@ -8,7 +8,9 @@ namespace tenon::cuda::blas {
 namespace {
 
 Lane make_lane(bool on_own_stream) {
-  detail::refuse_in_capture("cuBLAS has to start, which the first call did not need");
+  detail::refuse_in_capture(
+      "cuBLAS has to be initialized, which is not possible during a capture, and the first call of the step "
+      "did not initialize it; run the same matrix products in every call");
   const char* const doing = "starting cuBLAS";
   Lane lane{.stream = stream()};
   if (on_own_stream) check(cudaStreamCreateWithFlags(&lane.stream, cudaStreamNonBlocking), doing);

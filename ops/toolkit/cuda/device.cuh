@@ -59,7 +59,10 @@ __device__ inline int64_t thread_number() { return int64_t{blockIdx.x} * blockDi
 
 template <class... Parameters>
 void launch(void (*kernel)(Parameters...), Grid grid, const std::type_identity_t<Parameters>&... arguments) {
-  TENON_CHECK(grid.blocks <= INT32_MAX, "{} blocks are more than a GPU launches at once", grid.blocks);
+  TENON_CHECK(
+      grid.blocks <= INT32_MAX,
+      "the kernel needs {} thread blocks, which is more than a GPU launches at once; use smaller tensors",
+      grid.blocks);
   const dim3 blocks(static_cast<unsigned>(grid.blocks), static_cast<unsigned>(grid.layers));
 #ifdef __CUDACC__
   if (grid.shared_bytes > 48 << 10) {

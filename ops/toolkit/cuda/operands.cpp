@@ -14,8 +14,9 @@ Array array_of(const Tensor& tensor) {
 Walk walk_of(IntArrayRef sizes, ArrayRef<DimVector> operand_strides) {
   const detail::StridedLoop loop(sizes, operand_strides);
   TENON_CHECK(loop.dims().size() <= Walk::kMaxRank,
-              "CUDA kernels take at most {} dimensions that cannot be merged, got shape {}", Walk::kMaxRank,
-              sizes);
+              "CUDA kernels take at most {} dimensions after merging those that are contiguous with each "
+              "other, got shape {}; use fewer dimensions or contiguous tensors",
+              Walk::kMaxRank, sizes);
   Walk walk;
   for (const detail::StridedLoop::Dim& dim : loop.dims()) walk.add_outer_dimension(dim.size, dim.strides);
   return walk;

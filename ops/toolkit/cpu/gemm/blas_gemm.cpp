@@ -56,7 +56,7 @@ bool prefers_blas(const Product<float>& product) {
 template <class T>
 bool blas_gemm(const Product<T>& p) {
   TENON_CHECK(std::max({p.n, p.k, p.a.row_step, p.a.column_step, p.b.row_step, p.b.column_step}) <= INT32_MAX,
-              "a size or stride of this product is beyond OpenBLAS's 32 bits");
+              "a size or stride of this matrix product does not fit in the 32 bits of OpenBLAS's integers");
   const BlasOperand<T> a(p.a, p.m, p.k);
   const BlasOperand<T> b(p.b, p.k, p.n);
   const int64_t row_tiles = detail::ceil_div(p.m, kTileSize);
