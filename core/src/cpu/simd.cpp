@@ -25,7 +25,8 @@ void use_simd_target(const std::string& name) {
   for (const int64_t target : available_targets()) {
     if (name == hwy::TargetName(target)) return hwy::SetSupportedTargetsForTest(target);
   }
-  TENON_FAIL("this CPU cannot run the SIMD target '{}'", name);
+  TENON_FAIL("this CPU cannot run the SIMD target '{}'; simd_targets() lists the targets that are available",
+             name);
 }
 
 }  // namespace tenon::cpu

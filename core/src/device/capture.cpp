@@ -21,7 +21,8 @@ Capture::Capture(Device device) : variables_(allocate({kVariableBytes}, kUInt8, 
 int64_t Capture::stage(int64_t size_bytes) {
   const int64_t offset = round_up(std::ssize(staged_), kAlignment);
   TENON_CHECK(offset + size_bytes <= kVariableBytes,
-              "cannot be captured in a graph: its random streams and tables of indices exceed {} bytes",
+              "cannot be captured in a graph: the step's random number states and index tables exceed the "
+              "limit of {} bytes; capture a smaller step",
               kVariableBytes);
   staged_.resize(offset + size_bytes);
   return offset;

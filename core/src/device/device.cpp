@@ -65,8 +65,8 @@ DeviceType register_backend(const std::string& name, Backend& backend) {
   if (type < 0) {
     type = devices.count;
     TENON_CHECK(type < detail::kMaxDeviceTypes,
-                "register_backend: no room for '{}': {} device types is the limit", name,
-                detail::kMaxDeviceTypes);
+                "register_backend: cannot add '{}', since the limit of {} device types has been reached",
+                name, detail::kMaxDeviceTypes);
     devices.names[type] = name;
     ++devices.count;
   }
@@ -91,12 +91,14 @@ Device detail::resolve_device(Device device) {
     TENON_CHECK(backend.why_absent().empty(), "device {} is not available: {}", device, backend.why_absent());
     return device.type();
   }
-  TENON_CHECK(device.index() < count, "device {} is not available: there are {} of its type", device, count);
+  TENON_CHECK(device.index() < count, "device {} is not available: the number of devices of that type is {}",
+              device, count);
   return device.has_index() ? device : Device(device.type(), 0);
 }
 
 Device::Device(DeviceType type, int64_t index) : type_(type), index_(static_cast<int16_t>(index)) {
-  TENON_CHECK(index >= -1 && index <= INT16_MAX, "{} is not a device index", index);
+  TENON_CHECK(index >= -1 && index <= INT16_MAX,
+              "a device index must be from 0 to 32767, or -1 for no particular device, got {}", index);
 }
 
 std::string Device::str() const {

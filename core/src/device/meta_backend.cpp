@@ -11,7 +11,7 @@ class MetaBackend final : public Backend {
   void deallocate(Device /*device*/, void* /*handle*/, int64_t /*size_bytes*/) noexcept override {}
   void upload(const Tensor& /*destination*/, const void* /*host*/) override {}
   void download(void* /*host*/, const Tensor& /*source*/) override {
-    TENON_FAIL("a tensor on meta has no values to read");
+    TENON_FAIL("a tensor on the meta device has a shape and a dtype, but no values to read");
   }
   void copy(const Tensor& /*destination*/, const Tensor& /*source*/) override {}
   void fill(const Tensor& /*destination*/, const Scalar& /*value*/) override {}

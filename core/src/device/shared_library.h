@@ -30,7 +30,10 @@ class SharedLibrary {
 
   void* symbol(const char* name) const {
     void* found = dlsym(handle_, name);
-    TENON_CHECK(found, "this {} has no {}", title_, name);
+    TENON_CHECK(found,
+                "the {} library that was loaded lacks the symbol {}; check that its version is one that "
+                "Tenon supports",
+                title_, name);
     return found;
   }
 

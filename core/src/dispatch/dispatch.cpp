@@ -66,7 +66,8 @@ Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(
   TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_, "there is no kernel for {} on {}",
               dtype_, device_.type());
   TENON_CHECK(computes_ || !op.traits.data_dependent_shape,
-              "its shape depends on the values, and tensors on {} have none", device_);
+              "the shape of the result depends on the values of the inputs, and tensors on {} have no values",
+              device_);
 }
 
 void Dispatch::find_device() {
@@ -76,8 +77,8 @@ void Dispatch::find_device() {
     const Tensor& tensor = *input.tensor;
     if (!tensor.defined()) {
       TENON_CHECK(input.optional,
-                  "argument '{}' is an undefined tensor, as a grad() is before backward, or without "
-                  "retain_grad() if it is no leaf's",
+                  "argument '{}' is an undefined tensor; if it came from grad(), call backward first, and "
+                  "retain_grad() before that on a tensor that is not a leaf",
                   op_.arguments[input.argument]);
       continue;
     }
@@ -97,7 +98,7 @@ void Dispatch::find_device() {
 Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
   if (spec.absent) return {};
   if (op_.traits.view) {
-    TENON_CHECK(!call_.inputs.empty(), "it is declared a view, but was given no tensor to view");
+    TENON_CHECK(!call_.inputs.empty(), "the operator is declared as a view, but was given no tensor to view");
     const Tensor& input = *call_.inputs[0].tensor;
     if (spec.strides.empty()) {
       return alias(input, spec.sizes, contiguous_strides(spec.sizes), spec.storage_offset);
@@ -135,7 +136,8 @@ inline void Dispatch::run_kernel(Outputs& outputs) const {
 void Dispatch::run_reference(Outputs& outputs) const {
   profile_reference();
   call_.apply_reference(op_.reference, outputs);
-  TENON_CHECK(outputs.size() == specs_.size(), "the reference gave {} outputs, but the shape rule {}",
+  TENON_CHECK(outputs.size() == specs_.size(),
+              "the operator's reference implementation returned {} outputs, but its shape rule says {}",
               outputs.size(), specs_.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorSpec& spec = specs_[i];
@@ -146,8 +148,9 @@ void Dispatch::run_reference(Outputs& outputs) const {
       continue;
     }
     TENON_CHECK(result.sizes() == spec.sizes && result.dtype() == spec.dtype,
-                "the reference gave {} of shape {}, but the shape rule says {} of shape {}", result.dtype(),
-                result.sizes(), spec.dtype, spec.sizes);
+                "the operator's reference implementation returned {} of shape {}, but its shape rule says {} "
+                "of shape {}",
+                result.dtype(), result.sizes(), spec.dtype, spec.sizes);
     const DimVector strides = strides_of(spec);
     const TensorImpl& impl = result.impl();
     if (impl.use_count() == 1 && impl.storage->use_count() == 1 && result.device() == device_ &&
@@ -173,7 +176,7 @@ void Dispatch::check_writable_in_place() const {
   // PyTorch refuses the overlaps that it can prove. The others are safe here: they go through a copy.
   for (const Call::Input& input : call_.inputs) {
     TENON_CHECK(!(overlaps_partly(target, *input.tensor) && is_dense(target) && is_dense(*input.tensor)),
-                "'{}' shares part of its memory with the tensor written to; clone it first",
+                "'{}' shares part of its memory with the output tensor; clone that argument first",
                 op_.arguments[input.argument]);
   }
 }

@@ -31,14 +31,19 @@ void check_declaration(const detail::OperatorRecord& record, size_t argument_cou
   TENON_CHECK(separator != std::string::npos && separator > 0 && !record.name.ends_with(':'),
               "the name needs a namespace, as in 'mine::swish'");
   TENON_CHECK(!registry().operators.contains(record.name), "an operator of that name is already declared");
-  TENON_CHECK(registry().declaring_builtins || !record.name.starts_with(kBuiltinPrefix),
-              "the namespace 'tenon' is kept for the built-in operators");
-  TENON_CHECK(record.arguments.size() == argument_count, "the signature has {} arguments, but {} are named",
+  TENON_CHECK(
+      registry().declaring_builtins || !record.name.starts_with(kBuiltinPrefix),
+      "the namespace 'tenon' is reserved for the built-in operators; choose another, as in 'mine::swish'");
+  TENON_CHECK(record.arguments.size() == argument_count,
+              "the signature has {} arguments, but {} are named; the declaration must name each argument",
               argument_count, record.arguments.size());
   const bool through_reference = record.gradient_kind == GradientKind::ThroughReference;
-  TENON_CHECK(record.reference || !through_reference, "a gradient through the reference needs a reference");
+  TENON_CHECK(
+      record.reference || !through_reference,
+      "the gradient is declared to come from the reference implementation, but the operator has none");
   TENON_CHECK(record.shape || through_reference,
-              "it needs a shape rule, unless both its result and its gradient come from its reference");
+              "the operator needs a shape rule, unless both its result and its gradient come from its "
+              "reference implementation");
 }
 
 }  // namespace
@@ -61,7 +66,9 @@ Operator& detail::register_operator(OperatorRecord record, size_t argument_count
     check_declaration(record, argument_count);
     for (const std::string& written : record.traits.writes) {
       const auto found = std::ranges::find(record.arguments, written);
-      TENON_CHECK(found != record.arguments.end(), "it writes '{}', which is none of its arguments", written);
+      TENON_CHECK(found != record.arguments.end(),
+                  "the declaration says that the operator writes to '{}', but no argument has that name",
+                  written);
       record.written_arguments |= uint64_t{1} << (found - record.arguments.begin());
     }
   } catch (...) {
@@ -76,9 +83,11 @@ Operator& detail::register_operator(OperatorRecord record, size_t argument_count
 void detail::register_kernel(Operator& op, DeviceType device, DtypeSet dtypes, ErasedFunction kernel) {
   const std::lock_guard lock(registry().mutex);
   TENON_CHECK(op.record().shape && !op.traits().view,
-              "{}: only an operator that has a shape rule, and is no view, takes kernels", op.name());
+              "{}: a kernel can be registered only for an operator that has a shape rule and is not a view",
+              op.name());
   TENON_CHECK(kernel && static_cast<int>(device) < kMaxDeviceTypes,
-              "{}: a kernel needs a function and a device", op.name());
+              "{}: registering a kernel needs a function that is not null and a valid device type",
+              op.name());
   auto kernels = op.record().kernels[static_cast<int>(device)];
   for (int i = 0; i < kDtypeCount; ++i) {
     const auto dtype = static_cast<Dtype>(i);
@@ -125,7 +134,10 @@ std::vector<Tensor> Operator::call(const std::vector<Value>& arguments) const {
 }
 
 std::vector<Tensor> Operator::call_reference(const std::vector<Value>& arguments) const {
-  TENON_CHECK(has_reference(), "{}: it is a primitive, without a reference", record_.label);
+  TENON_CHECK(
+      has_reference(),
+      "{}: call_reference needs a reference implementation, but this operator is a primitive and has none",
+      record_.label);
   return record_.call_boxed(*this, arguments, true);
 }
 

@@ -44,7 +44,7 @@ class BufferedReader {
 
   /// The next `count` bytes, which stay valid until the next call.
   std::string_view take(uint64_t count) {
-    TENON_CHECK(count <= static_cast<uint64_t>(remaining()), "it is cut short, at {} bytes",
+    TENON_CHECK(count <= static_cast<uint64_t>(remaining()), "the data is cut short: it ends after {} bytes",
                 source_->size_bytes());
     const auto length = static_cast<int64_t>(count);
     if (position_ < buffer_begin_ || position_ + length > buffer_begin_ + std::ssize(buffer_)) {

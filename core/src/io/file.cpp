@@ -26,7 +26,7 @@ void check_system(bool succeeded, const char* action) {
 std::string replaceable_path(const std::string& path) {
   struct stat status{};
   TENON_CHECK(stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode),
-              "it exists and is not a regular file");
+              "the path exists and is not a regular file");
   return link_target(path);
 }
 
@@ -80,7 +80,7 @@ std::string link_target(const std::string& path) {
 
 InputFile::InputFile(std::string path) : path_(std::move(path)) {
   check_system(stat(path_.c_str(), &status_) == 0, "open the file");
-  TENON_CHECK(S_ISREG(status_.st_mode), "it is not a regular file");
+  TENON_CHECK(S_ISREG(status_.st_mode), "the path is not a regular file");
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   check_system(descriptor_ >= 0, "open the file");
   // Measured again on the open file, in case another process has just replaced the path.
@@ -110,7 +110,7 @@ void InputFile::read(int64_t offset, void* bytes, int64_t count) const {
       const int64_t done =
           pread(descriptor_, static_cast<char*>(bytes) + first, last - first, offset + first);
       check_system(done >= 0 || errno == EINTR, "read the file");
-      TENON_CHECK(done != 0, "the file ends before byte {}", offset + count);
+      TENON_CHECK(done != 0, "the file is cut short: it ends before byte {}", offset + count);
       first += std::max<int64_t>(done, 0);
     }
   };

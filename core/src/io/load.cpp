@@ -28,8 +28,8 @@ std::string file_for(const std::string& path) {
   for (const char* name : kNamesInFolder) {
     if (exists(path + "/" + name)) return path + "/" + name;
   }
-  TENON_FAIL("it is not a regular file, but a folder with none of {}, {}, {} and {}", kNamesInFolder[0],
-             kNamesInFolder[1], kNamesInFolder[2], kNamesInFolder[3]);
+  TENON_FAIL("the path is not a regular file, but a folder that holds none of {}, {}, {} and {}",
+             kNamesInFolder[0], kNamesInFolder[1], kNamesInFolder[2], kNamesInFolder[3]);
 }
 
 // The first bytes decide, whatever the name says.
@@ -44,9 +44,9 @@ FileContents contents_of(const std::shared_ptr<const InputFile>& file) {
     const std::vector<ZipMember> members = zip_members(file);
     return is_torch_archive(members) ? read_torch_archive(members) : read_npz(members);
   }
-  TENON_CHECK(!start.starts_with("\x93NUMPY"), "this is NumPy's .npy; use load_npy");
+  TENON_CHECK(!start.starts_with("\x93NUMPY"), "this is a NumPy .npy file; use load_npy to read it");
   TENON_CHECK(!start.starts_with("version https://git-lfs"),
-              "this is Git LFS's stand-in for the file; run `git lfs pull`");
+              "this is a Git LFS pointer, not the file itself; run `git lfs pull` to download the file");
   TENON_CHECK(
       start.find("ustar", kTarMarkAt) != kTarMarkAt,
       "this is a tar archive; unpack it, or if PyTorch 0.1 saved it, load and save it with a newer one");
@@ -77,7 +77,8 @@ void TensorFiles::add_shards(const std::string& index_path) {
       contents_.metadata.merge(part.metadata);
       for (StoredTensor& tensor : part.tensors) {
         const auto [earlier, is_new] = found.emplace(tensor.name, shard);
-        TENON_CHECK(is_new, "tensor '{}' is in {} too", earlier->first, earlier->second);
+        TENON_CHECK(is_new, "tensor '{}' is in {} too, but each tensor must be in only one shard",
+                    earlier->first, earlier->second);
         contents_.tensors.push_back(std::move(tensor));
       }
     } catch (...) {

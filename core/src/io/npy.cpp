@@ -52,7 +52,7 @@ class HeaderReader {
       int64_t size = 0;
       const auto [end, error] = std::from_chars(rest_.begin(), rest_.end(), size);
       check(error == std::errc(), "a size");
-      TENON_CHECK(std::ssize(sizes) < kMaxFileRank, "it has more than {} dimensions", kMaxFileRank);
+      TENON_CHECK(std::ssize(sizes) < kMaxFileRank, "the array has more than {} dimensions", kMaxFileRank);
       sizes.push_back(size);
       rest_.remove_prefix(end - rest_.begin());
       take("L");  // as Python 2 wrote
@@ -80,7 +80,9 @@ NumpyArray parse_header(std::string_view text) {
     TENON_CHECK(std::erase(missing, key) == 1, "the header is damaged: '{}' is unexpected", key);
     reader.expect(":");
     if (key == "descr") {
-      TENON_CHECK(!reader.take("["), "it holds records; save each field as an array of its own");
+      TENON_CHECK(!reader.take("["),
+                  "the file holds records (a NumPy structured array), which Tenon cannot read; save each "
+                  "field as an array of its own");
       array.descr = reader.text();
     } else if (key == "shape") {
       array.sizes = reader.sizes();
@@ -96,15 +98,17 @@ NumpyArray parse_header(std::string_view text) {
 
 StoredTensor read_npy_header(std::string name, const std::shared_ptr<const ByteSource>& file) {
   const std::string start = file->read_up_to(0, 12);
-  TENON_CHECK(!is_zip(start), "this is a zip archive, as .npz is; use load");
+  TENON_CHECK(!is_zip(start),
+              "this is a zip archive, such as a .npz file, and not a .npy file; use load to read it");
   TENON_CHECK(start.starts_with(kMagic.substr(0, start.size())), "this is not a .npy file");
   TENON_CHECK(start.size() == 12, "the file is cut short, at {} bytes", start.size());
   const auto version = static_cast<uint8_t>(start[6]);
-  TENON_CHECK(version >= 1 && version <= 3, "it has format version {}, and Tenon reads 1 to 3", version);
+  TENON_CHECK(version >= 1 && version <= 3,
+              "the file has .npy format version {}, but Tenon reads only versions 1 to 3", version);
   const int64_t length_bytes = version == 1 ? 2 : 4;
   int64_t length = 0;
   std::memcpy(&length, &start[8], length_bytes);
-  TENON_CHECK(length <= kMaxHeaderBytes, "its header has {} bytes, and the limit is {}", length,
+  TENON_CHECK(length <= kMaxHeaderBytes, "the header has {} bytes, but the limit is {}", length,
               kMaxHeaderBytes);
   const std::string header = file->read_up_to(8 + length_bytes, length);
   TENON_CHECK(std::ssize(header) == length, "the file is cut short: it has {} of the header's {} bytes",
@@ -135,7 +139,8 @@ StoredElements NumpyArray::elements(std::shared_ptr<const ByteSource> source, in
   const int64_t count = checked_numel(sizes);
   const int64_t needed = count * type().size_bytes;
   const int64_t present = source->size_bytes() - begin;
-  TENON_CHECK(needed == present, "the file is {}: {} of shape {} takes {} bytes, and there are {}",
+  TENON_CHECK(needed == present,
+              "the file is {}: {} of shape {} takes {} bytes, but the file has {} bytes of data",
               needed > present ? "cut short" : "too long", type().torch, sizes, needed, present);
   return {std::move(source), begin, count, &type(), descr[0] == '>'};
 }

@@ -105,7 +105,7 @@ class Machine {
       if (opcode == Opcode::Stop) return pop();
       step(opcode);
     }
-    TENON_FAIL("its pickle has more than {} opcodes", kMaxOpcodes);
+    TENON_FAIL("the file's pickle data has more than {} opcodes, which is the limit", kMaxOpcodes);
   }
 
  private:
@@ -219,12 +219,13 @@ class Machine {
         break;
     }
     TENON_FAIL(
-        "its pickle has the opcode {} at byte {}; Tenon reads those that protocols 2 to 5 use for data",
+        "the file's pickle data has the unsupported opcode {} at byte {}; Tenon reads only the opcodes that "
+        "pickle protocols 2 to 5 use for data",
         static_cast<int>(opcode), reader_->position() - 1);
   }
 
   void check(bool holds, const char* fault) const {
-    TENON_CHECK(holds, "its pickle is damaged before byte {}: {}", reader_->position(), fault);
+    TENON_CHECK(holds, "the file's pickle data is damaged before byte {}: {}", reader_->position(), fault);
   }
 
   template <class T>

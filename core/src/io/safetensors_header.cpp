@@ -43,11 +43,11 @@ struct JsonLimits final : Json::json_sax_t {
   }
 
   bool count() {
-    TENON_CHECK(++values <= kMaxJsonValues, "it has more than {} values", kMaxJsonValues);
+    TENON_CHECK(++values <= kMaxJsonValues, "the JSON has more than {} values", kMaxJsonValues);
     return true;
   }
   bool enter() {
-    TENON_CHECK(++depth <= kMaxJsonDepth, "it is nested more than {} deep", kMaxJsonDepth);
+    TENON_CHECK(++depth <= kMaxJsonDepth, "the JSON is nested more than {} deep", kMaxJsonDepth);
     return count();
   }
 
@@ -58,9 +58,9 @@ struct JsonLimits final : Json::json_sax_t {
 
 // Returns how many keys the outermost object spells, repeats included.
 size_t check_limits(const std::string& text) {
-  TENON_CHECK(std::ssize(text) <= kMaxJsonBytes, "it is longer than {} bytes", kMaxJsonBytes);
+  TENON_CHECK(std::ssize(text) <= kMaxJsonBytes, "the JSON is longer than {} bytes", kMaxJsonBytes);
   // The parser would take a zero for the end.
-  TENON_CHECK(text.find('\0') == std::string::npos, "it holds a zero byte");
+  TENON_CHECK(text.find('\0') == std::string::npos, "the JSON holds a zero byte");
   JsonLimits limits;
   Json::sax_parse(text, &limits);
   return limits.outer_keys;
@@ -74,8 +74,8 @@ void parse_object(const std::string& text, const char* what, const Read& read) {
   try {
     const size_t keys = check_limits(text);
     object = Json::parse(text);
-    TENON_CHECK(object.is_object(), "it is not a JSON object");
-    TENON_CHECK(object.size() == keys, "it holds a name twice");
+    TENON_CHECK(object.is_object(), "the text is not a JSON object");
+    TENON_CHECK(object.size() == keys, "the JSON holds a name twice");
   } catch (...) {
     rethrow_in(damaged);
   }
@@ -89,7 +89,7 @@ void parse_object(const std::string& text, const char* what, const Read& read) {
 std::string dump(const Json& json, int indent) try {
   return json.dump(indent);
 } catch (const Json::exception& error) {
-  TENON_FAIL("a name or a text is not UTF-8: {}", error.what());
+  TENON_FAIL("tensor names and metadata must be valid UTF-8: {}", error.what());
 }
 
 std::vector<int64_t> counts_in(const Json& list) {
@@ -97,9 +97,10 @@ std::vector<int64_t> counts_in(const Json& list) {
     return n.is_number_unsigned() && n.get<uint64_t>() <= INT64_MAX;
   };
   TENON_CHECK(list.is_array() && std::ranges::all_of(list, is_count),
-              "its shape and offsets must be lists of whole numbers from 0 to 2^63 - 1");
-  TENON_CHECK(std::ssize(list) <= kMaxFileRank, "it lists {} numbers, and the limit is {} dimensions",
-              list.size(), kMaxFileRank);
+              "the shape and the data offsets must be lists of whole numbers from 0 to 2^63 - 1");
+  TENON_CHECK(std::ssize(list) <= kMaxFileRank,
+              "the shape or the offsets list {} numbers, but the limit is {} dimensions", list.size(),
+              kMaxFileRank);
   return list.get<std::vector<int64_t>>();
 }
 
@@ -114,8 +115,8 @@ StoredTensor parse_entry(const std::string& name, const Json& fields,
   const int64_t count = checked_numel(sizes);
   TENON_CHECK(range.size() == 2 && range[1] - range[0] == count * type->size_bytes &&
                   range[1] <= INT64_MAX - data_begin,
-              "{} of shape {} takes {} bytes, but its offsets are {}", type->torch, IntArrayRef(sizes),
-              count * type->size_bytes, IntArrayRef(range));
+              "{} of shape {} takes {} bytes, but the data offsets in the header are {}", type->torch,
+              IntArrayRef(sizes), count * type->size_bytes, IntArrayRef(range));
   return {name, std::make_shared<StoredElements>(StoredElements{file, data_begin + range[0], count, type}),
           sizes, contiguous_strides(sizes)};
 } catch (...) {
@@ -131,7 +132,8 @@ FileContents read_header(const std::shared_ptr<const ByteSource>& file) {
   int64_t length = 0;
   std::memcpy(&length, start.data(), kLengthBytes);
   TENON_CHECK(length >= 0 && length <= kMaxJsonBytes,
-              "this is not a safetensors file, whose header has at most {} bytes, nor a .npz or PyTorch file",
+              "this is not a safetensors file, a .npz file or a PyTorch file; read as safetensors, its "
+              "header would be longer than the limit of {} bytes",
               kMaxJsonBytes);
   TENON_CHECK(length <= room, "the file is cut short: it has {} of the header's {} bytes", room, length);
   TENON_CHECK(start[kLengthBytes] == '{', "the header is damaged: it does not start with a brace");
@@ -153,9 +155,10 @@ FileContents read_header(const std::shared_ptr<const ByteSource>& file) {
   int64_t covered = 0;
   for (const StoredTensor& tensor : header.tensors) {
     const StoredElements& elements = *tensor.elements;
-    TENON_CHECK(elements.begin - data_begin == covered,
-                "tensor '{}' starts at byte {}, but the one before ends at {}", tensor.name,
-                elements.begin - data_begin, covered);
+    TENON_CHECK(
+        elements.begin - data_begin == covered,
+        "the header is damaged: tensor '{}' starts at byte {}, but the previous tensor ends at byte {}",
+        tensor.name, elements.begin - data_begin, covered);
     covered += elements.count * elements.type->size_bytes;
   }
   TENON_CHECK(covered == room - length,
@@ -168,7 +171,8 @@ std::string header_bytes(const StateDict& tensors, const Metadata& metadata) {
   Json header = {{kMetadataKey, metadata}};
   int64_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
-    TENON_CHECK(name != kMetadataKey, "the format reserves the name '{}'", name);
+    TENON_CHECK(name != kMetadataKey,
+                "a tensor cannot be named '{}', since the safetensors format reserves that name", name);
     TENON_CHECK(tensor.dim() <= kMaxFileRank, "tensor '{}' has {} dimensions, and the limit is {}", name,
                 tensor.dim(), kMaxFileRank);
     header[name] = {{"dtype", stored_type_of(tensor.dtype()).safetensors},
@@ -188,13 +192,16 @@ std::string header_bytes(const StateDict& tensors, const Metadata& metadata) {
 }
 
 WeightMap read_index(const InputFile& file) {
-  TENON_CHECK(file.size_bytes() <= kMaxJsonBytes, "an index has at most {} bytes", kMaxJsonBytes);
+  TENON_CHECK(file.size_bytes() <= kMaxJsonBytes, "the index of shards must have at most {} bytes, got {}",
+              kMaxJsonBytes, file.size_bytes());
   WeightMap shards;
   parse_object(file.read_up_to(0, kMaxJsonBytes), "index",
                [&](const Json& object) { shards = object.at("weight_map").get<WeightMap>(); });
   for (const auto& [name, shard] : shards) {
     TENON_CHECK(shard.find_first_of(std::string_view("/\0", 2)) == std::string::npos,
-                "the index puts '{}' in '{}', which is not a file of its own folder", name, shard);
+                "the index puts '{}' in '{}', which is not a file of its own folder; a shard must be a plain "
+                "file name, in the same folder as the index",
+                name, shard);
   }
   return shards;
 }

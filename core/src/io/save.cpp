@@ -19,8 +19,8 @@ void refuse_rank_parts(const StateDict& state) {
   for (const auto& entry : state) {
     const size_t label = entry.first.find(detail::kRankPartLabel);
     TENON_CHECK(label == std::string::npos,
-                "'{}' is only this rank's part, and the other ranks' would be lost; call "
-                "distributed::full_state_dict on all ranks, and save its result on rank 0",
+                "'{}' is only this rank's part of a sharded tensor, so the other ranks' parts would be lost; "
+                "call distributed::full_state_dict on all ranks, and save its result on rank 0",
                 entry.first.substr(0, label));
   }
 }
@@ -134,7 +134,9 @@ void save_sharded(const StateDict& state, const std::string& folder, int64_t max
   fs::create_directory(
       detail::link_target(folder.ends_with('/') ? fs::path(folder).parent_path().string() : folder));
   TENON_CHECK(!fs::exists(fs::path(folder) / detail::kSingleFileName),
-              "it holds {}, which loaders would read instead of the shards", detail::kSingleFileName);
+              "the folder already holds {}, which loaders would read instead of the shards; remove that "
+              "file, or save to another folder",
+              detail::kSingleFileName);
   try {
     write_shards(shards, folder, metadata);
   } catch (...) {

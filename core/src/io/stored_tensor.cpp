@@ -76,11 +76,12 @@ StoredTensor::StoredTensor(std::string name, std::shared_ptr<const StoredElement
       sizes(sizes),
       strides(strides),
       offset(offset) {
-  TENON_CHECK(std::ssize(sizes) <= kMaxFileRank, "it has more than {} dimensions", kMaxFileRank);
+  TENON_CHECK(std::ssize(sizes) <= kMaxFileRank, "the tensor has more than {} dimensions", kMaxFileRank);
   const int64_t extent = checked_extent(sizes, strides);
   TENON_CHECK(checked_numel(sizes) <= std::max(extent, kMaxRepeatedElements),
-              "it repeats {} stored elements to fill shape {}, and the limit for that is {} elements", extent,
-              sizes, kMaxRepeatedElements);
+              "the tensor repeats {} stored elements to fill shape {}, but such an expanded tensor may have "
+              "at most {} elements; call contiguous() on it before saving",
+              extent, sizes, kMaxRepeatedElements);
   const int64_t count = this->elements->count;
   if (extent == 0) this->offset = 0;
   TENON_CHECK(this->offset >= 0 && this->offset <= count - extent,

@@ -17,7 +17,9 @@ void cast(const void* stored, void* values, int64_t count) {
 void uint64_to_int64(const void* stored, void* values, int64_t count) {
   const auto* numbers = static_cast<const uint64_t*>(stored);
   const uint64_t* large = std::find_if(numbers, numbers + count, [](uint64_t n) { return n > INT64_MAX; });
-  TENON_CHECK(large == numbers + count, "it holds the uint64 {}, which does not fit in int64",
+  TENON_CHECK(large == numbers + count,
+              "the tensor holds the uint64 value {}, which does not fit in int64; Tenon reads uint64 tensors "
+              "as int64",
               std::to_string(*large));
   cast<uint64_t, int64_t>(stored, values, count);
 }

@@ -30,7 +30,7 @@ StoragePlaces find_storages(const Pickle& values, const std::shared_ptr<const By
   const Pickle keys(reader, check_torch_name);
   for (const PickleObject* key : keys.root().items) {
     const auto found = references.find(key->text);
-    TENON_CHECK(found != references.end(), "the file is damaged: it lists a storage that no tensor has");
+    TENON_CHECK(found != references.end(), "the file is damaged: it lists a storage that no tensor uses");
     const StorageReference& storage = found->second;
     const auto count = reader.number<int64_t>();
     TENON_CHECK(count == storage.size_bytes / storage.type->size_bytes,

@@ -80,7 +80,7 @@ const StoredType* torch_type(std::string_view name) {
 }
 
 void check_form(bool holds) {
-  TENON_CHECK(holds, "its pickle is damaged: a constructor has the wrong arguments");
+  TENON_CHECK(holds, "the file's pickle data is damaged: a constructor has the wrong arguments");
 }
 
 const Object& as(Kind kind, const Object* object) {
@@ -107,7 +107,7 @@ const StoredType& type_named_by(const Object* name) {
 DimVector integers(const Object* sequence) {
   DimVector values;
   for (const Object* value : as(Kind::Sequence, sequence).items) {
-    TENON_CHECK(std::ssize(values) < kMaxFileRank, "it has more than {} dimensions", kMaxFileRank);
+    TENON_CHECK(std::ssize(values) < kMaxFileRank, "the tensor has more than {} dimensions", kMaxFileRank);
     values.push_back(as(Kind::Int, value).integer);
   }
   return values;
@@ -118,7 +118,8 @@ std::string key_text(const Object& key) {
   if (key.kind == Kind::Int) return number_text(key.integer);
   if (key.kind == Kind::Float) return number_text(key.real);
   if (key.kind == Kind::Bool) return key.integer != 0 ? "True" : "False";
-  TENON_CHECK(key.kind == Kind::None, "it has a key that is neither a string nor a number");
+  TENON_CHECK(key.kind == Kind::None,
+              "a dictionary in the file has a key that is neither a string nor a number");
   return "None";
 }
 
@@ -171,7 +172,8 @@ class Flattener {
   }
 
   void visit(const Object& object, int depth) {
-    TENON_CHECK(depth <= kMaxDepth, "it is nested more than {} deep, or holds itself", kMaxDepth);
+    TENON_CHECK(depth <= kMaxDepth, "a container in the file is nested more than {} deep, or holds itself",
+                kMaxDepth);
     --visits_left_;
     spend(path_.size());
     switch (object.kind) {
@@ -245,13 +247,14 @@ class Flattener {
       }
       case Meaning::NumpyBuffer: {
         const std::string& order = as(Kind::Text, argument(3)).text;
-        TENON_CHECK(order == "C" || order == "F", "it is a NumPy array in neither C nor Fortran order");
+        TENON_CHECK(order == "C" || order == "F",
+                    "the file holds a NumPy array that is in neither C nor Fortran order");
         return add_numpy(argument(1), argument(0), integers(argument(2)), order == "F");
       }
       case Meaning::OnlyArgument:
         break;
     }
-    TENON_FAIL("its pickle calls {}, which gives no tensor", name);
+    TENON_FAIL("the file's pickle data calls {} where a tensor was expected", name);
   }
 
   // The state of an OrderedDict is its attributes, such as a state dict's _metadata, and is left out.
@@ -268,7 +271,9 @@ class Flattener {
 
   std::string new_name() {
     std::string name = path_.empty() ? "value" : path_.substr(1);
-    TENON_CHECK(names_.insert(name).second, "two values have this name once their keys are joined with dots");
+    TENON_CHECK(names_.insert(name).second,
+                "two values get this same name when the keys of nested containers are joined with dots; "
+                "rename one of them before saving");
     return name;
   }
 
@@ -335,10 +340,11 @@ class Flattener {
   // `type` overrides that of the storage.
   std::shared_ptr<const StoredElements> elements_of(const StorageReference& storage, const StoredType* type) {
     const auto found = storages_->find(storage.key);
-    TENON_CHECK(found != storages_->end(), "the file lacks its storage '{}'", storage.key);
+    TENON_CHECK(found != storages_->end(), "the file lacks the tensor's storage '{}'", storage.key);
     const StoragePlace& place = found->second;
-    TENON_CHECK(place.size_bytes == storage.size_bytes, "its storage '{}' should have {} bytes, and has {}",
-                storage.key, storage.size_bytes, place.size_bytes);
+    TENON_CHECK(place.size_bytes == storage.size_bytes,
+                "the tensor's storage '{}' should have {} bytes, but has {}", storage.key, storage.size_bytes,
+                place.size_bytes);
     if (type == nullptr) type = storage.type;
     return shared_elements(
         {place.source, place.begin, place.size_bytes / type->size_bytes, type, place.big_endian});
@@ -383,9 +389,8 @@ StorageReference::StorageReference(const PickleObject& external) {
 void check_torch_name(const std::string& name) {
   if (meaning_of(name) || torch_type(name)) return;
   TENON_FAIL(
-      "its pickle needs {}, which is not one of the dense, real tensors and plain containers that Tenon "
-      "reads. "
-      "Nothing in a file is executed, so save only tensors, numbers and strings, as in "
+      "the file's pickle data needs {}, which is not one of the dense, real tensors and plain containers "
+      "that Tenon reads. Nothing in a file is executed, so save only tensors, numbers and strings, as in "
       "torch.save(model.state_dict(), path)",
       name);
 }

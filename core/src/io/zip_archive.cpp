@@ -121,7 +121,8 @@ class DeflatedMember final : public ByteSource {
     TENON_CHECK(inflater, "out of memory");
     const libdeflate_result result = TENON_DEFLATE(deflate_decompress)(
         inflater.get(), host_bytes(packed), place_.packed_bytes, host_bytes(bytes), size_bytes(), nullptr);
-    TENON_CHECK(result == LIBDEFLATE_SUCCESS, "the archive is damaged: '{}' cannot be inflated", place_.name);
+    TENON_CHECK(result == LIBDEFLATE_SUCCESS, "the archive is damaged: '{}' cannot be decompressed",
+                place_.name);
     place_.check_crc(TENON_DEFLATE(crc32)(0, host_bytes(bytes), size_bytes()));
     return bytes;
   }
@@ -189,9 +190,10 @@ class Directory {
     const std::string name = info.name;
     const bool is_deflated = info.comp_method == ZIP_CM_DEFLATE;
     TENON_CHECK(info.encryption_method == ZIP_EM_NONE, "'{}' is encrypted", name);
-    TENON_CHECK(is_deflated || info.comp_method == ZIP_CM_STORE,
-                "'{}' is compressed by zip's method {}, and Tenon reads only deflate", name,
-                info.comp_method);
+    TENON_CHECK(
+        is_deflated || info.comp_method == ZIP_CM_STORE,
+        "'{}' is compressed with zip method {}, but Tenon reads only uncompressed and deflate entries", name,
+        info.comp_method);
     check(info.comp_size <= static_cast<uint64_t>(room_));
     TENON_CHECK(is_deflated ? info.size / kMostDeflateShrinks <= info.comp_size : info.size == info.comp_size,
                 "the archive is damaged: '{}' cannot hold the {} bytes that it claims", name,

@@ -46,7 +46,8 @@ uint64_t advance(std::atomic<uint64_t>& position, int64_t elements) {
 }
 
 void refuse_state_in_capture() {
-  detail::refuse_in_capture("a replay would not seed, read or restore a generator; do so outside the step");
+  detail::refuse_in_capture(
+      "a replay would not seed a random generator, or read or restore its state; do that outside the step");
 }
 
 }  // namespace
@@ -82,7 +83,9 @@ void Generator::set_state(const Tensor& state) {
               state.dtype(), state.sizes());
   RandomStream position;
   std::memcpy(&position, detail::contiguous_on_host(state, kUInt8).data_ptr(), kStateBytes);
-  TENON_CHECK(position.offset < detail::kReplayedStream, "set_rng_state: no generator has such a state");
+  TENON_CHECK(
+      position.offset < detail::kReplayedStream,
+      "set_rng_state: the bytes are not a valid generator state; pass a tensor that get_rng_state returned");
   state_->key = position.key;
   state_->offset = position.offset;
 }
@@ -118,8 +121,9 @@ detail::RandomTape::~RandomTape() { innermost_tape = outer_; }
 RandomStream detail::RandomTape::play(int64_t elements) {
   const int64_t recorded = played_ < draws_.size() ? draws_[played_].elements : 0;
   TENON_CHECK(elements == recorded,
-              "it differs from the forward pass: it draws {} random numbers where that drew {}", elements,
-              recorded);
+              "it differs from the forward pass: the function now draws {} random numbers, where the forward "
+              "pass drew {}",
+              elements, recorded);
   return draws_[played_++].stream;
 }
 

@@ -59,8 +59,10 @@ int64_t checked_extent(IntArrayRef sizes, IntArrayRef strides) {
     int64_t reach = 0;
     const bool overflows = __builtin_mul_overflow(std::max<int64_t>(sizes[d] - 1, 0), strides[d], &reach) ||
                            __builtin_add_overflow(extent, reach, &extent);
-    TENON_CHECK(!overflows && extent <= INT64_MAX / 16, "sizes {} with strides {} reach too far", sizes,
-                strides);
+    TENON_CHECK(
+        !overflows && extent <= INT64_MAX / 16,
+        "sizes {} with strides {} reach too far: the offset of the last element is too large to address",
+        sizes, strides);
   }
   return is_empty ? 0 : extent;
 }
@@ -76,7 +78,9 @@ DimVector contiguous_strides(IntArrayRef sizes) {
 }
 
 DimVector strides_for(IntArrayRef sizes, MemoryFormat format) {
-  TENON_CHECK(format != MemoryFormat::Preserve, "MemoryFormat::Preserve needs a tensor to follow");
+  TENON_CHECK(format != MemoryFormat::Preserve,
+              "MemoryFormat::Preserve needs a tensor whose layout can be kept, and there is none here; use "
+              "Contiguous or ChannelsLast");
   if (format == MemoryFormat::Contiguous) return contiguous_strides(sizes);
   TENON_CHECK(sizes.size() == 4, "MemoryFormat::ChannelsLast needs 4 dimensions, got shape {}", sizes);
   return strides_in_order(sizes, {1, 3, 2, 0});

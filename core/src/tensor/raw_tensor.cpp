@@ -10,8 +10,8 @@ namespace {
 Backend& backend(const Tensor& tensor) { return tensor.impl().storage->backend(); }
 
 Tensor allocate_checked(IntArrayRef sizes, IntArrayRef strides, int64_t extent, Dtype dtype, Device device) {
-  TENON_CHECK(device.is_cpu() || backend_of(device.type()).dtypes().contains(dtype), "device {} has no {}",
-              device.type(), dtype);
+  TENON_CHECK(device.is_cpu() || backend_of(device.type()).dtypes().contains(dtype),
+              "device {} does not support the dtype {}", device.type(), dtype);
   auto storage = Ref<Storage>::make(device, extent * element_size(dtype));
   return Tensor(Ref<TensorImpl>::make(std::move(storage), dtype, sizes, strides, 0));
 }

@@ -75,16 +75,18 @@ TensorImpl::TensorImpl(Ref<Storage> storage, Dtype dtype, IntArrayRef sizes, Int
 }  // namespace detail
 
 void Tensor::fail_undefined() {
-  TENON_FAIL("the tensor is undefined, as a grad() is until backward reaches it");
+  TENON_FAIL(
+      "the tensor is undefined; it may be default-constructed, moved from, or a grad() that backward has not "
+      "yet computed");
 }
 
 int64_t Tensor::size(int64_t dim) const {
-  TENON_CHECK(this->dim() > 0, "size: asked for dimension {} of a tensor without dimensions", dim);
+  TENON_CHECK(this->dim() > 0, "size: asked for dimension {} of a 0-dimensional tensor", dim);
   return sizes()[detail::wrap_dim(dim, this->dim(), "size")];
 }
 
 int64_t Tensor::stride(int64_t dim) const {
-  TENON_CHECK(this->dim() > 0, "stride: asked for dimension {} of a tensor without dimensions", dim);
+  TENON_CHECK(this->dim() > 0, "stride: asked for dimension {} of a 0-dimensional tensor", dim);
   return strides()[detail::wrap_dim(dim, this->dim(), "stride")];
 }
 
@@ -116,18 +118,29 @@ Scalar Tensor::item() const try {
 
 void* Tensor::data_ptr() const {
   TENON_CHECK(impl().storage->backend().handles_are_addresses(),
-              "data_ptr: a tensor on {} has no address; copy it with cpu()", device());
+              "data_ptr: a tensor on {} has no address that can be returned as a pointer; copy the tensor "
+              "with cpu() first",
+              device());
   return numel() == 0 ? nullptr : detail::host_bytes(*this);
 }
 
 void* Tensor::checked_data_ptr(Dtype expected) const {
-  TENON_CHECK(dtype() == expected, "data_ptr: asked for {} elements of a {} tensor", expected, dtype());
+  TENON_CHECK(
+      dtype() == expected,
+      "data_ptr: the element type must match the tensor's dtype, but asked for {} elements of a {} tensor",
+      expected, dtype());
   return data_ptr();
 }
 
 void Tensor::check_accessor(Dtype expected, int64_t rank) const {
-  TENON_CHECK(dtype() == expected, "accessor: asked for {} elements of a {} tensor", expected, dtype());
-  TENON_CHECK(dim() == rank, "accessor: asked for {} dimensions of a tensor of shape {}", rank, sizes());
+  TENON_CHECK(
+      dtype() == expected,
+      "accessor: the element type must match the tensor's dtype, but asked for {} elements of a {} tensor",
+      expected, dtype());
+  TENON_CHECK(dim() == rank,
+              "accessor: the number of dimensions must match the tensor's, but asked for {} dimensions of a "
+              "tensor of shape {}",
+              rank, sizes());
   TENON_CHECK(is_cpu(), "accessor: needs a tensor on the CPU, got one on {}", device());
 }
 

@@ -18,7 +18,7 @@ decltype(auto) visit_dtype(Dtype dtype, const Body& body) {
     TENON_FOR_EACH_DTYPE(TENON_VISIT_CASE)
 #undef TENON_VISIT_CASE
   }
-  TENON_FAIL("{} is not a dtype", static_cast<int>(dtype));
+  TENON_FAIL("the value {} is not a valid dtype", static_cast<int>(dtype));
 }
 
 /// Kernels compute in one of three dtypes: float32 for itself and the 16-bit floats, float64, and int64
