@@ -61,7 +61,8 @@ void detail::check_results(TensorList results, std::string_view source) {
   for (const Tensor& result : results) {
     if (!has_nan(result)) continue;
     TENON_CHECK(source.empty(),
-                "its result ({}) holds a NaN, but so did {}, which no operator in anomaly mode made",
+                "the result ({}) holds a NaN, but so did {} before this call, and no operator in anomaly "
+                "mode made that NaN; look for its cause in earlier code or in the data",
                 OutputInfo::of(result), source);
     TENON_FAIL("it made a NaN in its result ({})", OutputInfo::of(result));
   }

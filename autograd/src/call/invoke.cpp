@@ -33,11 +33,12 @@ class Recording {
       : node_(Ref<Node>::make(op.label)), recorder_(*node_, overwritten) {
     TENON_CHECK(op.gradient,
                 "an input requires grad, but the operator declares neither a gradient nor "
-                "kNotDifferentiable");
+                "kNotDifferentiable; add one of them to its declaration, or detach() the input");
     for (const Call::Input& input : call.inputs) node_->inputs.push_back(edge_of(*input.tensor));
     const NoGradGuard no_grad;
     node_->backward = call.apply_gradient_rule(op.gradient, recorder_);
-    TENON_CHECK(node_->backward, "its gradient rule returned no function");
+    TENON_CHECK(node_->backward,
+                "the operator's gradient rule must return a backward function, but returned an empty one");
   }
 
   /// Null if that output takes no gradient.
@@ -98,9 +99,10 @@ void lay_out_as_specified(Outputs& outputs, const Specs& specs, const Call& call
 // An operator that writes to its arguments is not recorded, so no gradient may depend on the write.
 void check_written_arguments(const OperatorRecord& op, const Call& call) {
   for (const Call::Input& input : call.inputs) {
-    TENON_CHECK(!is_written(op, input) || !edge_of(*input.tensor),
-                "it writes to '{}', which requires grad; call it under NoGradGuard",
-                op.arguments[input.argument]);
+    TENON_CHECK(
+        !is_written(op, input) || !edge_of(*input.tensor),
+        "the operator writes in place to '{}', which requires grad; call the operator under NoGradGuard",
+        op.arguments[input.argument]);
   }
 }
 

@@ -22,7 +22,9 @@ class PackedByHook final : public PackedTensor {
     const HideWatchers hidden;
     const NoGradGuard no_grad;
     const Tensor value = (*unpack_)(packed_);
-    TENON_CHECK(value.defined() && OutputInfo::of(value) == info_, "it saved {}, but the unpack hook gave {}",
+    TENON_CHECK(value.defined() && OutputInfo::of(value) == info_,
+                "it saved {} for backward, but the unpack hook gave {}; the hook must return a tensor of the "
+                "same dtype, shape and device",
                 info_, value.defined() ? to_string(OutputInfo::of(value)) : "an undefined tensor");
     // A hook that kept the tensor itself has not put it out of the reach of later writes.
     if (value.impl().storage->serial() == serial_) check_unchanged(value, version_);

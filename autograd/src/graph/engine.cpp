@@ -28,7 +28,9 @@ constinit thread_local int nested_passes = 0;
 Tensor conform(Tensor gradient, const OutputInfo& info) {
   if (gradient.sizes() != info.sizes) {
     TENON_CHECK(broadcasts_to(info.sizes, gradient.sizes()),
-                "it gave a gradient of shape {} to a tensor of shape {}", gradient.sizes(), info.sizes);
+                "the backward function returned a gradient of shape {} for an input of shape {}; a gradient "
+                "must have its input's shape, or one that the input broadcasts to",
+                gradient.sizes(), info.sizes);
     gradient = graph_ops.sum_to(gradient, info.sizes);
   }
   if (gradient.dtype() != info.dtype || gradient.device() != info.device) {
@@ -52,14 +54,19 @@ void add_into(Tensor& sum, Tensor addend) {
 
 Tensor starting_gradient(const Tensor& output, const Tensor& given) {
   if (given.defined()) {
-    TENON_CHECK(given.sizes() == output.sizes(), "a gradient of shape {} was given for a tensor of shape {}",
+    TENON_CHECK(given.sizes() == output.sizes(),
+                "the gradient argument must have the shape of its output, but a gradient of shape {} was "
+                "given for a tensor of shape {}",
                 given.sizes(), output.sizes());
     TENON_CHECK(given.device() == output.device() || given.dim() == 0,
-                "a gradient on {} was given for a tensor on {}", given.device(), output.device());
+                "the gradient argument must be on the device of its output, but a gradient on {} was given "
+                "for a tensor on {}",
+                given.device(), output.device());
     return conform(given, OutputInfo::of(output));
   }
   TENON_CHECK(output.numel() == 1,
-              "a tensor of shape {} needs a gradient argument; only one of a single element goes without",
+              "a tensor of shape {} needs a gradient argument, which can be left out only for a tensor of "
+              "one element; pass a gradient of that shape, or reduce the tensor with sum() or mean()",
               output.sizes());
   Tensor one = allocate(output.sizes(), output.dtype(), output.device());
   fill_elements(one, 1);
@@ -136,8 +143,8 @@ class Engine {
   void plan(TensorList outputs) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       TENON_CHECK(edge_of(outputs[i]),
-                  "output {} does not require grad, so it has no graph to go through; if it is a gradient, "
-                  "compute it with create_graph = true",
+                  "output {} does not require grad, so there is no graph to differentiate; if the output is "
+                  "itself a gradient, compute it with create_graph = true",
                   i);
       roots_.push_back(edge_of(outputs[i]));
       explore(task_for(*roots_[i].node));
@@ -242,8 +249,9 @@ class Engine {
       if (!replacement.defined()) continue;
       TENON_CHECK(replacement.sizes() == grad.sizes() && replacement.dtype() == grad.dtype() &&
                       replacement.device() == grad.device(),
-                  "a hook turned a gradient ({} {} on {}) into another kind ({} {} on {})", grad.dtype(),
-                  grad.sizes(), grad.device(), replacement.dtype(), replacement.sizes(),
+                  "a hook must keep the dtype, shape and device of a gradient, but was given {} {} on {} and "
+                  "returned {} {} on {}",
+                  grad.dtype(), grad.sizes(), grad.device(), replacement.dtype(), replacement.sizes(),
                   replacement.device());
       grad = std::move(replacement);
     }
@@ -266,8 +274,9 @@ class Engine {
 
   [[gnu::cold]] static void run_checking_for_nan(Task& task, BackwardPass& pass) {
     const InsideOperator inside;
-    TENON_CHECK(std::ranges::none_of(task.grads, has_nan),
-                "the gradient of its result holds a NaN, which came from the caller or from a hook");
+    TENON_CHECK(
+        std::ranges::none_of(task.grads, has_nan),
+        "the gradient of this operator's result holds a NaN, which came from the caller or from a hook");
     task.node->backward(pass);
     for (size_t i = 0; i < pass.inputs_.size(); ++i) {
       const Tensor& gradient = pass.inputs_[i].gradient;
@@ -293,7 +302,8 @@ class Engine {
     for (size_t i = 0; i < task.next.size(); ++i) {
       Task* next = task.next[i];
       if (next == nullptr) continue;
-      TENON_CHECK(!flows || pass.inputs_[i].given, "its gradient rule set no gradient for input {}", i);
+      TENON_CHECK(!flows || pass.inputs_[i].given,
+                  "the operator's gradient rule set no gradient for input {}, which needs one", i);
       deliver(*next, node.inputs[i].output, std::move(pass.inputs_[i].gradient));
       if (--next->waiting == 0) ready_.push(next);
     }
@@ -314,7 +324,8 @@ namespace {
 
 std::vector<Tensor> starting_gradients(TensorList outputs, TensorList given) {
   TENON_CHECK(!outputs.empty(), "there are no outputs to differentiate");
-  TENON_CHECK(given.empty() || given.size() == outputs.size(), "{} gradients were given for {} outputs",
+  TENON_CHECK(given.empty() || given.size() == outputs.size(),
+              "expected one gradient for each output, but {} gradients were given for {} outputs",
               given.size(), outputs.size());
   std::vector<Tensor> gradients;
   gradients.reserve(outputs.size());
@@ -337,7 +348,10 @@ void backward_with_progress(const Tensor& loss, bool retain_graph,
 }  // namespace detail
 
 Tensor BackwardPass::running_sum(size_t input) {
-  TENON_CHECK(needs(input), "asked for the running sum of input {}, which needs no gradient", input);
+  TENON_CHECK(
+      needs(input),
+      "the gradient rule asked for the running sum of input {}, which needs no gradient; check needs() first",
+      input);
   inputs_[input].given = true;
   return detail::running_sum_of_input(task_, input);
 }
@@ -356,7 +370,7 @@ void autograd::backward(const variable_list& tensors, const variable_list& grad_
 autograd::variable_list autograd::grad(const variable_list& outputs, const variable_list& inputs,
                                        const variable_list& grad_outputs, std::optional<bool> retain_graph,
                                        bool create_graph, bool allow_unused) try {
-  TENON_CHECK(!inputs.empty(), "there are no inputs to differentiate by");
+  TENON_CHECK(!inputs.empty(), "the list of inputs is empty; pass the tensors whose gradients you want");
   const auto check_used = [&](bool used, size_t input) {
     TENON_CHECK(used || allow_unused,
                 "no output depends on input {}; pass allow_unused = true if that is intended", input);

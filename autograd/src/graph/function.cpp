@@ -13,7 +13,8 @@ namespace tenon {
 using autograd::variable_list;
 
 variable_list autograd::AutogradContext::get_saved_variables() const {
-  TENON_CHECK(pass_, "get_saved_variables: only backward can call this");
+  TENON_CHECK(pass_,
+              "get_saved_variables: the saved tensors are available only inside the function's backward");
   variable_list tensors;
   tensors.reserve(saved_.size());
   for (const Saved ticket : saved_) tensors.push_back((*pass_)[ticket]);
@@ -67,14 +68,16 @@ void FunctionCall::check_writes(const variable_list& results) const {
   const variable_list& dirty = context_->dirty_;
   for (const Tensor& tensor : dirty) {
     TENON_CHECK(is_in(inputs_, tensor) && is_in(results, tensor),
-                "a tensor marked dirty must be an input, and be returned");
+                "a tensor passed to mark_dirty must be an input of forward, and forward must return it");
     check_recordable_write(tensor, true);
   }
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const auto shares_memory = [&](const Tensor& written) { return written.is_alias_of(inputs_[i]); };
     TENON_CHECK(!node_->inputs[i] || version_of(inputs_[i]) == versions_[i] ||
                     std::ranges::any_of(dirty, shares_memory),
-                "forward wrote to input {} without mark_dirty", i);
+                "forward changed input {} in place without mark_dirty; pass that input to mark_dirty and "
+                "return it, or write to a clone",
+                i);
   }
 }
 
@@ -123,11 +126,14 @@ Backward FunctionCall::make_backward(const variable_list& results) const {
 
         while (given.size() > is_tensor.size() && !given.back().defined()) given.pop_back();
         TENON_CHECK(given.size() == is_tensor.size(),
-                    "backward returned {} gradients, but forward has {} arguments", given.size(),
-                    is_tensor.size());
+                    "backward returned {} gradients, but forward has {} arguments; return one for each "
+                    "argument, with an undefined Tensor where there is no gradient",
+                    given.size(), is_tensor.size());
         for (size_t argument = 0, input = 0; argument < given.size(); ++argument) {
           TENON_CHECK(is_tensor[argument] || !given[argument].defined(),
-                      "backward returned a gradient for argument {}, which is no tensor", argument);
+                      "backward returned a gradient for argument {}, which is not a tensor; return an "
+                      "undefined Tensor in that position",
+                      argument);
           if (is_tensor[argument]) pass.set(input++, std::move(given[argument]));
         }
       };

@@ -25,13 +25,17 @@ Saved Recorder::save_output(size_t output) {
 }
 
 IntArrayRef BackwardPass::input_sizes(size_t input) const {
-  TENON_CHECK(needs(input), "asked for the shape of input {}, which needs no gradient", input);
+  TENON_CHECK(
+      needs(input),
+      "the gradient rule asked for the shape of input {}, which needs no gradient; check needs() first",
+      input);
   const detail::Edge& edge = node_.inputs[input];
   return edge.node->outputs[edge.output].sizes;
 }
 
 const Tensor& BackwardPass::grad(size_t output) {
-  TENON_CHECK(output < grads_.size(), "asked for the gradient of output {}, but there are {} outputs", output,
+  TENON_CHECK(output < grads_.size(),
+              "the gradient rule asked for the gradient of output {}, but there are {} outputs", output,
               grads_.size());
   Tensor& grad = grads_[output];
   if (!grad.defined()) {
@@ -47,7 +51,7 @@ bool BackwardPass::owns_grad(size_t output) { return detail::is_exclusively_owne
 Tensor BackwardPass::operator[](Saved saved) const {
   if (saved.index_ < 0) return {};
   TENON_CHECK(!node_.saved.empty(),
-              "the values that it saved were freed by an earlier backward pass; give that pass "
+              "the tensors saved for backward were freed by an earlier backward pass; give that pass "
               "retain_graph = true to go through the graph again");
   const detail::SavedTensor& entry = ArrayRef<detail::SavedTensor>(node_.saved).at(saved.index_);
   if (!GradMode::is_enabled() || (!entry.edge && entry.own_output < 0)) return entry.read();
@@ -79,7 +83,8 @@ Tensor BackwardPass::without_curvature(Tensor gradient) const {
 }
 
 void BackwardPass::set(size_t input, Tensor gradient) {
-  TENON_CHECK(input < inputs_.size(), "set the gradient of input {}, but there are {} tensor inputs", input,
+  TENON_CHECK(input < inputs_.size(),
+              "the gradient rule set the gradient of input {}, but there are {} tensor inputs", input,
               inputs_.size());
   inputs_[input].given = true;
   inputs_[input].gradient = std::move(gradient);

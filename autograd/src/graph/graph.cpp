@@ -123,8 +123,9 @@ void accumulate(GradSink& sink, const Tensor& gradient) {
     return;
   }
   TENON_CHECK(sink.grad.sizes() == gradient.sizes() && sink.grad.dtype() == gradient.dtype(),
-              "grad() was set to {} of shape {}, but its tensor is {} of shape {}", sink.grad.dtype(),
-              sink.grad.sizes(), gradient.dtype(), gradient.sizes());
+              "grad() must have the dtype and shape of its tensor, but grad() was set to {} of shape {} and "
+              "the tensor is {} of shape {}",
+              sink.grad.dtype(), sink.grad.sizes(), gradient.dtype(), gradient.sizes());
   if (GradMode::is_enabled()) {
     sink.grad = graph_ops.add(sink.grad, gradient);
   } else {

@@ -49,7 +49,8 @@ class PackedTensor : public RefCounted {
 inline void check_unchanged(const Tensor& value, uint64_t version) {
   const uint64_t now = value.impl().storage->version();
   TENON_CHECK(now == version,
-              "a {} tensor of shape {} that it saved was since changed in place (version {}, now {})",
+              "a {} tensor of shape {} that was saved for backward has since been changed in place (version "
+              "{}, now {}); use an out-of-place operator for that change, or change a clone",
               value.dtype(), value.sizes(), version, now);
 }
 

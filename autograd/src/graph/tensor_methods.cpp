@@ -47,7 +47,9 @@ std::shared_ptr<autograd::Node> Tensor::grad_fn() const {
 const Tensor& Tensor::requires_grad_(bool on) const {
   TENON_CHECK(defined(), "requires_grad_: the tensor is undefined");
   if (on == requires_grad()) return *this;
-  TENON_CHECK(is_leaf(), "requires_grad_: only a leaf can stop requiring grad; use detach() on this result");
+  TENON_CHECK(is_leaf(),
+              "requires_grad_: only a leaf tensor can stop requiring grad, and this tensor is the result of "
+              "an operator; use detach() instead");
   TENON_CHECK(is_floating_point(), "requires_grad_: only floating-point tensors have gradients, not {}",
               dtype());
   AutogradState& state = state_of(*this);
@@ -107,7 +109,9 @@ void Tensor::remove_hook(unsigned id) const {
   const detail::Edge& edge = edge_of(*this);
   const auto matches = [&](const auto& hook) { return hook.id == id && hook.output == edge.output; };
   const bool removed = edge && std::erase_if(edge.node->observe().hooks, matches) > 0;
-  TENON_CHECK(removed, "remove_hook: the tensor has no hook {}, or has been written to since it was added",
+  TENON_CHECK(removed,
+              "remove_hook: the tensor has no hook with the id {}, or has been changed in place since that "
+              "hook was added",
               id);
 }
 
@@ -128,8 +132,11 @@ Tensor& Tensor::detach_() const {
 
 void Tensor::set_data(const Tensor& values) const {
   TENON_CHECK(!requires_grad() || values.is_floating_point(),
-              "set_data: a tensor that requires grad cannot become {}", values.dtype());
-  TENON_CHECK(is_leaf(), "set_data: only a leaf can be given other memory; use copy_ on this result");
+              "set_data: a tensor that requires grad must stay floating point, but the new data is {}",
+              values.dtype());
+  TENON_CHECK(is_leaf(),
+              "set_data: only a leaf tensor can have its data replaced, and this tensor is the result of an "
+              "operator; use copy_ instead");
   detail::TensorImpl& target = impl();
   const detail::TensorImpl& source = values.impl();
   target.storage = source.storage;

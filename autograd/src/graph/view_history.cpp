@@ -72,10 +72,11 @@ void track_view(const Tensor& view, const Tensor& input, bool grad_enabled, bool
 void check_recordable_read(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.impl().autograd) return;
   const AutogradState& state = *tensor.impl().autograd;
-  TENON_CHECK(state.follows_base || !state.base.defined() || state.base_epoch == epoch_of(state.base) ||
-                  state.base.is_leaf(),
-              "a view that was made under NoGradGuard is used after a recorded write to its base; make the "
-              "view outside the guard, or detach() it");
+  TENON_CHECK(
+      state.follows_base || !state.base.defined() || state.base_epoch == epoch_of(state.base) ||
+          state.base.is_leaf(),
+      "a view that was made under NoGradGuard is used after a recorded write to its base, that is, an "
+      "in-place change that autograd tracks; make the view outside the guard, or detach() the view");
 }
 
 void refresh_view(const Tensor& view) {
@@ -102,17 +103,20 @@ void link_view_to_base(const Tensor& view) {
 void check_recordable_write(const Tensor& target, bool writes_differentiable_values) {
   const Tensor base = base_of(target);
   const Edge& root = edge_of(base.defined() ? base : target);
-  TENON_CHECK(!root || !root.node->is_leaf(),
-              "cannot write in place to {}a leaf that requires grad; do it under NoGradGuard, or to a clone",
-              base.defined() ? "a view of " : "");
+  TENON_CHECK(
+      !root || !root.node->is_leaf(),
+      "cannot write in place to {}a leaf that requires grad; write under NoGradGuard, or write to a clone",
+      base.defined() ? "a view of " : "");
   if (!root && !writes_differentiable_values) return;
   TENON_CHECK(follows_base(target),
-              "cannot record a write through a view that was made under NoGradGuard; make the view and the "
-              "write both inside the guard or both outside");
+              "autograd cannot record an in-place write through a view that was made under NoGradGuard; make "
+              "the view and the write both inside the guard or both outside");
   TENON_CHECK(!base.defined() || !state_of(target).one_of_several,
-              "cannot record a write to one of the views from split, chunk or unbind; use narrow or select");
+              "autograd cannot record an in-place write to one of the views from split, chunk or unbind; "
+              "make the view with narrow or select instead");
   TENON_CHECK(!base.defined() || !may_overlap_itself(base.sizes(), base.strides()),
-              "cannot record a write through a view of a tensor whose elements share memory");
+              "autograd cannot record an in-place write through a view of a tensor whose elements share "
+              "memory, as after expand; clone that tensor first");
   for_each_watcher([&](Watcher& watcher) { watcher.before_recorded_write(target); });
 }
 

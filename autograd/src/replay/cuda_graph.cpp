@@ -26,7 +26,9 @@ struct CallKind {
     for (const Tensor& input : tensors) {
       TENON_CHECK(input.defined(), "input {} is an undefined tensor", inputs.size());
       TENON_CHECK(!grad_enabled || !input.requires_grad(),
-                  "input {} requires grad, but no gradient leaves a graph; detach it", inputs.size());
+                  "input {} requires grad, but no gradient leaves a graph, since autograd does not track "
+                  "replays; detach() the input",
+                  inputs.size());
       inputs.push_back({input.sizes(), input.dtype(), device});
       strides.push_back(IntArrayRef(dense_strides_like(input)).vec());
     }
@@ -64,11 +66,12 @@ class CapturedStep {
       const std::vector<Tensor> results = step(transformed(inputs_, alias));
       for (const Tensor& result : results) {
         TENON_CHECK(!result.defined() || result.device() == device,
-                    "the step returned a tensor on {}, which a replay on {} would not compute",
+                    "the step returned a tensor on {}, but a replay computes only tensors on {}; move the "
+                    "result after the graph has run",
                     result.device(), device);
         TENON_CHECK(!result.requires_grad() || watcher.has_seen_gradients(),
-                    "a result requires grad, but no gradient leaves a graph; call backward() in the step, or "
-                    "use a NoGradGuard");
+                    "a result requires grad, but no gradient leaves a graph, since autograd does not track "
+                    "replays; call backward() in the step, or use a NoGradGuard");
       }
       results_ = transformed(results, alias);
     });
@@ -108,7 +111,7 @@ struct cuda::Graph::State {
 
 cuda::Graph::Graph(Device device, Step step) try
     : state_(std::make_unique<State>(State{detail::resolve_device(device), std::move(step)})) {
-  TENON_CHECK(state_->step, "the step is empty");
+  TENON_CHECK(state_->step, "the step to capture is an empty function");
 } catch (...) {
   detail::rethrow_in("cuda::Graph");
 }
@@ -120,7 +123,7 @@ cuda::Graph::~Graph() = default;
 bool cuda::Graph::is_captured() const { return state_ && state_->captured; }
 
 std::vector<Tensor> cuda::Graph::operator()(TensorList inputs) try {
-  TENON_CHECK(state_, "it has been moved from");
+  TENON_CHECK(state_, "this Graph has been moved from");
   auto& [device, step, last_kind, captured] = *state_;
   const detail::CallKind kind(inputs, device);
   auto* backend = dynamic_cast<detail::CapturingBackend*>(&detail::backend_of(device.type()));

@@ -91,8 +91,8 @@ class Run : public Watcher {
 
   void before_recorded_write(const Tensor& tensor) final {
     TENON_CHECK(made(tensor),
-                "inside recompute, cannot record a write to a tensor from outside, since the replay needs "
-                "it as it was; write to a clone");
+                "inside recompute, a tensor from outside the function cannot be changed in place, since "
+                "backward runs the function again and needs the original values; write to a clone");
   }
 
   std::vector<Ref<Node>> nodes;
@@ -133,7 +133,8 @@ class Replay final : public Run {
     const auto first = versions_.find(storage.serial());
     TENON_CHECK(first == versions_.end() || first->second == storage.version() ||
                     overwritten.contains(storage.serial()),
-                "a {} tensor of shape {} that it reads was changed in place after the forward pass",
+                "a {} tensor of shape {} that the recomputed function reads was changed in place after the "
+                "forward pass; make that change after backward, or change a clone",
                 tensor.dtype(), tensor.sizes());
   }
   void before_write(const Tensor& tensor) override {
@@ -229,8 +230,9 @@ class Segment final : public RefCounted {
       const bool in_second = i < nodes.size();
       TENON_CHECK(in_first && in_second && steps_[i].name == nodes[i]->name &&
                       std::ranges::equal(steps_[i].outputs, nodes[i]->outputs),
-                  "it differs from the forward pass: recorded operator {} was {}, and is now {}", i,
-                  in_first ? describe(steps_[i].name, steps_[i].outputs) : "none",
+                  "it differs from the forward pass, but the function must run the same operators each time: "
+                  "recorded operator {} was {}, and is now {}",
+                  i, in_first ? describe(steps_[i].name, steps_[i].outputs) : "none",
                   in_second ? describe(nodes[i]->name, nodes[i]->outputs) : "none");
     }
   }
@@ -242,7 +244,8 @@ class Segment final : public RefCounted {
       const Tensor value = dropped->slot < node.saved.size() ? node.saved[dropped->slot].value : Tensor();
       TENON_CHECK(
           value.defined() && OutputInfo::of(value) == dropped->info && fingerprint(value) == dropped->hash,
-          "it differs from the forward pass: recorded operator {}, {}, saved other values than before ({})",
+          "it differs from the forward pass, but the function must compute the same values each time: "
+          "recorded operator {}, {}, saved other values than before ({})",
           dropped->step, node.name, dropped->info);
     }
     for (Dropped* dropped : dropped_) {

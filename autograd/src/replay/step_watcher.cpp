@@ -24,10 +24,14 @@ StepWatcher::~StepWatcher() {
 void StepWatcher::before_call(const OperatorRecord& op, const Call& call) {
   if (!op.traits.random) return;
   if (!op.name.starts_with("tenon::"))
-    refuse_in_capture("its kernel would get the same random numbers each time");
+    refuse_in_capture(
+        "a custom random operator would get the same random numbers in every replay; call it outside the "
+        "step, and pass the result in");
   for (const Call::Input& input : call.inputs) {
     if (input.tensor->defined() && input.tensor->device() != capture_.device())
-      refuse_in_capture("it draws random numbers on another device; draw them outside, and pass them in");
+      refuse_in_capture(
+          "the operator draws random numbers on another device than the graph's; draw them outside the step, "
+          "and pass them in");
   }
 }
 
@@ -41,7 +45,9 @@ void StepWatcher::before_read(const Tensor& tensor) {
 
 void StepWatcher::before_write(const Tensor& tensor) {
   if (!made(tensor) && tensor.device() != capture_.device())
-    refuse_in_capture("it writes to a tensor on another device, which a replay would not");
+    refuse_in_capture(
+        "the operator writes to a tensor on another device than the graph's, and a replay would not repeat "
+        "that write; do the write outside the step");
   before_read(tensor);
 }
 
@@ -66,17 +72,18 @@ void StepWatcher::Outside::check() const {
   TENON_CHECK(!weight.defined() || weight.requires_grad(),
               "a parameter ({}) was frozen after the capture; make a new Graph", description);
   TENON_CHECK(!storage->device().is_cpu() || storage->version() == version,
-              "a tensor that the step reads ({}) has changed, but its value is part of the graph; keep it on "
-              "the GPU, or pass it in",
+              "a CPU tensor that the step reads ({}) has changed since the capture, but its value is part of "
+              "the graph; keep the tensor on the GPU, or pass it as an input",
               description);
 }
 
 void StepWatcher::Gradient::check() const {
   const Tensor& now = sink->grad;
-  TENON_CHECK(cleared || (before.defined() ? now.defined() && now.is_alias_of(before) : !now.defined()),
-              "the step {} a gradient of shape {} when it was captured, and would not now; call zero_grad() "
-              "in the step, or zero_grad(false) outside it",
-              before.defined() ? "added to" : "made", sink->sizes);
+  TENON_CHECK(
+      cleared || (before.defined() ? now.defined() && now.is_alias_of(before) : !now.defined()),
+      "the step {} a gradient of shape {} when it was captured, but that grad() has since been set, replaced "
+      "or cleared, so a replay would be wrong; call zero_grad() in the step, or zero_grad(false) outside it",
+      before.defined() ? "added to" : "made", sink->sizes);
 }
 
 void StepWatcher::finish() {
