@@ -5,11 +5,13 @@
 namespace tenon {
 
 std::vector<Tensor> detail::stack_fields(const std::vector<std::vector<Tensor>>& items) try {
-  TENON_CHECK(!items.empty(), "there are no items");
+  TENON_CHECK(!items.empty(), "a batch needs at least one item, but there are no items");
   std::vector<Tensor> batch;
   for (const std::vector<Tensor>& item : items) {
-    TENON_CHECK(item.size() == items[0].size(), "one item has {} fields, and another {}", items[0].size(),
-                item.size());
+    TENON_CHECK(item.size() == items[0].size(),
+                "all items of a batch must have the same number of fields, but one item has {} fields and "
+                "another has {}",
+                items[0].size(), item.size());
   }
   for (size_t field = 0; field < items[0].size(); ++field) {
     std::vector<Tensor> column;

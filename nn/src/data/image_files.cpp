@@ -28,9 +28,10 @@ Decoder decoder_for(const detail::InputFile& file) {
   for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (start.starts_with(mark)) return decode_tiff;
   }
-  TENON_CHECK(start.find("ftyp") != 4,
-              "it is a HEIC or AVIF image or a video, which cannot be read; convert it to JPEG or PNG");
-  TENON_FAIL("its {} bytes are not a JPEG, PNG, WebP, TIFF, GIF or BMP image", file.size_bytes());
+  TENON_CHECK(
+      start.find("ftyp") != 4,
+      "the file is a HEIC or AVIF image or a video, which Tenon cannot read; convert it to JPEG or PNG");
+  TENON_FAIL("the file ({} bytes) is not a JPEG, PNG, WebP, TIFF, GIF or BMP image", file.size_bytes());
 }
 
 Tensor as_integers(const Tensor& image) {
@@ -45,12 +46,14 @@ Tensor as_integers(const Tensor& image) {
 std::string encode(const Tensor& pixels, const std::string& extension, int quality) {
   if (extension == ".png") return encode_png(pixels);
   TENON_CHECK(extension == ".jpg" || extension == ".jpeg" || extension == ".bmp",
-              "the name must end in .png, .jpg, .jpeg or .bmp");
-  TENON_CHECK(pixels.dtype() == kUInt8, "an int32 image has 16 bits, which only a .png can hold");
+              "the file name must end in .png, .jpg, .jpeg or .bmp");
+  TENON_CHECK(pixels.dtype() == kUInt8,
+              "an int32 image is written with 16 bits per value, which only a .png file can hold; write a "
+              ".png, or convert the image to uint8");
   if (extension == ".bmp") return encode_bmp(pixels);
   TENON_CHECK(pixels.size(2) % 2 == 1 && std::max(pixels.size(0), pixels.size(1)) <= kLongestJpegSide,
-              "a JPEG has 1 or 3 channels and sides of at most {}, got shape [{}, {}, {}]", kLongestJpegSide,
-              pixels.size(2), pixels.size(0), pixels.size(1));
+              "a JPEG must have 1 or 3 channels and a height and width of at most {}, got shape [{}, {}, {}]",
+              kLongestJpegSide, pixels.size(2), pixels.size(0), pixels.size(1));
   return encode_jpeg(pixels, quality);
 }
 

@@ -30,7 +30,9 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 // `open` holds the folders on the way here, so that a link to one of them is not followed for ever.
 void collect(const fs::path& folder, std::vector<fs::path> open, ImageFolder& set) {
   const fs::path real = fs::canonical(folder);
-  TENON_CHECK(std::ranges::count(open, real) == 0, "{} is a link to a folder that holds it", folder.string());
+  TENON_CHECK(std::ranges::count(open, real) == 0,
+              "{} is a link to one of its own parent folders, so the search for images would never end",
+              folder.string());
   open.push_back(real);
   for (const fs::path& entry : entries_of(folder)) {
     if (fs::is_directory(entry)) {

@@ -25,7 +25,8 @@ uint64_t derived_key(uint64_t key, Purpose purpose, int64_t index) {
 
 Tensor checked_weights(int64_t rows, const data::LoaderOptions& options) {
   TENON_CHECK(options.weights.sizes() == IntArrayRef(rows),
-              "there are {} rows, but the weights have shape {}", rows, options.weights.sizes());
+              "there must be one weight for each of the {} rows, but the weights have shape {}", rows,
+              options.weights.sizes());
   Tensor weights = options.weights.detach().to(kCPU, kFloat64).clone();
   TENON_CHECK(((weights >= 0) & weights.isfinite()).all().item<bool>(),
               "the weights must be finite and not negative");
@@ -41,7 +42,8 @@ Epochs epochs_of_rows(std::vector<Tensor> tensors, const data::LoaderOptions& op
   TENON_CHECK(!tensors.empty(), "Loader: needs at least one tensor");
   for (const Tensor& tensor : tensors) {
     TENON_CHECK(tensor.defined() && tensor.dim() > 0,
-                "Loader: each tensor must be defined and have a dimension of rows");
+                "Loader: each tensor must be defined and have at least one dimension, the first of which "
+                "indexes the rows");
     TENON_CHECK(tensor.size(0) == tensors[0].size(0),
                 "Loader: the tensors must have the same number of rows, got shapes {} and {}",
                 tensors[0].sizes(), tensor.sizes());
@@ -73,14 +75,16 @@ void BatchRows::for_each(const std::function<void(int64_t row)>& visit) const {
 Epochs::Epochs(int64_t rows, BatchMaker make_batch, bool draws_numbers,
                const data::LoaderOptions& options) try
     : rows_(rows), make_batch_(std::move(make_batch)), options_(options) {
-  TENON_CHECK(rows >= 0, "the data set's size is {}", rows);
+  TENON_CHECK(rows >= 0, "the data set's size must not be negative, got {}", rows);
   TENON_CHECK(options.batch_size > 0, "the batch size must be positive, got {}", options.batch_size);
   TENON_CHECK(options.num_workers >= 0 && options.num_workers <= kMaxWorkers,
               "num_workers must be from 0 to {}, got {}", kMaxWorkers, options.num_workers);
   TENON_CHECK(options.prefetch_factor > 0, "prefetch_factor must be positive, got {}",
               options.prefetch_factor);
   const bool weighted = options.weights.defined();
-  TENON_CHECK(weighted || !options.num_samples, "num_samples needs weights");
+  TENON_CHECK(
+      weighted || !options.num_samples,
+      "num_samples needs weights to sample by; set the weights option too, or leave num_samples unset");
   if (weighted) options_.weights = checked_weights(rows, options);
   if (draws_numbers || options.shuffle || weighted) {
     progress_.seed = options.seed ? *options.seed : random_bits(default_generator().reserve(1), 0);
@@ -115,7 +119,7 @@ std::optional<Epochs::Position> Epochs::unfinished_epoch() const {
 }
 
 std::shared_ptr<Prefetcher> Epochs::batches_from(Position start) const {
-  TENON_CHECK(make_batch_, "Loader: it has been moved from");
+  TENON_CHECK(make_batch_, "Loader: this loader has been moved from");
   const uint64_t key = random_bits({.key = progress_.seed}, start.epoch);
   const Generator generator(key);
   const Tensor order = options_.weights.defined()
@@ -239,7 +243,9 @@ void Epochs::load_state_dict(const StateDict& state) try {
   StateDict unread = state;
   for (const auto& [key, own] : settings()) {
     const auto saved = take_number<int64_t>(unread, key);
-    TENON_CHECK(saved == own.item<int64_t>(), "'{}' was {}, but is {} here", key, saved, own.item<int64_t>());
+    TENON_CHECK(saved == own.item<int64_t>(),
+                "the loader must have the settings that it was saved with: '{}' was {}, but is {} here", key,
+                saved, own.item<int64_t>());
   }
   const auto seed = take_number<int64_t>(unread, "seed");
   const auto epoch = take_number<int64_t>(unread, "epoch");
@@ -249,7 +255,8 @@ void Epochs::load_state_dict(const StateDict& state) try {
   check_all_read(unread);
   TENON_CHECK(
       epoch >= 0 && std::max(epoch, begun) < INT64_MAX && position >= kBetweenEpochs && position <= batches(),
-      "batch {} of epoch {} is no position in epochs of {} batches", position, epoch, batches());
+      "the saved position, batch {} of epoch {}, is out of range for a loader with {} batches in each epoch",
+      position, epoch, batches());
   progress_.seed = seed;
   progress_.epochs_begun = std::max(epoch, begun);
   progress_.interrupted =

@@ -72,7 +72,7 @@ void read_up_to(gzFile file, std::vector<uint8_t>& bytes, int64_t size) {
   }
   int status = Z_OK;
   gzerror(file, &status);
-  TENON_CHECK(status != Z_ERRNO, "cannot read it: {}", std::strerror(errno));
+  TENON_CHECK(status != Z_ERRNO, "cannot read the file: {}", std::strerror(errno));
   TENON_CHECK(status == Z_OK, "its gzip data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
 }
 
@@ -82,29 +82,30 @@ const char* contents_of(int64_t rank) { return rank == 1 ? "labels" : "images"; 
 Tensor read_idx(const std::string& path, IntArrayRef item, Dtype dtype) try {
   // zlib passes a file that is not gzipped through as it is.
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rb"), gzclose);
-  TENON_CHECK(file, "cannot open it: {}", std::strerror(errno));
+  TENON_CHECK(file, "cannot open the file: {}", std::strerror(errno));
   const int64_t rank = 1 + std::ssize(item);
   const int64_t header_bytes = 4 + 4 * rank;
   std::vector<uint8_t> bytes;
   read_up_to(file.get(), bytes, header_bytes);
-  TENON_CHECK(bytes.size() >= 4, "it is cut short, at {} bytes", bytes.size());
+  TENON_CHECK(bytes.size() >= 4, "the file is cut short, at {} bytes", bytes.size());
   TENON_CHECK(bytes[0] == 0 && bytes[1] == 0 && bytes[2] == 8 && (bytes[3] == 1 || bytes[3] == 3),
-              "it is not an IDX file of images or labels");
-  TENON_CHECK(bytes[3] == rank, "it holds {}, not {}; were two files swapped?", contents_of(bytes[3]),
+              "the file is not an IDX file of images or labels");
+  TENON_CHECK(bytes[3] == rank, "the file holds {}, not {}; were two files swapped?", contents_of(bytes[3]),
               contents_of(rank));
-  TENON_CHECK(std::ssize(bytes) >= header_bytes, "it is cut short, at {} bytes", bytes.size());
+  TENON_CHECK(std::ssize(bytes) >= header_bytes, "the file is cut short, at {} bytes", bytes.size());
   DimVector sizes(rank, 0);
   for (int64_t i = 4; i < header_bytes; ++i) sizes[i / 4 - 1] = sizes[i / 4 - 1] << 8 | bytes[i];
-  TENON_CHECK(IntArrayRef(sizes).slice(1) == item, "its images are {}, not {}", IntArrayRef(sizes).slice(1),
+  TENON_CHECK(IntArrayRef(sizes).slice(1) == item,
+              "the images in the file have shape {}, but must have shape {}", IntArrayRef(sizes).slice(1),
               item);
   const int64_t expected = header_bytes + sizes[0] * (item.empty() ? 1 : kSide * kSide);
   // Asking for one byte more shows a file that is too long, and takes zlib through its checksum.
   read_up_to(file.get(), bytes, expected + 1);
-  TENON_CHECK(std::ssize(bytes) >= expected, "it is cut short: {} {} take {} bytes, and it has {}", sizes[0],
-              contents_of(rank), expected, bytes.size());
-  TENON_CHECK(std::ssize(bytes) == expected, "it is too long: {} {} take {} bytes, and it has more", sizes[0],
-              contents_of(rank), expected);
-  TENON_CHECK(sizes[0] > 0, "it holds no {}", contents_of(rank));
+  TENON_CHECK(std::ssize(bytes) >= expected, "the file is cut short: {} {} take {} bytes, but it has {}",
+              sizes[0], contents_of(rank), expected, bytes.size());
+  TENON_CHECK(std::ssize(bytes) == expected, "the file is too long: {} {} take {} bytes, but it has more",
+              sizes[0], contents_of(rank), expected);
+  TENON_CHECK(sizes[0] > 0, "the file holds no {}", contents_of(rank));
   return from_blob(bytes.data() + header_bytes, sizes, kUInt8).to(dtype);
 } catch (...) {
   detail::rethrow_in(path);
@@ -125,8 +126,8 @@ LabelledImages mnist(const std::string& folder, Split split) try {
               "{} has {} images, but {} has {} labels; were two files swapped?", image_path, images.size(0),
               label_path, labels.size(0));
   const auto largest = labels.max().item<int64_t>();
-  TENON_CHECK(largest < kClasses, "{}: it has the label {}, but there are {} classes", label_path, largest,
-              kClasses);
+  TENON_CHECK(largest < kClasses, "{}: the file has the label {}, but there are only {} classes", label_path,
+              largest, kClasses);
   return {images.div_(255).unsqueeze(1).detach(), labels};
 } catch (...) {
   detail::rethrow_in("mnist");

@@ -88,8 +88,8 @@ Palette grey_palette() {
 void reduce_to_uint8(DecodedImage& image) {
   if (image.pixels.dtype() == kUInt8) return;
   TENON_CHECK(image.bits > 0,
-              "its values are measurements with no fixed range, so they cannot become uint8; read them with "
-              "read_image's default options, and scale them");
+              "the image's values have no fixed range, so they cannot be scaled to uint8; read them with "
+              "read_image's default options, and scale them yourself");
   const Tensor bytes = detail::allocate(image.pixels.sizes(), kUInt8);
   const int32_t* const values = image.pixels.data_ptr<int32_t>();
   std::transform(
@@ -102,7 +102,9 @@ void reduce_to_uint8(DecodedImage& image) {
 Tensor with_channels(const DecodedImage& image, int64_t channels) {
   const Tensor& pixels = image.pixels;
   if (channels == pixels.size(2) && !image.palette && !image.is_cmyk) return pixels;
-  TENON_CHECK(image.bits > 0, "it holds {} channels of measurements, not colours, so channels must be 0",
+  TENON_CHECK(image.bits > 0,
+              "the image holds {} channels of raw values rather than colours, so the option channels must be "
+              "0, which keeps them as they are",
               pixels.size(2));
   Tensor result = detail::allocate({pixels.size(0), pixels.size(1), channels}, pixels.dtype());
   pixels.dtype() == kUInt8 ? convert<uint8_t>(image, result) : convert<int32_t>(image, result);

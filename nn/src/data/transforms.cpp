@@ -123,8 +123,8 @@ Tensor random_crop(const Tensor& image, nn::Size2d size, const RandomCropOptions
     TENON_CHECK(border >= 0, "the padding must not be negative, got {}", border);
     const Tensor padded = border > 0 ? pad(image, {border, border, border, border}) : image;
     TENON_CHECK(size[0] <= padded.size(1) && size[1] <= padded.size(2),
-                "a crop of {} does not fit an image of shape {} with a padding of {}", IntArrayRef(size),
-                image.sizes(), border);
+                "a crop of size {} does not fit in an image of shape {} with a padding of {}",
+                IntArrayRef(size), image.sizes(), border);
     return crop_anywhere(padded, size[0], size[1]);
   });
 }
@@ -154,12 +154,15 @@ Tensor normalize_image(const Tensor& image, ArrayRef<double> mean, ArrayRef<doub
     TENON_CHECK(image.dim() >= 3 && (image.dtype() == kUInt8 || has_16_bits || image.is_floating_point()),
                 "the image must be uint8, int32 or floating point [C,H,W], got {} of shape {}", image.dtype(),
                 image.sizes());
-    TENON_CHECK(std::ranges::all_of(std, [](double s) { return s > 0; }), "std must be positive");
+    TENON_CHECK(std::ranges::all_of(std, [](double s) { return s > 0; }),
+                "each value of std must be positive");
     if (has_16_bits) check_16_bit_range(image);
     const Tensor scaled = image.is_floating_point() ? image : image / (has_16_bits ? kWhite16 : 255);
     const auto by_channel = [&](ArrayRef<double> values) {
-      TENON_CHECK(values.size() == 1 || std::ssize(values) == image.size(-3),
-                  "the image has {} channels, but mean or std has {} values", image.size(-3), values.size());
+      TENON_CHECK(
+          values.size() == 1 || std::ssize(values) == image.size(-3),
+          "the image has {} channels, but mean or std has {} values; give one value, or one for each channel",
+          image.size(-3), values.size());
       return tensor(values, scaled.options()).view({-1, 1, 1});
     };
     return (scaled - by_channel(mean)) / by_channel(std);

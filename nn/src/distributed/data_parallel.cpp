@@ -180,7 +180,8 @@ DataParallel::DataParallel(nn::Module& model, const DataParallelOptions& options
     const Group holders = group.split(shards.rank());
     state_->replicas[shards.state()] = std::make_shared<Group>(holders);
     TENON_CHECK(holders.size() * shards.size() == group.size(),
-                "its {} ranks do not divide into expert groups of {}", group.size(), shards.size());
+                "the group's {} ranks do not divide evenly into expert groups of {} ranks", group.size(),
+                shards.size());
   }
   state_->broadcast(model.named_parameters());
   // A checkpoint may just have given each rank its own.
@@ -200,15 +201,17 @@ DataParallel& DataParallel::operator=(DataParallel&& other) noexcept = default;
 DataParallel::~DataParallel() = default;
 
 void DataParallel::broadcast_buffers() const {
-  TENON_CHECK(state_, "DataParallel::broadcast_buffers: it has been moved from");
+  TENON_CHECK(state_, "DataParallel::broadcast_buffers: this DataParallel has been moved from");
   state_->broadcast(state_->model->named_buffers());
 }
 
 void DataParallel::backward(const Tensor& loss, bool retain_graph) try {
-  TENON_CHECK(state_, "it has been moved from");
+  TENON_CHECK(state_, "this DataParallel has been moved from");
   const Group& group = state_->group;
   if (group.size() == 1) return loss.backward({}, retain_graph);
-  TENON_CHECK(!state_->interrupted, "an earlier pass failed half-way, so the ranks are out of step");
+  TENON_CHECK(!state_->interrupted,
+              "an earlier backward pass failed half-way, so the ranks are out of step and cannot average "
+              "their gradients");
   std::string description = "DataParallel::backward";
   std::vector<Bucket> buckets = state_->plan(description);
   if (description != state_->agreed) group.check_same(description);

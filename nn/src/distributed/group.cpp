@@ -68,7 +68,8 @@ void write_back(const Tensor& values, const Tensor& staged) {
 
 void refuse_gradient(const Tensor& tensor) {
   TENON_CHECK(!tensor.requires_grad() || !GradMode::is_enabled(),
-              "it has no gradient, but the tensor requires one; detach it, or use a NoGradGuard");
+              "the tensor requires grad, but this collective has no gradient; detach() the tensor, or use a "
+              "NoGradGuard");
 }
 
 Tensor exchange(const distributed::Group& group, const Tensor& rows, IntArrayRef sent, IntArrayRef received) {
@@ -151,7 +152,8 @@ int Group::size() const { return state_ ? state_->host->size() : 1; }
 
 void Group::check_same(const std::string& text) const {
   if (!state_) return;
-  detail::refuse_in_capture("a replay would not talk to the other ranks");
+  detail::refuse_in_capture(
+      "a replay would not communicate with the other ranks; call collectives outside the step");
   state_->host->begin_call(text);
   if (!state_->host->all_give(std::hash<std::string>()(text)))
     fail_with_first_difference(gather_texts(*state_->host, text));
@@ -167,8 +169,8 @@ Group Group::split(int colour) const {
 void Group::all_reduce(const Tensor& values, ReduceOp op) const try {
   static constexpr const char* kNames[] = {"sum", "mean", "min", "max"};
   refuse_gradient(values);
-  TENON_CHECK(op != ReduceOp::Mean || values.is_floating_point(), "a mean needs floating point, got {}",
-              values.dtype());
+  TENON_CHECK(op != ReduceOp::Mean || values.is_floating_point(),
+              "ReduceOp::Mean needs a floating point tensor, got {}", values.dtype());
   if (!state_) return;
   check_same(std::string("all_reduce to the ") + kNames[static_cast<int>(op)] + " of " +
              describe(values, values.sizes()));
@@ -190,7 +192,7 @@ void Group::all_reduce(const Tensor& values, ReduceOp op) const try {
 
 void Group::broadcast(const Tensor& values, int root) const try {
   refuse_gradient(values);
-  TENON_CHECK(root >= 0 && root < size(), "rank {} is out of range for {} ranks", root, size());
+  TENON_CHECK(root >= 0 && root < size(), "the root rank {} is out of range for {} ranks", root, size());
   if (!state_) return;
   check_same("broadcast from rank " + std::to_string(root) + " of " + describe(values, values.sizes()));
   const Tensor staged = state_->staged(values, values.dtype());
@@ -215,11 +217,14 @@ Tensor Group::all_gather(const Tensor& own) const try {
 }
 
 Exchanged Group::all_to_all(const Tensor& rows, IntArrayRef counts) const try {
-  TENON_CHECK(rows.dim() > 0, "the tensor needs a dimension of rows");
+  TENON_CHECK(rows.dim() > 0,
+              "the tensor must have at least one dimension, since its rows are sent to the ranks");
   const bool in_range = std::ranges::all_of(counts, [&](int64_t n) { return n >= 0 && n <= rows.size(0); });
   TENON_CHECK(std::ssize(counts) == size() && in_range &&
                   std::accumulate(counts.begin(), counts.end(), int64_t{0}) == rows.size(0),
-              "the counts {} do not divide {} rows among {} ranks", counts, rows.size(0), size());
+              "the counts {} do not divide {} rows among {} ranks; give one count for each rank, none "
+              "negative, that add up to the number of rows",
+              counts, rows.size(0), size());
   if (!state_) return {rows.clone(MemoryFormat::Contiguous), counts.vec()};
   const bool records = rows.requires_grad() && GradMode::is_enabled();
   check_same(message("all_to_all of rows of {}{}",
@@ -235,7 +240,9 @@ Exchanged Group::all_to_all(const Tensor& rows, IntArrayRef counts) const try {
 }
 
 Tensor Group::part_of(const Tensor& batch) const {
-  TENON_CHECK(batch.dim() > 0, "part_of: the tensor needs a dimension of rows");
+  TENON_CHECK(
+      batch.dim() > 0,
+      "part_of: the tensor must have at least one dimension, since its rows are divided among the ranks");
   const int64_t each = batch.size(0) / size();
   const int64_t rest = batch.size(0) % size();
   return batch.narrow(0, rank() * each + std::min<int64_t>(rank(), rest), each + (rank() < rest ? 1 : 0));

@@ -25,7 +25,8 @@ constexpr int64_t kMostGatheredBytesEach = 2 << 10;
 constexpr int64_t kMostGatheredBytes = 16 << 10;
 
 int as_int(int64_t count, const char* of_what) {
-  TENON_CHECK(count <= INT_MAX, "MPI cannot move {} {} at once", count, of_what);
+  TENON_CHECK(count <= INT_MAX, "MPI cannot transfer {} {} at once; the limit for one call is 2^31 - 1",
+              count, of_what);
   return static_cast<int>(count);
 }
 

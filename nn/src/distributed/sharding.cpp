@@ -88,8 +88,8 @@ void detail::keep_own_part(StateDict& state, const std::string& key, const Tenso
   const bool is_own = state.erase(key + part_label(*group)) > 0;
   Tensor& values = state.at(key);
   TENON_CHECK(is_own || !values.defined() || values.sizes() != parameter.sizes(),
-              "'{}' has shape {}, so it is one rank's part of {}, and may be another rank's; save the whole, "
-              "from distributed::full_state_dict",
+              "'{}' has shape {}, so it is one rank's part of a tensor of shape {}, and may be another "
+              "rank's; save the whole tensor, which distributed::full_state_dict returns",
               key, values.sizes(), whole_sizes(parameter, *group));
   values = own_part(values, parameter);
 }

@@ -111,7 +111,9 @@ std::shared_ptr<const StateShard> StateShard::described(const Tensor& descriptio
   const IntArrayRef strides(values.data_ptr<int64_t>(), values.numel());
   TENON_CHECK(values.numel() == parameter.dim() &&
                   is_dense(allocate_strided(parameter.sizes(), strides, kUInt8, kMeta)),
-              "a shard's label has the strides {}, which do not suit shape {}", strides, parameter.sizes());
+              "the saved shard of the optimizer's state has the strides {}, which are not those of a dense "
+              "parameter of shape {}",
+              strides, parameter.sizes());
   return std::make_shared<StateShard>(StateShard{group, strides});
 }
 

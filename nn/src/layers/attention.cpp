@@ -39,8 +39,8 @@ void check_inputs(const MultiheadAttention& module, const Triple& inputs) {
                   value.size(-1) == module.vdim &&
                   key.sizes().slice(0, rank - 1) == value.sizes().slice(0, rank - 1) &&
                   (rank == 2 || query.size(batch_dim) == key.size(batch_dim)),
-              "needs {}, with or without N, got {}, {} and {}", expected_shapes(module), query.sizes(),
-              key.sizes(), value.sizes());
+              "expected {}, with or without the batch dimension N, got {}, {} and {}",
+              expected_shapes(module), query.sizes(), key.sizes(), value.sizes());
 }
 
 // Neighbours among the three that are one tensor go through one product.
@@ -161,9 +161,9 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
                                                           const ForwardOptions& options) const try {
   const Triple inputs = {query, key, value};
   check_inputs(*this, inputs);
-  TENON_CHECK(
-      !options.is_causal || options.attn_mask.defined(),
-      "is_causal only describes 'attn_mask', so pass that too, such as ones({{L, S}}, kBool).triu(1)");
+  TENON_CHECK(!options.is_causal || options.attn_mask.defined(),
+              "is_causal is only a hint that 'attn_mask' is causal, so pass the mask too, such as ones({{L, "
+              "S}}, kBool).triu(1)");
   const bool batched = query.dim() == 3;
   Triple rows = projected(*this, inputs);
   for (Tensor& each : rows) each = batch_leading(*this, each);
@@ -182,7 +182,7 @@ std::tuple<Tensor, Tensor> MultiheadAttention::operator()(const Tensor& query, c
   Tensor weights;
   if (options.need_weights) {
     TENON_CHECK(!mask.defined() || mask.dtype() == q.dtype() || autocast_dtype() != kFloat32,
-                "a float mask must be the query's {}, got {}", q.dtype(), mask.dtype());
+                "a floating-point mask must have the query's dtype, {}, got {}", q.dtype(), mask.dtype());
     const Tensor scores = (q / std::sqrt(static_cast<double>(head_dim))).matmul(k.mT());
     weights = tenon::dropout(mask.defined() ? masked_softmax(scores, mask) : scores.softmax(-1), p, true);
     attended = weights.matmul(v);

@@ -15,8 +15,8 @@ bool all_are(IntArrayRef sizes, int64_t value) {
 void check_filters(const char* name, int64_t in_channels, int64_t out_channels, IntArrayRef kernel_size,
                    int64_t groups) {
   TENON_CHECK(in_channels > 0 && out_channels > 0 && std::ranges::min(kernel_size) > 0,
-              "{}: the channels and the kernel size must be positive, got {}, {} and {}", name, in_channels,
-              out_channels, text(kernel_size));
+              "{}: in_channels, out_channels and kernel_size must be positive, got {}, {} and {}", name,
+              in_channels, out_channels, text(kernel_size));
   TENON_CHECK(groups > 0 && in_channels % groups == 0 && out_channels % groups == 0,
               "{}: {} input and {} output channels do not both divide into {} groups", name, in_channels,
               out_channels, groups);
@@ -140,14 +140,16 @@ Tensor ConvTranspose2d::operator()(const Tensor& input, IntArrayRef output_size)
   Size2d extra = output_padding;
   if (!output_size.empty()) {
     TENON_CHECK(input.dim() >= 3 && (output_size.size() == 2 || std::ssize(output_size) == input.dim()),
-                "ConvTranspose2d: the output size {} does not suit an input of shape {}", output_size,
-                input.sizes());
+                "ConvTranspose2d: the input must be [N,C,H,W] or [C,H,W], and the output size must be [H,W] "
+                "or have one value for each input dimension, got the output size {} for an input of shape {}",
+                output_size, input.sizes());
     for (const int64_t axis : {0, 1}) {
       const int64_t least = (input.size(axis - 2) - 1) * stride[axis] - 2 * padding[axis] +
                             dilation[axis] * (kernel_size[axis] - 1) + 1;
       extra[axis] = output_size[output_size.size() - 2 + axis] - least;
       TENON_CHECK(extra[axis] >= 0 && extra[axis] < stride[axis],
-                  "ConvTranspose2d: an input of shape {} gives from {} to {} {}, not the output size {}",
+                  "ConvTranspose2d: an input of shape {} can give from {} to {} {}, but the output size {} "
+                  "is outside that range",
                   input.sizes(), least, least + stride[axis] - 1, axis == 0 ? "rows" : "columns",
                   output_size);
     }

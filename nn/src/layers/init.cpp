@@ -94,7 +94,7 @@ Tensor ones_(const Tensor& tensor) {
 
 Tensor eye_(const Tensor& matrix) {
   return initialise("eye_", matrix, [&](const Tensor& whole) {
-    TENON_CHECK(whole.dim() == 2, "needs a matrix, got shape {}", whole.sizes());
+    TENON_CHECK(whole.dim() == 2, "the tensor must have 2 dimensions, got shape {}", whole.sizes());
     whole.copy_(eye(whole.size(0), whole.size(1), whole.options()));
   });
 }
@@ -110,8 +110,9 @@ Tensor trunc_normal_(const Tensor& tensor, double mean, double std, double a, do
   return initialise("trunc_normal_", tensor, [&](const Tensor& whole) {
     check_floating("tensor", whole);
     TENON_CHECK(std > 0 && std::isfinite(std) && std::isfinite(mean),
-                "needs a finite mean and a finite, positive deviation, got {} and {}", mean, std);
-    TENON_CHECK(a <= b, "the bounds must be in order, got {} and {}", a, b);
+                "the mean must be finite, and the standard deviation finite and positive, got {} and {}",
+                mean, std);
+    TENON_CHECK(a <= b, "the bounds must be in order, with a <= b, got {} and {}", a, b);
     if (whole.is_meta() || whole.numel() == 0) return;
     std::vector<Tensor> accepted;
     for (int64_t missing = whole.numel(); missing > 0; missing -= accepted.back().numel()) {
@@ -145,7 +146,7 @@ Tensor xavier_normal_(const Tensor& tensor, double gain) {
 Tensor orthogonal_(const Tensor& tensor, double gain) {
   return initialise("orthogonal_", tensor, [&](const Tensor& whole) {
     check_floating("tensor", whole);
-    TENON_CHECK(whole.dim() >= 2, "needs two dimensions or more, got shape {}", whole.sizes());
+    TENON_CHECK(whole.dim() >= 2, "the tensor must have at least 2 dimensions, got shape {}", whole.sizes());
     if (whole.is_meta() || whole.numel() == 0) return;
     const int64_t rows = whole.size(0);
     const int64_t columns = whole.numel() / rows;

@@ -6,8 +6,9 @@ namespace tenon::nn {
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
     : in_features(in_features), out_features(out_features) {
-  TENON_CHECK(in_features >= 0 && out_features >= 0, "Linear: the sizes must not be negative, got {} and {}",
-              in_features, out_features);
+  TENON_CHECK(in_features >= 0 && out_features >= 0,
+              "Linear: in_features and out_features must not be negative, got {} and {}", in_features,
+              out_features);
   weight = Parameter(empty({out_features, in_features}));
   if (options.bias) bias = Parameter(empty({out_features}));
   reset_parameters();
@@ -29,8 +30,9 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
       norm_type(options.norm_type),
       scale_grad_by_freq(options.scale_grad_by_freq) {
   TENON_CHECK(num_embeddings >= 0 && embedding_dim >= 0,
-              "Embedding: the sizes must not be negative, got {} and {}", num_embeddings, embedding_dim);
-  TENON_CHECK(!options.sparse, "Embedding: Tenon has no sparse gradients");
+              "Embedding: num_embeddings and embedding_dim must not be negative, got {} and {}",
+              num_embeddings, embedding_dim);
+  TENON_CHECK(!options.sparse, "Embedding: Tenon has no sparse gradients; leave the option sparse false");
   if (padding_idx) {
     TENON_CHECK(*padding_idx >= -num_embeddings && *padding_idx < num_embeddings,
                 "Embedding: padding_idx {} is out of range for {} rows", *padding_idx, num_embeddings);

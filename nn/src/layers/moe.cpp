@@ -40,19 +40,24 @@ moe::Routing MoEBase::routing_of(const RouterChoices& choices) const {
     if (options_.drop_policy == DropPolicy::HighestProbs) limits.priorities = choices.probs;
   }
   if (!is_map) return moe::Routing::from_indices(experts, num_experts_, limits);
-  TENON_CHECK(experts.size(-1) == num_experts_, "the router gave a map of shape {} for {} experts",
+  TENON_CHECK(experts.size(-1) == num_experts_,
+              "the router gave a token-to-expert map of shape {} for {} experts; the map's last dimension "
+              "must be the number of experts",
               experts.sizes(), num_experts_);
   return moe::Routing::from_map(experts, limits);
 }
 
 MoEResult MoEBase::forward(const Tensor& input) const try {
-  TENON_CHECK(input.dim() > 0, "the input must be [..., H], got no dimensions");
+  TENON_CHECK(
+      input.dim() > 0,
+      "the input must have shape [..., H], where H is the width of a token, got a 0-dimensional tensor");
   // A module's const is shallow, and a user's parts need not be const.
   auto& parts = const_cast<MoEBase&>(*this);
   const Tensor tokens = input.dim() == 1 ? input.unsqueeze(0) : input.flatten(0, -2);
   const RouterChoices choices = parts.route(tokens);
-  TENON_CHECK(choices.experts.defined() && choices.probs.defined(),
-              "the router must give both experts and probs");
+  TENON_CHECK(
+      choices.experts.defined() && choices.probs.defined(),
+      "the router must return both experts and probs, but at least one of them is an undefined tensor");
   const moe::Routing routing = routing_of(choices);
   const Tensor rows = parts.apply_experts(moe::permute(for_experts(tokens), routing), routing);
   const Tensor output = add_shared(tokens, moe::unpermute(rows, routing, choices.probs));
@@ -95,19 +100,20 @@ Tensor MoEBase::take_training_counts() {
 }
 
 const MoEResult& MoEBase::last_call(const char* asker) const {
-  TENON_CHECK(
-      last_call_,
-      "MoE::{}: no call of the layer has recorded gradients yet. C++ leaves the order of operands open, so "
-      "in `f(layer(x)) + layer.{}()` it may be evaluated first; call the layer in a statement of its own",
-      asker, asker);
+  TENON_CHECK(last_call_,
+              "MoE::{}: the layer has not yet been called with gradients enabled. C++ does not fix the order "
+              "of operands, so in `f(layer(x)) + layer.{}()` the right side may be evaluated first; call the "
+              "layer in a statement of its own",
+              asker, asker);
   return *last_call_;
 }
 
 MoE::MoE(int64_t width, int64_t expert_width, int64_t num_experts, const MoEOptions& options)
     : MoEWith(width, expert_width, num_experts, options) {
   TENON_CHECK(options.shared_experts >= 0 && options.shared_experts <= INT32_MAX,
-              "MoE: cannot have {} shared experts", options.shared_experts);
-  TENON_CHECK(options.shared_experts > 0 || !options.gate_shared, "MoE: gate_shared needs shared experts");
+              "MoE: shared_experts must be from 0 to 2^31 - 1, got {}", options.shared_experts);
+  TENON_CHECK(options.shared_experts > 0 || !options.gate_shared,
+              "MoE: gate_shared needs shared experts; set shared_experts to 1 or more");
   if (options.shared_experts > 0) shared_experts.emplace(width, options.shared_experts * expert_width);
   if (options.gate_shared) shared_expert_gate.emplace(width, 1, LinearOptions{.bias = false});
 }

@@ -11,7 +11,8 @@ namespace tenon {
 Tensor detail::apply_to_groups(const Tensor& rows, const moe::Routing& routing, size_t experts,
                                const std::function<Tensor(size_t, const Tensor&)>& expert) {
   TENON_CHECK(routing.num_experts() == static_cast<int64_t>(experts),
-              "ExpertList: it has {} experts, but the routing {}", experts, routing.num_experts());
+              "ExpertList: the list has {} experts, but the routing is for {}", experts,
+              routing.num_experts());
   const IntArrayRef offsets = routing.host_offsets();
   std::vector<int64_t> sizes(experts);
   for (size_t e = 0; e < experts; ++e) sizes[e] = offsets[e + 1] - offsets[e];
@@ -19,7 +20,9 @@ Tensor detail::apply_to_groups(const Tensor& rows, const moe::Routing& routing, 
   for (size_t e = 0; e < experts; ++e) {
     groups[e] = expert(e, groups[e]);
     TENON_CHECK(groups[e].dim() == 2 && groups[e].size(0) == sizes[e],
-                "ExpertList: expert {} turned {} rows into shape {}", e, sizes[e], groups[e].sizes());
+                "ExpertList: an expert must return a matrix with one row for each input row, but expert {} "
+                "turned {} rows into shape {}",
+                e, sizes[e], groups[e].sizes());
   }
   return cat(groups);
 }
@@ -71,8 +74,10 @@ SwiGLUExperts::SwiGLUExperts(int64_t width, int64_t expert_width, int64_t expert
                              const distributed::Group& group)
     : group_(group) {
   TENON_CHECK(width >= 0 && expert_width >= 0 && expert_width <= INT32_MAX && experts >= 1,
-              "MoE: cannot make {} experts of width {} for tokens of width {}", experts, expert_width, width);
-  TENON_CHECK(experts % group.size() == 0, "MoE: {} experts do not divide among {} ranks", experts,
+              "MoE: cannot make {} experts of width {} for tokens of width {}; there must be at least one "
+              "expert, neither width may be negative, and an expert's width must fit in 32 bits",
+              experts, expert_width, width);
+  TENON_CHECK(experts % group.size() == 0, "MoE: {} experts do not divide evenly among {} ranks", experts,
               group.size());
   gate_up_proj = Parameter(empty({experts / group.size(), 2 * expert_width, width}));
   down_proj = Parameter(empty({experts / group.size(), width, expert_width}));
@@ -96,8 +101,8 @@ Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing
   };
   if (group_.size() == 1) return reported(own_experts(rows, routing));
   TENON_CHECK(routing.num_experts() == down_proj.size(0) * group_.size(),
-              "the ranks hold {} experts, but the routing has {}", down_proj.size(0) * group_.size(),
-              routing.num_experts());
+              "the ranks together hold {} experts, but the routing is for {}",
+              down_proj.size(0) * group_.size(), routing.num_experts());
   return reported(detail::apply_remote_experts(rows, routing, group_, own_experts));
 }
 

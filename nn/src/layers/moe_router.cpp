@@ -23,7 +23,9 @@ void check_options(int64_t experts, const MoEOptions& o) {
   TENON_CHECK(o.top_groups >= 1 && o.top_groups <= o.groups,
               "MoE: top_groups must be from 1 to the {} groups, got {}", o.groups, o.top_groups);
   const int64_t group_size = experts / o.groups;
-  TENON_CHECK(o.top_k <= o.top_groups * group_size, "MoE: top_k is {}, but {} groups hold only {} experts",
+  TENON_CHECK(o.top_k <= o.top_groups * group_size,
+              "MoE: top_k is {}, but the {} groups that top_groups allows hold only {} experts; lower top_k, "
+              "or raise top_groups",
               o.top_k, o.top_groups, o.top_groups * group_size);
   TENON_CHECK(o.top_groups == o.groups || (o.group_top_k >= 1 && o.group_top_k <= group_size),
               "MoE: group_top_k must be from 1 to a group's {} experts, got {}", group_size, o.group_top_k);
@@ -74,7 +76,8 @@ void TopKRouter::reset_parameters() {
 
 RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   check_options(weight.size(0), options);
-  TENON_CHECK(tokens.dim() == 2, "the router takes tokens [T,H], got shape {}", tokens.sizes());
+  TENON_CHECK(tokens.dim() == 2, "the router takes a matrix of shape [tokens, width], got shape {}",
+              tokens.sizes());
   // Near ties between experts would fall to the rounding of 16-bit logits.
   const detail::AutocastAs autocast(AutocastClass::Unchanged);
   const bool noisy = is_training() && options.jitter > 0;

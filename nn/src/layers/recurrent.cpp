@@ -66,9 +66,10 @@ const char* name_for(int64_t gates) { return gates == kLstm.gates ? "LSTM" : "GR
 
 RecurrentWeights new_weights(int64_t gates, int64_t input_size, int64_t hidden_size, int64_t proj_size,
                              bool bias) {
-  TENON_CHECK(input_size > 0 && hidden_size > 0 && hidden_size <= INT32_MAX,
-              "{}: the sizes must be positive and fit in 32 bits, got {} and {}", name_for(gates), input_size,
-              hidden_size);
+  TENON_CHECK(
+      input_size > 0 && hidden_size > 0 && hidden_size <= INT32_MAX,
+      "{}: input_size and hidden_size must be positive, and hidden_size must fit in 32 bits, got {} and {}",
+      name_for(gates), input_size, hidden_size);
   RecurrentWeights w;
   w.weight_ih = Parameter(empty({gates * hidden_size, input_size}));
   w.weight_hh = Parameter(empty({gates * hidden_size, proj_size > 0 ? proj_size : hidden_size}));
@@ -104,7 +105,8 @@ State starting_state(const Cell& cell, const State& given, const Tensor& input, 
                      int64_t h_size, int64_t c_size) {
   const Tensor h = starting("h", given.h, input, leading, h_size);
   if (cell.gates != kLstm.gates) return {h, {}};
-  TENON_CHECK(given.h.defined() == given.c.defined(), "give both h and c, or neither");
+  TENON_CHECK(given.h.defined() == given.c.defined(),
+              "the initial state must have both h and c defined, or neither");
   return {h, starting("c", given.c, input, leading, c_size)};
 }
 

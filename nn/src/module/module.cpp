@@ -116,7 +116,8 @@ Fields all_tensors(const Module& module, Absent absent) {
   for (const Field& field : tensors) {
     if (!tensor_of(field).defined()) continue;
     TENON_CHECK(by_name.emplace(field.name, &tensor_of(field)).first->second == &tensor_of(field),
-                "{}: two fields are named '{}', in a class and in its base", class_name(module), field.name);
+                "{}: a class and its base class both list a field named '{}'; rename one of the two",
+                class_name(module), field.name);
   }
   return tensors;
 }
@@ -185,8 +186,9 @@ bool Module::is_training() const {
   if (detail::active_capture != nullptr) {
     detail::active_capture->add_check([address = this, name = class_name(*this), captured = training_] {
       TENON_CHECK(mode_at(address).value_or(captured) == captured,
-                  "a {} was in {} mode when the step was captured; switch it back, or make a new Graph", name,
-                  captured ? "training" : "evaluation");
+                  "a {} was in {} mode when the step was captured, and its mode has changed since; switch it "
+                  "back, or make a new Graph",
+                  name, captured ? "training" : "evaluation");
     });
   }
   return training_;

@@ -68,7 +68,7 @@ tenon::Tensor tenon::detail::run_stages(const char* caller, ArrayRef<Stage> stag
 namespace tenon::nn {
 
 Tensor Sequential::operator()(const Tensor& input) const {
-  TENON_CHECK(!moved_.from, "Sequential: it has been moved from");
+  TENON_CHECK(!moved_.from, "Sequential: this module has been moved from");
   return reported(detail::run_stages("Sequential", stages_, input));
 }
 

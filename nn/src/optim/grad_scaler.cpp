@@ -42,7 +42,9 @@ GradScaler::GradScaler(const GradScalerOptions& options)
 
 Tensor GradScaler::scale(const Tensor& loss) const {
   if (!options_.enabled) return loss;
-  detail::refuse_in_capture("a GradScaler decides on the host; use bfloat16, which needs none");
+  detail::refuse_in_capture(
+      "a GradScaler checks the gradients on the CPU, which a replay would not repeat; use bfloat16, which "
+      "needs no loss scaling");
   return loss * scalar_tensor(scale_, kFloat32);
 }
 
@@ -73,8 +75,9 @@ bool GradScaler::step(Optimizer& optimizer) {
   if (options_.enabled) {
     if (!unscaled_.contains(&optimizer)) unscale_(optimizer);
     Unscaled& state = unscaled_.at(&optimizer);
-    TENON_CHECK(!std::exchange(state.stepped, true),
-                "GradScaler::step: this optimizer has had its step; call update() first");
+    TENON_CHECK(
+        !std::exchange(state.stepped, true),
+        "GradScaler::step: this optimizer has had its step since the last update(); call update() first");
     if (!state.finite) return false;
   }
   optimizer.step();
@@ -84,7 +87,8 @@ bool GradScaler::step(Optimizer& optimizer) {
 void GradScaler::update(std::optional<double> new_scale) {
   if (!options_.enabled) return;
   TENON_CHECK(new_scale || !unscaled_.empty(),
-              "GradScaler::update: no gradients were checked; call step() first");
+              "GradScaler::update: no gradients were checked for infinities since the last update(); call "
+              "step() first");
   if (new_scale) {
     scale_ = checked_scale(*new_scale);
   } else if (std::ranges::any_of(unscaled_, [](const auto& entry) { return !entry.second.finite; })) {
@@ -118,7 +122,7 @@ void GradScaler::load_state_dict(const StateDict& state) try {
                      .growth_interval = detail::take_number<int64_t>(unread, "growth_interval")});
   loaded.finite_steps_ = detail::take_number<int64_t>(unread, "_growth_tracker");
   TENON_CHECK(loaded.finite_steps_ >= 0 && loaded.finite_steps_ < loaded.options_.growth_interval,
-              "'_growth_tracker' must be from 0 to below the interval, got {}", loaded.finite_steps_);
+              "'_growth_tracker' must be from 0 to growth_interval - 1, got {}", loaded.finite_steps_);
   detail::check_all_read(unread);
   *this = std::move(loaded);
 } catch (...) {

@@ -27,7 +27,8 @@ void visit_options(LBFGSOptions& options, const auto& member) {
 
 void validate(const LBFGSOptions& o, TensorList params) {
   TENON_CHECK(o.max_iter >= 0 && o.max_iter <= INT32_MAX && o.max_eval >= 0 && o.history_size > 0,
-              "needs max_iter from 0 to 2^31 - 1, max_eval from 0 and history_size from 1, got {}, {} and {}",
+              "max_iter must be from 0 to 2^31 - 1, max_eval at least 0 and history_size at least 1, got {}, "
+              "{} and {}",
               o.max_iter, o.max_eval, o.history_size);
   TENON_CHECK(o.line_search_fn.empty() || o.line_search_fn == "strong_wolfe",
               "line_search_fn must be empty or 'strong_wolfe', got '{}'", o.line_search_fn);
@@ -35,7 +36,7 @@ void validate(const LBFGSOptions& o, TensorList params) {
     TENON_CHECK(param.dtype() == params[0].dtype() && param.device() == params[0].device(),
                 "the parameters must share a dtype and a device, got {} on {} and {} on {}",
                 params[0].dtype(), params[0].device(), param.dtype(), param.device());
-    TENON_CHECK(!detail::sharding_of(param), "it cannot take a parameter that is spread over ranks");
+    TENON_CHECK(!detail::sharding_of(param), "parameters that are sharded across ranks are not supported");
   }
 }
 
@@ -156,8 +157,9 @@ Tensor LBFGS::direction_at(const Tensor& grad) const {
 }
 
 Tensor LBFGS::step(const std::function<Tensor()>& closure) try {
-  TENON_CHECK(closure, "the closure is empty");
-  TENON_CHECK(group_count() == 1, "it takes one group of parameters, got {}", group_count());
+  TENON_CHECK(closure,
+              "the closure is an empty function; pass one that computes the loss and calls backward");
+  TENON_CHECK(group_count() == 1, "only one parameter group is supported, got {}", group_count());
   check_groups();
   const NoGradGuard no_grad;
   const auto [params, o] = param_groups()[0];

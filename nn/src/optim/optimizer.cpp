@@ -35,7 +35,8 @@ void fit_slot(Tensor& slot, const Tensor& param, double initial) {
 void fit_float32_copy(Tensor& copy, const Tensor& param) { fit_slot(copy, param, NAN); }
 
 void refuse_rate_in_capture() {
-  detail::refuse_in_capture("a replay would not read or set the learning rate; step the scheduler outside");
+  detail::refuse_in_capture(
+      "a replay would not read or set the learning rate; step the scheduler outside the captured step");
 }
 
 }  // namespace
@@ -77,7 +78,9 @@ void Optimizer::check_groups() const try {
     for (const Tensor& param : group_at(group).params) {
       const size_t index = seen.size();
       TENON_CHECK(param.defined(), "parameter {} is undefined", index);
-      TENON_CHECK(param.is_leaf(), "parameter {} is the result of an operator, so it would get no gradient",
+      TENON_CHECK(param.is_leaf(),
+                  "parameter {} is the result of an operator rather than a leaf tensor, so it would get no "
+                  "gradient; pass the leaf that it was computed from",
                   index);
       TENON_CHECK(seen.insert(&param.impl()).second, "parameter {} is listed twice", index);
     }
@@ -95,9 +98,9 @@ void Optimizer::check_unambiguous(const std::vector<Setting>& given, const std::
   };
   for (size_t i = 0; i < given.size(); ++i) {
     TENON_CHECK(!equal(given[i], blank[i]) || equal(given[i], own[i]),
-                "{}: the new group's '{}' has its default value, so it may have been left out, and the "
-                "optimizer's is "
-                "different. Give the value that you want in an optim::ParamGroup, which is taken as it is",
+                "{}: the new group's '{}' has its default value, which differs from the optimizer's, so it "
+                "is unclear whether you chose that value or left it out. Pass an optim::ParamGroup with the "
+                "value that you want; its options are used unchanged",
                 name_, given[i].name);
   }
 }
@@ -148,8 +151,9 @@ void Optimizer::check_gradients() const try {
       const Tensor& grad = param.grad();
       TENON_CHECK(!grad.defined() || (grad.sizes() == param.sizes() && grad.dtype() == param.dtype() &&
                                       grad.device() == param.device()),
-                  "a parameter ({} {} on {}) has a gradient of another kind ({} {} on {})", param.dtype(),
-                  param.sizes(), param.device(), grad.dtype(), grad.sizes(), grad.device());
+                  "a gradient must have its parameter's dtype, shape and device, but a parameter is {} {} on "
+                  "{} and its gradient is {} {} on {}",
+                  param.dtype(), param.sizes(), param.device(), grad.dtype(), grad.sizes(), grad.device());
     }
   }
 } catch (...) {
@@ -199,14 +203,19 @@ void Optimizer::widen(Batch& batch) {
 
 std::vector<Optimizer::Batch> Optimizer::begin_step(size_t group, std::initializer_list<bool> used,
                                                     double initial) {
-  detail::refuse_in_capture("this optimizer's rate and step count would never change; step it outside");
+  detail::refuse_in_capture(
+      "this optimizer's learning rate and step count would never change in a replay; call its step() outside "
+      "the captured step");
   std::vector<Batch> batches = batches_of(group, used, initial, /*may_shard*/ false);
   for (Batch& batch : batches) widen(batch);
   return batches;
 }
 
 void Optimizer::reshard(ParamState& state, std::shared_ptr<const StateShard> shard) {
-  if (shard || state.shard) detail::refuse_in_capture("a replay would not talk to the other ranks");
+  if (shard || state.shard)
+    detail::refuse_in_capture(
+        "a replay would not communicate with the other ranks; call the optimizer's step() outside the "
+        "captured step");
   if (shard == state.shard) return;
   std::vector<Tensor> slots = state.slots;
   for (Tensor& slot : slots) {
@@ -264,7 +273,8 @@ std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool>
 
 void Optimizer::follow_replays(size_t group, const Batch& batch, std::function<bool(Optimizer&)> suit,
                                std::function<void(Optimizer&, int64_t)> prepare) {
-  if (batch.params[0].dtype() != kFloat32) detail::refuse_in_capture("the parameters must be float32");
+  if (batch.params[0].dtype() != kFloat32)
+    detail::refuse_in_capture("the parameters must be float32 for the optimizer's step() to be captured");
   const auto count_trained = [](const Optimizer& self) {
     int64_t count = 0;
     for (size_t i = 0; i < self.group_count(); ++i)
@@ -278,10 +288,13 @@ void Optimizer::follow_replays(size_t group, const Batch& batch, std::function<b
 
   detail::active_capture->add_check(
       [=, where = whereabouts_, trained = count_trained(*this), suit = std::move(suit)] {
-        TENON_CHECK(*where, "its optimizer no longer exists");
+        TENON_CHECK(
+            *where,
+            "the optimizer that the captured step uses no longer exists; keep it alive as long as the Graph");
         Optimizer& self = **where;
         TENON_CHECK(count_trained(self) == trained && suit(self),
-                    "{} has other parameters to train, or options that need other state; make a new Graph",
+                    "{} has other parameters to train than at the capture, or options that now need other "
+                    "state tensors; make a new Graph",
                     self.name_);
         self.check_options(group);
         for (const ParamState& old : captured) {

@@ -73,7 +73,7 @@ Optimizer::ParamState Optimizer::read_state(StateDict& unread, size_t index, con
                       detail::take_number<int64_t>(unread, state_key(index, "step")),
                       {},
                       slots_.shardable ? StateShard::for_parameter(param, nullptr) : nullptr};
-  TENON_CHECK(state.step >= 0, "'{}' is negative", state_key(index, "step"));
+  TENON_CHECK(state.step >= 0, "'{}' must not be negative, got {}", state_key(index, "step"), state.step);
 
   // The state is whole, or else this rank's shard. That stays cut as it is, since a load does not talk to the
   // other ranks.
@@ -108,7 +108,8 @@ Optimizer::States Optimizer::read_states(StateDict& unread) const {
   for (size_t group = 0; group < group_count(); ++group) {
     const GroupView view = group_at(group);
     const auto size = detail::take_number<int64_t>(unread, group_key(group, "size"));
-    TENON_CHECK(size == std::ssize(view.params), "group {} had {} parameters, but has {} here", group, size,
+    TENON_CHECK(size == std::ssize(view.params),
+                "parameter group {} had {} parameters when it was saved, but has {} here", group, size,
                 view.params.size());
     for (const Tensor& param : view.params) {
       if (unread.contains(state_key(index, "step"))) states[&param.impl()] = read_state(unread, index, param);

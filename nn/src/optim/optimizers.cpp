@@ -23,7 +23,7 @@ void validate(const SGDOptions& options, TensorList /*params*/) {
   check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("momentum", options.momentum);
   TENON_CHECK(!options.nesterov || (options.momentum > 0 && options.dampening == 0),
-              "nesterov needs a momentum and no dampening, got {} and {}", options.momentum,
+              "nesterov needs a positive momentum and a dampening of 0, got {} and {}", options.momentum,
               options.dampening);
 }
 
@@ -109,7 +109,10 @@ void visit_options(Of<AdadeltaOptions> auto& options, const auto& member) {
 
 void validate(const MuonOptions& options, TensorList params) {
   for (const Tensor& param : params) {
-    TENON_CHECK(param.dim() == 2, "it takes only matrices, but a parameter has shape {}", param.sizes());
+    TENON_CHECK(param.dim() == 2,
+                "this optimizer takes only matrices, but a parameter has shape {}; give such parameters to "
+                "another optimizer, such as AdamW",
+                param.sizes());
   }
   check_not_negative("weight_decay", options.weight_decay);
   check_not_negative("momentum", options.momentum);

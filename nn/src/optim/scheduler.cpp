@@ -13,7 +13,8 @@ std::vector<double> take_rates(StateDict& unread, const std::string& key, size_t
   const Tensor saved = detail::take_tensor(unread, key, static_cast<int64_t>(groups));
   std::vector<double> rates(groups);
   from_blob(rates.data(), saved.sizes(), kFloat64).copy_(saved.detach());
-  for (const double rate : rates) TENON_CHECK(rate >= 0, "'{}' holds the rate {}", key, rate);
+  for (const double rate : rates)
+    TENON_CHECK(rate >= 0, "the learning rates in '{}' must not be negative, got {}", key, rate);
   return rates;
 }
 
@@ -31,7 +32,10 @@ LRScheduler::LRScheduler(std::string name, Optimizer& optimizer)
     : name_(std::move(name)), optimizer_(optimizer.whereabouts_) {}
 
 Optimizer& LRScheduler::optimizer() const {
-  TENON_CHECK(optimizer_ && *optimizer_, "{}: its optimizer no longer exists", name_);
+  TENON_CHECK(
+      optimizer_ && *optimizer_,
+      "{}: the scheduler's optimizer no longer exists; keep the optimizer alive as long as the scheduler",
+      name_);
   return **optimizer_;
 }
 
@@ -81,7 +85,9 @@ bool LRScheduler::is_floor(size_t group, int64_t epoch, double base_lr, double s
 void LRScheduler::move_to(int64_t epoch, const std::vector<double>& rates) {
   std::vector<std::pair<double*, double>> momenta;
   for (size_t group = 0; group < rates.size(); ++group) {
-    TENON_CHECK(rates[group] >= 0, "group {} would get the rate {} at step {}", group, rates[group], epoch);
+    TENON_CHECK(rates[group] >= 0,
+                "a learning rate must not be negative, but group {} would get the rate {} at step {}", group,
+                rates[group], epoch);
     if (const std::optional<double> momentum = momentum_at(group, epoch)) {
       momenta.emplace_back(optimizer().momentum_of(group), *momentum);
       TENON_CHECK(momenta.back().first, "{} has no momentum to cycle; set cycle_momentum = false",
@@ -124,7 +130,7 @@ StateDict LRScheduler::state_dict() const {
 void LRScheduler::load_state_dict(const StateDict& state) try {
   StateDict unread = state;
   const auto epoch = detail::take_number<int64_t>(unread, name_ + ".last_epoch");
-  TENON_CHECK(epoch >= 0, "the saved position {} is negative", epoch);
+  TENON_CHECK(epoch >= 0, "the saved step count must not be negative, got {}", epoch);
   std::vector<double> starting = take_rates(unread, "base_lrs", optimizer().group_count());
   const std::vector<double> saved = take_rates(unread, "last_lrs", starting.size());
   const std::vector<double> planned_now = planned_lrs(epoch, starting);

@@ -134,7 +134,7 @@ WarmupCosineLR::WarmupCosineLR(Optimizer& optimizer, int64_t warmup_steps, int64
       total_steps_(total_steps),
       eta_min_(options.eta_min) {
   TENON_CHECK(warmup_steps >= 0 && warmup_steps <= total_steps,
-              "WarmupCosineLR: the warm-up must take from 0 to all {} steps, got {}", total_steps,
+              "WarmupCosineLR: warmup_steps must be from 0 to total_steps, which is {}, got {}", total_steps,
               warmup_steps);
   TENON_CHECK(eta_min_ >= 0, "WarmupCosineLR: eta_min must not be negative, got {}", eta_min_);
   start();
@@ -173,7 +173,10 @@ OneCycleLR::OneCycleLR(Optimizer& optimizer, PerGroup<double> max_lr, OneCycleLR
 
 // From `first` to `turning`, with three phases back to `first`, and on to `last`.
 double OneCycleLR::along_cycle(int64_t epoch, double first, double turning, double last) const {
-  TENON_CHECK(epoch <= total_steps_, "step {} is past the {} that the cycle has", epoch, total_steps_);
+  TENON_CHECK(
+      epoch <= total_steps_,
+      "step {} is past the {} steps that the cycle has; raise total_steps, or stop stepping the scheduler",
+      epoch, total_steps_);
   const auto now = static_cast<double>(epoch);
   const auto phase = [&](double begin, double end, double from, double to) {
     const double progress = end == begin ? 1 : (now - begin) / (end - begin);

@@ -85,8 +85,8 @@ void fail_together(const distributed::Group& group, const char* task, const std:
   const Tensor first_failed = tensor(failure ? group.rank() : group.size());
   group.all_reduce(first_failed, distributed::ReduceOp::Min);
   if (failure) std::rethrow_exception(failure);
-  TENON_CHECK(first_failed.item<int>() == group.size(), "rank {} could not {}", first_failed.item<int>(),
-              task);
+  TENON_CHECK(first_failed.item<int>() == group.size(),
+              "rank {} could not {}; that rank's own error gives the cause", first_failed.item<int>(), task);
 }
 
 }  // namespace
@@ -96,7 +96,7 @@ struct detail::CheckpointAccess {
     std::set<std::string> names;
     for (const RunPart& part : parts) {
       TENON_CHECK(!part.name_.empty() && part.name_.find('.') == std::string::npos,
-                  "a part needs a name without dots, got '{}'", part.name_);
+                  "each part of a checkpoint needs a non-empty name without dots, got '{}'", part.name_);
       TENON_CHECK(names.insert(part.name_).second, "two parts are named '{}'", part.name_);
     }
     return describe_run(names, settings);
@@ -146,10 +146,10 @@ struct detail::CheckpointAccess {
       for (const RunPart& part : parts) {
         StateDict state = part.module_ ? part.module_->state_dict() : part.get_();
         if ((part.module_ || part.optimizer_) && erase_parts(state)) {
-          TENON_CHECK(
-              group.size() > 1,
-              "other ranks hold experts or shards of part '{}', so all must call this, with their group",
-              part.name_);
+          TENON_CHECK(group.size() > 1,
+                      "other ranks hold experts or shards of part '{}', so all must call this function "
+                      "together, and pass their process group",
+                      part.name_);
           spread.push_back(&part);
         }
         for (const auto& [key, tensor] : state) {
@@ -203,7 +203,8 @@ struct detail::CheckpointAccess {
       if (!part.module_) return;
       // An optimizer makes its state on its parameters' device, and is loaded before them.
       TENON_CHECK(std::ranges::none_of(part.module_->parameters(), &Tensor::is_meta),
-                  "it is on meta; build it on the device where it will train");
+                  "it is on meta, where a module's parameters hold no values; build the module on the device "
+                  "where it will train");
       modules.emplace_back(*part.module_, entries, part.name_ + ".", /*strict*/ true);
     };
     const auto replace_other = [&](const RunPart& part) {

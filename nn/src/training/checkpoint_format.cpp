@@ -48,15 +48,17 @@ class Checksum {
 
 void check_version(const Metadata& metadata) {
   TENON_CHECK(metadata.contains(kVersionKey),
-              "it holds tensors, but is not a checkpoint; use load or load_into");
+              "the file holds tensors, but is not a checkpoint; use load or load_into");
   const std::string& text = metadata.at(kVersionKey);
   int64_t version = 0;
   const char* end = std::from_chars(text.data(), text.data() + text.size(), version).ptr;
-  TENON_CHECK(version >= 1 && end == text.data() + text.size(), "it is damaged: its format version is '{}'",
+  TENON_CHECK(version >= 1 && end == text.data() + text.size(),
+              "the checkpoint is damaged: its format version is '{}', which is not a positive whole number",
               text);
-  TENON_CHECK(version <= kFormatVersion,
-              "it has format version {}, and this Tenon reads up to {}; use a newer one", version,
-              kFormatVersion);
+  TENON_CHECK(
+      version <= kFormatVersion,
+      "the checkpoint has format version {}, and this Tenon reads up to {}; use a newer version of Tenon",
+      version, kFormatVersion);
 }
 
 void verify(const TensorFiles& files) {
@@ -66,8 +68,9 @@ void verify(const TensorFiles& files) {
   Checksum checksum(files.metadata());
   for (const auto& [name, entry] : by_name) checksum.add_tensor(name, TensorFiles::read(*entry));
   const std::string stored = Metadata(files.metadata())[kChecksumKey];
-  TENON_CHECK(stored == checksum.text(), "it is damaged: its checksum is '{}', but its contents give '{}'",
-              stored, checksum.text());
+  TENON_CHECK(stored == checksum.text(),
+              "the checkpoint is damaged: its stored checksum is '{}', but its contents give '{}'", stored,
+              checksum.text());
 }
 
 void check_same_run(const Metadata& saved, const Metadata& own) {
@@ -85,7 +88,8 @@ void check_same_run(const Metadata& saved, const Metadata& own) {
                           key == kPartsKey ? "the list of parts" : key.substr(kSettingPrefix.size()),
                           value(saved, key), value(own, key));
   }
-  TENON_CHECK(faults.empty(), "it is the checkpoint of another run: {}", faults.substr(2));
+  TENON_CHECK(faults.empty(), "the checkpoint is from another run, with different parts or settings: {}",
+              faults.substr(2));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 namespace tenon::nn {
 
 Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type) {
-  TENON_CHECK(max_norm >= 0, "clip_grad_norm_: the maximum must not be negative, got {}", max_norm);
+  TENON_CHECK(max_norm >= 0, "clip_grad_norm_: max_norm must not be negative, got {}", max_norm);
   const NoGradGuard no_grad;
   std::vector<Tensor> grads;
   // Adds the gradients that are sharded over `group`, or with null the whole ones, and returns their norms.
@@ -38,7 +38,7 @@ Tensor clip_grad_norm_(TensorList parameters, double max_norm, double norm_type)
 }
 
 void clip_grad_value_(TensorList parameters, double clip_value) {
-  TENON_CHECK(clip_value >= 0, "clip_grad_value_: the limit must not be negative, got {}", clip_value);
+  TENON_CHECK(clip_value >= 0, "clip_grad_value_: clip_value must not be negative, got {}", clip_value);
   const NoGradGuard no_grad;
   for (const Tensor& parameter : parameters) {
     if (parameter.grad().defined()) parameter.grad().clamp_(-clip_value, clip_value);

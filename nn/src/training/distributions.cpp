@@ -90,9 +90,10 @@ Tensor Normal::entropy() const {
 Categorical::Categorical(const CategoricalOptions& options)
     : from_logits_(options.logits.defined()), validates_(options.validate_args) {
   named("Categorical", [&] {
-    TENON_CHECK(options.probs.defined() != from_logits_, "give either probs or logits");
+    TENON_CHECK(options.probs.defined() != from_logits_, "give either probs or logits, but not both");
     const Tensor& given = from_logits_ ? options.logits : options.probs;
-    TENON_CHECK(given.dim() > 0 && given.size(-1) > 0, "needs a last dimension with categories, got shape {}",
+    TENON_CHECK(given.dim() > 0 && given.size(-1) > 0,
+                "probs or logits must have a last dimension with at least one category, got shape {}",
                 given.sizes());
     dtype_ = returned_dtype(given.dtype());
     const Tensor wide = widen(given);

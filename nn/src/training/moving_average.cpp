@@ -16,13 +16,16 @@ struct Batch {
 
 void check_alike(const StateDict& average, const StateDict& model) {
   for (const auto& [name, tensor] : model) {
-    TENON_CHECK(average.contains(name), "only the model has '{}'", name);
+    TENON_CHECK(average.contains(name),
+                "the model and its average must have the same tensors, but only the model has '{}'", name);
     TENON_CHECK(average[name].sizes() == tensor.sizes(),
                 "'{}' has shape {} in the average, but {} in the model", name, average[name].sizes(),
                 tensor.sizes());
   }
   for (const auto& entry : average)
-    TENON_CHECK(model.contains(entry.first), "only the average has '{}'", entry.first);
+    TENON_CHECK(model.contains(entry.first),
+                "the model and its average must have the same tensors, but only the average has '{}'",
+                entry.first);
 }
 
 void add_to_batch(std::vector<Batch>& batches, const Tensor& average, const Tensor& source) {

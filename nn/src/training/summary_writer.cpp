@@ -81,7 +81,7 @@ void SummaryWriter::add_scalar(const std::string& tag, double value, int64_t ste
 }
 
 void SummaryWriter::write_event(int64_t step, const std::string& payload) {
-  TENON_CHECK(file_, "SummaryWriter: it has been moved from");
+  TENON_CHECK(file_, "SummaryWriter: this writer has been moved from");
   const std::string event = field(kWallTime, seconds_since_1970()) + field(kStep, step) + payload;
   const std::string record = with_checksum(bytes_of<uint64_t>(event.size())) + with_checksum(event);
   // A reader stops at a broken record, and one that follows the file has already seen its start. So a record

@@ -94,10 +94,10 @@ DecodedImage decode_bmp(std::string_view file, const ReadImageOptions& options) 
   const Header header(file);
   check_image_size(header.width, header.height, options);
   TENON_CHECK(header.compression == 0 || (header.compression == kBitFields && header.bits > 8),
-              "it is a compressed BMP, which cannot be read; save it as a PNG");
+              "the file is a compressed BMP, which Tenon cannot read; convert it to PNG");
   if (header.bits < 1 || header.bits > 32 || header.palette_at <= kFileHeaderBytes ||
       header.pixels_at < header.palette_at) {
-    fail_to_decode(false, "its header is wrong");
+    fail_to_decode(false, "the BMP header is invalid");
   }
   // stb would make up the pixels that are missing. The last row may lack its padding.
   const int64_t room = std::ssize(file) - header.pixels_at - detail::ceil_div(header.width * header.bits, 8);
@@ -105,7 +105,7 @@ DecodedImage decode_bmp(std::string_view file, const ReadImageOptions& options) 
   if (header.bits <= 8) return decode_indices(file, header);
   if (header.bits == 24) return {decode_bgr(file, header)};
 
-  TENON_CHECK(file.size() <= INT_MAX, "it has {} bytes, and the limit is {}", file.size(), INT_MAX);
+  TENON_CHECK(file.size() <= INT_MAX, "the BMP file has {} bytes, but the limit is {}", file.size(), INT_MAX);
   int width = 0;
   int height = 0;
   int channels = 0;

@@ -10,16 +10,19 @@ void check_image_size(int64_t width, int64_t height, const ReadImageOptions& opt
                       std::optional<size_t> file_bytes) {
   // Deflate shrinks by at most 1,032, and a byte holds at most eight pixels. JPEG reaches less.
   constexpr int64_t kMostPixelsPerByte = 10'000;
-  TENON_CHECK(width > 0 && height > 0, "it is damaged: it has {} by {} pixels", width, height);
-  TENON_CHECK(width <= options.max_pixels / height, "it has {} by {} pixels, and max_pixels is {}", width,
-              height, options.max_pixels);
+  TENON_CHECK(width > 0 && height > 0, "the file is damaged: it gives the image a size of {} by {} pixels",
+              width, height);
+  TENON_CHECK(
+      width <= options.max_pixels / height,
+      "the image has {} by {} pixels, but max_pixels is {}; raise that option to read an image this large",
+      width, height, options.max_pixels);
   TENON_CHECK(!file_bytes || width * height / kMostPixelsPerByte <= static_cast<int64_t>(*file_bytes),
-              "it is damaged: {} bytes cannot hold {} by {} pixels", *file_bytes, width, height);
+              "the file is damaged: {} bytes cannot hold {} by {} pixels", *file_bytes, width, height);
 }
 
 void fail_to_decode(bool is_cut_short, std::string_view cause) {
-  TENON_CHECK(!is_cut_short, "it is cut short");
-  TENON_FAIL("it is damaged, or of a kind that cannot be read: {}", cause);
+  TENON_CHECK(!is_cut_short, "the file is cut short");
+  TENON_FAIL("the file is damaged, or is a kind of image that Tenon cannot read: {}", cause);
 }
 
 std::vector<uint8_t*> rows_of(const Tensor& pixels) {

@@ -40,7 +40,7 @@ int find_first_frame(GifFileType* gif) {
     GifRecordType record = UNDEFINED_RECORD_TYPE;
     check(gif, TENON_GIF(DGifGetRecordType)(gif, &record));
     if (record == IMAGE_DESC_RECORD_TYPE) break;
-    TENON_CHECK(record == EXTENSION_RECORD_TYPE, "it has no frame");
+    TENON_CHECK(record == EXTENSION_RECORD_TYPE, "the GIF file has no frame");
     int code = 0;
     GifByteType* block = nullptr;  // a length, and then that many bytes
     check(gif, TENON_GIF(DGifGetExtension)(gif, &code, &block));

@@ -97,8 +97,8 @@ DecodedImage decode_jpeg(std::string_view file, const ReadImageOptions& options)
     TENON_JPEG(read_header)(jpeg, TRUE);
   });
   check_image_size(jpeg->image_width, jpeg->image_height, options, file.size());
-  TENON_CHECK(jpeg->out_color_space != JCS_UNKNOWN, "its {} channels are no known colours",
-              jpeg->num_components);
+  TENON_CHECK(jpeg->out_color_space != JCS_UNKNOWN,
+              "the JPEG file has {} channels in an unknown colour space", jpeg->num_components);
 
   DecodedImage image{
       .pixels = detail::allocate({jpeg->image_height, jpeg->image_width, jpeg->num_components}, kUInt8),

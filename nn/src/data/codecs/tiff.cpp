@@ -133,14 +133,16 @@ void check_layout(const Layout& layout, const ReadImageOptions& options) {
   const int64_t pixels = layout.width * layout.height;
   const int64_t weight = detail::ceil_div(layout.channels, 4);
   TENON_CHECK(weight > 0 && pixels <= options.max_pixels / weight,
-              "it has {} by {} pixels of {} channels, and max_pixels allows {} pixels of four", layout.width,
-              layout.height, layout.channels, options.max_pixels);
+              "the image has {} by {} pixels of {} channels, but max_pixels allows {} pixels of up to four "
+              "channels, and fewer pixels when there are more channels",
+              layout.width, layout.height, layout.channels, options.max_pixels);
   const int64_t any_tile = std::min(kPixelsOfAnyTile, options.max_pixels) / weight;
   const uint64_t block_pixels = static_cast<uint64_t>(layout.block_width) * layout.block_height;
   TENON_CHECK(block_pixels > 0 && (std::cmp_less_equal(block_pixels, any_tile) ||
                                    std::cmp_less_equal(block_pixels / 4, pixels)),
-              "its blocks of {} by {} pixels do not suit an image of {} by {}", layout.block_width,
-              layout.block_height, layout.width, layout.height);
+              "the TIFF file is stored in blocks of {} by {} pixels (tiles or strips), which are empty or "
+              "too large for an image of {} by {}",
+              layout.block_width, layout.block_height, layout.width, layout.height);
 }
 
 // Copies `pixels` pixels of a block's row to `out`, which points at their first channel in the image.
@@ -174,7 +176,8 @@ Tensor read_samples(const Tiff& tiff, const Layout& layout) {
   const auto* type =
       detail::find_stored_type(&detail::StoredType::numpy, kind + std::to_string(layout.sample_bytes()));
   TENON_CHECK(type && (layout.bits % 8 == 0 || (is_unsigned && layout.bits < 16)),
-              "its samples have {} bits in TIFF's format {}, which cannot be read", layout.bits, format);
+              "the TIFF file's samples have {} bits in sample format {}, which Tenon cannot read",
+              layout.bits, format);
 
   const int64_t pixel_bytes = layout.channels * type->size_bytes;
   const Tensor samples = detail::allocate({layout.height, layout.width, pixel_bytes}, kUInt8);

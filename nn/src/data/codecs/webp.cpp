@@ -46,7 +46,7 @@ DecodedImage decode_webp(std::string_view file, const ReadImageOptions& options)
       TENON_WEBP(DemuxInternal)(&data, /*allow_partial*/ 1, &state, WEBP_DEMUX_ABI_VERSION),
       TENON_WEBP(DemuxDelete));
   if (state != WEBP_DEMUX_DONE)
-    fail_to_decode(state != WEBP_DEMUX_PARSE_ERROR, "its chunks are out of order");
+    fail_to_decode(state != WEBP_DEMUX_PARSE_ERROR, "the chunks of the WebP file are out of order");
   WebPBitstreamFeatures features{};
   check_decoded(chunks && TENON_WEBP(GetFeaturesInternal)(data.bytes, data.size, &features,
                                                           WEBP_DECODER_ABI_VERSION) == VP8_STATUS_OK);
