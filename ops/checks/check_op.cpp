@@ -160,10 +160,10 @@ class Checker {
     };
     const GradcheckOptions strict{.atol = 1e-7, .rtol = 1e-6};
     const GradcheckResult first = gradcheck(f, variables, strict);
-    TENON_CHECK(first, "the gradient check of the first derivative {}", first);
+    TENON_CHECK(first, "the first derivative {}", first);
     if (!recorded || !options_.second_derivatives) return;
     const GradcheckResult second = gradgradcheck(f, variables, strict);
-    TENON_CHECK(second, "the gradient check of the second derivative {}", second);
+    TENON_CHECK(second, "the second derivative {}", second);
   }
 
   void float32_gradients(const OpSample& sample, Dtype dtype) const {

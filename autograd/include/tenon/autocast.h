@@ -11,7 +11,7 @@ struct AutocastScope;
 }
 
 /// For a scope, this thread's products and convolutions run in a 16-bit dtype, and the operators that need
-/// range or precision in float32, on any device. See docs/mixed-precision.md.
+/// range or precision run in float32, on any device. See docs/mixed-precision.md.
 class AutocastGuard {
  public:
   /// kBFloat16 or kFloat16; or kFloat32, which turns autocast off.
@@ -25,7 +25,7 @@ class AutocastGuard {
   detail::AutocastScope* previous_;
 };
 
-/// That of this thread's innermost AutocastGuard, or kFloat32.
+/// Returns the dtype of this thread's innermost AutocastGuard, or kFloat32 if autocast is off.
 Dtype autocast_dtype();
 
 }  // namespace tenon

@@ -13,9 +13,9 @@ namespace detail {
 class CachingAllocator;
 }
 
-/// What a device type supplies beside its kernels. A tensor's memory is an opaque handle from `allocate` plus
-/// an offset. Any thread may call it. It must never be destroyed, since a global tensor may outlive anything
-/// else.
+/// The memory and the queues of one type of device. A tensor's memory is an opaque handle from `allocate`
+/// plus an offset. Any thread may call a back end. A back end must never be destroyed, since a global tensor
+/// may outlive anything else.
 class Backend {
  public:
   Backend() = default;
@@ -25,23 +25,23 @@ class Backend {
 
   /// How many devices there are, or 0 if the type is a single place without an index, like the CPU.
   virtual int device_count() const { return 0; }
-  /// Where that count is 0: why there is no device, or nothing if the type is such a place.
+  /// If the count is 0 because no device was found, returns the reason. Otherwise returns an empty string.
   virtual std::string why_absent() const { return {}; }
-  /// Making a tensor of any other dtype on the device is an error.
+  /// The dtypes that the device supports. Making a tensor of any other dtype there is an error.
   virtual DtypeSet dtypes() const { return kAllDtypes; }
   /// Whether a handle is an address, to which data_ptr may add an offset.
   virtual bool handles_are_addresses() const { return false; }
 
-  /// `size_bytes` is above 0. Throws tenon::Error when memory runs out.
+  /// Returns a handle to new memory. `size_bytes` is above 0. Throws tenon::Error when memory runs out.
   virtual void* allocate(Device device, int64_t size_bytes) = 0;
-  /// Queued work may still use the memory.
+  /// Frees what `allocate` returned. Work that is already queued may still use the memory.
   virtual void deallocate(Device device, void* handle, int64_t size_bytes) noexcept = 0;
 
-  /// Move the bytes of a non-empty tensor without gaps, from its first element on. Both are done with the
-  /// host's memory when they return.
+  /// Copy the bytes of a dense, non-empty tensor from and to the host. Once they return, the caller may reuse
+  /// the host's memory.
   virtual void upload(const Tensor& destination, const void* host) = 0;
   virtual void download(void* host, const Tensor& source) = 0;
-  /// Between non-empty tensors of one shape on this type of device, with any strides and dtypes.
+  /// Copies between non-empty tensors of one shape on this type of device, with any strides and dtypes.
   virtual void copy(const Tensor& destination, const Tensor& source) = 0;
   virtual void fill(const Tensor& destination, const Scalar& value) = 0;
 
@@ -50,8 +50,9 @@ class Backend {
   /// Waits for the queued work. A back end without queues need not override it.
   virtual void synchronize(Device /*device*/) {}
 
-  /// For Tenon's own back ends: false if tensors are shapes alone, and the cache of freed blocks.
+  /// Returns false for a device such as kMeta, whose tensors have shapes but no values.
   virtual bool holds_data() const { return true; }
+  /// For Tenon's own back ends: the cache of freed blocks, or null.
   virtual detail::CachingAllocator* cache(Device /*device*/) { return nullptr; }
 
   /// For Tenon's own layers: the function of type `Service` that this back end offers, or null. A service is
@@ -60,7 +61,7 @@ class Backend {
   Service service() const {
     return reinterpret_cast<Service>(services_[slot_of<Service>()]);
   }
-  /// Call it before other threads use the service.
+  /// Sets that function. Call this before other threads use the service.
   template <class Service>
   void offer(std::type_identity_t<Service> function) {
     services_.at(slot_of<Service>()) = reinterpret_cast<void (*)()>(function);

@@ -12,7 +12,7 @@
 
 namespace tenon {
 
-/// What a shape rule says of one output.
+/// The description of one output, which a shape rule returns.
 struct TensorSpec {
   DimVector sizes = {};
   Dtype dtype = kFloat32;
@@ -35,7 +35,7 @@ struct TensorSpec {
 /// the widest dtype among them.
 enum class AutocastClass : uint8_t { Unchanged, Lower, Float32, Widest };
 
-/// What the dispatcher has to know about an operator.
+/// The facts about an operator that the dispatcher needs. In the comments, "it" is the operator.
 struct OpTraits {
   /// The arguments that it writes, by name.
   std::vector<std::string> writes = {};
@@ -51,7 +51,7 @@ struct OpTraits {
   bool random = false;
   /// Its kernel replaces the outputs, since their shapes depend on the data. It cannot run on kMeta.
   bool data_dependent_shape = false;
-  /// Its tensors may be on different devices. The first one's picks the kernel.
+  /// Its tensors may be on different devices. The first tensor's device picks the kernel.
   bool mixes_devices = false;
   AutocastClass autocast = AutocastClass::Unchanged;
 };
@@ -111,12 +111,12 @@ class Operator {
   const OpTraits& traits() const { return record_.traits; }
   GradientKind gradient_kind() const { return record_.gradient_kind; }
   bool has_reference() const { return record_.reference != nullptr; }
-  /// Whether one was added for exactly that pair. The reference does not count.
+  /// Whether a kernel was added for exactly that device type and dtype. The reference does not count.
   bool has_kernel(DeviceType device, Dtype dtype) const;
 
-  /// Calls it as the typed call does, with dispatch and autograd, and returns all its outputs.
+  /// Calls the operator as the typed call does, with dispatch and autograd, and returns all its outputs.
   std::vector<Tensor> call(const std::vector<Value>& arguments) const;
-  /// Computes the same from simpler operators. Throws if it has no reference.
+  /// Computes the same outputs from simpler operators. Throws if the operator has no reference.
   std::vector<Tensor> call_reference(const std::vector<Value>& arguments) const;
 
   /// For Tenon's own use.

@@ -46,7 +46,7 @@ class Value {
     return std::any_cast<T>(&held_);
   }
 
-  /// These throw if it holds something else.
+  /// Each of these returns the held value, and throws if that has another type.
   const Scalar& toScalar() const { return get<Scalar>("a number"); }
   double toDouble() const { return toScalar().toDouble(); }
   int64_t toInt() const { return toScalar().toLong(); }

@@ -120,7 +120,7 @@ Operator& detail::find_operator(std::string_view name, const std::type_info& sig
   const Operator& op = tenon::find_operator(name);
   TENON_CHECK(*op.record().signature == signature,
               "Op::find: the signature of '{}' is {}, but {} was asked for", name,
-              demangled(*op.record().signature), demangled(signature));
+              demangled(op.record().signature->name()), demangled(signature.name()));
   return const_cast<Operator&>(op);
 }
 

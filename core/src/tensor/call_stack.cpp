@@ -1,14 +1,14 @@
 #include "call_stack.h"
 
 #include <backtrace.h>
-#include <cxxabi.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <string_view>
+
+#include "tenon/detail/type_name.h"
 
 namespace tenon::detail {
 namespace {
@@ -53,12 +53,9 @@ bool is_in_detail_namespace(std::string_view symbol) {
   return symbol.starts_with("5tenon6detail");
 }
 
-std::string demangled(const std::string& symbol) {
-  // The demangler would read a plain name such as "f" as a type.
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> name(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : symbol;
+// The demangler would read a plain name such as "f" as a type.
+std::string function_name(const std::string& symbol) {
+  return symbol.starts_with("_Z") ? demangled(symbol.c_str()) : symbol;
 }
 
 // For code from Clang, g++ 12's libbacktrace puts the build folder in front of paths that are already
@@ -84,7 +81,7 @@ int add_frame(void* data, uintptr_t address, const char* file, int line, const c
     return 1;
   }
   const std::string place = file != nullptr ? fmt::format(" at {}:{}", source_path(file), line) : "";
-  frames.lines += fmt::format("{}{} {}{}\n", kFrameStart, frames.count++, demangled(symbol), place);
+  frames.lines += fmt::format("{}{} {}{}\n", kFrameStart, frames.count++, function_name(symbol), place);
   // An optimised main may be split into parts with names such as main.cold.
   return symbol == "main" || symbol.starts_with("main.") ? 1 : 0;
 }

@@ -83,8 +83,10 @@ TEST_CASE("check_op passes a sound operator, and finds and names each planted fa
   check_reports(check_cube(Fault::WritesInput), "effects, sample 0, float32: 'x': the operator wrote to it");
   check_reports(check_cube(Fault::FailsOnEmpty), "sample 1, float32: planted::cube: nothing to do");
   check_reports(check_cube(Fault::ReferenceDtype), "it is bfloat16, but the reference gives float64");
-  check_reports(check_cube(Fault::WrongGradient), "derivatives, sample 0, float64: the first failed");
-  check_reports(check_cube(Fault::DetachedGradient), "derivatives, sample 0, float64: the second failed");
+  check_reports(check_cube(Fault::WrongGradient),
+                "derivatives, sample 0, float64: the first derivative failed");
+  check_reports(check_cube(Fault::DetachedGradient),
+                "derivatives, sample 0, float64: the second derivative failed");
   check_reports(check_cube(Fault::Float32Gradient), "gradients, sample 0, float32: the gradient of 'x'");
   check_reports(check_cube(Fault::ReadsValues), "kMeta, sample 0");
 }

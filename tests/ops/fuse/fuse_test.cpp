@@ -474,7 +474,7 @@ TEST_CASE("the profiler sees one call forward and one backward, with tasks for m
 TEST_CASE("what cannot be fused is an error that names the operator") {
   const Tensor x = leaf({2, 2});
   const auto run = [&](const std::function<Tensor(const Tensor&)>& function) { return fuse(function)(x); };
-  CHECK_ERROR(run([](auto a) { return a - a.sum(); }), "fuse: sum: it cannot be fused");
+  CHECK_ERROR(run([](auto a) { return a - a.sum(); }), "fuse: sum: this operator cannot be fused");
   CHECK_ERROR(run([](auto a) { return a.softmax(0); }), "fuse: softmax:", "cannot be fused");
   CHECK_ERROR(run([](auto a) { return a.mm(a); }), "fuse: mm:", "cannot be fused");
   CHECK_ERROR(run([](auto a) { return a.flip(0); }), "fuse: flip:");
@@ -482,7 +482,8 @@ TEST_CASE("what cannot be fused is an error that names the operator") {
   CHECK_ERROR(run([](auto a) { return a[0]; }), "fuse: select: a view");
   CHECK_ERROR(run([](auto a) { return dropout(a, 0.5, true); }), "fuse: dropout: random numbers");
   CHECK_ERROR(run([](auto a) { return a + randn({}); }), "fuse: randn:", "random numbers");
-  CHECK_ERROR(run([](auto a) { return a + arange(2); }), "fuse: add: a constant must have no dimensions");
+  CHECK_ERROR(run([](auto a) { return a + arange(2); }),
+              "fuse: add: a constant in a fused function must be a 0-dimensional tensor");
   CHECK_ERROR(run([](auto a) { return a + tensor({1, 2}, a.options()); }), "the same in every element");
   CHECK_ERROR(run([](auto a) { return a.cpu(); }), "fuse: to:", "without values");
   CHECK_ERROR(run([](auto a) { return a.detach().add_(1); }),

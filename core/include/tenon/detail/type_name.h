@@ -5,8 +5,8 @@
 
 namespace tenon::detail {
 
-/// Returns any type's full name, as it would be written in C++.
-std::string demangled(const std::type_info& type);
+/// Returns the name of a type or a function as it would be written in C++.
+std::string demangled(const char* mangled);
 /// Returns a class's name as written in the source, without namespaces.
 std::string type_name(const std::type_info& type);
 
