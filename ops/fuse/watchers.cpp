@@ -78,8 +78,10 @@ bool FusionRules::has_custom_backward() const {
     return node && node->observers && !node->observers->hooks.empty();
   };
   const auto is_custom = [&](const detail::Ref<detail::Node>& node) {
-    return has_hook(node) ||
-           std::ranges::find(built_ins_called_, node->name.data()) == built_ins_called_.end();
+    // A built-in operator's node is named by that operator's own label, and not by a copy of it.
+    return has_hook(node) || std::ranges::none_of(built_ins_called_, [&](const detail::OperatorRecord* op) {
+             return op->label.data() == node->name.data();
+           });
   };
   return std::ranges::any_of(nodes_, is_custom) || std::ranges::any_of(inputs_, [&](const Tensor& input) {
            return has_hook(detail::edge_of(input).node);
@@ -94,7 +96,7 @@ void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call
   for (const Call::Input& input : call.inputs) {
     if (is_traced(input)) note_use(*input.tensor);
   }
-  if (op.name.starts_with("tenon::")) built_ins_called_.push_back(op.label.data());
+  if (op.name.starts_with("tenon::")) built_ins_called_.push_back(&op);
   // Of the views, only broadcasting is elementwise.
   if (op.label == "expand") return;
   // That is how the engine sums a gradient over broadcast dimensions.

@@ -52,7 +52,7 @@ class FusionRules final : detail::HideWatchers, detail::Watcher {
   const std::vector<Tensor>& inputs_;
   std::string fingerprint_;
   detail::SmallVector<detail::Ref<detail::Node>, 16> nodes_;
-  detail::SmallVector<const char*, 32> built_ins_called_;  // their labels, which also name their nodes
+  detail::SmallVector<const detail::OperatorRecord*, 32> built_ins_called_;
   detail::PauseProfile unprofiled_;
   detail::InsideOperator unchecked_;
 };

@@ -99,7 +99,8 @@ void enter_member(Module& module, const Module* moved_from) noexcept {
 }
 
 ArrayRef<char> bytes_of(const Module& module) {
-  const auto* begin = static_cast<const char*>(dynamic_cast<const void*>(&module));
+  const void* most_derived = dynamic_cast<const void*>(&module);
+  const auto* begin = static_cast<const char*>(most_derived);
   return {begin, static_cast<size_t>(end_of(module) - begin)};
 }
 

@@ -192,10 +192,11 @@ struct detail::CheckpointAccess {
     std::vector<std::function<void()>> undos;
     const auto check_extras = [&](const RunPart& part) {
       if (!part.module_ && !part.optimizer_) return;
-      const auto others = std::ranges::stable_partition(
-          entries, [&](const auto& entry) { return !is_extra_of(entry, part.name_); });
-      StateDict found = read_part({others.begin(), others.end()}, part.name_ + ".");
-      entries.erase(others.begin(), others.end());
+      const auto is_extra = [&](const StoredTensor& entry) { return is_extra_of(entry, part.name_); };
+      std::vector<StoredTensor> own;
+      std::ranges::copy_if(entries, std::back_inserter(own), is_extra);
+      StateDict found = read_part(own, part.name_ + ".");
+      std::erase_if(entries, is_extra);
       extras.push_back(part.module_ ? loader_of_extras(*part.module_, std::move(found))
                                     : loader_of_extras(*part.optimizer_, std::move(found)));
     };

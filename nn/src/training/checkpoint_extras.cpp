@@ -1,5 +1,7 @@
 #include "checkpoint_extras.h"
 
+#include <algorithm>
+
 #include "saved_state.h"
 #include "tenon/grad_mode.h"
 #include "tenon/nn/moe.h"
