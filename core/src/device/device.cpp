@@ -35,6 +35,19 @@ DeviceTable& table() {
   return *instance;
 }
 
+// Out of line, so that the CPU's path, which every allocation takes, saves no registers.
+[[gnu::noinline]] Device resolve_other_device(Device device) {
+  const Backend& backend = detail::backend_of(device.type());
+  const int count = backend.device_count();
+  if (count == 0) {
+    TENON_CHECK(backend.why_absent().empty(), "device {} is not available: {}", device, backend.why_absent());
+    return device.type();
+  }
+  TENON_CHECK(device.index() < count, "device {} is not available: the number of devices of that type is {}",
+              device, count);
+  return device.has_index() ? device : Device(device.type(), 0);
+}
+
 }  // namespace
 
 Device Device::parse(std::string_view name) {
@@ -84,16 +97,7 @@ Backend& detail::backend_of(DeviceType type) {
 }
 
 Device detail::resolve_device(Device device) {
-  if (device == kCPU) return device;
-  const Backend& backend = backend_of(device.type());
-  const int count = backend.device_count();
-  if (count == 0) {
-    TENON_CHECK(backend.why_absent().empty(), "device {} is not available: {}", device, backend.why_absent());
-    return device.type();
-  }
-  TENON_CHECK(device.index() < count, "device {} is not available: the number of devices of that type is {}",
-              device, count);
-  return device.has_index() ? device : Device(device.type(), 0);
+  return device == kCPU ? device : resolve_other_device(device);
 }
 
 Device::Device(DeviceType type, int64_t index) : type_(type), index_(static_cast<int16_t>(index)) {
