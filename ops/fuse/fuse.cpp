@@ -131,6 +131,11 @@ FusedOp<Result> declare(const char* name, decltype(FusedOp<Result>::Declaration:
                             .arguments = {"arguments", "plan"},
                             .traits = {.pointwise = true},
                             .shape = shape,
+                            .reference =
+                                [](TensorList arguments, Plan* plan) {
+                                  detail::Outputs outputs = TensorList(plan->call_unfused(arguments));
+                                  return detail::Results<Result>::take(outputs);
+                                },
                             .gradient = gradient_rule});
   for (int type = 0; type < detail::kMaxDeviceTypes; ++type) {
     op.add_kernel(static_cast<DeviceType>(type), kAllDtypes,

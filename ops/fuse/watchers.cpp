@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/src/tensor/item_hook.h"
+#include "ops/reduction/ops.h"
+#include "ops/shape/ops.h"
 #include "tenon/grad_mode.h"
 #include "tracing_device.h"
 
@@ -10,8 +11,6 @@ namespace tenon::fusion {
 namespace {
 
 using detail::Call;
-
-constinit thread_local const FusionRules* active_rules = nullptr;
 
 bool is_traced(const Call::Input& input) {
   return input.tensor->defined() && input.tensor->device() == tracing_device();
@@ -45,15 +44,9 @@ bool NumberArithmetic::intercept(const Operator& op, const Call& call, detail::O
 FusionRules::FusionRules(Direction direction, OwnStorages& own, const std::vector<Tensor>& inputs)
     : direction_(direction), own_(own), inputs_(inputs) {
   own.emplace_back(detail::Storage::next_serial(), UINT64_MAX);
-  active_rules = this;
-  detail::before_item = [](const Tensor& tensor) { active_rules->check_not_captured(tensor); };
 }
 
-FusionRules::~FusionRules() {
-  own_.back().second = detail::Storage::next_serial();
-  active_rules = nullptr;
-  detail::before_item = nullptr;
-}
+FusionRules::~FusionRules() { own_.back().second = detail::Storage::next_serial(); }
 
 void FusionRules::check_not_captured(const Tensor& tensor) const {
   const uint64_t serial = tensor.impl().storage->serial();
@@ -88,7 +81,15 @@ bool FusionRules::has_custom_backward() const {
          });
 }
 
-void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call) {
+bool FusionRules::intercept(const Operator& op, const Call& call, detail::Outputs* outputs) {
+  check_call(op, call);
+  detail::tell_watchers(op, call, outputs == nullptr);
+  return detail::run_call(op, call, outputs);
+}
+
+void FusionRules::check_call(const Operator& called, const Call& call) {
+  const detail::OperatorRecord& op = called.record();
+  const auto is = [&](const auto& handle) { return &called == &handle.entry(); };
   TENON_CHECK(!op.traits.random,
               "random numbers cannot be fused; draw them outside and pass them as an argument");
   // Constants may be made in any way.
@@ -98,13 +99,13 @@ void FusionRules::before_call(const detail::OperatorRecord& op, const Call& call
   }
   if (op.name.starts_with("tenon::")) built_ins_called_.push_back(&op);
   // Of the views, only broadcasting is elementwise.
-  if (op.label == "expand") return;
+  if (is(op::expand)) return;
   // That is how the engine sums a gradient over broadcast dimensions.
-  if (direction_ == Direction::Backward && (op.label == "sum" || op.label == "view")) return;
+  if (direction_ == Direction::Backward && (is(op::sum) || is(op::view))) return;
   TENON_CHECK(!op.traits.view,
               "a view cannot be fused; take the view outside the function and pass it as an argument");
   const auto& kernels = op.kernels[static_cast<int>(tracing_device().type())];
-  const bool is_recorded = kernels[static_cast<int>(kFloat32)] != nullptr && op.label != "sum";
+  const bool is_recorded = kernels[static_cast<int>(kFloat32)] != nullptr && !is(op::sum);
   TENON_CHECK(is_recorded || op.reference,
               "this operator cannot be fused, because it is neither a built-in pointwise operator nor "
               "composed of such operators; call it outside the fused function");

@@ -23,8 +23,8 @@ class NumberArithmetic final : detail::Interceptor {
 using OwnStorages = std::vector<std::pair<uint64_t, uint64_t>>;
 
 /// For a scope, refuses each call that a program could not repeat, and keeps the calls from the thread's
-/// profiler, anomaly mode and other watchers.
-class FusionRules final : detail::HideWatchers, detail::Watcher {
+/// older interceptors and watchers.
+class FusionRules final : detail::HideWatchers, detail::Watcher, detail::Interceptor {
  public:
   enum class Direction : uint8_t { Forward, Backward };
 
@@ -42,7 +42,11 @@ class FusionRules final : detail::HideWatchers, detail::Watcher {
   bool has_custom_backward() const;
 
  private:
-  void before_call(const detail::OperatorRecord& op, const detail::Call& call) override;
+  bool intercept(const Operator& op, const detail::Call& call, detail::Outputs* outputs) override;
+  void before_host_read(const Tensor& tensor, detail::HostRead how) override {
+    if (how == detail::HostRead::Item) check_not_captured(tensor);
+  }
+  void check_call(const Operator& op, const detail::Call& call);
   void before_read(const Tensor& tensor) override { check_not_captured(tensor); }
   void before_write(const Tensor& tensor) override;
   void recorded(const detail::Ref<detail::Node>& node) override { nodes_.push_back(node); }

@@ -5,7 +5,7 @@
 namespace tenon {
 namespace op {
 
-inline constinit UnaryWith<IntArrayRef> flip;
+inline constinit UnaryWith<IntArrayRef> view, expand, flip;
 
 }  // namespace op
 

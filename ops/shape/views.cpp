@@ -10,7 +10,7 @@
 namespace tenon {
 namespace {
 
-constinit Op<Tensor(const Tensor&, IntArrayRef)> view_op, permute_op, expand_op;
+constinit Op<Tensor(const Tensor&, IntArrayRef)> permute_op;
 constinit Op<Tensor(const Tensor&, int64_t, int64_t)> select_op;
 constinit Op<Tensor(const Tensor&, int64_t, int64_t, int64_t, int64_t)> slice_op;
 constinit Op<std::vector<Tensor>(const Tensor&, IntArrayRef, int64_t)> split_op;
@@ -128,7 +128,7 @@ Backward split_gradient(Recorder& /*recorder*/, const Tensor& self, IntArrayRef 
 
 void declare_views() {
   const OpTraits traits = {.view = true};
-  view_op.declare({
+  op::view.declare({
       .name = "tenon::view",
       .arguments = {"self", "size"},
       .traits = traits,
@@ -150,7 +150,7 @@ void declare_views() {
                 dims, [](const Tensor& t, IntArrayRef order) { return t.permute(order); }, undo_permute};
           },
   });
-  expand_op.declare({
+  op::expand.declare({
       .name = "tenon::expand",
       .arguments = {"self", "size"},
       .traits = traits,
@@ -190,8 +190,8 @@ void declare_views() {
   });
 }
 
-Tensor Tensor::view(IntArrayRef size) const { return view_op(*this, size); }
-Tensor Tensor::expand(IntArrayRef size, bool /*implicit*/) const { return expand_op(*this, size); }
+Tensor Tensor::view(IntArrayRef size) const { return op::view(*this, size); }
+Tensor Tensor::expand(IntArrayRef size, bool /*implicit*/) const { return op::expand(*this, size); }
 Tensor Tensor::permute(IntArrayRef dims) const { return permute_op(*this, dims); }
 Tensor Tensor::select(int64_t dim, int64_t index) const { return select_op(*this, dim, index); }
 

@@ -122,7 +122,7 @@ class Op<Result(Args...)> {
     detail::check_argument_count(op, values.size());
     detail::Outputs outputs;
     const auto run = [&](const Call& call) {
-      reference ? detail::invoke_reference(op, call, outputs) : detail::invoke(op, call, outputs);
+      reference ? detail::run_as_reference(op, call, outputs) : detail::invoke(op, call, outputs);
     };
     [&]<size_t... kPositions>(std::index_sequence<kPositions...>) {
       run(Call(bind(detail::unbox<std::remove_cvref_t<Args>>(op, values, kPositions)...)));

@@ -189,7 +189,7 @@ bool invoke_in_place(const Operator& op, const Call& call) try {
   rethrow_in(std::string(op.record().label) + "_");
 }
 
-void invoke_reference(const Operator& op, const Call& call, Outputs& outputs) try {
+void run_as_reference(const Operator& op, const Call& call, Outputs& outputs) try {
   const NoAutocast no_autocast;
   const Dispatch checked(op.record(), call);
   call.apply_reference(op.record().reference, outputs);

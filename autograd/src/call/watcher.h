@@ -12,6 +12,9 @@ class Watcher;
 /// The newest of this thread's watchers, or null.
 extern constinit thread_local Watcher* innermost_watcher;
 
+/// Tells the thread's watchers of a call, and of the tensors that it reads and writes.
+void tell_watchers(const Operator& op, const Call& call, bool in_place);
+
 /// Tells the thread's watchers of each call. One serves them all, since they may nest very deeply.
 class WatchedCalls final : Interceptor {
  public:
@@ -21,7 +24,10 @@ class WatchedCalls final : Interceptor {
   static constinit thread_local bool exists;
 
  private:
-  bool intercept(const Operator& op, const Call& call, Outputs* outputs) override;
+  bool intercept(const Operator& op, const Call& call, Outputs* outputs) override {
+    tell_watchers(op, call, outputs == nullptr);
+    return next(op, call, outputs);
+  }
 };
 
 /// Sees which tensors this thread reads, writes and saves during its lifetime. Watchers nest.

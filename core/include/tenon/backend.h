@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <string>
 
@@ -59,21 +60,20 @@ class Backend {
   /// known by its type alone, so that a higher layer can define one.
   template <class Service>
   Service service() const {
-    return reinterpret_cast<Service>(services_[slot_of<Service>()]);
+    return reinterpret_cast<Service>(services_[slot_<Service>]);
   }
   /// Sets that function. Call this before other threads use the service.
   template <class Service>
   void offer(std::type_identity_t<Service> function) {
-    services_.at(slot_of<Service>()) = reinterpret_cast<void (*)()>(function);
+    if (slot_<Service> == 0) slot_<Service> = next_slot();
+    services_.at(slot_<Service>) = reinterpret_cast<void (*)()>(function);
   }
 
  private:
   static size_t next_slot();
+  // Slot 0 stays empty, and stands for a service that no back end has offered.
   template <class Service>
-  static size_t slot_of() {
-    static const size_t slot = next_slot();
-    return slot;
-  }
+  static constinit inline std::atomic<size_t> slot_ = 0;
 
   std::array<void (*)(), 8> services_ = {};
 };

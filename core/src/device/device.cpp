@@ -68,7 +68,7 @@ Device Device::parse(std::string_view name) {
 
 size_t Backend::next_slot() {
   static constinit std::atomic<size_t> taken = 0;
-  return taken++;
+  return ++taken;
 }
 
 DeviceType register_backend(const std::string& name, Backend& backend) {

@@ -18,6 +18,7 @@ TensorSpec TensorSpec::like(const Tensor& tensor) {
 namespace detail {
 
 constinit thread_local Interceptor* innermost_interceptor = nullptr;
+constinit thread_local DtypeSet ForceReference::forced_ = {};
 
 namespace {
 
@@ -62,6 +63,8 @@ Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(
     dtype_ = specs_[0].compute_dtype.value_or(dtype_);
   }
   kernel_ = op.kernels[static_cast<int>(device_.type())][static_cast<int>(dtype_)];
+  if (ForceReference::applies_to(dtype_) && op.reference && device_.is_cpu()) [[unlikely]]
+    kernel_ = nullptr;
   computes_ = kernel_ || backend_of(device_.type()).holds_data();
   TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_, "there is no kernel for {} on {}",
               dtype_, device_.type());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "tenon/backend.h"
 #include "tenon/detail/call.h"
 
@@ -24,6 +26,22 @@ DimVector strides_of(const TensorSpec& spec);
 
 /// Whether `result` lies in the memory of one of the call's tensors. A reference's result may.
 bool aliases_an_input(const Tensor& result, const Call& call);
+
+/// For a scope, this thread runs each operator in those dtypes as its reference, down to the primitives. So
+/// a test gets a result that owes nothing to the kernels that it checks. The innermost scope counts.
+class ForceReference {
+ public:
+  explicit ForceReference(DtypeSet dtypes = kAllDtypes) : outer_(std::exchange(forced_, dtypes)) {}
+  ForceReference(const ForceReference&) = delete;
+  ForceReference& operator=(const ForceReference&) = delete;
+  ~ForceReference() { forced_ = outer_; }
+
+  static bool applies_to(Dtype dtype) { return forced_.contains(dtype); }
+
+ private:
+  static constinit thread_local DtypeSet forced_;
+  DtypeSet outer_;
+};
 
 /// One call, checked and ready to run. Making it applies the shape rule and picks the kernel, and changes
 /// nothing; so autograd can save what it needs before a write.

@@ -1,5 +1,6 @@
 #include "raw_tensor.h"
 
+#include "core/src/dispatch/interceptor.h"
 #include "layout.h"
 #include "promotion.h"
 #include "tenon/backend.h"
@@ -72,6 +73,7 @@ Tensor alias(const Tensor& tensor) {
 void copy_elements(const Tensor& destination, const Tensor& source) {
   if (destination.numel() == 0 || !backend(destination).holds_data()) return;
   TENON_CHECK(backend(source).holds_data(), "a tensor on {} has no values to read", source.device());
+  Interceptor::announce_read(source, HostRead::Copy);
   const IntArrayRef sizes = destination.sizes();
   if (source.sizes() != sizes) {
     copy_elements(destination,

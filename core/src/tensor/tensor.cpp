@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "item_hook.h"
+#include "core/src/dispatch/interceptor.h"
 #include "layout.h"
 #include "raw_tensor.h"
 #include "tenon/backend.h"
@@ -52,8 +52,6 @@ Storage::~Storage() {
 }
 
 uint64_t Storage::next_serial() { return serial_counter(); }
-
-constinit thread_local ItemHook before_item = nullptr;
 
 int64_t bytes_allocated_by_thread() { return this_thread.allocated_bytes; }
 
@@ -108,7 +106,7 @@ MemoryFormat Tensor::suggest_memory_format() const {
 
 Scalar Tensor::item() const try {
   TENON_CHECK(numel() == 1, "needs a tensor of one element, got shape {}", sizes());
-  if (detail::before_item != nullptr) detail::before_item(*this);
+  detail::Interceptor::announce_read(*this, detail::HostRead::Item);
   if (is_floating_point()) return *detail::contiguous_on_host(*this, kFloat64).data_ptr<double>();
   const int64_t value = *detail::contiguous_on_host(*this, kInt64).data_ptr<int64_t>();
   return dtype() == kBool ? Scalar(value != 0) : Scalar(value);
@@ -121,6 +119,7 @@ void* Tensor::data_ptr() const {
               "data_ptr: a tensor on {} has no address that can be returned as a pointer; copy the tensor "
               "with cpu() first",
               device());
+  detail::Interceptor::announce_read(*this, detail::HostRead::Pointer);
   return numel() == 0 ? nullptr : detail::host_bytes(*this);
 }
 

@@ -21,7 +21,7 @@ void invoke(const Operator& op, const Call& call, Outputs& outputs);
 /// The same, over the first argument. Does nothing and returns false if the caller has to go through a copy.
 bool invoke_in_place(const Operator& op, const Call& call);
 /// Runs the reference alone, in the thread's grad mode.
-void invoke_reference(const Operator& op, const Call& call, Outputs& outputs);
+void run_as_reference(const Operator& op, const Call& call, Outputs& outputs);
 
 /// How a result type maps to the dispatcher's lists. `Spec` is what the shape rule returns for it.
 template <class Result>
@@ -99,6 +99,24 @@ decltype(auto) replaced(const T& argument, [[maybe_unused]] TensorList tensors) 
   }
 }
 
+/// Whether a Value can hold all of a T, and give it back in a call by name.
+template <class T>
+inline constexpr bool kCanBox = std::is_base_of_v<Tensor, T> || std::is_same_v<T, TensorList> ||
+                                std::is_base_of_v<IntArrayRef, T> || std::is_same_v<T, std::string> ||
+                                (std::is_trivially_copyable_v<T> && std::is_copy_constructible_v<T> &&
+                                 !std::is_pointer_v<T> && !requires(const T& view) { view.data(); });
+template <class T>
+inline constexpr bool kCanBox<std::optional<T>> = kCanBox<T>;
+
+template <class T>
+Value boxed(const T& argument) {
+  return argument;
+}
+template <class T>
+Value boxed(const std::optional<T>& argument) {
+  return argument ? Value(*argument) : Value();
+}
+
 /// `Apply` calls a function with some leading arguments and then the operator's own.
 template <class Apply, class Result, class... Args>
 class TypedCall final : public Call {
@@ -140,6 +158,13 @@ class TypedCall final : public Call {
     apply_([&](const auto&... arguments) {
       use_replaced(tensors, use, std::index_sequence_for<Args...>(), arguments...);
     });
+  }
+  [[gnu::cold]] std::optional<std::vector<Value>> box() const override {
+    if constexpr ((kCanBox<std::remove_cvref_t<Args>> && ...)) {
+      return apply_([](const auto&... arguments) { return std::vector<Value>{boxed(arguments)...}; });
+    } else {
+      return std::nullopt;
+    }
   }
 
  private:

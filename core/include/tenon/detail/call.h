@@ -39,6 +39,9 @@ class Call {
   /// Hands `use` the same call with other tensors, which are given as one list for each argument.
   virtual void with_tensors(const TensorList* tensors, const std::function<void(const Call&)>& use) const = 0;
 
+  /// Copies of the arguments, or nothing if one of them may borrow memory, hide a tensor or not be copyable.
+  virtual std::optional<std::vector<Value>> box() const = 0;
+
   SmallVector<const Tensor*, 6> tensors() const {
     SmallVector<const Tensor*, 6> all;
     for (const Input& input : inputs) all.push_back(input.tensor);
@@ -50,6 +53,13 @@ class Call {
 
  protected:
   ~Call() = default;
+};
+
+/// A call that owns its arguments, and so can outlive the function that made it.
+struct OwnedCall {
+  const Operator* op = nullptr;
+  std::vector<Value> arguments = {};
+  bool in_place = false;
 };
 
 }  // namespace tenon::detail
