@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <fstream>
 
-#include "core/src/io/tensor_files.h"
+#include "core/src/io/stored_tensor.h"
 #include "core/src/tensor/layout.h"
 
 namespace tenon::test {
@@ -31,9 +31,9 @@ bool accepts(const std::string& bytes, const std::string& path, const Read& read
 // In one piece as `load` does, and then as `load_into` does.
 void read_tensors(const std::string& path) {
   load(path);
-  const detail::TensorFiles files(path);
+  const detail::FileContents files = detail::open_tensor_files(path);
   int64_t elements_left = 100'000;  // A small file may repeat its elements without limit.
-  for (const detail::StoredTensor& stored : files.entries()) {
+  for (const detail::StoredTensor& stored : files.tensors) {
     elements_left -= detail::checked_numel(stored.sizes) + stored.elements->count + 1000;
     if (elements_left < 0) break;
     stored.elements->verify();

@@ -7,7 +7,6 @@
 #include "npy.h"
 #include "pickle.h"
 #include "safetensors_header.h"
-#include "tensor_files.h"
 #include "torch_file.h"
 
 namespace tenon {
@@ -53,33 +52,23 @@ FileContents contents_of(const std::shared_ptr<const InputFile>& file) {
   return read_header(file);
 }
 
-}  // namespace
-
-TensorFiles::TensorFiles(const std::string& path) {
-  const std::string file = file_for(path);
-  if (file.ends_with(".index.json")) {
-    add_shards(file);
-  } else {
-    contents_ = contents_of(std::make_shared<InputFile>(file));
-  }
-}
-
-void TensorFiles::add_shards(const std::string& index_path) {
+FileContents contents_of_shards(const std::string& index_path) {
   const WeightMap index = read_index(InputFile(index_path));
   std::set<std::string> shards;
   for (const auto& entry : index) shards.insert(entry.second);
+  FileContents all;
   WeightMap found;
   for (const std::string& shard : shards) {
     try {
       const auto file = std::make_shared<InputFile>(folder_of(index_path) + shard);
       FileContents part = contents_of(file);
       file->close_if_descriptors_are_scarce();
-      contents_.metadata.merge(part.metadata);
+      all.metadata.merge(part.metadata);
       for (StoredTensor& tensor : part.tensors) {
         const auto [earlier, is_new] = found.emplace(tensor.name, shard);
         TENON_CHECK(is_new, "tensor '{}' is in {} too, but each tensor must be in only one shard",
                     earlier->first, earlier->second);
-        contents_.tensors.push_back(std::move(tensor));
+        all.tensors.push_back(std::move(tensor));
       }
     } catch (...) {
       rethrow_in("shard " + shard);
@@ -88,16 +77,25 @@ void TensorFiles::add_shards(const std::string& index_path) {
   for (const auto& [name, shard] : index) {
     TENON_CHECK(found[name] == shard, "the index puts '{}' in {}, which does not hold it", name, shard);
   }
+  return all;
+}
+
+}  // namespace
+
+FileContents open_tensor_files(const std::string& path) {
+  const std::string file = file_for(path);
+  return file.ends_with(".index.json") ? contents_of_shards(file)
+                                       : contents_of(std::make_shared<InputFile>(file));
 }
 
 }  // namespace detail
 
 StateDict load(const std::string& path) try {
-  const detail::TensorFiles files(path);
+  const detail::FileContents files = detail::open_tensor_files(path);
   StateDict state;
   // Tensors that share their elements in the file share them in memory.
   std::map<const detail::StoredElements*, Tensor> storages;
-  for (const detail::StoredTensor& tensor : files.entries()) {
+  for (const detail::StoredTensor& tensor : files.tensors) {
     try {
       Tensor& storage = storages[tensor.elements.get()];
       if (!storage.defined()) storage = tensor.elements->read(0, tensor.elements->count);
@@ -112,7 +110,7 @@ StateDict load(const std::string& path) try {
 }
 
 Metadata load_metadata(const std::string& path) try {
-  return detail::TensorFiles(path).metadata();
+  return detail::open_tensor_files(path).metadata;
 } catch (...) {
   detail::rethrow_in("load_metadata: " + path);
 }

@@ -50,4 +50,7 @@ struct FileContents {
   Metadata metadata;
 };
 
+/// The contents of whatever `load` takes: a file in any of its formats, or a set of shards.
+FileContents open_tensor_files(const std::string& path);
+
 }  // namespace tenon::detail

@@ -93,17 +93,17 @@ StateDict gather_differences(const StateDict& own, const Group& group) {
   return gathered_on_first_rank(differences, group);
 }
 
-std::vector<TensorFiles::Entry> entries_of_rank(const TensorFiles& files, int rank) {
+std::vector<StoredTensor> entries_of_rank(const FileContents& files, int rank) {
   const std::string own = prefix_of_own(rank);
   const std::string absent = prefix_of_absent(rank);
-  std::vector<TensorFiles::Entry> entries;
+  std::vector<StoredTensor> entries;
   std::set<std::string> replaced;
-  for (const TensorFiles::Entry& entry : files.entries()) {
+  for (const StoredTensor& entry : files.tensors) {
     if (entry.name.starts_with(absent)) replaced.insert(entry.name.substr(absent.size()));
     if (!entry.name.starts_with(own)) continue;
     replaced.insert(entries.emplace_back(entry).name.erase(0, own.size()));
   }
-  for (const TensorFiles::Entry& entry : files.entries()) {
+  for (const StoredTensor& entry : files.tensors) {
     if (!entry.name.starts_with('.') && !replaced.contains(entry.name)) entries.push_back(entry);
   }
   return entries;

@@ -1,7 +1,7 @@
 // A checkpoint holds rank 0's entries, and for each other rank only what is different there.
 #pragma once
 
-#include "core/src/io/tensor_files.h"
+#include "core/src/io/stored_tensor.h"
 #include "tenon/distributed/group.h"
 
 namespace tenon::detail {
@@ -10,6 +10,6 @@ namespace tenon::detail {
 StateDict gather_differences(const StateDict& own, const distributed::Group& group);
 
 /// The entries that a rank had, under their plain names. A rank that was not there gets rank 0's.
-std::vector<TensorFiles::Entry> entries_of_rank(const TensorFiles& files, int rank);
+std::vector<StoredTensor> entries_of_rank(const FileContents& files, int rank);
 
 }  // namespace tenon::detail

@@ -19,20 +19,20 @@
 namespace tenon {
 namespace {
 
-using detail::TensorFiles;
+using detail::StoredTensor;
 
 constexpr const char* kRandomPart = "random";
 
-StateDict read_part(const std::vector<TensorFiles::Entry>& entries, const std::string& prefix) {
+StateDict read_part(const std::vector<StoredTensor>& entries, const std::string& prefix) {
   StateDict state;
-  for (const TensorFiles::Entry& entry : entries) {
-    if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = TensorFiles::read(entry);
+  for (const StoredTensor& entry : entries) {
+    if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = entry.read();
   }
   return state;
 }
 
 // The extras of a module or an optimizer have a second dot after the name of their part.
-bool is_extra_of(const TensorFiles::Entry& entry, const std::string& part) {
+bool is_extra_of(const StoredTensor& entry, const std::string& part) {
   return entry.name.starts_with(part + "..");
 }
 
@@ -185,8 +185,7 @@ struct detail::CheckpointAccess {
   // to.
   static void load(const std::string& path, const RunParts& parts, const Metadata& settings,
                    const distributed::Group& group) {
-    std::optional<TensorFiles> files;
-    std::vector<TensorFiles::Entry> entries;
+    std::vector<StoredTensor> entries;
     std::vector<nn::StreamedLoad> modules;
     std::vector<std::function<void()>> extras;
     std::vector<std::function<void()>> undos;
@@ -217,8 +216,9 @@ struct detail::CheckpointAccess {
     };
     try {
       fail_together(group, "load it", [&] {
-        check_checkpoint(files.emplace(path), describe(parts, settings));
-        entries = entries_of_rank(*files, group.rank());
+        const FileContents files = open_tensor_files(path);
+        check_checkpoint(files, describe(parts, settings));
+        entries = entries_of_rank(files, group.rank());
         for_each_part(parts, check_extras);
         for_each_part(parts, check_module);
         for_each_part(parts, replace_other);

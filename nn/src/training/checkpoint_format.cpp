@@ -61,13 +61,13 @@ void check_version(const Metadata& metadata) {
       version, kFormatVersion);
 }
 
-void verify(const TensorFiles& files) {
-  check_version(files.metadata());
-  std::map<std::string, const TensorFiles::Entry*> by_name;
-  for (const TensorFiles::Entry& entry : files.entries()) by_name[entry.name] = &entry;
-  Checksum checksum(files.metadata());
-  for (const auto& [name, entry] : by_name) checksum.add_tensor(name, TensorFiles::read(*entry));
-  const std::string stored = Metadata(files.metadata())[kChecksumKey];
+void verify(const FileContents& files) {
+  check_version(files.metadata);
+  std::map<std::string, const StoredTensor*> by_name;
+  for (const StoredTensor& entry : files.tensors) by_name[entry.name] = &entry;
+  Checksum checksum(files.metadata);
+  for (const auto& [name, entry] : by_name) checksum.add_tensor(name, entry->read());
+  const std::string stored = Metadata(files.metadata)[kChecksumKey];
   TENON_CHECK(stored == checksum.text(),
               "the checkpoint is damaged: its stored checksum is '{}', but its contents give '{}'", stored,
               checksum.text());
@@ -113,9 +113,9 @@ void write_checkpoint(const std::string& path, const std::map<std::string, Tenso
   tenon::save(state, path, run);
 }
 
-void check_checkpoint(const TensorFiles& files, const Metadata& run) {
+void check_checkpoint(const FileContents& files, const Metadata& run) {
   verify(files);
-  check_same_run(files.metadata(), run);
+  check_same_run(files.metadata, run);
 }
 
 }  // namespace tenon::detail

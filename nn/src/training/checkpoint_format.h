@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "streamed_load.h"
+#include "core/src/io/stored_tensor.h"
 
 namespace tenon::detail {
 
@@ -16,6 +16,6 @@ Metadata describe_run(const std::set<std::string>& parts, const Metadata& settin
 void write_checkpoint(const std::string& path, const std::map<std::string, Tensor>& by_name, Metadata run);
 
 /// Throws unless the files are an undamaged checkpoint of that run, in a version that this Tenon reads.
-void check_checkpoint(const TensorFiles& files, const Metadata& run);
+void check_checkpoint(const FileContents& files, const Metadata& run);
 
 }  // namespace tenon::detail

@@ -17,13 +17,13 @@
 namespace tenon {
 namespace nn {
 
-using detail::TensorFiles;
+using detail::StoredTensor;
 
-StreamedLoad::StreamedLoad(Module& module, const std::vector<TensorFiles::Entry>& entries,
+StreamedLoad::StreamedLoad(Module& module, const std::vector<StoredTensor>& entries,
                            const std::string& prefix, bool strict)
     : module_(&module), translators_(translators_of(module)) {
   const NoGradGuard no_grad;
-  for (const TensorFiles::Entry& entry : entries) {
+  for (const StoredTensor& entry : entries) {
     if (!entry.name.starts_with(prefix)) continue;
     const Tensor stand_in = detail::allocate(entry.sizes, entry.dtype, kMeta);
     stand_ins_[entry.name.substr(prefix.size())] = stand_in;
@@ -33,13 +33,13 @@ StreamedLoad::StreamedLoad(Module& module, const std::vector<TensorFiles::Entry>
   result_ = fit_state(module, translated_, translators_, {.strict = strict, .has_values = false});
 }
 
-const TensorFiles::Entry* StreamedLoad::entry_behind(const Tensor& tensor) const {
+const StoredTensor* StreamedLoad::entry_behind(const Tensor& tensor) const {
   const auto found = entries_.find(tensor.defined() ? tensor.impl().storage.get() : nullptr);
   return found == entries_.end() ? nullptr : found->second;
 }
 
 Tensor StreamedLoad::values_of(const Tensor& tensor) const {
-  const TensorFiles::Entry* entry = entry_behind(tensor);
+  const StoredTensor* entry = entry_behind(tensor);
   if (entry == nullptr) return tensor;
   return detail::alias(entry->read(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
@@ -68,7 +68,7 @@ void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix)
   for (const auto& [name, target] : saved_tensors(*module_)) {
     if (!name.starts_with(prefix) || !state.contains(name)) continue;
     const Tensor source = detail::own_part(state.at(name), target);
-    const TensorFiles::Entry* entry = entry_behind(source);
+    const StoredTensor* entry = entry_behind(source);
     if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
       entry->read_into(target);
     } else {
@@ -101,16 +101,16 @@ void StreamedLoad::run(Device device) {
 }  // namespace nn
 
 nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options) try {
-  const detail::TensorFiles files(path);
+  const detail::FileContents files = detail::open_tensor_files(path);
   const auto is_wanted = [&](const detail::StoredTensor& tensor) {
     return tensor.name.starts_with(options.prefix);
   };
-  TENON_CHECK(options.prefix.empty() || std::ranges::any_of(files.entries(), is_wanted),
+  TENON_CHECK(options.prefix.empty() || std::ranges::any_of(files.tensors, is_wanted),
               "no key starts with the prefix '{}'", options.prefix);
-  nn::StreamedLoad load(module, files.entries(), options.prefix, options.strict);
+  nn::StreamedLoad load(module, files.tensors, options.prefix, options.strict);
   // Damage must show before the module changes.
   std::set<const detail::StoredElements*> verified;
-  for (const detail::StoredTensor& tensor : files.entries()) {
+  for (const detail::StoredTensor& tensor : files.tensors) {
     try {
       if (is_wanted(tensor) && verified.insert(tensor.elements.get()).second) tensor.elements->verify();
     } catch (...) {

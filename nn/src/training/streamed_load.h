@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/src/io/tensor_files.h"
+#include "core/src/io/stored_tensor.h"
 #include "nn/src/module/module_state.h"
 
 namespace tenon::nn {
@@ -9,15 +9,15 @@ namespace tenon::nn {
 /// checks everything and changes nothing.
 class StreamedLoad {
  public:
-  StreamedLoad(Module& module, const std::vector<detail::TensorFiles::Entry>& entries,
-               const std::string& prefix, bool strict);
+  StreamedLoad(Module& module, const std::vector<detail::StoredTensor>& entries, const std::string& prefix,
+               bool strict);
 
   const LoadResult& result() const { return result_; }
   /// Tensors on kMeta get memory on `device`.
   void run(Device device);
 
  private:
-  const detail::TensorFiles::Entry* entry_behind(const Tensor& tensor) const;
+  const detail::StoredTensor* entry_behind(const Tensor& tensor) const;
   Tensor values_of(const Tensor& tensor) const;
   void give_memory(Device device) const;
   void move_into_module(StateDict& state, const std::string& prefix) const;
@@ -25,7 +25,7 @@ class StreamedLoad {
   Module* module_;
   /// A tensor on kMeta for each stored one. They are told by their storage, through any renaming or view.
   StateDict stand_ins_;
-  std::map<const void*, const detail::TensorFiles::Entry*> entries_;
+  std::map<const void*, const detail::StoredTensor*> entries_;
   std::vector<Translator> translators_;
   StateDict translated_;
   LoadResult result_;

@@ -6,7 +6,7 @@
 
 #include "checks.h"
 #include "core/src/io/file.h"
-#include "core/src/io/tensor_files.h"
+#include "core/src/io/stored_tensor.h"
 #include "read_any_file.h"
 #include "resource_limit.h"
 
@@ -223,9 +223,9 @@ TEST_CASE("a model may have more shards than the process may have open files") {
   }
 
   // A shard that had to be closed must not be mixed with those of another save.
-  const detail::TensorFiles files(folder.path());
+  const detail::FileContents files = detail::open_tensor_files(folder.path());
   save({{"39.bias", ones({1})}}, folder / "model-00080-of-00080.safetensors");
-  CHECK_ERROR(files.entries().back().read(), "model-00080-of-00080.safetensors changed");
+  CHECK_ERROR(files.tensors.back().read(), "model-00080-of-00080.safetensors changed");
 }
 
 TEST_CASE("every writer keeps a chain of links, and writes where it ends") {
