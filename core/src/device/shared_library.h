@@ -10,7 +10,7 @@
 
 namespace tenon::detail {
 
-/// A library that stays loaded until the process ends.
+/// A library that stays loaded until the process ends. Making a second one for it only finds it again.
 class SharedLibrary {
  public:
   /// Loads the first of `files` that can be loaded. If none can, the error ends with `advice`.

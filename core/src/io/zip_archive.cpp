@@ -29,15 +29,9 @@ constexpr int64_t kHeadBytes = 512;
 // A piece of this size is still in the cache when its checksum is computed.
 constexpr int64_t kCheckedBytes = 256 << 10;
 
-const SharedLibrary& libzip() {
-  static const SharedLibrary library(TENON_ZIP_LIBRARY);
-  return library;
-}
+SharedLibrary libzip() { return {TENON_ZIP_LIBRARY}; }
 
-const SharedLibrary& libdeflate() {
-  static const SharedLibrary library(TENON_DEFLATE_LIBRARY);
-  return library;
-}
+SharedLibrary libdeflate() { return {TENON_DEFLATE_LIBRARY}; }
 
 struct Place {
   std::shared_ptr<const ByteSource> archive;

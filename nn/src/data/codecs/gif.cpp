@@ -14,10 +14,7 @@
 namespace tenon::data {
 namespace {
 
-const detail::SharedLibrary& giflib() {
-  static const detail::SharedLibrary library(TENON_GIF_LIBRARY);
-  return library;
-}
+detail::SharedLibrary giflib() { return {TENON_GIF_LIBRARY}; }
 
 int read_from_memory(GifFileType* gif, GifByteType* bytes, int count) {
   return static_cast<MemoryReader*>(gif->UserData)->read(bytes, count) ? count : 0;

@@ -23,10 +23,7 @@ namespace {
 constexpr int kMaxScans = 500;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 
-const detail::SharedLibrary& libjpeg() {
-  static const detail::SharedLibrary library(TENON_JPEG_LIBRARY);
-  return library;
-}
+detail::SharedLibrary libjpeg() { return {TENON_JPEG_LIBRARY}; }
 
 // libjpeg's state for one image, which is a jpeg_compress_struct or a jpeg_decompress_struct.
 template <class State>

@@ -13,10 +13,7 @@
 namespace tenon::data {
 namespace {
 
-const detail::SharedLibrary& libpng() {
-  static const detail::SharedLibrary library(TENON_PNG_LIBRARY);
-  return library;
-}
+detail::SharedLibrary libpng() { return {TENON_PNG_LIBRARY}; }
 
 // libpng's state for reading or writing one image.
 class Session {

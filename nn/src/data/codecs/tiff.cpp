@@ -26,10 +26,7 @@ constexpr uint16_t kStrictCompressions[] = {COMPRESSION_NONE,          COMPRESSI
                                             COMPRESSION_ADOBE_DEFLATE, COMPRESSION_DEFLATE,
                                             COMPRESSION_PACKBITS,      COMPRESSION_ZSTD};
 
-const detail::SharedLibrary& libtiff() {
-  static const detail::SharedLibrary library(TENON_TIFF_LIBRARY);
-  return library;
-}
+detail::SharedLibrary libtiff() { return {TENON_TIFF_LIBRARY}; }
 
 // The first page of a file in memory.
 class Tiff {

@@ -15,10 +15,7 @@ namespace tenon::data {
 namespace {
 
 // This is libwebpdemux, which brings the decoder with it.
-const detail::SharedLibrary& libwebp() {
-  static const detail::SharedLibrary library(TENON_WEBP_LIBRARY);
-  return library;
-}
+detail::SharedLibrary libwebp() { return {TENON_WEBP_LIBRARY}; }
 
 void check_decoded(bool succeeded) {
   if (!succeeded) fail_to_decode(false, "libwebp cannot decode it");
