@@ -147,15 +147,30 @@ typename Options::InGroup in_group(Options options) {
   return given;
 }
 
-constexpr bool kShardable = true;
+struct Kind {
+  const char* name;
+  std::vector<const char*> slots;
+  size_t required_slots;
+};
 
-std::vector<const char*> adam_slots() { return {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}; }
+Kind kind_of(const SGDOptions& /*o*/) { return {"SGD", {"momentum_buffer"}, 1}; }
+Kind kind_of(const AdamOptions& /*o*/) { return {"Adam", {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2}; }
+Kind kind_of(const AdamWOptions& /*o*/) { return {"AdamW", {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2}; }
+Kind kind_of(const RMSpropOptions& /*o*/) {
+  return {"RMSprop", {"square_avg", "momentum_buffer", "grad_avg"}, 1};
+}
+Kind kind_of(const AdagradOptions& /*o*/) { return {"Adagrad", {"sum"}, 1}; }
+Kind kind_of(const AdadeltaOptions& /*o*/) { return {"Adadelta", {"square_avg", "acc_delta"}, 2}; }
 
-// Those that take one operator for a batch also say which slots they use, and what the operator is told.
+// Each elementwise optimizer also says which slots it uses, what its operator is told, and how that is
+// called.
 
 std::array<bool, 1> slots_used(const SGDOptions& o) { return {o.momentum != 0}; }
 SgdStep step_of(const SGDOptions& o, int64_t step) {
   return {o.lr, o.momentum, o.dampening, o.weight_decay, o.nesterov, o.maximize, step == 1};
+}
+void update(const auto& batch, const SgdStep& step) {
+  op::sgd_step(batch.params, batch.grads, batch.slots[0], step);
 }
 
 std::array<bool, 3> slots_used(const OfAdam auto& o) { return {true, true, o.amsgrad}; }
@@ -165,50 +180,67 @@ AdamStep step_of(const OfAdam auto& o, int64_t step) {
   return {o.lr, std::get<0>(o.betas), std::get<1>(o.betas), o.eps, o.weight_decay, decoupled, o.maximize,
           step};
 }
+void update(const auto& batch, const AdamStep& step) {
+  op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
+}
 
 std::array<bool, 3> slots_used(const RMSpropOptions& o) { return {true, o.momentum > 0, o.centered}; }
 RmspropStep step_of(const RMSpropOptions& o, int64_t /*step*/) {
   return {o.lr, o.alpha, o.eps, o.weight_decay, o.momentum, o.maximize};
+}
+void update(const auto& batch, const RmspropStep& step) {
+  op::rmsprop_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
 }
 
 std::array<bool, 1> slots_used(const AdagradOptions& /*o*/) { return {true}; }
 AdagradStep step_of(const AdagradOptions& o, int64_t step) {
   return {o.lr / (1 + static_cast<double>(step - 1) * o.lr_decay), o.eps, o.weight_decay, o.maximize};
 }
+void update(const auto& batch, const AdagradStep& step) {
+  op::adagrad_step(batch.params, batch.grads, batch.slots[0], step);
+}
 
 std::array<bool, 2> slots_used(const AdadeltaOptions& /*o*/) { return {true, true}; }
 AdadeltaStep step_of(const AdadeltaOptions& o, int64_t /*step*/) {
   return {o.lr, o.rho, o.eps, o.weight_decay, o.maximize};
 }
-
-constexpr auto kRunAdam = [](const auto& batch, const AdamStep& step) {
-  op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
-};
+void update(const auto& batch, const AdadeltaStep& step) {
+  op::adadelta_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], step);
+}
 
 }  // namespace
 
 template <class Options>
-template <class Update>
-void OptimizerWith<Options>::for_each_batch(const Update& update) {
+ElementwiseOptimizer<Options>::ElementwiseOptimizer(Params params, const Options& options)
+    : ElementwiseOptimizer(std::vector{Group{std::move(params)}}, options) {}
+
+template <class Options>
+ElementwiseOptimizer<Options>::ElementwiseOptimizer(std::vector<Group> groups, const Options& options)
+    : OptimizerWith<Options>(kind_of(options).name,
+                             {kind_of(options).slots, kind_of(options).required_slots, /*shardable*/ true},
+                             std::move(groups), options) {}
+
+template <class Options>
+void ElementwiseOptimizer<Options>::step() {
   const NoGradGuard no_grad;
-  for (size_t group = 0; group < group_count(); ++group) {
-    const Options& options = groups_[group].options;
+  for (size_t group = 0; group < this->group_count(); ++group) {
+    const Options& options = this->param_groups()[group].options;
     const auto used = slots_used(options);
     double initial = 0;
     if constexpr (std::is_same_v<Options, AdagradOptions>) initial = options.initial_accumulator_value;
-    for (Batch& batch : batches_of(group, used, initial, /*may_shard*/ true)) {
+    for (Optimizer::Batch& batch : this->batches_of(group, used, initial, /*may_shard*/ true)) {
       std::optional<LiveStep> live;
       if (detail::active_capture != nullptr) {
         const auto next = std::make_shared<AnyStep>();
         const auto options_of = [group](Optimizer& self) -> const Options& {
-          return static_cast<OptimizerWith&>(self).groups_[group].options;
+          return static_cast<ElementwiseOptimizer&>(self).param_groups()[group].options;
         };
-        follow_replays(
+        this->follow_replays(
             group, batch, [=](Optimizer& self) { return slots_used(options_of(self)) == used; },
             [=](Optimizer& self, int64_t step) { *next = step_of(options_of(self), step); });
         live.emplace(next);
       }
-      widen(batch);
+      Optimizer::widen(batch);
       update(batch, step_of(options, batch.step));
       // This rounds 16-bit parameters, and frees their float32 gradients before the next batch makes its own.
       batch.copies.reset();
@@ -226,71 +258,21 @@ template class OptimizerWith<AdagradOptions>;
 template class OptimizerWith<AdadeltaOptions>;
 template class OptimizerWith<MuonOptions>;
 
+template class ElementwiseOptimizer<SGDOptions>;
+template class ElementwiseOptimizer<AdamOptions>;
+template class ElementwiseOptimizer<AdamWOptions>;
+template class ElementwiseOptimizer<RMSpropOptions>;
+template class ElementwiseOptimizer<AdagradOptions>;
+template class ElementwiseOptimizer<AdadeltaOptions>;
+
 SGDOptions::operator InGroup() const { return in_group(*this); }
-SGD::SGD(Params params, const SGDOptions& options) : SGD(std::vector{Group{std::move(params)}}, options) {}
-SGD::SGD(std::vector<Group> groups, const SGDOptions& options)
-    : OptimizerWith("SGD", {{"momentum_buffer"}, 1, kShardable}, std::move(groups), options) {}
-
-void SGD::step() {
-  for_each_batch([](const Batch& batch, const SgdStep& step) {
-    op::sgd_step(batch.params, batch.grads, batch.slots[0], step);
-  });
-}
-
 AdamOptions::operator InGroup() const { return in_group(*this); }
-Adam::Adam(Params params, const AdamOptions& options)
-    : Adam(std::vector{Group{std::move(params)}}, options) {}
-Adam::Adam(std::vector<Group> groups, const AdamOptions& options)
-    : OptimizerWith("Adam", {adam_slots(), 2, kShardable}, std::move(groups), options) {}
-
-void Adam::step() { for_each_batch(kRunAdam); }
-
 AdamWOptions::operator InGroup() const { return in_group(*this); }
-AdamW::AdamW(Params params, const AdamWOptions& options)
-    : AdamW(std::vector{Group{std::move(params)}}, options) {}
-AdamW::AdamW(std::vector<Group> groups, const AdamWOptions& options)
-    : OptimizerWith("AdamW", {adam_slots(), 2, kShardable}, std::move(groups), options) {}
-
-void AdamW::step() { for_each_batch(kRunAdam); }
-
 RMSpropOptions::operator InGroup() const { return in_group(*this); }
-RMSprop::RMSprop(Params params, const RMSpropOptions& options)
-    : RMSprop(std::vector{Group{std::move(params)}}, options) {}
-RMSprop::RMSprop(std::vector<Group> groups, const RMSpropOptions& options)
-    : OptimizerWith("RMSprop", {{"square_avg", "momentum_buffer", "grad_avg"}, 1, kShardable},
-                    std::move(groups), options) {}
-
-void RMSprop::step() {
-  for_each_batch([](const Batch& batch, const RmspropStep& step) {
-    op::rmsprop_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
-  });
-}
-
 AdagradOptions::operator InGroup() const { return in_group(*this); }
-Adagrad::Adagrad(Params params, const AdagradOptions& options)
-    : Adagrad(std::vector{Group{std::move(params)}}, options) {}
-Adagrad::Adagrad(std::vector<Group> groups, const AdagradOptions& options)
-    : OptimizerWith("Adagrad", {{"sum"}, 1, kShardable}, std::move(groups), options) {}
-
-void Adagrad::step() {
-  for_each_batch([](const Batch& batch, const AdagradStep& step) {
-    op::adagrad_step(batch.params, batch.grads, batch.slots[0], step);
-  });
-}
-
 AdadeltaOptions::operator InGroup() const { return in_group(*this); }
-Adadelta::Adadelta(Params params, const AdadeltaOptions& options)
-    : Adadelta(std::vector{Group{std::move(params)}}, options) {}
-Adadelta::Adadelta(std::vector<Group> groups, const AdadeltaOptions& options)
-    : OptimizerWith("Adadelta", {{"square_avg", "acc_delta"}, 2, kShardable}, std::move(groups), options) {}
-
-void Adadelta::step() {
-  for_each_batch([](const Batch& batch, const AdadeltaStep& step) {
-    op::adadelta_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], step);
-  });
-}
-
 MuonOptions::operator InGroup() const { return in_group(*this); }
+
 Muon::Muon(Params params, const MuonOptions& options)
     : Muon(std::vector{Group{std::move(params)}}, options) {}
 Muon::Muon(std::vector<Group> groups, const MuonOptions& options)

@@ -133,6 +133,8 @@ class Optimizer {
   friend StateDict distributed::full_state_dict(const Optimizer& optimizer);
   template <class Options>
   friend class OptimizerWith;
+  template <class Options>
+  friend class ElementwiseOptimizer;
   using States = std::map<const void*, ParamState>;
 
   GroupView group_at(size_t group) const;
@@ -244,11 +246,6 @@ class OptimizerWith : public Optimizer {
   /// The first group's options also become the optimizer's defaults.
   OptimizerWith(const char* name, Slots slots, std::vector<ParamGroup<Options>> groups);
   OptimizerWith(const char* name, Slots slots, std::vector<Group> groups, const Options& options);
-
-  /// Runs a whole step of a built-in optimizer as one operator call for each batch, in a form that a
-  /// CUDA graph can capture.
-  template <class Update>
-  void for_each_batch(const Update& update);
 
  private:
   /// Returns the options of a group that specifies none. If the options cannot be omitted individually, a

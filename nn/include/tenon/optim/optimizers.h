@@ -124,63 +124,56 @@ extern template class OptimizerWith<AdagradOptions>;
 extern template class OptimizerWith<AdadeltaOptions>;
 extern template class OptimizerWith<MuonOptions>;
 
+/// The common base of the built-in optimizers that update each element independently. A step is one operator
+/// call for each batch of parameters, in a form that a CUDA graph can capture.
+template <class Options>
+class ElementwiseOptimizer : public OptimizerWith<Options> {
+ public:
+  using typename OptimizerWith<Options>::Group;
+
+  ElementwiseOptimizer(Params params, std::floating_point auto lr)
+      : ElementwiseOptimizer(std::move(params), Options{.lr = lr}) {}
+  explicit ElementwiseOptimizer(Params params, const Options& options = {});
+  explicit ElementwiseOptimizer(std::vector<Group> groups, const Options& options = {});
+  void step() override;
+};
+
 /// Subtracts `lr * g` from each parameter. With momentum it uses a velocity v instead of g, where v starts as
 /// g and is then updated to `momentum * v + (1 - dampening) * g`.
-class SGD : public OptimizerWith<SGDOptions> {
+class SGD : public ElementwiseOptimizer<SGDOptions> {
  public:
-  SGD(Params params, std::floating_point auto lr) : SGD(std::move(params), SGDOptions{.lr = lr}) {}
-  explicit SGD(Params params, const SGDOptions& options = {});
-  explicit SGD(std::vector<Group> groups, const SGDOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Subtracts `lr * m / (sqrt(v) + eps)` from each parameter, where m and v are bias-corrected moving averages
 /// of g and of its square.
-class Adam : public OptimizerWith<AdamOptions> {
+class Adam : public ElementwiseOptimizer<AdamOptions> {
  public:
-  Adam(Params params, std::floating_point auto lr) : Adam(std::move(params), AdamOptions{.lr = lr}) {}
-  explicit Adam(Params params, const AdamOptions& options = {});
-  explicit Adam(std::vector<Group> groups, const AdamOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Adam with decoupled weight decay, which shrinks the parameters directly instead of through the gradient.
-class AdamW : public OptimizerWith<AdamWOptions> {
+class AdamW : public ElementwiseOptimizer<AdamWOptions> {
  public:
-  AdamW(Params params, std::floating_point auto lr) : AdamW(std::move(params), AdamWOptions{.lr = lr}) {}
-  explicit AdamW(Params params, const AdamWOptions& options = {});
-  explicit AdamW(std::vector<Group> groups, const AdamWOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Subtracts `lr * g / (sqrt(v) + eps)` from each parameter, where v is a moving average of g squared.
-class RMSprop : public OptimizerWith<RMSpropOptions> {
+class RMSprop : public ElementwiseOptimizer<RMSpropOptions> {
  public:
-  RMSprop(Params params, std::floating_point auto lr)
-      : RMSprop(std::move(params), RMSpropOptions{.lr = lr}) {}
-  explicit RMSprop(Params params, const RMSpropOptions& options = {});
-  explicit RMSprop(std::vector<Group> groups, const RMSpropOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Subtracts `lr * g / (sqrt(s) + eps)` from each parameter, where s is the sum of g squared over all steps.
-class Adagrad : public OptimizerWith<AdagradOptions> {
+class Adagrad : public ElementwiseOptimizer<AdagradOptions> {
  public:
-  Adagrad(Params params, std::floating_point auto lr)
-      : Adagrad(std::move(params), AdagradOptions{.lr = lr}) {}
-  explicit Adagrad(Params params, const AdagradOptions& options = {});
-  explicit Adagrad(std::vector<Group> groups, const AdagradOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Scales g by the ratio of two running root mean squares: that of the earlier updates, divided by that of g.
-class Adadelta : public OptimizerWith<AdadeltaOptions> {
+class Adadelta : public ElementwiseOptimizer<AdadeltaOptions> {
  public:
-  Adadelta(Params params, std::floating_point auto lr)
-      : Adadelta(std::move(params), AdadeltaOptions{.lr = lr}) {}
-  explicit Adadelta(Params params, const AdadeltaOptions& options = {});
-  explicit Adadelta(std::vector<Group> groups, const AdadeltaOptions& options = {});
-  void step() override;
+  using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
 /// Orthogonalises each update. It accepts only matrices, so give the other parameters to another optimizer.
