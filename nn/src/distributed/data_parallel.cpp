@@ -10,6 +10,7 @@
 
 #include "autograd/src/graph/graph.h"
 #include "core/src/tensor/layout.h"
+#include "core/src/tensor/visit_dtype.h"
 #include "group_state.h"
 #include "nn/src/module/module_tree.h"
 #include "rank_generators.h"
@@ -58,7 +59,7 @@ struct Bucket {
   void send() {
     const Tensor& first = slots[0].parameter;
     flat = empty({detail::round_up(std::max<int64_t>(length, 1), replicas.size())},
-                 first.options().dtype(detail::reduced_dtype(first.dtype())));
+                 first.options().dtype(detail::widened(first.dtype())));
     for (Slot& slot : slots) {
       const Tensor& grad = slot.parameter.grad();
       slot.seen = Seen::of(grad);

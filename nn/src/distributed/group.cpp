@@ -9,6 +9,7 @@
 
 #include "core/src/device/capture.h"
 #include "core/src/tensor/layout.h"
+#include "core/src/tensor/visit_dtype.h"
 #include "group_state.h"
 #include "tenon/backend.h"
 #include "tenon/function.h"
@@ -101,11 +102,6 @@ struct AllToAll : autograd::Function<AllToAll> {
 
 }  // namespace
 
-Dtype detail::reduced_dtype(Dtype dtype) {
-  if (!is_floating_point(dtype)) return kInt64;
-  return dtype == kFloat64 ? kFloat64 : kFloat32;
-}
-
 Tensor GroupState::staged(const Tensor& tensor, Dtype dtype) const {
   const Device device = goes_by_nccl(tensor) ? tensor.device() : Device(kCPU);
   if (tensor.device() == device && tensor.dtype() == dtype && tensor.is_contiguous() &&
@@ -176,7 +172,7 @@ void Group::all_reduce(const Tensor& values, ReduceOp op) const try {
              describe(values, values.sizes()));
   const bool adds = op == ReduceOp::Sum || op == ReduceOp::Mean;
   const Combine combine = adds ? Combine::Sum : op == ReduceOp::Min ? Combine::Min : Combine::Max;
-  const Tensor staged = state_->staged(values, detail::reduced_dtype(values.dtype()));
+  const Tensor staged = state_->staged(values, detail::widened(values.dtype()));
   // MPI's comparisons keep or drop a NaN by the order of the ranks.
   const Tensor has_nan = !adds && values.is_floating_point() ? staged.isnan() : Tensor();
   state_->carrier_of(staged).all_reduce(staged, combine);

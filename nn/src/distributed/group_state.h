@@ -44,7 +44,4 @@ struct GroupState {
 /// An all_gather in place: each rank has filled its own row of `rows`, and gets the others.
 void share_rows(const Tensor& rows, const distributed::Group& group, const char* call);
 
-/// The dtype in which values of this one are added up.
-Dtype reduced_dtype(Dtype dtype);
-
 }  // namespace tenon::detail
