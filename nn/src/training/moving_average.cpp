@@ -46,31 +46,28 @@ void update_moving_average(Module& average, const Module& model, double decay,
   const StateDict sources[] = {model.named_parameters(), model.named_buffers()};
   for (const int kind : {0, 1}) check_alike(averages[kind], sources[kind]);
 
-  const auto is_averaged = [&](int kind) { return decay > 0 && (kind == 0 || options.use_buffers); };
-  for (const int kind : {0, 1}) {
-    for (const auto& [name, tensor] : averages[kind]) {
-      TENON_CHECK(
-          !is_averaged(kind) || !tensor.is_floating_point() || tensor.element_size() > 2 ||
-              tensor.is_same(sources[kind][name]),
-          "'{}' is {} in the average, which would round small updates away; keep the average in float32, "
-          "whatever the dtype of the model",
-          name, tensor.dtype());
-    }
-  }
-
+  // Nothing is written until every tensor has been checked.
   const NoGradGuard no_grad;
   std::vector<Batch> batches;
+  std::vector<std::pair<Tensor, Tensor>> copies;
   for (const int kind : {0, 1}) {
+    const bool is_averaged = decay > 0 && (kind == 0 || options.use_buffers);
     for (const auto& [name, tensor] : averages[kind]) {
       const Tensor& source = sources[kind][name];
       if (tensor.is_same(source)) continue;
-      if (is_averaged(kind) && tensor.is_floating_point()) {
+      if (is_averaged && tensor.is_floating_point()) {
+        TENON_CHECK(
+            tensor.element_size() > 2,
+            "'{}' is {} in the average, which would round small updates away; keep the average in float32, "
+            "whatever the dtype of the model",
+            name, tensor.dtype());
         add_to_batch(batches, tensor, source);
       } else {
-        tensor.copy_(source);
+        copies.emplace_back(tensor, source);
       }
     }
   }
+  for (const auto& [tensor, source] : copies) tensor.copy_(source);
   for (const Batch& batch : batches) op::average_step(batch.averages, batch.sources, 1 - decay);
 } catch (...) {
   detail::rethrow_in("update_moving_average");
