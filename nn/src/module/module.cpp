@@ -36,6 +36,7 @@ void collect_tensors(const Module& module, const std::string& prefix, Absent abs
 }
 
 StateDict distinct_tensors(const Module& module, bool parameters) {
+  checked_modules(module);
   StateDict named;
   std::set<const void*> seen;
   for (const Field& field : all_tensors(module)) {
@@ -156,15 +157,8 @@ Module& Module::operator=(Module&& other) noexcept {
   return *this;
 }
 
-StateDict Module::named_parameters() const {
-  checked_modules(*this);
-  return distinct_tensors(*this, true);
-}
-
-StateDict Module::named_buffers() const {
-  checked_modules(*this);
-  return distinct_tensors(*this, false);
-}
+StateDict Module::named_parameters() const { return distinct_tensors(*this, true); }
+StateDict Module::named_buffers() const { return distinct_tensors(*this, false); }
 
 std::vector<Tensor> Module::parameters() const { return values_of(named_parameters()); }
 std::vector<Tensor> Module::buffers() const { return values_of(named_buffers()); }

@@ -35,12 +35,13 @@ class Survey {
  public:
   explicit Survey(const Module& model) : model_(model) { add_listed(const_cast<Module&>(model)); }
 
-  std::vector<Module*> modules() && { return std::move(modules_); }
-
-  void look_for_forgotten() {
+  std::vector<Module*> run() && {
+    // A summary has checked the model before it put stand-ins in place of the listed tensors.
+    if (is_summarising()) return std::move(modules_);
     note_named(std::vector(named_.begin(), named_.end()));
     // The list grows on the way.
     for (size_t i = 0; i < modules_.size(); ++i) look_inside(*modules_[i]);  // NOLINT(modernize-loop-convert)
+    return std::move(modules_);
   }
 
  private:
@@ -115,11 +116,6 @@ class Survey {
 
 }  // namespace
 
-std::vector<Module*> checked_modules(const Module& model) {
-  Survey survey(model);
-  // A summary has checked the model before it put stand-ins in place of the listed tensors.
-  if (!is_summarising()) survey.look_for_forgotten();
-  return std::move(survey).modules();
-}
+std::vector<Module*> checked_modules(const Module& model) { return Survey(model).run(); }
 
 }  // namespace tenon::nn
