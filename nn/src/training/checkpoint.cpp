@@ -23,17 +23,15 @@ using detail::StoredTensor;
 
 constexpr const char* kRandomPart = "random";
 
-StateDict read_part(const std::vector<StoredTensor>& entries, const std::string& prefix) {
+// The part's entries whose keys begin with `start`.
+StateDict read_part(const std::vector<StoredTensor>& entries, const std::string& part,
+                    const char* start = "") {
+  const std::string prefix = part + "." + start;
   StateDict state;
   for (const StoredTensor& entry : entries) {
-    if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = entry.read();
+    if (entry.name.starts_with(prefix)) state[entry.name.substr(part.size() + 1)] = entry.read();
   }
   return state;
-}
-
-// The extras of a module or an optimizer have a second dot after the name of their part.
-bool is_extra_of(const StoredTensor& entry, const std::string& part) {
-  return entry.name.starts_with(part + "..");
 }
 
 Tensor only_value(StateDict state, IntArrayRef sizes) {
@@ -191,11 +189,10 @@ struct detail::CheckpointAccess {
     std::vector<std::function<void()>> undos;
     const auto check_extras = [&](const RunPart& part) {
       if (!part.module_ && !part.optimizer_) return;
-      const auto is_extra = [&](const StoredTensor& entry) { return is_extra_of(entry, part.name_); };
-      std::vector<StoredTensor> own;
-      std::ranges::copy_if(entries, std::back_inserter(own), is_extra);
-      StateDict found = read_part(own, part.name_ + ".");
-      std::erase_if(entries, is_extra);
+      // The keys of extras begin with a dot.
+      StateDict found = read_part(entries, part.name_, ".");
+      std::erase_if(entries,
+                    [&](const StoredTensor& entry) { return entry.name.starts_with(part.name_ + ".."); });
       extras.push_back(part.module_ ? loader_of_extras(*part.module_, std::move(found))
                                     : loader_of_extras(*part.optimizer_, std::move(found)));
     };
@@ -211,7 +208,7 @@ struct detail::CheckpointAccess {
       if (part.module_) return;
       std::function<void()> undo =
           part.make_undo_ ? part.make_undo_() : [&part, before = part.get_().clone()] { part.set_(before); };
-      part.set_(read_part(entries, part.name_ + "."));
+      part.set_(read_part(entries, part.name_));
       undos.push_back(std::move(undo));
     };
     try {

@@ -61,18 +61,6 @@ void check_version(const Metadata& metadata) {
       version, kFormatVersion);
 }
 
-void verify(const FileContents& files) {
-  check_version(files.metadata);
-  std::map<std::string, const StoredTensor*> by_name;
-  for (const StoredTensor& entry : files.tensors) by_name[entry.name] = &entry;
-  Checksum checksum(files.metadata);
-  for (const auto& [name, entry] : by_name) checksum.add_tensor(name, entry->read());
-  const std::string stored = Metadata(files.metadata)[kChecksumKey];
-  TENON_CHECK(stored == checksum.text(),
-              "the checkpoint is damaged: its stored checksum is '{}', but its contents give '{}'", stored,
-              checksum.text());
-}
-
 void check_same_run(const Metadata& saved, const Metadata& own) {
   std::set<std::string> keys;
   for (const auto& entry : saved) keys.insert(entry.first);
@@ -114,7 +102,15 @@ void write_checkpoint(const std::string& path, const std::map<std::string, Tenso
 }
 
 void check_checkpoint(const FileContents& files, const Metadata& run) {
-  verify(files);
+  check_version(files.metadata);
+  std::map<std::string, const StoredTensor*> by_name;
+  for (const StoredTensor& entry : files.tensors) by_name[entry.name] = &entry;
+  Checksum checksum(files.metadata);
+  for (const auto& [name, entry] : by_name) checksum.add_tensor(name, entry->read());
+  const std::string stored = Metadata(files.metadata)[kChecksumKey];
+  TENON_CHECK(stored == checksum.text(),
+              "the checkpoint is damaged: its stored checksum is '{}', but its contents give '{}'", stored,
+              checksum.text());
   check_same_run(files.metadata, run);
 }
 
