@@ -3,19 +3,46 @@
 #include <algorithm>
 
 #include "layer_support.h"
-#include "nn/src/distributed/expert_parallel.h"
 #include "nn/src/distributed/sharding.h"
 
 namespace tenon {
+namespace {
+
+std::vector<int64_t> rows_for_each_expert(const moe::Routing& routing) {
+  const IntArrayRef offsets = routing.host_offsets();
+  std::vector<int64_t> counts(routing.num_experts());
+  for (size_t e = 0; e < counts.size(); ++e) counts[e] = offsets[e + 1] - offsets[e];
+  return counts;
+}
+
+// Takes permuted rows to the ranks that own their experts, has `own_experts` transform those that arrive
+// here, and brings the results back. Rank r of R owns the r-th run of E / R experts.
+Tensor apply_remote_experts(const Tensor& rows, const moe::Routing& routing, const distributed::Group& group,
+                            const auto& own_experts) {
+  // Rows that are sorted by expert are already sorted by rank.
+  const int64_t own = routing.num_experts() / group.size();
+  const std::vector<int64_t> for_expert = rows_for_each_expert(routing);
+  std::vector<int64_t> for_rank(group.size());
+  for (int64_t e = 0; e < routing.num_experts(); ++e) for_rank[e / own] += for_expert[e];
+  const Tensor arriving = group.all_to_all(tensor(for_expert), std::vector<int64_t>(group.size(), own)).rows;
+  const distributed::Exchanged arrived = group.all_to_all(rows, for_rank);
+
+  // They come by rank and then by expert, and the experts want them by expert and then by rank.
+  const Tensor ids = (arange(arriving.numel()) % own).repeat_interleave(arriving);
+  const auto here = moe::Routing::from_indices(ids.to(rows.device()), own);
+  const Tensor results = own == 1 ? own_experts(arrived.rows, here)
+                                  : moe::unpermute(own_experts(moe::permute(arrived.rows, here), here), here);
+  return group.all_to_all(results, arrived.counts).rows;
+}
+
+}  // namespace
 
 Tensor detail::apply_to_groups(const Tensor& rows, const moe::Routing& routing, size_t experts,
                                const std::function<Tensor(size_t, const Tensor&)>& expert) {
   TENON_CHECK(routing.num_experts() == static_cast<int64_t>(experts),
               "ExpertList: the list has {} experts, but the routing is for {}", experts,
               routing.num_experts());
-  const IntArrayRef offsets = routing.host_offsets();
-  std::vector<int64_t> sizes(experts);
-  for (size_t e = 0; e < experts; ++e) sizes[e] = offsets[e + 1] - offsets[e];
+  const std::vector<int64_t> sizes = rows_for_each_expert(routing);
   std::vector<Tensor> groups = rows.split_with_sizes(sizes);
   for (size_t e = 0; e < experts; ++e) {
     groups[e] = expert(e, groups[e]);
@@ -103,7 +130,7 @@ Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing
   TENON_CHECK(routing.num_experts() == down_proj.size(0) * group_.size(),
               "the ranks together hold {} experts, but the routing is for {}",
               down_proj.size(0) * group_.size(), routing.num_experts());
-  return reported(detail::apply_remote_experts(rows, routing, group_, own_experts));
+  return reported(apply_remote_experts(rows, routing, group_, own_experts));
 }
 
 std::string SwiGLUExperts::extra_repr() const {
