@@ -19,21 +19,19 @@
 namespace tenon {
 namespace {
 
-using detail::TensorFiles;
+using detail::StoredTensor;
 
 constexpr const char* kRandomPart = "random";
 
-StateDict read_part(const std::vector<TensorFiles::Entry>& entries, const std::string& prefix) {
+// The part's entries whose keys begin with `start`.
+StateDict read_part(const std::vector<StoredTensor>& entries, const std::string& part,
+                    const char* start = "") {
+  const std::string prefix = part + "." + start;
   StateDict state;
-  for (const TensorFiles::Entry& entry : entries) {
-    if (entry.name.starts_with(prefix)) state[entry.name.substr(prefix.size())] = TensorFiles::read(entry);
+  for (const StoredTensor& entry : entries) {
+    if (entry.name.starts_with(prefix)) state[entry.name.substr(part.size() + 1)] = entry.read();
   }
   return state;
-}
-
-// The extras of a module or an optimizer have a second dot after the name of their part.
-bool is_extra_of(const TensorFiles::Entry& entry, const std::string& part) {
-  return entry.name.starts_with(part + "..");
 }
 
 Tensor only_value(StateDict state, IntArrayRef sizes) {
@@ -185,18 +183,16 @@ struct detail::CheckpointAccess {
   // to.
   static void load(const std::string& path, const RunParts& parts, const Metadata& settings,
                    const distributed::Group& group) {
-    std::optional<TensorFiles> files;
-    std::vector<TensorFiles::Entry> entries;
+    std::vector<StoredTensor> entries;
     std::vector<nn::StreamedLoad> modules;
     std::vector<std::function<void()>> extras;
     std::vector<std::function<void()>> undos;
     const auto check_extras = [&](const RunPart& part) {
       if (!part.module_ && !part.optimizer_) return;
-      const auto is_extra = [&](const StoredTensor& entry) { return is_extra_of(entry, part.name_); };
-      std::vector<StoredTensor> own;
-      std::ranges::copy_if(entries, std::back_inserter(own), is_extra);
-      StateDict found = read_part(own, part.name_ + ".");
-      std::erase_if(entries, is_extra);
+      // The keys of extras begin with a dot.
+      StateDict found = read_part(entries, part.name_, ".");
+      std::erase_if(entries,
+                    [&](const StoredTensor& entry) { return entry.name.starts_with(part.name_ + ".."); });
       extras.push_back(part.module_ ? loader_of_extras(*part.module_, std::move(found))
                                     : loader_of_extras(*part.optimizer_, std::move(found)));
     };
@@ -212,13 +208,14 @@ struct detail::CheckpointAccess {
       if (part.module_) return;
       std::function<void()> undo =
           part.make_undo_ ? part.make_undo_() : [&part, before = part.get_().clone()] { part.set_(before); };
-      part.set_(read_part(entries, part.name_ + "."));
+      part.set_(read_part(entries, part.name_));
       undos.push_back(std::move(undo));
     };
     try {
       fail_together(group, "load it", [&] {
-        check_checkpoint(files.emplace(path), describe(parts, settings));
-        entries = entries_of_rank(*files, group.rank());
+        const FileContents files = open_tensor_files(path);
+        check_checkpoint(files, describe(parts, settings));
+        entries = entries_of_rank(files, group.rank());
         for_each_part(parts, check_extras);
         for_each_part(parts, check_module);
         for_each_part(parts, replace_other);
