@@ -125,7 +125,9 @@ Tensor cross_entropy_backward_reference(const Tensor& grad, const Tensor& input,
   return gradient.scatter_add_(1, classes, -own).to(input.dtype());
 }
 
-void declare_cross_entropy() {
+}  // namespace
+
+void declare_losses() {
   op::cross_entropy.declare({
       .name = "tenon::cross_entropy",
       .arguments = {"input", "target", "weight", "ignore_index", "reduction", "label_smoothing"},
@@ -165,12 +167,6 @@ void declare_cross_entropy() {
       .reference = cross_entropy_backward_reference,
       .gradient = kThroughReference,
   });
-}
-
-}  // namespace
-
-void declare_losses() {
-  declare_cross_entropy();
   op::nll_terms.declare({
       .name = "tenon::nll_terms",
       .arguments = {"input", "target", "weight", "ignore_index"},

@@ -24,27 +24,6 @@ Tensor median_index(const Tensor& self, int64_t dim) {
                                   : middle;
 }
 
-void declare_median() {
-  median_op.declare({
-      .name = "tenon::median",
-      .arguments = {"self"},
-      .shape = [](const Tensor& self) { return TensorSpec{.dtype = self.dtype()}; },
-      .reference =
-          [](const Tensor& self) {
-            if (self.numel() == 0) return self.new_full({}, NAN, kFloat32).to(self.dtype());
-            return self.flatten().gather(0, median_index(self.flatten(), 0)).view({});
-          },
-      // The values that equal the median share its gradient.
-      .gradient =
-          [](Recorder& recorder, const Tensor& self) {
-            return [x = recorder.save(self), y = recorder.save_output()](BackwardPass& pass) {
-              const Tensor chosen = (pass[x] == pass[y]) | pass[x].isnan();
-              pass.set(0, where(chosen, pass.grad() / chosen.sum(), 0));
-            };
-          },
-  });
-}
-
 // The dimensions of `q`, then those of `self` with `dim` of size 1.
 Tensor quantile_reference(const Tensor& self, const Tensor& q, int64_t dim,
                           const std::string& interpolation) {
@@ -79,7 +58,24 @@ Tensor quantile_reference(const Tensor& self, const Tensor& q, int64_t dim,
 }  // namespace
 
 void declare_quantiles() {
-  declare_median();
+  median_op.declare({
+      .name = "tenon::median",
+      .arguments = {"self"},
+      .shape = [](const Tensor& self) { return TensorSpec{.dtype = self.dtype()}; },
+      .reference =
+          [](const Tensor& self) {
+            if (self.numel() == 0) return self.new_full({}, NAN, kFloat32).to(self.dtype());
+            return self.flatten().gather(0, median_index(self.flatten(), 0)).view({});
+          },
+      // The values that equal the median share its gradient.
+      .gradient =
+          [](Recorder& recorder, const Tensor& self) {
+            return [x = recorder.save(self), y = recorder.save_output()](BackwardPass& pass) {
+              const Tensor chosen = (pass[x] == pass[y]) | pass[x].isnan();
+              pass.set(0, where(chosen, pass.grad() / chosen.sum(), 0));
+            };
+          },
+  });
   declare_composed(quantile_op, "tenon::quantile", {"self", "q", "dim", "interpolation"}, quantile_reference);
 }
 

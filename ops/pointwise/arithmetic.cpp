@@ -30,7 +30,22 @@ Backward add_gradient(double alpha) {
   };
 }
 
-void declare_sums() {
+Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
+  const Tensor base = self.to(result_type(self, exponent));
+  const double power = exponent.toDouble();
+  if (power == 0) return ones_like(base);
+  if (power == 1) return base.clone();
+  if (power == 2) return base * base;
+  if (power == 3) return (widen(base) * base * base).to(base.dtype());
+  if (power == 0.5) return base.sqrt();
+  if (power == -0.5) return base.rsqrt();
+  if (power == -1) return base.reciprocal();
+  return op::pow(base, wrap_number(exponent));
+}
+
+}  // namespace
+
+void declare_arithmetic() {
   op::add.declare({
       .name = "tenon::add",
       .arguments = {"self", "other", "alpha"},
@@ -53,9 +68,6 @@ void declare_sums() {
       .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/,
                      const Scalar& alpha) { return add_gradient(-alpha.toDouble()); },
   });
-}
-
-void declare_factors() {
   op::mul.declare({
       .name = "tenon::mul",
       .arguments = {"self", "other"},
@@ -84,22 +96,6 @@ void declare_factors() {
             };
           },
   });
-}
-
-Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
-  const Tensor base = self.to(result_type(self, exponent));
-  const double power = exponent.toDouble();
-  if (power == 0) return ones_like(base);
-  if (power == 1) return base.clone();
-  if (power == 2) return base * base;
-  if (power == 3) return (widen(base) * base * base).to(base.dtype());
-  if (power == 0.5) return base.sqrt();
-  if (power == -0.5) return base.rsqrt();
-  if (power == -1) return base.reciprocal();
-  return op::pow(base, wrap_number(exponent));
-}
-
-void declare_powers() {
   op::pow.declare({
       .name = "tenon::pow",
       .arguments = {"self", "exponent"},
@@ -146,14 +142,6 @@ void declare_powers() {
             };
           },
   });
-}
-
-}  // namespace
-
-void declare_arithmetic() {
-  declare_sums();
-  declare_factors();
-  declare_powers();
 }
 
 #define TENON_DEFINE_SUM(name)                                              \

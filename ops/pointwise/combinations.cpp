@@ -11,80 +11,6 @@ TensorSpec real_shape(const Tensor& a, const Tensor& b) {
   return pointwise_spec({&a, &b}, real_dtype(result_type(a, b)));
 }
 
-void declare_atan2() {
-  op::atan2.declare({
-      .name = "tenon::atan2",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
-      .shape = real_shape,
-      .gradient =
-          [](Recorder& recorder, const Tensor& y, const Tensor& x) {
-            return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
-              const Dtype wide = detail::widened(pass.grad().dtype());
-              const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
-              // The gradient is 0 at the origin.
-              const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
-              if (pass.needs(0)) pass.set(0, scaled * pass[x]);
-              if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
-            };
-          },
-  });
-}
-
-void declare_xlogy() {
-  xlogy_op.declare({
-      .name = "tenon::xlogy",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = real_shape,
-      .reference =
-          [](const Tensor& x, const Tensor& y) {
-            const Dtype dtype = real_dtype(result_type(x, y));
-            const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
-            return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& x, const Tensor& y) {
-            return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
-              if (pass.needs(0))
-                pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
-              if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
-            };
-          },
-  });
-}
-
-void declare_lerp() {
-  op::lerp.declare({
-      .name = "tenon::lerp",
-      .arguments = {"self", "end", "weight"},
-      .traits = {.pointwise = true},
-      .shape =
-          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
-            check_same_dtype("self", start, "end", end);
-            if (weight.dim() > 0) check_same_dtype("self", start, "weight", weight);
-            check_floating("self", start);
-            return pointwise_spec({&start, &end, &weight}, detail::promoted_dtype({&start, &end, &weight}));
-          },
-      .reference =
-          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
-            return composed::evaluate<formula::Lerp>(detail::promoted_dtype({&start, &end, &weight}), start,
-                                                     end, weight);
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& start, const Tensor& end, const Tensor& weight) {
-            return [start = recorder.save_for(2, start), end = recorder.save_for(2, end),
-                    weight = recorder.save(weight)](BackwardPass& pass) {
-              if (pass.needs(0))
-                pass.set(0, pass.grad() *
-                                (1 - pass[weight].to(detail::widened(pass.grad().dtype()), false, true)));
-              if (pass.needs(1)) pass.set(1, pass.grad() * pass[weight]);
-              if (pass.needs(2)) pass.set(2, pass.grad() * (pass[end] - pass[start]));
-            };
-          },
-  });
-}
-
 template <bool kDivides>
 void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const char* name) {
   using Formula = std::conditional_t<kDivides, formula::AddQuotient, formula::AddProduct>;
@@ -124,9 +50,71 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
 }  // namespace
 
 void declare_combinations() {
-  declare_atan2();
-  declare_xlogy();
-  declare_lerp();
+  op::atan2.declare({
+      .name = "tenon::atan2",
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
+      .shape = real_shape,
+      .gradient =
+          [](Recorder& recorder, const Tensor& y, const Tensor& x) {
+            return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
+              const Dtype wide = detail::widened(pass.grad().dtype());
+              const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
+              // The gradient is 0 at the origin.
+              const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
+              if (pass.needs(0)) pass.set(0, scaled * pass[x]);
+              if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
+            };
+          },
+  });
+  xlogy_op.declare({
+      .name = "tenon::xlogy",
+      .arguments = {"self", "other"},
+      .traits = {.pointwise = true},
+      .shape = real_shape,
+      .reference =
+          [](const Tensor& x, const Tensor& y) {
+            const Dtype dtype = real_dtype(result_type(x, y));
+            const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
+            return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& x, const Tensor& y) {
+            return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
+              if (pass.needs(0))
+                pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
+              if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
+            };
+          },
+  });
+  op::lerp.declare({
+      .name = "tenon::lerp",
+      .arguments = {"self", "end", "weight"},
+      .traits = {.pointwise = true},
+      .shape =
+          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
+            check_same_dtype("self", start, "end", end);
+            if (weight.dim() > 0) check_same_dtype("self", start, "weight", weight);
+            check_floating("self", start);
+            return pointwise_spec({&start, &end, &weight}, detail::promoted_dtype({&start, &end, &weight}));
+          },
+      .reference =
+          [](const Tensor& start, const Tensor& end, const Tensor& weight) {
+            return composed::evaluate<formula::Lerp>(detail::promoted_dtype({&start, &end, &weight}), start,
+                                                     end, weight);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& start, const Tensor& end, const Tensor& weight) {
+            return [start = recorder.save_for(2, start), end = recorder.save_for(2, end),
+                    weight = recorder.save(weight)](BackwardPass& pass) {
+              if (pass.needs(0))
+                pass.set(0, pass.grad() *
+                                (1 - pass[weight].to(detail::widened(pass.grad().dtype()), false, true)));
+              if (pass.needs(1)) pass.set(1, pass.grad() * pass[weight]);
+              if (pass.needs(2)) pass.set(2, pass.grad() * (pass[end] - pass[start]));
+            };
+          },
+  });
   declare_scaled_sum<false>(op::addcmul, "tenon::addcmul");
   declare_scaled_sum<true>(op::addcdiv, "tenon::addcdiv");
 }

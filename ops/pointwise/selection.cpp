@@ -52,7 +52,18 @@ void check_condition(const char* name, const Tensor& condition) {
   TENON_CHECK(condition.dtype() == kBool, "'{}' must be a bool tensor, got {}", name, condition.dtype());
 }
 
-void declare_where() {
+}  // namespace
+
+void declare_selection() {
+  declare_comparison(op::eq, "tenon::eq", nullptr);
+  declare_comparison(op::lt, "tenon::lt", nullptr);
+  declare_comparison(op::le, "tenon::le", nullptr);
+  declare_comparison(op::ne, "tenon::ne",
+                     [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
+  declare_comparison(op::gt, "tenon::gt", [](const Tensor& a, const Tensor& b) { return b < a; });
+  declare_comparison(op::ge, "tenon::ge", [](const Tensor& a, const Tensor& b) { return b <= a; });
+  declare_extreme<op::lt>(op::maximum, "tenon::maximum");
+  declare_extreme<op::gt>(op::minimum, "tenon::minimum");
   op::where.declare({
       .name = "tenon::where",
       .arguments = {"condition", "self", "other"},
@@ -94,21 +105,6 @@ void declare_where() {
             };
           },
   });
-}
-
-}  // namespace
-
-void declare_selection() {
-  declare_comparison(op::eq, "tenon::eq", nullptr);
-  declare_comparison(op::lt, "tenon::lt", nullptr);
-  declare_comparison(op::le, "tenon::le", nullptr);
-  declare_comparison(op::ne, "tenon::ne",
-                     [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
-  declare_comparison(op::gt, "tenon::gt", [](const Tensor& a, const Tensor& b) { return b < a; });
-  declare_comparison(op::ge, "tenon::ge", [](const Tensor& a, const Tensor& b) { return b <= a; });
-  declare_extreme<op::lt>(op::maximum, "tenon::maximum");
-  declare_extreme<op::gt>(op::minimum, "tenon::minimum");
-  declare_where();
 }
 
 Tensor Tensor::maximum(const Tensor& other) const { return op::maximum(*this, other); }
