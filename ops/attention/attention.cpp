@@ -250,15 +250,10 @@ void declare_attention() {
       .reference = forward_reference,
       .gradient = attention_gradient,
   });
-  op::attention_backward.declare({
-      .name = "tenon::scaled_dot_product_attention_backward",
-      .arguments = {"grad", "query", "key", "value", "attn_mask", "output", "statistics", "dropout_p",
-                    "is_causal", "scale", "stream", "for_mask"},
-      .traits = {.random = true},
-      .shape = backward_shape,
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::attention_backward, "tenon::scaled_dot_product_attention_backward",
+                            {"grad", "query", "key", "value", "attn_mask", "output", "statistics",
+                             "dropout_p", "is_causal", "scale", "stream", "for_mask"},
+                            backward_shape, backward_reference, {.random = true});
 }
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,

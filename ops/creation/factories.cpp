@@ -47,19 +47,16 @@ int64_t arange_count(const Scalar& start, const Scalar& end, const Scalar& step,
   return static_cast<int64_t>(std::ceil(steps));
 }
 
+TensorSpec arange_shape(const Scalar& start, const Scalar& end, const Scalar& step, Device device,
+                        Dtype dtype) {
+  return TensorSpec{.sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
+}
+
 }  // namespace
 
 void declare_factories() {
-  op::arange.declare({
-      .name = "tenon::arange",
-      .arguments = {"start", "end", "step", "device", "dtype"},
-      .shape =
-          [](const Scalar& start, const Scalar& end, const Scalar& step, Device device, Dtype dtype) {
-            return TensorSpec{
-                .sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::arange, "tenon::arange", {"start", "end", "step", "device", "dtype"},
+                             arange_shape, nullptr);
 }
 
 detail::TensorData::TensorData(std::initializer_list<TensorData> rows) : sizes_{std::ssize(rows)} {

@@ -66,46 +66,34 @@ Tensor new_random(const char* name, const Tensor& blank, const Fill& fill) {
   return blank;
 }
 
+TensorSpec uniform_shape(const Tensor& self, double from, double to, RandomStream /*stream*/) {
+  check_floating("self", self);
+  check_bounds(from, to, self.dtype());
+  return TensorSpec::like(self);
+}
+
+TensorSpec normal_shape(const Tensor& self, double /*mean*/, double deviation, RandomStream /*stream*/) {
+  check_floating("self", self);
+  TENON_CHECK(deviation >= 0, "the standard deviation must not be negative, got {}", deviation);
+  return TensorSpec::like(self);
+}
+
+TensorSpec integers_shape(const Tensor& self, int64_t low, int64_t high, RandomStream /*stream*/) {
+  TENON_CHECK(low < high, "low must be below high, got {} and {}", low, high);
+  check_integers_fit(low, high - 1, self.dtype());
+  return TensorSpec::like(self);
+}
+
 }  // namespace
 
 void declare_random() {
   const OpTraits traits = {.pointwise = true, .random = true};
-  op::uniform.declare({
-      .name = "tenon::uniform",
-      .arguments = {"self", "from", "to", "stream"},
-      .traits = traits,
-      .shape =
-          [](const Tensor& self, double from, double to, RandomStream /*stream*/) {
-            check_floating("self", self);
-            check_bounds(from, to, self.dtype());
-            return TensorSpec::like(self);
-          },
-      .gradient = kNotDifferentiable,
-  });
-  op::normal.declare({
-      .name = "tenon::normal",
-      .arguments = {"self", "mean", "std", "stream"},
-      .traits = traits,
-      .shape =
-          [](const Tensor& self, double /*mean*/, double deviation, RandomStream /*stream*/) {
-            check_floating("self", self);
-            TENON_CHECK(deviation >= 0, "the standard deviation must not be negative, got {}", deviation);
-            return TensorSpec::like(self);
-          },
-      .gradient = kNotDifferentiable,
-  });
-  op::random_integers.declare({
-      .name = "tenon::random_integers",
-      .arguments = {"self", "low", "high", "stream"},
-      .traits = traits,
-      .shape =
-          [](const Tensor& self, int64_t low, int64_t high, RandomStream /*stream*/) {
-            TENON_CHECK(low < high, "low must be below high, got {} and {}", low, high);
-            check_integers_fit(low, high - 1, self.dtype());
-            return TensorSpec::like(self);
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::uniform, "tenon::uniform", {"self", "from", "to", "stream"}, uniform_shape,
+                             nullptr, traits);
+  declare_not_differentiable(op::normal, "tenon::normal", {"self", "mean", "std", "stream"}, normal_shape,
+                             nullptr, traits);
+  declare_not_differentiable(op::random_integers, "tenon::random_integers", {"self", "low", "high", "stream"},
+                             integers_shape, nullptr, traits);
 
   op::dropout.declare({
       .name = "tenon::dropout",

@@ -29,6 +29,14 @@ Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t row
   return (sums / counts.clamp_min(1)).to(grad.dtype());
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t /*padding_idx*/,
+                          bool /*scale_grad_by_freq*/) {
+  check_floating("grad", grad);
+  check_lookup("grad", grad, indices);
+  check_sizes("indices", indices, grad.size(0));
+  return TensorSpec{.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
+}
+
 }  // namespace
 
 void declare_embedding() {
@@ -58,19 +66,9 @@ void declare_embedding() {
             };
           },
   });
-  op::embedding_backward.declare({
-      .name = "tenon::embedding_backward",
-      .arguments = {"grad", "indices", "rows", "padding_idx", "scale_grad_by_freq"},
-      .shape =
-          [](const Tensor& grad, const Tensor& indices, int64_t rows, const auto&...) {
-            check_floating("grad", grad);
-            check_lookup("grad", grad, indices);
-            check_sizes("indices", indices, grad.size(0));
-            return TensorSpec{.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::embedding_backward, "tenon::embedding_backward",
+                            {"grad", "indices", "rows", "padding_idx", "scale_grad_by_freq"}, backward_shape,
+                            backward_reference);
 }
 
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx, bool scale_grad_by_freq,

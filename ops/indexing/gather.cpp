@@ -110,6 +110,10 @@ TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {
   return {.sizes = sizes, .dtype = kInt64};
 }
 
+Tensor one_hot_reference(const Tensor& self, int64_t num_classes) {
+  return self.new_zeros(one_hot_shape(self, num_classes).sizes).scatter_(-1, self.unsqueeze(-1), 1);
+}
+
 }  // namespace
 
 TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
@@ -175,16 +179,8 @@ void declare_gather() {
       });
   declare_composed(take_along_dim_op, "tenon::take_along_dim", {"self", "indices", "dim"},
                    take_along_dim_reference);
-  one_hot_op.declare({
-      .name = "tenon::one_hot",
-      .arguments = {"self", "num_classes"},
-      .shape = one_hot_shape,
-      .reference =
-          [](const Tensor& self, int64_t num_classes) {
-            return self.new_zeros(one_hot_shape(self, num_classes).sizes).scatter_(-1, self.unsqueeze(-1), 1);
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(one_hot_op, "tenon::one_hot", {"self", "num_classes"}, one_hot_shape,
+                             one_hot_reference);
 }
 
 Tensor Tensor::gather(int64_t dim, const Tensor& index, bool sparse_grad) const {

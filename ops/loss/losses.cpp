@@ -125,6 +125,17 @@ Tensor cross_entropy_backward_reference(const Tensor& grad, const Tensor& input,
   return gradient.scatter_add_(1, classes, -own).to(input.dtype());
 }
 
+TensorSpec cross_entropy_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& target,
+                                        const OptionalTensor& weight, const Tensor& statistics,
+                                        const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
+                                        double smoothing) {
+  const auto forward = cross_entropy_shape(input, target, weight, ignore_index, reduction, smoothing);
+  check_sizes("grad", grad, forward[0].sizes);
+  check_sizes("statistics", statistics, forward[1].sizes);
+  check_sizes("total_weight", total_weight, forward[2].sizes);
+  return TensorSpec{.sizes = input.sizes(), .dtype = input.dtype()};
+}
+
 }  // namespace
 
 void declare_losses() {
@@ -149,24 +160,10 @@ void declare_losses() {
             };
           },
   });
-  op::cross_entropy_backward.declare({
-      .name = "tenon::cross_entropy_backward",
-      .arguments = {"grad", "input", "target", "weight", "statistics", "total_weight", "ignore_index",
-                    "reduction", "label_smoothing"},
-      .shape =
-          [](const Tensor& grad, const Tensor& input, const Tensor& target, const OptionalTensor& weight,
-             const Tensor& statistics, const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
-             double smoothing) {
-            const auto forward =
-                cross_entropy_shape(input, target, weight, ignore_index, reduction, smoothing);
-            check_sizes("grad", grad, forward[0].sizes);
-            check_sizes("statistics", statistics, forward[1].sizes);
-            check_sizes("total_weight", total_weight, forward[2].sizes);
-            return TensorSpec{.sizes = input.sizes(), .dtype = input.dtype()};
-          },
-      .reference = cross_entropy_backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::cross_entropy_backward, "tenon::cross_entropy_backward",
+                            {"grad", "input", "target", "weight", "statistics", "total_weight",
+                             "ignore_index", "reduction", "label_smoothing"},
+                            cross_entropy_backward_shape, cross_entropy_backward_reference);
   op::nll_terms.declare({
       .name = "tenon::nll_terms",
       .arguments = {"input", "target", "weight", "ignore_index"},

@@ -79,6 +79,15 @@ Backward unpermute_gradient(Recorder& recorder, const Tensor& rows, const Tensor
   };
 }
 
+std::array<TensorSpec, 2> unpermute_backward_shape(const Tensor& grad, const Tensor& rows,
+                                                   const Tensor& row_slots, const Tensor& slot_rows,
+                                                   const Tensor& probs) {
+  check_sizes("grad", grad, unpermute_shape(rows, row_slots, slot_rows, probs).sizes);
+  check_same_dtype("grad", grad, "rows", rows);
+  return std::array{TensorSpec{.sizes = rows.sizes(), .dtype = rows.dtype()},
+                    TensorSpec{.sizes = probs.sizes(), .dtype = probs.dtype()}};
+}
+
 }  // namespace
 
 void declare_permute_tokens() {
@@ -102,20 +111,9 @@ void declare_permute_tokens() {
       .reference = unpermute_reference,
       .gradient = unpermute_gradient,
   });
-  op::moe_unpermute_backward.declare({
-      .name = "tenon::moe_unpermute_backward",
-      .arguments = {"grad", "rows", "row_slots", "slot_rows", "probs"},
-      .shape =
-          [](const Tensor& grad, const Tensor& rows, const Tensor& row_slots, const Tensor& slot_rows,
-             const Tensor& probs) {
-            check_sizes("grad", grad, unpermute_shape(rows, row_slots, slot_rows, probs).sizes);
-            check_same_dtype("grad", grad, "rows", rows);
-            return std::array{TensorSpec{.sizes = rows.sizes(), .dtype = rows.dtype()},
-                              TensorSpec{.sizes = probs.sizes(), .dtype = probs.dtype()}};
-          },
-      .reference = unpermute_backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::moe_unpermute_backward, "tenon::moe_unpermute_backward",
+                            {"grad", "rows", "row_slots", "slot_rows", "probs"}, unpermute_backward_shape,
+                            unpermute_backward_reference);
 }
 
 Tensor moe::permute(const Tensor& tokens, const Routing& routing) {

@@ -31,6 +31,20 @@ op::TensorPair widened_halves(const Tensor& gate, const OptionalTensor& up) {
   return up.defined() ? op::TensorPair(wide, widen(up)) : op::TensorPair(half(wide, 0), half(wide, 1));
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
+  TensorSpec spec = forward_shape(gate, up);
+  check_same_dtype("grad", grad, "gate", gate);
+  check_sizes("grad", grad, spec.sizes);
+  spec.sizes.back() *= 2;
+  return spec;
+}
+
+Tensor backward_reference(const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
+  const auto [g, u] = widened_halves(gate, up);
+  const Tensor dy = widen(grad);
+  return cat({op::silu_backward(dy * u, g), dy * silu(g)}, -1).to(gate.dtype());
+}
+
 }  // namespace
 
 void declare_swiglu() {
@@ -55,25 +69,8 @@ void declare_swiglu() {
             };
           },
   });
-  op::swiglu_backward.declare({
-      .name = "tenon::swiglu_backward",
-      .arguments = {"grad", "gate", "up"},
-      .shape =
-          [](const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
-            TensorSpec spec = forward_shape(gate, up);
-            check_same_dtype("grad", grad, "gate", gate);
-            check_sizes("grad", grad, spec.sizes);
-            spec.sizes.back() *= 2;
-            return spec;
-          },
-      .reference =
-          [](const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
-            const auto [g, u] = widened_halves(gate, up);
-            const Tensor dy = widen(grad);
-            return cat({op::silu_backward(dy * u, g), dy * silu(g)}, -1).to(gate.dtype());
-          },
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::swiglu_backward, "tenon::swiglu_backward", {"grad", "gate", "up"},
+                            backward_shape, backward_reference);
 }
 
 Tensor swiglu(const Tensor& gate_and_up) { return op::swiglu(gate_and_up, {}); }

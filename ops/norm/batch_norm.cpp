@@ -68,22 +68,26 @@ void move_toward(const Tensor& running, const Tensor& target, double momentum, d
   if (moved.dtype() != running.dtype()) running.copy_(moved);
 }
 
+TensorSpec inference_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double /*eps*/) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  return normalised_spec(input);
+}
+
+std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                         const Tensor& variance, const Optional& weight, double /*eps*/) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, input.sizes());
+  return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
+}
+
 }  // namespace
 
 void declare_batch_norm() {
-  op::batch_norm_inference.declare({
-      .name = "tenon::batch_norm_inference",
-      .arguments = {"input", "mean", "variance", "weight", "bias", "eps"},
-      .shape =
-          [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
-             const Optional& bias, double /*eps*/) {
-            check_per_channel(input,
-                              {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-            return normalised_spec(input);
-          },
-      .reference = inference_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::batch_norm_inference, "tenon::batch_norm_inference",
+                            {"input", "mean", "variance", "weight", "bias", "eps"}, inference_shape,
+                            inference_reference);
 
   // Gives the output, and the batch's mean and biased variance.
   op::batch_norm_training.declare({
@@ -101,20 +105,9 @@ void declare_batch_norm() {
   });
 
   // Gives the gradients of the input, the weight and the bias. `mean` and `variance` are the input's own.
-  op::batch_norm_backward.declare({
-      .name = "tenon::batch_norm_backward",
-      .arguments = {"grad", "input", "mean", "variance", "weight", "eps"},
-      .shape =
-          [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
-             const Optional& weight, double /*eps*/) {
-            check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
-            check_same_dtype("grad", grad, "input", input);
-            check_sizes("grad", grad, input.sizes());
-            return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::batch_norm_backward, "tenon::batch_norm_backward",
+                            {"grad", "input", "mean", "variance", "weight", "eps"}, backward_shape,
+                            backward_reference);
 }
 
 void check_batch_norm(const Tensor& input, const Tensor& running_mean, const Tensor& running_var,

@@ -121,6 +121,27 @@ Tensor fused(const char* name, bool relu, int64_t pool, const Tensor& images, co
   detail::rethrow_in(name);
 }
 
+TensorSpec relu_pool_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double /*eps*/, int64_t pool) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  return spec_in_format(pooling(pool).output_sizes(input.sizes()), input.dtype(),
+                        input.suggest_memory_format());
+}
+
+Tensor relu_pool_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double eps, int64_t pool) {
+  return pooled(op::batch_norm_inference(input, mean, variance, weight, bias, eps).relu(), pool);
+}
+
+std::array<TensorSpec, 3> relu_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                              const Tensor& variance, const Optional& weight,
+                                              const Optional& bias, double /*eps*/, int64_t pool) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, pooled_sizes(input.sizes(), pool));
+  return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
+}
+
 }  // namespace
 
 void declare_fused_batch_norm() {
@@ -135,39 +156,12 @@ void declare_fused_batch_norm() {
                   const Optional& /*norm_weight*/, const Optional& /*norm_bias*/, const Window& window,
                   int64_t groups, const auto&...) { return conv2d_flops(input, weight, window, groups); },
   });
-  op::batch_norm_relu_pool.declare({
-      .name = "tenon::batch_norm_relu_pool",
-      .arguments = {"input", "mean", "variance", "weight", "bias", "eps", "pool"},
-      .shape =
-          [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
-             const Optional& bias, double /*eps*/, int64_t pool) {
-            check_per_channel(input,
-                              {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-            return spec_in_format(pooling(pool).output_sizes(input.sizes()), input.dtype(),
-                                  input.suggest_memory_format());
-          },
-      .reference =
-          [](const Tensor& input, const Tensor& mean, const Tensor& variance, const Optional& weight,
-             const Optional& bias, double eps, int64_t pool) {
-            return pooled(op::batch_norm_inference(input, mean, variance, weight, bias, eps).relu(), pool);
-          },
-      .gradient = kThroughReference,
-  });
-  op::batch_norm_relu_backward.declare({
-      .name = "tenon::batch_norm_relu_backward",
-      .arguments = {"grad", "input", "mean", "variance", "weight", "bias", "eps", "pool"},
-      .shape =
-          [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
-             const Optional& weight, const Optional& bias, double /*eps*/, int64_t pool) {
-            check_per_channel(input,
-                              {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-            check_same_dtype("grad", grad, "input", input);
-            check_sizes("grad", grad, pooled_sizes(input.sizes(), pool));
-            return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
-          },
-      .reference = relu_backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::batch_norm_relu_pool, "tenon::batch_norm_relu_pool",
+                            {"input", "mean", "variance", "weight", "bias", "eps", "pool"}, relu_pool_shape,
+                            relu_pool_reference);
+  declare_through_reference(op::batch_norm_relu_backward, "tenon::batch_norm_relu_backward",
+                            {"grad", "input", "mean", "variance", "weight", "bias", "eps", "pool"},
+                            relu_backward_shape, relu_backward_reference);
 }
 
 Tensor conv2d_batch_norm(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,

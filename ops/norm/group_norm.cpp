@@ -56,6 +56,16 @@ op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, con
           dy.sum(dims)};
 }
 
+std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                         const Tensor& variance, const Optional& weight, double eps) {
+  const auto forward = forward_shape(input, mean.size(1), weight, {}, eps);
+  check_sizes("mean", mean, forward[1].sizes);
+  check_sizes("variance", variance, forward[2].sizes);
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, input.sizes());
+  return std::array{forward[0], channel_spec(input), channel_spec(input)};
+}
+
 }  // namespace
 
 void declare_group_norm() {
@@ -73,22 +83,9 @@ void declare_group_norm() {
   });
 
   // Gives the gradients of the input, the weight and the bias. `mean` and `variance` are the input's own.
-  op::group_norm_backward.declare({
-      .name = "tenon::group_norm_backward",
-      .arguments = {"grad", "input", "mean", "variance", "weight", "eps"},
-      .shape =
-          [](const Tensor& grad, const Tensor& input, const Tensor& mean, const Tensor& variance,
-             const Optional& weight, double eps) {
-            const auto forward = forward_shape(input, mean.size(1), weight, {}, eps);
-            check_sizes("mean", mean, forward[1].sizes);
-            check_sizes("variance", variance, forward[2].sizes);
-            check_same_dtype("grad", grad, "input", input);
-            check_sizes("grad", grad, input.sizes());
-            return std::array{forward[0], channel_spec(input), channel_spec(input)};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::group_norm_backward, "tenon::group_norm_backward",
+                            {"grad", "input", "mean", "variance", "weight", "eps"}, backward_shape,
+                            backward_reference);
 }
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight,

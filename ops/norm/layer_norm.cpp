@@ -90,13 +90,9 @@ void declare(const std::string& name) {
           },
   });
   // Gives the gradient of the input and, if `affine`, those of the weight and the bias.
-  kBackward.declare({
-      .name = name + "_backward",
-      .arguments = {"grad", "input", "rank", "weight", "eps", "affine"},
-      .shape = backward_shape,
-      .reference = backward_reference<kCentred>,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(kBackward, name + "_backward",
+                            {"grad", "input", "rank", "weight", "eps", "affine"}, backward_shape,
+                            backward_reference<kCentred>);
 }
 
 int64_t checked_rank(const char* name, const Tensor& input, IntArrayRef normalized_shape) {

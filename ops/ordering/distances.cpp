@@ -107,6 +107,16 @@ Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, int64_t mod
   return by_differences(a, b, p).to(x1.dtype());
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances,
+                          double p) {
+  const TensorSpec forward = distances_shape(x1, x2, p);
+  for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
+    check_same_dtype(name, tensor, "x1", x1);
+    check_sizes(name, tensor, forward.sizes);
+  }
+  return TensorSpec{.sizes = x1.sizes(), .dtype = x1.dtype()};
+}
+
 }  // namespace
 
 void declare_distances() {
@@ -128,21 +138,8 @@ void declare_distances() {
             };
           },
   });
-  op::distances_backward.declare({
-      .name = "tenon::distances_backward",
-      .arguments = {"grad", "x1", "x2", "distances", "p"},
-      .shape =
-          [](const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances, double p) {
-            const TensorSpec forward = distances_shape(x1, x2, p);
-            for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
-              check_same_dtype(name, tensor, "x1", x1);
-              check_sizes(name, tensor, forward.sizes);
-            }
-            return TensorSpec{.sizes = x1.sizes(), .dtype = x1.dtype()};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::distances_backward, "tenon::distances_backward",
+                            {"grad", "x1", "x2", "distances", "p"}, backward_shape, backward_reference);
 }
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> compute_mode) {

@@ -54,20 +54,11 @@ Tensor nearest_reference(const Tensor& points, int64_t k) {
 }  // namespace
 
 void declare_neighbours() {
-  op::dilated_select.declare({
-      .name = "tenon::dilated_select",
-      .arguments = {"candidates", "k", "dilation", "fill"},
-      .shape = dilated_select_shape,
-      .reference = dilated_select_reference,
-      .gradient = kNotDifferentiable,
-  });
-  op::nearest_neighbours.declare({
-      .name = "tenon::nearest_neighbours",
-      .arguments = {"points", "k"},
-      .shape = nearest_shape,
-      .reference = nearest_reference,
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::dilated_select, "tenon::dilated_select",
+                             {"candidates", "k", "dilation", "fill"}, dilated_select_shape,
+                             dilated_select_reference);
+  declare_not_differentiable(op::nearest_neighbours, "tenon::nearest_neighbours", {"points", "k"},
+                             nearest_shape, nearest_reference);
 }
 
 Tensor dilated_select(const Tensor& candidates, int64_t k, int64_t dilation, int64_t fill) {

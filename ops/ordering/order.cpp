@@ -25,30 +25,23 @@ Tensor nonzero_reference(const Tensor& self) {
   return indices;
 }
 
+TensorSpec sorted_indices_shape(const Tensor& self, int64_t k, int64_t dim, bool /*descending*/) {
+  TENON_CHECK(k >= 0 && k <= length_of(self, dim), "k = {} is out of range for dimension {} of shape {}", k,
+              dim, self.sizes());
+  TensorSpec spec{.sizes = self.sizes(), .dtype = kInt64};
+  if (self.dim() > 0) spec.sizes[wrap_dim(dim, self.dim())] = k;
+  return spec;
+}
+
+TensorSpec nonzero_shape(const Tensor& self) { return TensorSpec{.sizes = {0, self.dim()}, .dtype = kInt64}; }
+
 }  // namespace
 
 void declare_order() {
-  op::sorted_indices.declare({
-      .name = "tenon::sorted_indices",
-      .arguments = {"self", "k", "dim", "descending"},
-      .shape =
-          [](const Tensor& self, int64_t k, int64_t dim, bool /*descending*/) {
-            TENON_CHECK(k >= 0 && k <= length_of(self, dim),
-                        "k = {} is out of range for dimension {} of shape {}", k, dim, self.sizes());
-            TensorSpec spec{.sizes = self.sizes(), .dtype = kInt64};
-            if (self.dim() > 0) spec.sizes[wrap_dim(dim, self.dim())] = k;
-            return spec;
-          },
-      .gradient = kNotDifferentiable,
-  });
-  op::nonzero.declare({
-      .name = "tenon::nonzero",
-      .arguments = {"self"},
-      .traits = {.data_dependent_shape = true},
-      .shape = [](const Tensor& self) { return TensorSpec{.sizes = {0, self.dim()}, .dtype = kInt64}; },
-      .reference = nonzero_reference,
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::sorted_indices, "tenon::sorted_indices", {"self", "k", "dim", "descending"},
+                             sorted_indices_shape, nullptr);
+  declare_not_differentiable(op::nonzero, "tenon::nonzero", {"self"}, nonzero_shape, nonzero_reference,
+                             {.data_dependent_shape = true});
 }
 
 std::tuple<Tensor, Tensor> Tensor::sort(int64_t dim, bool descending) const {

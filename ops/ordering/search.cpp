@@ -91,49 +91,29 @@ op::TensorTriple unique_rows_reference(const Tensor& rows) {
           constant_pad_nd(starts, {-1, 1}, count) - starts};
 }
 
+TensorSpec isin_shape(const Tensor& elements, const Tensor& test_elements) {
+  TENON_CHECK(elements.dtype() != kBool && test_elements.dtype() != kBool,
+              "this operator is not defined for bools");
+  return TensorSpec{.sizes = elements.sizes(), .dtype = kBool};
+}
+
+std::array<TensorSpec, 3> unique_rows_shape(const Tensor& rows) {
+  TENON_CHECK(rows.dim() == 2, "needs a matrix, got shape {}", rows.sizes());
+  const TensorSpec indices{.sizes = {0}, .dtype = kInt64};
+  return std::array{indices, indices, indices};
+}
+
 }  // namespace
 
 void declare_search() {
-  op::searchsorted.declare({
-      .name = "tenon::searchsorted",
-      .arguments = {"sorted_sequence", "self", "right"},
-      .shape = searchsorted_shape,
-      .reference = searchsorted_reference,
-      .gradient = kNotDifferentiable,
-  });
-  isin_op.declare({
-      .name = "tenon::isin",
-      .arguments = {"elements", "test_elements"},
-      .shape =
-          [](const Tensor& elements, const Tensor& test_elements) {
-            TENON_CHECK(elements.dtype() != kBool && test_elements.dtype() != kBool,
-                        "this operator is not defined for bools");
-            return TensorSpec{.sizes = elements.sizes(), .dtype = kBool};
-          },
-      .reference = isin_reference,
-      .gradient = kNotDifferentiable,
-  });
-  bincount_op.declare({
-      .name = "tenon::bincount",
-      .arguments = {"self", "weights", "minlength"},
-      .traits = {.data_dependent_shape = true},
-      .shape = bincount_shape,
-      .reference = bincount_reference,
-      .gradient = kNotDifferentiable,
-  });
-  unique_rows_op.declare({
-      .name = "tenon::unique_rows",
-      .arguments = {"rows"},
-      .traits = {.data_dependent_shape = true},
-      .shape =
-          [](const Tensor& rows) {
-            TENON_CHECK(rows.dim() == 2, "needs a matrix, got shape {}", rows.sizes());
-            const TensorSpec indices{.sizes = {0}, .dtype = kInt64};
-            return std::array{indices, indices, indices};
-          },
-      .reference = unique_rows_reference,
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::searchsorted, "tenon::searchsorted", {"sorted_sequence", "self", "right"},
+                             searchsorted_shape, searchsorted_reference);
+  declare_not_differentiable(isin_op, "tenon::isin", {"elements", "test_elements"}, isin_shape,
+                             isin_reference);
+  declare_not_differentiable(bincount_op, "tenon::bincount", {"self", "weights", "minlength"}, bincount_shape,
+                             bincount_reference, {.data_dependent_shape = true});
+  declare_not_differentiable(unique_rows_op, "tenon::unique_rows", {"rows"}, unique_rows_shape,
+                             unique_rows_reference, {.data_dependent_shape = true});
 }
 
 Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& self, bool out_int32, bool right,

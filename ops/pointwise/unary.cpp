@@ -89,12 +89,8 @@ template <class... Constants>
                    .gradient = parts.gradient});
   arguments[0] = "saved";
   arguments.insert(arguments.begin(), "grad");
-  backward.declare({.name = std::string(name) + "_backward",
-                    .arguments = arguments,
-                    .traits = {.pointwise = true},
-                    .shape = backward_shape<Constants...>,
-                    .reference = parts.backward_reference,
-                    .gradient = kThroughReference});
+  declare_through_reference(backward, std::string(name) + "_backward", arguments,
+                            backward_shape<Constants...>, parts.backward_reference, {.pointwise = true});
 }
 
 }  // namespace

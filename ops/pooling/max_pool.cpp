@@ -33,6 +33,26 @@ op::TensorPair max_pool_reference(const Tensor& input, const Window& window) {
   return {best, winner};
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& winner, IntArrayRef input_sizes,
+                          const Window& window) {
+  check_floating("grad", grad);
+  check_sizes("grad", grad, window.output_sizes(input_sizes));
+  check_sizes("winner", winner, grad.sizes());
+  TENON_CHECK(winner.dtype() == kInt32,
+              "'winner', which holds the position of each window's maximum, must be int32, got {}",
+              winner.dtype());
+  return spec_in_format(input_sizes, grad.dtype(), grad.suggest_memory_format());
+}
+
+Tensor backward_reference(const Tensor& grad, const Tensor& winner, IntArrayRef input_sizes,
+                          const Window& window) {
+  const Tensor dx = grad.new_zeros(input_sizes, detail::widened(grad.dtype()));
+  for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
+    inputs.add_(where(outputs(winner) == tap, outputs(grad), 0));
+  });
+  return dx.to(grad.dtype());
+}
+
 }  // namespace
 
 void declare_max_pool() {
@@ -58,29 +78,8 @@ void declare_max_pool() {
             };
           },
   });
-  op::max_pool2d_backward.declare({
-      .name = "tenon::max_pool2d_backward",
-      .arguments = {"grad", "winner", "input_size", "window"},
-      .shape =
-          [](const Tensor& grad, const Tensor& winner, IntArrayRef input_sizes, const Window& window) {
-            check_floating("grad", grad);
-            check_sizes("grad", grad, window.output_sizes(input_sizes));
-            check_sizes("winner", winner, grad.sizes());
-            TENON_CHECK(winner.dtype() == kInt32,
-                        "'winner', which holds the position of each window's maximum, must be int32, got {}",
-                        winner.dtype());
-            return spec_in_format(input_sizes, grad.dtype(), grad.suggest_memory_format());
-          },
-      .reference =
-          [](const Tensor& grad, const Tensor& winner, IntArrayRef input_sizes, const Window& window) {
-            const Tensor dx = grad.new_zeros(input_sizes, detail::widened(grad.dtype()));
-            for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-              inputs.add_(where(outputs(winner) == tap, outputs(grad), 0));
-            });
-            return dx.to(grad.dtype());
-          },
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::max_pool2d_backward, "tenon::max_pool2d_backward",
+                            {"grad", "winner", "input_size", "window"}, backward_shape, backward_reference);
 }
 
 Tensor max_pool2d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,

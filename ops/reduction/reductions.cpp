@@ -18,6 +18,10 @@ TensorSpec extreme_shape(const Tensor& self, IntArrayRef dims, bool keepdim) {
   return {.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = self.dtype()};
 }
 
+TensorSpec position_shape(const Tensor& self, int64_t dim) {
+  return {.sizes = extreme_shape(self, dim, true).sizes, .dtype = kInt64};
+}
+
 void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
   value.declare({
       .name = "tenon::a" + name,
@@ -36,15 +40,7 @@ void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
           },
   });
   // The reduced dimension stays, with size 1, which is the form that gather takes.
-  position.declare({
-      .name = "tenon::arg" + name,
-      .arguments = {"self", "dim"},
-      .shape =
-          [](const Tensor& self, int64_t dim) {
-            return TensorSpec{.sizes = extreme_shape(self, dim, true).sizes, .dtype = kInt64};
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(position, "tenon::arg" + name, {"self", "dim"}, position_shape, nullptr);
 }
 
 Tensor position_of(const char* name, const Locate& locate, const Tensor& self, std::optional<int64_t> dim,

@@ -19,6 +19,12 @@ TensorSpec softmax_shape(const Tensor& self, int64_t dim) {
   return {.sizes = self.sizes(), .dtype = self.dtype()};
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& output, int64_t dim) {
+  check_same_dtype("grad", grad, "output", output);
+  check_sizes("grad", grad, output.sizes());
+  return softmax_shape(output, dim);
+}
+
 template <Forward& kForward, Reverse& kReverse>
 void declare(const std::string& name, Tensor (*forward)(const Tensor&, int64_t),
              Tensor (*reverse)(const Tensor&, const Tensor&, int64_t)) {
@@ -35,18 +41,7 @@ void declare(const std::string& name, Tensor (*forward)(const Tensor&, int64_t),
             };
           },
   });
-  kReverse.declare({
-      .name = name + "_backward",
-      .arguments = {"grad", "output", "dim"},
-      .shape =
-          [](const Tensor& grad, const Tensor& output, int64_t dim) {
-            check_same_dtype("grad", grad, "output", output);
-            check_sizes("grad", grad, output.sizes());
-            return softmax_shape(output, dim);
-          },
-      .reference = reverse,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(kReverse, name + "_backward", {"grad", "output", "dim"}, backward_shape, reverse);
 }
 
 }  // namespace

@@ -47,16 +47,33 @@ decltype(auto) named(const char* name, const Body& body) {
   }
 }
 
+/// Declares an operator that is differentiated through its reference, such as a fused backward.
+template <class Handle>
+void declare_through_reference(Handle& handle, const std::string& name,
+                               const std::vector<std::string>& arguments,
+                               decltype(Handle::Declaration::shape) shape,
+                               decltype(Handle::Declaration::reference) reference,
+                               const OpTraits& traits = {}) {
+  handle.declare({name, arguments, traits, shape, reference, kThroughReference});
+}
+
+/// Declares an operator whose outputs never require a gradient. A primitive's reference is null.
+template <class Handle>
+void declare_not_differentiable(Handle& handle, const std::string& name,
+                                const std::vector<std::string>& arguments,
+                                decltype(Handle::Declaration::shape) shape,
+                                decltype(Handle::Declaration::reference) reference,
+                                const OpTraits& traits = {}) {
+  handle.declare({name, arguments, traits, shape, reference, kNotDifferentiable});
+}
+
 /// Declares an operator that is nothing but its reference, which also checks the arguments.
 template <class Handle>
 void declare_composed(Handle& handle, const char* name, std::initializer_list<const char*> arguments,
                       decltype(Handle::Declaration::reference) reference,
                       AutocastClass autocast = AutocastClass::Unchanged) {
-  handle.declare({.name = name,
-                  .arguments = {arguments.begin(), arguments.end()},
-                  .traits = {.autocast = autocast},
-                  .reference = reference,
-                  .gradient = kThroughReference});
+  declare_through_reference(handle, name, {arguments.begin(), arguments.end()}, {}, reference,
+                            {.autocast = autocast});
 }
 
 /// The body of an in-place function: the operator's result goes over `self`.
