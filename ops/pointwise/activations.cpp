@@ -2,8 +2,7 @@
 
 #include <cfloat>
 
-#include "ops.h"
-#include "ops/support/rules.h"
+#include "binary.h"
 
 namespace tenon {
 namespace {
@@ -63,6 +62,23 @@ double largest(Dtype dtype) {
   return dtype == kFloat32 ? FLT_MAX : DBL_MAX;
 }
 
+TensorSpec add_relu_shape(const Tensor& a, const Tensor& b) {
+  check_floating("self", a);
+  check_same_dtype("self", a, "other", b);
+  check_sizes("other", b, a.sizes());
+  return pointwise_spec({&a, &b}, a.dtype());
+}
+
+Tensor add_relu_reference(const Tensor& a, const Tensor& b) { return (a + b).relu(); }
+
+Backward add_relu_gradient(Recorder& recorder, const Tensor& /*a*/, const Tensor& /*b*/) {
+  return [output = recorder.save_output()](BackwardPass& pass) {
+    const Tensor grad = through_activation(pass, op::relu_backward, pass[output]);
+    pass.set(0, grad);
+    pass.set(1, grad);
+  };
+}
+
 }  // namespace
 
 Tensor through_activation(BackwardPass& pass, const op::Binary& backward, const Tensor& saved) {
@@ -87,27 +103,8 @@ const ActivationOps& ops_of(Activation activation) {
 }
 
 void declare_activations() {
-  op::add_relu.declare({
-      .name = "tenon::add_relu",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
-      .shape =
-          [](const Tensor& a, const Tensor& b) {
-            check_floating("self", a);
-            check_same_dtype("self", a, "other", b);
-            check_sizes("other", b, a.sizes());
-            return pointwise_spec({&a, &b}, a.dtype());
-          },
-      .reference = [](const Tensor& a, const Tensor& b) { return (a + b).relu(); },
-      .gradient =
-          [](Recorder& recorder, const Tensor& /*a*/, const Tensor& /*b*/) {
-            return [output = recorder.save_output()](BackwardPass& pass) {
-              const Tensor grad = through_activation(pass, op::relu_backward, pass[output]);
-              pass.set(0, grad);
-              pass.set(1, grad);
-            };
-          },
-  });
+  declare_binary(op::add_relu, "tenon::add_relu", add_relu_shape, add_relu_reference, add_relu_gradient,
+                 AutocastClass::Widest);
   prelu_op.declare({
       .name = "tenon::prelu",
       .arguments = {"self", "weight"},

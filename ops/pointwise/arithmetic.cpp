@@ -1,7 +1,6 @@
 // Addition, subtraction, multiplication, division and powers.
 
-#include "ops.h"
-#include "ops/support/rules.h"
+#include "binary.h"
 
 namespace tenon {
 namespace {
@@ -43,6 +42,21 @@ Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
   return op::pow(base, wrap_number(exponent));
 }
 
+Backward mul_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
+    if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
+  };
+}
+
+Backward div_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
+    // Dividing twice avoids the overflow of b squared.
+    if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
+  };
+}
+
 }  // namespace
 
 void declare_arithmetic() {
@@ -68,34 +82,8 @@ void declare_arithmetic() {
       .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/,
                      const Scalar& alpha) { return add_gradient(-alpha.toDouble()); },
   });
-  op::mul.declare({
-      .name = "tenon::mul",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = promoted_shape,
-      .gradient =
-          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-            return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
-              if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
-            };
-          },
-  });
-  op::div.declare({
-      .name = "tenon::div",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = [](const Tensor& a,
-                  const Tensor& b) { return pointwise_spec({&a, &b}, real_dtype(result_type(a, b))); },
-      .gradient =
-          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-            return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
-              // Dividing twice avoids the overflow of b squared.
-              if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
-            };
-          },
-  });
+  declare_binary(op::mul, "tenon::mul", promoted_shape, nullptr, mul_gradient);
+  declare_binary(op::div, "tenon::div", real_shape, nullptr, div_gradient);
   op::pow.declare({
       .name = "tenon::pow",
       .arguments = {"self", "exponent"},

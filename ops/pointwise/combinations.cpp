@@ -1,15 +1,12 @@
 // The other pointwise functions of two or three tensors.
 
+#include "binary.h"
 #include "composed.h"
 
 namespace tenon {
 namespace {
 
 constinit op::Binary xlogy_op;
-
-TensorSpec real_shape(const Tensor& a, const Tensor& b) {
-  return pointwise_spec({&a, &b}, real_dtype(result_type(a, b)));
-}
 
 template <bool kDivides>
 void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const char* name) {
@@ -47,46 +44,36 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
   });
 }
 
+Backward atan2_gradient(Recorder& recorder, const Tensor& y, const Tensor& x) {
+  return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
+    const Dtype wide = detail::widened(pass.grad().dtype());
+    const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
+    // The gradient is 0 at the origin.
+    const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
+    if (pass.needs(0)) pass.set(0, scaled * pass[x]);
+    if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
+  };
+}
+
+Tensor xlogy_reference(const Tensor& x, const Tensor& y) {
+  const Dtype dtype = real_dtype(result_type(x, y));
+  const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
+  return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
+}
+
+Backward xlogy_gradient(Recorder& recorder, const Tensor& x, const Tensor& y) {
+  return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
+    if (pass.needs(0))
+      pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
+    if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
+  };
+}
+
 }  // namespace
 
 void declare_combinations() {
-  op::atan2.declare({
-      .name = "tenon::atan2",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true, .autocast = AutocastClass::Widest},
-      .shape = real_shape,
-      .gradient =
-          [](Recorder& recorder, const Tensor& y, const Tensor& x) {
-            return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
-              const Dtype wide = detail::widened(pass.grad().dtype());
-              const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
-              // The gradient is 0 at the origin.
-              const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
-              if (pass.needs(0)) pass.set(0, scaled * pass[x]);
-              if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
-            };
-          },
-  });
-  xlogy_op.declare({
-      .name = "tenon::xlogy",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = real_shape,
-      .reference =
-          [](const Tensor& x, const Tensor& y) {
-            const Dtype dtype = real_dtype(result_type(x, y));
-            const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
-            return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& x, const Tensor& y) {
-            return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
-              if (pass.needs(0))
-                pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
-              if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
-            };
-          },
-  });
+  declare_binary(op::atan2, "tenon::atan2", real_shape, nullptr, atan2_gradient, AutocastClass::Widest);
+  declare_binary(xlogy_op, "tenon::xlogy", real_shape, xlogy_reference, xlogy_gradient);
   op::lerp.declare({
       .name = "tenon::lerp",
       .arguments = {"self", "end", "weight"},

@@ -1,5 +1,6 @@
 // Divisions that give whole numbers, their remainders, and bitwise logic.
 
+#include "binary.h"
 #include "composed.h"
 
 namespace tenon {
@@ -22,16 +23,6 @@ Tensor exact_reference(const Tensor& a, const Tensor& b) {
   const bool exact_divisor =
       std::is_same_v<Formula, formula::FloorDivide> && is_floating_point(dtype) && b.numel() == 1;
   return composed::evaluate<Formula>(dtype, a.to(dtype), exact_divisor ? b : b.to(dtype));
-}
-
-void declare(op::Binary& handle, const char* name, TensorSpec (*shape)(const Tensor&, const Tensor&),
-             Tensor (*reference)(const Tensor&, const Tensor&), const op::Binary::Gradient& gradient) {
-  handle.declare({.name = name,
-                  .arguments = {"self", "other"},
-                  .traits = {.pointwise = true},
-                  .shape = shape,
-                  .reference = reference,
-                  .gradient = gradient});
 }
 
 Backward zero_gradient(Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/) {
@@ -65,17 +56,17 @@ Scalar all_bits(const Tensor& self) {
 }  // namespace
 
 void declare_integer_arithmetic() {
-  declare(op::trunc_divide, "tenon::trunc_divide", division_shape, nullptr, zero_gradient);
-  declare(op::floor_divide, "tenon::floor_divide", division_shape, exact_reference<formula::FloorDivide>,
-          zero_gradient);
-  declare(op::fmod, "tenon::fmod", division_shape, nullptr, remainder_gradient<op::trunc_divide>);
-  declare(op::remainder, "tenon::remainder", division_shape, exact_reference<formula::Remainder>,
-          remainder_gradient<op::floor_divide>);
-  declare(op::bitwise_and, "tenon::bitwise_and", bitwise_shape, nullptr, kNotDifferentiable);
-  declare(op::bitwise_or, "tenon::bitwise_or", bitwise_shape, exact_reference<formula::BitwiseOr>,
-          kNotDifferentiable);
-  declare(op::bitwise_xor, "tenon::bitwise_xor", bitwise_shape, exact_reference<formula::BitwiseXor>,
-          kNotDifferentiable);
+  declare_binary(op::trunc_divide, "tenon::trunc_divide", division_shape, nullptr, zero_gradient);
+  declare_binary(op::floor_divide, "tenon::floor_divide", division_shape,
+                 exact_reference<formula::FloorDivide>, zero_gradient);
+  declare_binary(op::fmod, "tenon::fmod", division_shape, nullptr, remainder_gradient<op::trunc_divide>);
+  declare_binary(op::remainder, "tenon::remainder", division_shape, exact_reference<formula::Remainder>,
+                 remainder_gradient<op::floor_divide>);
+  declare_binary(op::bitwise_and, "tenon::bitwise_and", bitwise_shape, nullptr, kNotDifferentiable);
+  declare_binary(op::bitwise_or, "tenon::bitwise_or", bitwise_shape, exact_reference<formula::BitwiseOr>,
+                 kNotDifferentiable);
+  declare_binary(op::bitwise_xor, "tenon::bitwise_xor", bitwise_shape, exact_reference<formula::BitwiseXor>,
+                 kNotDifferentiable);
 }
 
 Tensor Tensor::div(const Tensor& other, std::optional<std::string_view> rounding_mode) const {

@@ -2,50 +2,41 @@
 
 #include <cmath>
 
-#include "ops.h"
+#include "binary.h"
 #include "ops/indexing/few_elements.h"
-#include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
 namespace {
 
-void declare_comparison(op::Binary& handle, const char* name,
-                        Tensor (*reference)(const Tensor&, const Tensor&)) {
-  handle.declare({
-      .name = name,
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape =
-          [](const Tensor& a, const Tensor& b) {
-            TensorSpec spec = pointwise_spec({&a, &b}, result_type(a, b));
-            spec.dtype = kBool;
-            return spec;
-          },
-      .reference = reference,
-      .gradient = kNotDifferentiable,
-  });
+TensorSpec comparison_shape(const Tensor& a, const Tensor& b) {
+  TensorSpec spec = pointwise_spec({&a, &b}, result_type(a, b));
+  spec.dtype = kBool;
+  return spec;
 }
 
-// `kLoses(a, b)` says where a is not the result.
+void declare_comparison(op::Binary& handle, const char* name,
+                        Tensor (*reference)(const Tensor&, const Tensor&)) {
+  declare_binary(handle, name, comparison_shape, reference, kNotDifferentiable);
+}
+
+TensorSpec extreme_shape(const Tensor& a, const Tensor& b) {
+  return pointwise_spec({&a, &b}, result_type(a, b));
+}
+
+// In these two, `kLoses(a, b)` says where a is not the result.
 template <const op::Binary& kLoses>
-void declare_extreme(op::Binary& handle, const char* name) {
-  handle.declare({
-      .name = name,
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = [](const Tensor& a, const Tensor& b) { return pointwise_spec({&a, &b}, result_type(a, b)); },
-      .reference = [](const Tensor& a,
-                      const Tensor& b) { return where(logical_or(kLoses(a, b), b.isnan()), b, a); },
-      .gradient =
-          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-            return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
-              const Tensor shared = where(pass[a] == pass[b], pass.grad() / 2, pass.grad());
-              if (pass.needs(0)) pass.set(0, shared.masked_fill(kLoses(pass[a], pass[b]), 0));
-              if (pass.needs(1)) pass.set(1, shared.masked_fill(kLoses(pass[b], pass[a]), 0));
-            };
-          },
-  });
+Tensor extreme_reference(const Tensor& a, const Tensor& b) {
+  return where(logical_or(kLoses(a, b), b.isnan()), b, a);
+}
+
+template <const op::Binary& kLoses>
+Backward extreme_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
+    const Tensor shared = where(pass[a] == pass[b], pass.grad() / 2, pass.grad());
+    if (pass.needs(0)) pass.set(0, shared.masked_fill(kLoses(pass[a], pass[b]), 0));
+    if (pass.needs(1)) pass.set(1, shared.masked_fill(kLoses(pass[b], pass[a]), 0));
+  };
 }
 
 void check_condition(const char* name, const Tensor& condition) {
@@ -62,8 +53,10 @@ void declare_selection() {
                      [](const Tensor& a, const Tensor& b) { return (a == b).logical_not(); });
   declare_comparison(op::gt, "tenon::gt", [](const Tensor& a, const Tensor& b) { return b < a; });
   declare_comparison(op::ge, "tenon::ge", [](const Tensor& a, const Tensor& b) { return b <= a; });
-  declare_extreme<op::lt>(op::maximum, "tenon::maximum");
-  declare_extreme<op::gt>(op::minimum, "tenon::minimum");
+  declare_binary(op::maximum, "tenon::maximum", extreme_shape, extreme_reference<op::lt>,
+                 extreme_gradient<op::lt>);
+  declare_binary(op::minimum, "tenon::minimum", extreme_shape, extreme_reference<op::gt>,
+                 extreme_gradient<op::gt>);
   op::where.declare({
       .name = "tenon::where",
       .arguments = {"condition", "self", "other"},
