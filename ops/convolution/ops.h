@@ -5,12 +5,9 @@
 namespace tenon {
 namespace op {
 
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&, const Window&, int64_t)>
-    conv2d;
-inline constinit Op<Tensor(const Tensor&, const Tensor&, IntArrayRef, const Window&, int64_t)>
-    conv2d_input_grad;
-inline constinit Op<Tensor(const Tensor&, const Tensor&, const Window&, int64_t)> conv2d_weight_grad;
-inline constinit BinaryWith<const OptionalTensor&, const Window&, int64_t> conv2d_relu;
+inline constinit BinaryWith<const OptionalTensor&, const Window&, int64_t> conv2d, conv2d_relu;
+inline constinit BinaryWith<IntArrayRef, const Window&, int64_t> conv2d_input_grad;
+inline constinit BinaryWith<const Window&, int64_t> conv2d_weight_grad;
 
 }  // namespace op
 

@@ -152,9 +152,10 @@ void declare_fused_batch_norm() {
       .shape = forward_shape,
       .reference = forward_reference,
       .gradient = gradient,
-      .flops = [](const Tensor& input, const Tensor& weight, const Optional& /*bias*/,
+      .flops = [](const Tensor& input, const Tensor& weight, const Optional& bias,
                   const Optional& /*norm_weight*/, const Optional& /*norm_bias*/, const Window& window,
-                  int64_t groups, const auto&...) { return conv2d_flops(input, weight, window, groups); },
+                  int64_t groups,
+                  const auto&...) { return conv2d_flops(input, weight, bias, window, groups); },
   });
   declare_through_reference(op::batch_norm_relu_pool, "tenon::batch_norm_relu_pool",
                             {"input", "mean", "variance", "weight", "bias", "eps", "pool"}, relu_pool_shape,

@@ -20,7 +20,8 @@ double linear_flops(const Tensor& input, const Tensor& weight);
 
 TensorSpec conv2d_shape(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                         const Window& window, int64_t groups);
-double conv2d_flops(const Tensor& input, const Tensor& weight, const Window& window, int64_t groups);
+double conv2d_flops(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                    const Window& window, int64_t groups);
 /// Channels-last if either is.
 MemoryFormat format_of(const Tensor& a, const Tensor& b);
 Window window_of(const Tensor& weight, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation);
