@@ -16,8 +16,6 @@ namespace {
 
 using Optional = OptionalTensor;
 
-IntArrayRef batch_of(const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); }
-
 DimVector matrices(IntArrayRef batch, int64_t rows, int64_t columns) {
   return joined(batch, {rows, columns});
 }

@@ -59,8 +59,7 @@ Tensor Tensor::multinomial(int64_t num_samples, bool replacement, const Optional
     TENON_CHECK(holds_everywhere((weights >= 0) & (total > 0) & (total < HUGE_VAL)),
                 "the weights must be finite and not negative, and each row must have a weight above 0");
     if (replacement || num_samples == 1) {
-      DimVector shape = sizes();
-      shape.back() = num_samples;
+      const DimVector shape = with_size(sizes(), -1, num_samples);
       return op::searchsorted(running / total, rand(shape, generator, weights.options()), true);
     }
     const Tensor candidates = (weights > 0).sum(-1);

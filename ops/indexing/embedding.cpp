@@ -78,9 +78,7 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_id
     const Tensor rows = embedding_op(weight, indices.flatten(), padding_idx, scale_grad_by_freq);
     TENON_CHECK(padding_idx == -1 || (padding_idx >= -weight.size(0) && padding_idx < weight.size(0)),
                 "padding_idx {} is out of range for {} rows", padding_idx, weight.size(0));
-    DimVector sizes = indices.sizes();
-    sizes.push_back(rows.size(1));
-    return rows.view(sizes);
+    return rows.view(joined(indices.sizes(), rows.size(1)));
   });
 }
 

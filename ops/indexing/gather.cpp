@@ -93,21 +93,16 @@ Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64
               "needs two tensors with the same number of dimensions, at least one, got shapes {} and {}",
               self.sizes(), indices.sizes());
   dim = wrap_dim(dim, self.dim());
-  const auto with_length = [&](DimVector sizes, int64_t length) {
-    sizes[dim] = length;
-    return sizes;
-  };
-  const DimVector others = broadcast_shapes(with_length(self.sizes(), 1), with_length(indices.sizes(), 1));
-  return self.expand(with_length(others, -1))
-      .gather(dim, from_start(indices, self.size(dim)).expand(with_length(others, -1)));
+  const DimVector others =
+      broadcast_shapes(with_size(self.sizes(), dim, 1), with_size(indices.sizes(), dim, 1));
+  const DimVector sizes = with_size(others, dim, -1);
+  return self.expand(sizes).gather(dim, from_start(indices, self.size(dim)).expand(sizes));
 }
 
 TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {
   TENON_CHECK(self.dtype() == kInt64, "the class indices must be int64, got {}", self.dtype());
   TENON_CHECK(num_classes > 0, "num_classes must be at least 1, got {}", num_classes);
-  DimVector sizes = self.sizes();
-  sizes.push_back(num_classes);
-  return {.sizes = sizes, .dtype = kInt64};
+  return {.sizes = joined(self.sizes(), num_classes), .dtype = kInt64};
 }
 
 Tensor one_hot_reference(const Tensor& self, int64_t num_classes) {

@@ -89,9 +89,7 @@ class Selection {
     };
     if (goes_by_address() && !overlaps_itself()) return scatter(memory(), addresses());
     const Tensor table = as_rows();
-    DimVector sizes = table.sizes();
-    sizes[0] = rows_.numel();
-    scatter(table, along_dim(rows_, 0, table.dim()).expand(sizes));
+    scatter(table, along_dim(rows_, 0, table.dim()).expand(with_size(table.sizes(), 0, rows_.numel())));
     if (!table.is_alias_of(view_)) indexed_first().copy_(table.view_as(indexed_first()));
   }
 
@@ -185,9 +183,7 @@ class Selection {
 
   // The indices' shape, then the dimensions that are not indexed.
   DimVector picked_sizes() const {
-    DimVector sizes = rows_.sizes();
-    sizes.append(indexed_first().sizes().slice(indexed_.size()));
-    return sizes;
+    return joined(rows_.sizes(), indexed_first().sizes().slice(indexed_.size()));
   }
 
   // The indices' dimensions take the place of the indexed ones if those are neighbours, and else stay first.

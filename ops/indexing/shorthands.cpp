@@ -27,8 +27,7 @@ Tensor slices_to_fill(const Tensor& self, int64_t dim, const Tensor& index, bool
   check_positions(index, 1);
   Tensor places = from_start(index, length_of(self, dim));
   if (once_each && has_values(places)) places = unique(places);
-  DimVector chosen = sizes_or_one(self);
-  chosen[wrap_dim(dim, self.dim())] = places.numel();
+  const DimVector chosen = with_size(sizes_or_one(self), dim, places.numel());
   return along_dim(places, dim, std::ssize(chosen)).expand(chosen);
 }
 
@@ -46,8 +45,7 @@ Tensor first_of(const Tensor& source, int64_t count) {
 
 Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   check_positions(index, 1);
-  DimVector sizes = self.sizes();
-  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = index.numel();
+  const DimVector sizes = with_size(self.sizes(), dim, index.numel());
   const bool fits = source.sizes() == sizes || (source.numel() == 1 && self.dim() + source.dim() == 1);
   TENON_CHECK(fits && length_of(source, dim) == index.numel(),
               "with {} indices into a tensor of shape {}, the source must have shape {}, got {}",

@@ -69,8 +69,6 @@ Tensor by_product(const Tensor& a, const Tensor& b) {
   return squared.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0);
 }
 
-IntArrayRef batch_of(const Tensor& rows) { return rows.sizes().slice(0, rows.dim() - 2); }
-
 Tensor by_differences(const Tensor& a, const Tensor& b, double p) {
   const DimVector batch = broadcast_shapes(batch_of(a), batch_of(b));
   const int64_t count = detail::checked_numel(batch);

@@ -12,9 +12,7 @@ TensorSpec dilated_select_shape(const Tensor& candidates, int64_t k, int64_t dil
   TENON_CHECK(k >= 0 && dilation > 0, "needs k of at least 0 and a dilation of at least 1, got {} and {}", k,
               dilation);
   Scalar(fill).check_fits(candidates.dtype());
-  TensorSpec spec{.sizes = candidates.sizes(), .dtype = candidates.dtype()};
-  spec.sizes.back() = k;
-  return spec;
+  return {.sizes = with_size(candidates.sizes(), -1, k), .dtype = candidates.dtype()};
 }
 
 // Each match is scattered to the slot of its rank, and all else to a spare slot at the end.
@@ -22,8 +20,7 @@ Tensor dilated_select_reference(const Tensor& candidates, int64_t k, int64_t dil
   const Tensor matches = candidates.to(kInt64) % dilation ==
                          arange(candidates.size(-2), candidates.device()).unsqueeze(1) % dilation;
   const Tensor slots = where(matches, matches.cumsum(-1) - 1, k).clamp_max_(k);
-  DimVector sizes = candidates.sizes();
-  sizes.back() = k + 1;
+  const DimVector sizes = with_size(candidates.sizes(), -1, k + 1);
   return candidates.new_full(sizes, fill).scatter_(-1, slots, candidates).narrow(-1, 0, k);
 }
 

@@ -28,9 +28,7 @@ Tensor nonzero_reference(const Tensor& self) {
 TensorSpec sorted_indices_shape(const Tensor& self, int64_t k, int64_t dim, bool /*descending*/) {
   TENON_CHECK(k >= 0 && k <= length_of(self, dim), "k = {} is out of range for dimension {} of shape {}", k,
               dim, self.sizes());
-  TensorSpec spec{.sizes = self.sizes(), .dtype = kInt64};
-  if (self.dim() > 0) spec.sizes[wrap_dim(dim, self.dim())] = k;
-  return spec;
+  return {.sizes = with_size(self.sizes(), dim, k), .dtype = kInt64};
 }
 
 TensorSpec nonzero_shape(const Tensor& self) { return TensorSpec{.sizes = {0, self.dim()}, .dtype = kInt64}; }

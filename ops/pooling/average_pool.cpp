@@ -26,8 +26,7 @@ Tensor map_along(const Tensor& x, int64_t dim, const AxisMap& map) {
   };
   const Tensor along_last = x.transpose(dim, 3);
   const Tensor terms = along_last.index_select(3, table(inputs, kInt64)) * table(weights, x.dtype());
-  DimVector sizes = along_last.sizes();
-  sizes[3] = std::ssize(map.outputs);
+  const DimVector sizes = with_size(along_last.sizes(), 3, std::ssize(map.outputs));
   return x.new_zeros(sizes).index_add(3, table(outputs, kInt64), terms).transpose(dim, 3);
 }
 

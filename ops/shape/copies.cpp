@@ -145,8 +145,7 @@ Tensor pad_sequence(TensorList sequences, bool batch_first, double padding_value
     for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
     std::vector<Tensor> padded;
     for (const Tensor& sequence : sequences) {
-      DimVector sizes = sequences[0].sizes();
-      sizes[0] = sequence.size(0);
+      const DimVector sizes = with_size(sequences[0].sizes(), 0, sequence.size(0));
       DimVector pad(2 * sizes.size(), 0);
       pad[pad.size() - (padding_side == "left" ? 2 : 1)] = longest - sequence.size(0);
       padded.push_back(constant_pad_nd(sequence.to(sequences[0]).expand(sizes), pad, padding_value));

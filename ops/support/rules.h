@@ -96,6 +96,16 @@ inline DimVector joined(IntArrayRef first, IntArrayRef second) {
   return sizes;
 }
 
+/// `sizes` with another size in dimension `dim`. An empty list stays empty.
+inline DimVector with_size(IntArrayRef sizes, int64_t dim, int64_t size) {
+  DimVector result = sizes;
+  if (!sizes.empty()) result[wrap_dim(dim, std::ssize(sizes))] = size;
+  return result;
+}
+
+/// The sizes in front of a tensor's matrices.
+inline IntArrayRef batch_of(const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); }
+
 // These two treat a tensor without dimensions as one of shape [1].
 inline IntArrayRef sizes_or_one(const Tensor& tensor) {
   static constexpr int64_t kOne = 1;

@@ -30,8 +30,7 @@ Tensor in_whole_lines(const Tensor& heads) {
   bool fits = heads.stride(-1) == 1 && width % line == 0 && starts_aligned(heads.data_ptr());
   for (int64_t d = 0; d < heads.dim() - 1; ++d) fits &= heads.size(d) == 1 || heads.stride(d) % line == 0;
   if (fits) return heads;
-  DimVector sizes = heads.sizes();
-  sizes.back() = detail::round_up(width, line);
+  const DimVector sizes = with_size(heads.sizes(), -1, detail::round_up(width, line));
   Tensor copy = width % line == 0 ? heads.new_empty(sizes) : heads.new_zeros(sizes);
   detail::copy_elements(copy.narrow(-1, 0, width), heads);
   return copy;
@@ -137,9 +136,8 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
   const Tensor saved = contiguous(statistics);
   const Walk queries = walk_in_order(query, query.dim() - 1, {dy, y});
   const Tensor terms = saved.new_empty({queries.count, sizeof(QueryTerms) / sizeof(float)});
-  DimVector score_sizes = query.sizes();
-  score_sizes.back() = key.size(-2);
-  const Tensor scores_grad = for_mask ? saved.new_zeros(score_sizes) : Tensor();
+  const Tensor scores_grad =
+      for_mask ? saved.new_zeros(with_size(query.sizes(), -1, key.size(-2))) : Tensor();
   call.job.statistics = pointer_to<float>(saved);
   call.job.grad = first_head(dy);
   call.job.grads = walk_in_order(query, query.dim() - 2, dy);
