@@ -19,12 +19,6 @@ bool stream_is_capturing() {
   return status != cudaStreamCaptureStatusNone;
 }
 
-bool has_happened(cudaEvent_t event) {
-  const cudaError_t status = cudaEventQuery(event);
-  status == cudaErrorNotReady ? static_cast<void>(cudaGetLastError()) : check(status, kDoing);
-  return status == cudaSuccess;
-}
-
 class EventTimer final : public detail::StreamTimer {
  public:
   explicit EventTimer(Device device) : index_(device.index()) {}
@@ -57,7 +51,7 @@ class EventTimer final : public detail::StreamTimer {
       TENON_CHECK(!wait, "a profile cannot be read while a CUDA graph is being captured");
       return std::nullopt;
     }
-    if (!wait && !has_happened(marks_[1])) return std::nullopt;
+    if (!wait && !is_done(cudaEventQuery(marks_[1]), kDoing)) return std::nullopt;
     check(cudaEventSynchronize(marks_[1]), kDoing);
     const double gap = last_read_ ? seconds_between(last_read_, marks_[0]) : 0;
     const Interval interval = {last_read_seconds_ + gap, seconds_between(marks_[0], marks_[1])};

@@ -14,6 +14,8 @@
 namespace tenon::cuda {
 namespace {
 
+constexpr const char* kDoing = "running earlier work";
+
 // CUDA queues about a thousand. The rest is room for the libraries' launches, which are not counted.
 constexpr int64_t kMostLaunchesBehind = 256;
 
@@ -45,11 +47,6 @@ Watch& current_watch() {
   return watches->at(current_device());
 }
 
-bool is_done(cudaError_t status) {
-  status == cudaErrorNotReady ? static_cast<void>(cudaGetLastError()) : check(status, "running earlier work");
-  return status == cudaSuccess;
-}
-
 void throw_any_failure(const Watch& watch) {
   TENON_CHECK(watch.failure.empty(), "{}; the results that cuda:{} has computed since then are incomplete",
               watch.failure, current_device());
@@ -79,7 +76,8 @@ void await_all_but(Watch& watch, int64_t launches_behind) {
   for (; !watch.queued.empty() && watch.position() - watch.queued.front().position >= launches_behind;
        watch.queued.pop_front()) {
     for (detail::WaitClock clock;; std::this_thread::yield()) {
-      const bool is_over = is_done(cudaStreamQuery(stream())) || watch.queued.front().end.is_reached();
+      const bool is_over =
+          is_done(cudaStreamQuery(stream()), kDoing) || watch.queued.front().end.is_reached();
       abort_on_error(watch);
       if (is_over) break;
       if (clock.is_past_deadline())
@@ -102,7 +100,7 @@ void Mark::hold_back(cudaStream_t stream) const {
   check(cudaStreamWaitEvent(stream, event_, 0), "ordering streams");
 }
 
-bool Mark::is_reached() const { return is_done(cudaEventQuery(event_)); }
+bool Mark::is_reached() const { return is_done(cudaEventQuery(event_), kDoing); }
 
 void watch_communicator(void* comm) {
   Watch& watch = current_watch();

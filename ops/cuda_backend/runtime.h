@@ -15,6 +15,12 @@ namespace tenon::cuda {
 /// Throws tenon::Error unless `status` is success.
 void check(cudaError_t status, const char* doing);
 
+/// For the answer to a query of an event or a stream. Throws on any status but success and "not ready".
+inline bool is_done(cudaError_t status, const char* doing) {
+  status == cudaErrorNotReady ? static_cast<void>(cudaGetLastError()) : check(status, doing);
+  return status == cudaSuccess;
+}
+
 /// Makes a GPU this thread's current one for a scope. All that follows is about the current GPU.
 class DeviceGuard {
  public:

@@ -4,17 +4,12 @@
 #include "ops/support/rules.h"
 
 namespace tenon {
-namespace {
-
-// An index that is expanded across the other dimensions needs sorting only once.
 Tensor without_repeats(Tensor index, int64_t dim) {
   for (int64_t d = 0; d < index.dim(); ++d) {
     if (d != wrap_dim(dim, index.dim()) && index.stride(d) == 0) index = index.narrow(d, 0, 1);
   }
   return index;
 }
-
-}  // namespace
 
 bool reaches_few(const Tensor& index, const Tensor& self, int64_t dim) {
   // Sorting an index costs about as much as passing over 64 elements.

@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+/// An index that is expanded across the other dimensions needs sorting only once. This drops its repeats.
+Tensor without_repeats(Tensor index, int64_t dim);
+
 /// Whether a scatter by `index` reaches so little of `self` that working on an Excerpt repays its sort.
 bool reaches_few(const Tensor& index, const Tensor& self, int64_t dim);
 

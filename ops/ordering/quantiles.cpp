@@ -82,9 +82,7 @@ void declare_quantiles() {
 Tensor Tensor::median() const { return median_op(*this); }
 
 std::tuple<Tensor, Tensor> Tensor::median(int64_t dim, bool keepdim) const {
-  const Tensor indices = named("median", [&] { return median_index(*this, dim); });
-  const Tensor values = gather(dim, indices);
-  return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
+  return values_and_indices(*this, dim, named("median", [&] { return median_index(*this, dim); }), keepdim);
 }
 
 Tensor Tensor::quantile(const Tensor& q, std::optional<int64_t> dim, bool keepdim,

@@ -50,13 +50,6 @@ Tensor position_of(const char* name, const Locate& locate, const Tensor& self, s
   return keepdim ? locate(self, *dim) : locate(self, *dim).squeeze(*dim);
 }
 
-std::tuple<Tensor, Tensor> value_and_position(const char* name, const Locate& locate, const Tensor& self,
-                                              int64_t dim, bool keepdim) {
-  const Tensor indices = named(name, [&] { return locate(self, dim); });
-  const Tensor values = self.gather(dim, indices);
-  return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
-}
-
 }  // namespace
 
 void declare_reductions() {
@@ -100,17 +93,17 @@ Tensor Tensor::sum_to_size(IntArrayRef size) const {
   return total.sizes() == size ? total : total.view(size);
 }
 
-#define TENON_DEFINE_EXTREME(name, pairwise)                                                               \
-  Tensor Tensor::name() const {                                                                            \
-    return named(#name, [this] { return a##name(); });                                                     \
-  }                                                                                                        \
-  Tensor Tensor::name(const Tensor& other) const { return pairwise(other); }                               \
-  std::tuple<Tensor, Tensor> Tensor::name(int64_t dim, bool keepdim) const {                               \
-    return value_and_position(#name, op::arg##name, *this, dim, keepdim);                                  \
-  }                                                                                                        \
-  Tensor Tensor::a##name(IntArrayRef dim, bool keepdim) const { return op::a##name(*this, dim, keepdim); } \
-  Tensor Tensor::arg##name(std::optional<int64_t> dim, bool keepdim) const {                               \
-    return position_of("arg" #name, op::arg##name, *this, dim, keepdim);                                   \
+#define TENON_DEFINE_EXTREME(name, pairwise)                                                                 \
+  Tensor Tensor::name() const {                                                                              \
+    return named(#name, [this] { return a##name(); });                                                       \
+  }                                                                                                          \
+  Tensor Tensor::name(const Tensor& other) const { return pairwise(other); }                                 \
+  std::tuple<Tensor, Tensor> Tensor::name(int64_t dim, bool keepdim) const {                                 \
+    return values_and_indices(*this, dim, named(#name, [&] { return op::arg##name(*this, dim); }), keepdim); \
+  }                                                                                                          \
+  Tensor Tensor::a##name(IntArrayRef dim, bool keepdim) const { return op::a##name(*this, dim, keepdim); }   \
+  Tensor Tensor::arg##name(std::optional<int64_t> dim, bool keepdim) const {                                 \
+    return position_of("arg" #name, op::arg##name, *this, dim, keepdim);                                     \
   }
 TENON_DEFINE_EXTREME(max, maximum)
 TENON_DEFINE_EXTREME(min, minimum)

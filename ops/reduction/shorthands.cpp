@@ -91,8 +91,7 @@ std::tuple<Tensor, Tensor> Tensor::kthvalue(int64_t k, int64_t dim, bool keepdim
                 k, dim, sizes());
     Tensor indices = op::sorted_indices(*this, k, dim, false);
     if (k > 1) indices = indices.narrow(dim, -1, 1).contiguous();
-    const Tensor values = gather(dim, indices);
-    return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
+    return values_and_indices(*this, dim, indices, keepdim);
   });
 }
 

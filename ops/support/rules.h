@@ -123,6 +123,13 @@ inline Tensor from_start(const Tensor& indices, int64_t length) {
 /// The elements of `values` along `dim`, in a shape that broadcasts to any of that `rank`.
 Tensor along_dim(const Tensor& values, int64_t dim, int64_t rank);
 
+/// The values that `indices`, which have size 1 along `dim`, pick from `self`, together with those indices.
+inline op::TensorPair values_and_indices(const Tensor& self, int64_t dim, const Tensor& indices,
+                                         bool keepdim) {
+  const Tensor values = self.gather(dim, indices);
+  return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
+}
+
 /// The size of a dimension; 1 for a tensor that has none.
 int64_t length_of(const Tensor& tensor, int64_t dim);
 

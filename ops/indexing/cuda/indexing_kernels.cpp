@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "launchers.h"
+#include "ops/indexing/few_elements.h"
 #include "ops/indexing/ops.h"
 #include "ops/toolkit/cuda/row_operands.h"
 
@@ -22,13 +23,8 @@ void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& i
       {walk, array_of(out), array_of(self), array_of(index), length_of(self, dim), step, fault_record()});
 }
 
-// An expanded index is sorted once, not once for each repeat.
 Tensor order_of(const Tensor& index, int64_t dim) {
-  Tensor distinct = index;
-  for (int64_t d = 0; d < index.dim(); ++d) {
-    if (d != wrap_dim(dim, index.dim()) && index.stride(d) == 0) distinct = distinct.narrow(d, 0, 1);
-  }
-  return distinct.argsort(dim).expand_as(index);
+  return without_repeats(index, dim).argsort(dim).expand_as(index);
 }
 
 template <Scatter::Kind kKind>
