@@ -59,8 +59,104 @@ Tensor output_matrix(const Tensor& grad, int64_t groups) {
   return widen(grad).flatten(2).unflatten(1, {groups, -1});
 }
 
+void declare_forward() {
+  op::conv2d.declare({
+      .name = "tenon::conv2d",
+      .arguments = {"input", "weight", "bias", "window", "groups"},
+      .traits = {.autocast = AutocastClass::Lower},
+      .shape = conv2d_shape,
+      .reference =
+          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
+             int64_t groups) {
+            const Tensor y =
+                matmul(filter_matrix(weight, groups), patches(input, window, groups))
+                    .reshape(checked_output_sizes(input.sizes(), weight.sizes(), window, groups));
+            return (bias.defined() ? y + widen(bias).view({-1, 1, 1}) : y).to(input.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+             const Window& window, int64_t groups) {
+            return [convolution = ConvolutionGradient(recorder, input, weight, window, groups)](
+                       BackwardPass& pass) { convolution.set(pass, pass.grad()); };
+          },
+      .flops = conv2d_flops,
+  });
+}
+
+void declare_input_grad() {
+  op::conv2d_input_grad.declare({
+      .name = "tenon::conv2d_input_grad",
+      .arguments = {"grad", "weight", "input_size", "window", "groups"},
+      .shape =
+          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
+             int64_t groups) {
+            check_sizes("grad", grad, checked_output_sizes(input_sizes, weight.sizes(), window, groups));
+            check_same_dtype("grad", grad, "weight", weight);
+            return spec_in_format(input_sizes, grad.dtype(), format_of(grad, weight));
+          },
+      .reference =
+          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
+             int64_t groups) {
+            const Tensor by_tap =
+                matmul(filter_matrix(weight, groups).mT(), output_matrix(grad, groups))
+                    .reshape({input_sizes[0], input_sizes[1], window.taps(), grad.size(2), grad.size(3)});
+            const Tensor dx = by_tap.new_zeros(input_sizes);
+            for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
+              inputs.add_(outputs(by_tap.select(2, tap)));
+            });
+            return dx.to(grad.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
+             const Window& window, int64_t groups) {
+            return [dy = recorder.save_for(1, grad), w = recorder.save_for(0, weight), window,
+                    groups](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, op::conv2d(pass.grad(), pass[w], {}, window, groups));
+              if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(pass[dy], pass.grad(), window, groups));
+            };
+          },
+      .flops = [](const Tensor& grad, const Tensor& weight,
+                  const auto&...) { return convolution_flops(grad.sizes(), weight.sizes()); },
+  });
+}
+
 DimVector weight_sizes(const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
   return {grad.size(1), input.size(1) / std::max<int64_t>(groups, 1), window.rows.taps, window.columns.taps};
+}
+
+void declare_weight_grad() {
+  op::conv2d_weight_grad.declare({
+      .name = "tenon::conv2d_weight_grad",
+      .arguments = {"grad", "input", "window", "groups"},
+      .shape =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            const DimVector sizes = weight_sizes(grad, input, window, groups);
+            check_sizes("grad", grad, checked_output_sizes(input.sizes(), sizes, window, groups));
+            check_same_dtype("grad", grad, "input", input);
+            return spec_in_format(sizes, grad.dtype(), format_of(grad, input));
+          },
+      .reference =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            const Tensor by_image = matmul(output_matrix(grad, groups), patches(input, window, groups).mT());
+            return by_image.sum(0).reshape(weight_sizes(grad, input, window, groups)).to(grad.dtype());
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& grad, const Tensor& input, const Window& window,
+             int64_t groups) {
+            return [dy = recorder.save_for(1, grad), x = recorder.save_for(0, input), window,
+                    groups](BackwardPass& pass) {
+              if (pass.needs(0)) pass.set(0, op::conv2d(pass[x], pass.grad(), {}, window, groups));
+              if (pass.needs(1)) {
+                pass.set(1,
+                         op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
+              }
+            };
+          },
+      .flops =
+          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
+            return convolution_flops(grad.sizes(), weight_sizes(grad, input, window, groups));
+          },
+  });
 }
 
 template <class Padding>
@@ -138,93 +234,9 @@ void cuda::set_cudnn_enabled(bool enabled) { use_cudnn = enabled; }
 bool cuda::cudnn_enabled() { return use_cudnn; }
 
 void declare_convolution() {
-  op::conv2d.declare({
-      .name = "tenon::conv2d",
-      .arguments = {"input", "weight", "bias", "window", "groups"},
-      .traits = {.autocast = AutocastClass::Lower},
-      .shape = conv2d_shape,
-      .reference =
-          [](const Tensor& input, const Tensor& weight, const OptionalTensor& bias, const Window& window,
-             int64_t groups) {
-            const Tensor y =
-                matmul(filter_matrix(weight, groups), patches(input, window, groups))
-                    .reshape(checked_output_sizes(input.sizes(), weight.sizes(), window, groups));
-            return (bias.defined() ? y + widen(bias).view({-1, 1, 1}) : y).to(input.dtype());
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
-             const Window& window, int64_t groups) {
-            return [convolution = ConvolutionGradient(recorder, input, weight, window, groups)](
-                       BackwardPass& pass) { convolution.set(pass, pass.grad()); };
-          },
-      .flops = conv2d_flops,
-  });
-  op::conv2d_input_grad.declare({
-      .name = "tenon::conv2d_input_grad",
-      .arguments = {"grad", "weight", "input_size", "window", "groups"},
-      .shape =
-          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
-             int64_t groups) {
-            check_sizes("grad", grad, checked_output_sizes(input_sizes, weight.sizes(), window, groups));
-            check_same_dtype("grad", grad, "weight", weight);
-            return spec_in_format(input_sizes, grad.dtype(), format_of(grad, weight));
-          },
-      .reference =
-          [](const Tensor& grad, const Tensor& weight, IntArrayRef input_sizes, const Window& window,
-             int64_t groups) {
-            const Tensor by_tap =
-                matmul(filter_matrix(weight, groups).mT(), output_matrix(grad, groups))
-                    .reshape({input_sizes[0], input_sizes[1], window.taps(), grad.size(2), grad.size(3)});
-            const Tensor dx = by_tap.new_zeros(input_sizes);
-            for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-              inputs.add_(outputs(by_tap.select(2, tap)));
-            });
-            return dx.to(grad.dtype());
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
-             const Window& window, int64_t groups) {
-            return [dy = recorder.save_for(1, grad), w = recorder.save_for(0, weight), window,
-                    groups](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, op::conv2d(pass.grad(), pass[w], {}, window, groups));
-              if (pass.needs(1)) pass.set(1, op::conv2d_weight_grad(pass[dy], pass.grad(), window, groups));
-            };
-          },
-      .flops = [](const Tensor& grad, const Tensor& weight,
-                  const auto&...) { return convolution_flops(grad.sizes(), weight.sizes()); },
-  });
-  op::conv2d_weight_grad.declare({
-      .name = "tenon::conv2d_weight_grad",
-      .arguments = {"grad", "input", "window", "groups"},
-      .shape =
-          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-            const DimVector sizes = weight_sizes(grad, input, window, groups);
-            check_sizes("grad", grad, checked_output_sizes(input.sizes(), sizes, window, groups));
-            check_same_dtype("grad", grad, "input", input);
-            return spec_in_format(sizes, grad.dtype(), format_of(grad, input));
-          },
-      .reference =
-          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-            const Tensor by_image = matmul(output_matrix(grad, groups), patches(input, window, groups).mT());
-            return by_image.sum(0).reshape(weight_sizes(grad, input, window, groups)).to(grad.dtype());
-          },
-      .gradient =
-          [](Recorder& recorder, const Tensor& grad, const Tensor& input, const Window& window,
-             int64_t groups) {
-            return [dy = recorder.save_for(1, grad), x = recorder.save_for(0, input), window,
-                    groups](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, op::conv2d(pass[x], pass.grad(), {}, window, groups));
-              if (pass.needs(1)) {
-                pass.set(1,
-                         op::conv2d_input_grad(pass[dy], pass.grad(), pass.input_sizes(1), window, groups));
-              }
-            };
-          },
-      .flops =
-          [](const Tensor& grad, const Tensor& input, const Window& window, int64_t groups) {
-            return convolution_flops(grad.sizes(), weight_sizes(grad, input, window, groups));
-          },
-  });
+  declare_forward();
+  declare_input_grad();
+  declare_weight_grad();
   op::conv2d_relu.declare({
       .name = "tenon::conv2d_relu",
       .arguments = {"input", "weight", "bias", "window", "groups"},

@@ -49,7 +49,7 @@ int64_t arange_count(const Scalar& start, const Scalar& end, const Scalar& step,
 
 TensorSpec arange_shape(const Scalar& start, const Scalar& end, const Scalar& step, Device device,
                         Dtype dtype) {
-  return TensorSpec{.sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
+  return {.sizes = {arange_count(start, end, step, dtype)}, .dtype = dtype, .device = device};
 }
 
 }  // namespace

@@ -20,6 +20,14 @@ Tensor without_padding(const Tensor& grad, const Tensor& indices, int64_t paddin
   return grad.masked_fill((indices.to(kInt64) == padding_idx).unsqueeze(1), 0);
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t /*padding_idx*/,
+                          bool /*scale_grad_by_freq*/) {
+  check_floating("grad", grad);
+  check_lookup("grad", grad, indices);
+  check_sizes("indices", indices, grad.size(0));
+  return {.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
+}
+
 Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t padding_idx,
                           bool scale_grad_by_freq) {
   const Tensor dy = without_padding(widen(grad), indices, padding_idx);
@@ -27,14 +35,6 @@ Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t row
   if (!scale_grad_by_freq) return sums.to(grad.dtype());
   const Tensor counts = dy.new_zeros({rows, 1}).index_add(0, indices, dy.new_ones({indices.numel(), 1}));
   return (sums / counts.clamp_min(1)).to(grad.dtype());
-}
-
-TensorSpec backward_shape(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t /*padding_idx*/,
-                          bool /*scale_grad_by_freq*/) {
-  check_floating("grad", grad);
-  check_lookup("grad", grad, indices);
-  check_sizes("indices", indices, grad.size(0));
-  return TensorSpec{.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
 }
 
 }  // namespace

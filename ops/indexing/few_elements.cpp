@@ -4,6 +4,7 @@
 #include "ops/support/rules.h"
 
 namespace tenon {
+
 Tensor without_repeats(Tensor index, int64_t dim) {
   for (int64_t d = 0; d < index.dim(); ++d) {
     if (d != wrap_dim(dim, index.dim()) && index.stride(d) == 0) index = index.narrow(d, 0, 1);

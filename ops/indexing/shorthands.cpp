@@ -45,7 +45,8 @@ Tensor first_of(const Tensor& source, int64_t count) {
 
 Tensor spread_index(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   check_positions(index, 1);
-  const DimVector sizes = with_size(self.sizes(), dim, index.numel());
+  DimVector sizes = self.sizes();
+  if (self.dim() > 0) sizes[wrap_dim(dim, self.dim())] = index.numel();
   const bool fits = source.sizes() == sizes || (source.numel() == 1 && self.dim() + source.dim() == 1);
   TENON_CHECK(fits && length_of(source, dim) == index.numel(),
               "with {} indices into a tensor of shape {}, the source must have shape {}, got {}",

@@ -99,6 +99,17 @@ op::TensorTriple cross_entropy_reference(const Tensor& input, const Tensor& targ
   return {reduce_terms(losses, reduction, weights), statistics, weights.sum()};
 }
 
+TensorSpec cross_entropy_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& target,
+                                        const OptionalTensor& weight, const Tensor& statistics,
+                                        const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
+                                        double smoothing) {
+  const auto forward = cross_entropy_shape(input, target, weight, ignore_index, reduction, smoothing);
+  check_sizes("grad", grad, forward[0].sizes);
+  check_sizes("statistics", statistics, forward[1].sizes);
+  check_sizes("total_weight", total_weight, forward[2].sizes);
+  return {.sizes = input.sizes(), .dtype = input.dtype()};
+}
+
 // It finds the softmax again from the logits, so that second derivatives reach them.
 Tensor cross_entropy_backward_reference(const Tensor& grad, const Tensor& input, const Tensor& target,
                                         const OptionalTensor& weight, const Tensor& /*statistics*/,
@@ -123,17 +134,6 @@ Tensor cross_entropy_backward_reference(const Tensor& grad, const Tensor& input,
     gradient = logits.softmax(1) * own;
   }
   return gradient.scatter_add_(1, classes, -own).to(input.dtype());
-}
-
-TensorSpec cross_entropy_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& target,
-                                        const OptionalTensor& weight, const Tensor& statistics,
-                                        const Tensor& total_weight, int64_t ignore_index, Reduction reduction,
-                                        double smoothing) {
-  const auto forward = cross_entropy_shape(input, target, weight, ignore_index, reduction, smoothing);
-  check_sizes("grad", grad, forward[0].sizes);
-  check_sizes("statistics", statistics, forward[1].sizes);
-  check_sizes("total_weight", total_weight, forward[2].sizes);
-  return TensorSpec{.sizes = input.sizes(), .dtype = input.dtype()};
 }
 
 }  // namespace

@@ -58,6 +58,15 @@ Tensor unpermute_reference(const Tensor& rows, const Tensor& row_slots, const Te
   return sums.narrow(0, 1, slot_rows.size(0)).to(rows.dtype());
 }
 
+std::array<TensorSpec, 2> unpermute_backward_shape(const Tensor& grad, const Tensor& rows,
+                                                   const Tensor& row_slots, const Tensor& slot_rows,
+                                                   const Tensor& probs) {
+  check_sizes("grad", grad, unpermute_shape(rows, row_slots, slot_rows, probs).sizes);
+  check_same_dtype("grad", grad, "rows", rows);
+  return {TensorSpec{.sizes = rows.sizes(), .dtype = rows.dtype()},
+          TensorSpec{.sizes = probs.sizes(), .dtype = probs.dtype()}};
+}
+
 op::TensorPair unpermute_backward_reference(const Tensor& grad, const Tensor& rows, const Tensor& row_slots,
                                             const Tensor& slot_rows, const Tensor& probs) {
   const Tensor spread = permute_reference(widen(grad), row_slots, slot_rows);
@@ -77,15 +86,6 @@ Backward unpermute_gradient(Recorder& recorder, const Tensor& rows, const Tensor
     pass.set(0, std::move(rows_grad));
     pass.set(3, std::move(probs_grad));
   };
-}
-
-std::array<TensorSpec, 2> unpermute_backward_shape(const Tensor& grad, const Tensor& rows,
-                                                   const Tensor& row_slots, const Tensor& slot_rows,
-                                                   const Tensor& probs) {
-  check_sizes("grad", grad, unpermute_shape(rows, row_slots, slot_rows, probs).sizes);
-  check_same_dtype("grad", grad, "rows", rows);
-  return std::array{TensorSpec{.sizes = rows.sizes(), .dtype = rows.dtype()},
-                    TensorSpec{.sizes = probs.sizes(), .dtype = probs.dtype()}};
 }
 
 }  // namespace

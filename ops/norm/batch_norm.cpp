@@ -11,6 +11,12 @@ namespace {
 
 using Optional = OptionalTensor;
 
+TensorSpec inference_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double /*eps*/) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  return normalised_spec(input);
+}
+
 Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
                            const Optional& weight, const Optional& bias, double eps) {
   Tensor scale = (widen(variance) + eps).rsqrt();
@@ -26,6 +32,14 @@ op::TensorTriple training_reference(const Tensor& input, const Optional& weight,
   if (weight.defined()) y = y * along_channels(weight, input);
   if (bias.defined()) y = y + along_channels(bias, input);
   return {y.to(input.dtype()), widen(input).mean(dims), widen(input).var(dims, false)};
+}
+
+std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                         const Tensor& variance, const Optional& weight, double /*eps*/) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, input.sizes());
+  return {normalised_spec(input), channel_spec(input), channel_spec(input)};
 }
 
 // The statistics are computed again from the input, since second derivatives flow through them.
@@ -66,20 +80,6 @@ void move_toward(const Tensor& running, const Tensor& target, double momentum, d
   const NoGradGuard no_grad;
   const Tensor moved = widen(running).mul_(1 - momentum).add_(target, momentum * correction);
   if (moved.dtype() != running.dtype()) running.copy_(moved);
-}
-
-TensorSpec inference_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
-                           const Optional& weight, const Optional& bias, double /*eps*/) {
-  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-  return normalised_spec(input);
-}
-
-std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
-                                         const Tensor& variance, const Optional& weight, double /*eps*/) {
-  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}});
-  check_same_dtype("grad", grad, "input", input);
-  check_sizes("grad", grad, input.sizes());
-  return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
 }
 
 }  // namespace

@@ -65,6 +65,27 @@ Backward gradient(Recorder& recorder, const Tensor& input, const Tensor& weight,
   };
 }
 
+TensorSpec relu_pool_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double /*eps*/, int64_t pool) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  return spec_in_format(pooling(pool).output_sizes(input.sizes()), input.dtype(),
+                        input.suggest_memory_format());
+}
+
+Tensor relu_pool_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
+                           const Optional& weight, const Optional& bias, double eps, int64_t pool) {
+  return pooled(op::batch_norm_inference(input, mean, variance, weight, bias, eps).relu(), pool);
+}
+
+std::array<TensorSpec, 3> relu_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                              const Tensor& variance, const Optional& weight,
+                                              const Optional& bias, double /*eps*/, int64_t pool) {
+  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, pooled_sizes(input.sizes(), pool));
+  return {normalised_spec(input), channel_spec(input), channel_spec(input)};
+}
+
 // Finding the ReLU's input again spares keeping its output.
 op::TensorTriple relu_backward_reference(const Tensor& grad, const Tensor& input, const Tensor& mean,
                                          const Tensor& variance, const Optional& weight, const Optional& bias,
@@ -119,27 +140,6 @@ Tensor fused(const char* name, bool relu, int64_t pool, const Tensor& images, co
                                                window, groups);
 } catch (...) {
   detail::rethrow_in(name);
-}
-
-TensorSpec relu_pool_shape(const Tensor& input, const Tensor& mean, const Tensor& variance,
-                           const Optional& weight, const Optional& bias, double /*eps*/, int64_t pool) {
-  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-  return spec_in_format(pooling(pool).output_sizes(input.sizes()), input.dtype(),
-                        input.suggest_memory_format());
-}
-
-Tensor relu_pool_reference(const Tensor& input, const Tensor& mean, const Tensor& variance,
-                           const Optional& weight, const Optional& bias, double eps, int64_t pool) {
-  return pooled(op::batch_norm_inference(input, mean, variance, weight, bias, eps).relu(), pool);
-}
-
-std::array<TensorSpec, 3> relu_backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
-                                              const Tensor& variance, const Optional& weight,
-                                              const Optional& bias, double /*eps*/, int64_t pool) {
-  check_per_channel(input, {{"mean", mean}, {"variance", variance}, {"weight", weight}, {"bias", bias}});
-  check_same_dtype("grad", grad, "input", input);
-  check_sizes("grad", grad, pooled_sizes(input.sizes(), pool));
-  return std::array{normalised_spec(input), channel_spec(input), channel_spec(input)};
 }
 
 }  // namespace

@@ -43,6 +43,16 @@ op::TensorTriple forward_reference(const Tensor& input, int64_t groups, const Op
   return {y.to(input.dtype()), rows.mean(2), rows.var(2, false)};
 }
 
+std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
+                                         const Tensor& variance, const Optional& weight, double eps) {
+  const auto forward = forward_shape(input, mean.size(1), weight, {}, eps);
+  check_sizes("mean", mean, forward[1].sizes);
+  check_sizes("variance", variance, forward[2].sizes);
+  check_same_dtype("grad", grad, "input", input);
+  check_sizes("grad", grad, input.sizes());
+  return {forward[0], channel_spec(input), channel_spec(input)};
+}
+
 // The statistics are computed again from the input, since second derivatives flow through them.
 op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, const Tensor& mean,
                                     const Tensor& /*variance*/, const Optional& weight, double eps) {
@@ -54,16 +64,6 @@ op::TensorTriple backward_reference(const Tensor& grad, const Tensor& input, con
   const DimVector dims = all_but_channels(input);
   return {dx.reshape(input.sizes()).to(input.dtype()), (dy * normalised(input, groups, eps)).sum(dims),
           dy.sum(dims)};
-}
-
-std::array<TensorSpec, 3> backward_shape(const Tensor& grad, const Tensor& input, const Tensor& mean,
-                                         const Tensor& variance, const Optional& weight, double eps) {
-  const auto forward = forward_shape(input, mean.size(1), weight, {}, eps);
-  check_sizes("mean", mean, forward[1].sizes);
-  check_sizes("variance", variance, forward[2].sizes);
-  check_same_dtype("grad", grad, "input", input);
-  check_sizes("grad", grad, input.sizes());
-  return std::array{forward[0], channel_spec(input), channel_spec(input)};
 }
 
 }  // namespace

@@ -36,6 +36,16 @@ Tensor distances_reference(const Tensor& x1, const Tensor& x2, double p) {
       .to(x1.dtype());
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances,
+                          double p) {
+  const TensorSpec forward = distances_shape(x1, x2, p);
+  for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
+    check_same_dtype(name, tensor, "x1", x1);
+    check_sizes(name, tensor, forward.sizes);
+  }
+  return {.sizes = x1.sizes(), .dtype = x1.dtype()};
+}
+
 // The derivative of each distance by each of its differences, which is taken as 0 where the difference is.
 Tensor slopes_of(const Tensor& differences, const Tensor& distances, double p) {
   if (p == 0) return differences.sign() * 0;
@@ -103,16 +113,6 @@ Tensor cdist_reference(const Tensor& x1, const Tensor& x2, double p, int64_t mod
     return by_product(a.to(kFloat64), b.to(kFloat64)).to(x1.dtype());
   }
   return by_differences(a, b, p).to(x1.dtype());
-}
-
-TensorSpec backward_shape(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances,
-                          double p) {
-  const TensorSpec forward = distances_shape(x1, x2, p);
-  for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
-    check_same_dtype(name, tensor, "x1", x1);
-    check_sizes(name, tensor, forward.sizes);
-  }
-  return TensorSpec{.sizes = x1.sizes(), .dtype = x1.dtype()};
 }
 
 }  // namespace

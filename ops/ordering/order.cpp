@@ -6,6 +6,12 @@
 namespace tenon {
 namespace {
 
+TensorSpec sorted_indices_shape(const Tensor& self, int64_t k, int64_t dim, bool /*descending*/) {
+  TENON_CHECK(k >= 0 && k <= length_of(self, dim), "k = {} is out of range for dimension {} of shape {}", k,
+              dim, self.sizes());
+  return {.sizes = with_size(self.sizes(), dim, k), .dtype = kInt64};
+}
+
 std::tuple<Tensor, Tensor> first_in_order(const char* name, const Tensor& self, std::optional<int64_t> k,
                                           int64_t dim, bool descending) {
   return named(name, [&] {
@@ -13,6 +19,8 @@ std::tuple<Tensor, Tensor> first_in_order(const char* name, const Tensor& self, 
     return std::tuple(self.gather(dim, indices), indices);
   });
 }
+
+TensorSpec nonzero_shape(const Tensor& self) { return {.sizes = {0, self.dim()}, .dtype = kInt64}; }
 
 Tensor nonzero_reference(const Tensor& self) {
   const Tensor flags = self.to(kBool).reshape({-1});
@@ -24,14 +32,6 @@ Tensor nonzero_reference(const Tensor& self) {
   }
   return indices;
 }
-
-TensorSpec sorted_indices_shape(const Tensor& self, int64_t k, int64_t dim, bool /*descending*/) {
-  TENON_CHECK(k >= 0 && k <= length_of(self, dim), "k = {} is out of range for dimension {} of shape {}", k,
-              dim, self.sizes());
-  return {.sizes = with_size(self.sizes(), dim, k), .dtype = kInt64};
-}
-
-TensorSpec nonzero_shape(const Tensor& self) { return TensorSpec{.sizes = {0, self.dim()}, .dtype = kInt64}; }
 
 }  // namespace
 

@@ -40,6 +40,12 @@ Tensor searchsorted_reference(const Tensor& sequence, const Tensor& values, bool
   return low.view(values.sizes());
 }
 
+TensorSpec isin_shape(const Tensor& elements, const Tensor& test_elements) {
+  TENON_CHECK(elements.dtype() != kBool && test_elements.dtype() != kBool,
+              "this operator is not defined for bools");
+  return {.sizes = elements.sizes(), .dtype = kBool};
+}
+
 Tensor isin_reference(const Tensor& elements, const Tensor& test_elements) {
   const Dtype dtype = promote_types(elements.dtype(), test_elements.dtype());
   if (test_elements.numel() == 0) return elements.new_zeros(elements.sizes(), kBool);
@@ -73,6 +79,12 @@ Tensor bincount_reference(const Tensor& self, const OptionalTensor& weights, int
                              weights.defined() ? weights.to(counts) : counts.new_ones({}).expand_as(self));
 }
 
+std::array<TensorSpec, 3> unique_rows_shape(const Tensor& rows) {
+  TENON_CHECK(rows.dim() == 2, "needs a matrix, got shape {}", rows.sizes());
+  const TensorSpec indices{.sizes = {0}, .dtype = kInt64};
+  return {indices, indices, indices};
+}
+
 // Of a matrix: where each distinct row first occurs, in sorted order; which of those each row is; their
 // counts.
 op::TensorTriple unique_rows_reference(const Tensor& rows) {
@@ -89,18 +101,6 @@ op::TensorTriple unique_rows_reference(const Tensor& rows) {
   const Tensor starts = is_new.nonzero().flatten();
   return {order.index_select(0, starts), order.scatter(0, order, is_new.cumsum(0) - 1),
           constant_pad_nd(starts, {-1, 1}, count) - starts};
-}
-
-TensorSpec isin_shape(const Tensor& elements, const Tensor& test_elements) {
-  TENON_CHECK(elements.dtype() != kBool && test_elements.dtype() != kBool,
-              "this operator is not defined for bools");
-  return TensorSpec{.sizes = elements.sizes(), .dtype = kBool};
-}
-
-std::array<TensorSpec, 3> unique_rows_shape(const Tensor& rows) {
-  TENON_CHECK(rows.dim() == 2, "needs a matrix, got shape {}", rows.sizes());
-  const TensorSpec indices{.sizes = {0}, .dtype = kInt64};
-  return std::array{indices, indices, indices};
 }
 
 }  // namespace

@@ -29,19 +29,6 @@ Backward add_gradient(double alpha) {
   };
 }
 
-Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
-  const Tensor base = self.to(result_type(self, exponent));
-  const double power = exponent.toDouble();
-  if (power == 0) return ones_like(base);
-  if (power == 1) return base.clone();
-  if (power == 2) return base * base;
-  if (power == 3) return (widen(base) * base * base).to(base.dtype());
-  if (power == 0.5) return base.sqrt();
-  if (power == -0.5) return base.rsqrt();
-  if (power == -1) return base.reciprocal();
-  return op::pow(base, wrap_number(exponent));
-}
-
 Backward mul_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
   return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
     if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
@@ -55,6 +42,19 @@ Backward div_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
     // Dividing twice avoids the overflow of b squared.
     if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
   };
+}
+
+Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
+  const Tensor base = self.to(result_type(self, exponent));
+  const double power = exponent.toDouble();
+  if (power == 0) return ones_like(base);
+  if (power == 1) return base.clone();
+  if (power == 2) return base * base;
+  if (power == 3) return (widen(base) * base * base).to(base.dtype());
+  if (power == 0.5) return base.sqrt();
+  if (power == -0.5) return base.rsqrt();
+  if (power == -1) return base.reciprocal();
+  return op::pow(base, wrap_number(exponent));
 }
 
 }  // namespace

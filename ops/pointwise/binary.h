@@ -17,8 +17,12 @@ inline void declare_binary(op::Binary& handle, const char* name,
                            Tensor (*reference)(const Tensor&, const Tensor&),
                            const op::Binary::Gradient& gradient,
                            AutocastClass autocast = AutocastClass::Unchanged) {
-  handle.declare(
-      {name, {"self", "other"}, {.pointwise = true, .autocast = autocast}, shape, reference, gradient});
+  handle.declare({.name = name,
+                  .arguments = {"self", "other"},
+                  .traits = {.pointwise = true, .autocast = autocast},
+                  .shape = shape,
+                  .reference = reference,
+                  .gradient = gradient});
 }
 
 }  // namespace tenon

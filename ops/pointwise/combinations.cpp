@@ -8,6 +8,31 @@ namespace {
 
 constinit op::Binary xlogy_op;
 
+Backward atan2_gradient(Recorder& recorder, const Tensor& y, const Tensor& x) {
+  return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
+    const Dtype wide = detail::widened(pass.grad().dtype());
+    const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
+    // The gradient is 0 at the origin.
+    const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
+    if (pass.needs(0)) pass.set(0, scaled * pass[x]);
+    if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
+  };
+}
+
+Tensor xlogy_reference(const Tensor& x, const Tensor& y) {
+  const Dtype dtype = real_dtype(result_type(x, y));
+  const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
+  return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
+}
+
+Backward xlogy_gradient(Recorder& recorder, const Tensor& x, const Tensor& y) {
+  return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
+    if (pass.needs(0))
+      pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
+    if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
+  };
+}
+
 template <bool kDivides>
 void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const char* name) {
   using Formula = std::conditional_t<kDivides, formula::AddQuotient, formula::AddProduct>;
@@ -42,31 +67,6 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
             };
           },
   });
-}
-
-Backward atan2_gradient(Recorder& recorder, const Tensor& y, const Tensor& x) {
-  return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
-    const Dtype wide = detail::widened(pass.grad().dtype());
-    const Tensor squared = pass[y].to(wide).square() + pass[x].to(wide).square();
-    // The gradient is 0 at the origin.
-    const Tensor scaled = pass.grad() / squared.masked_fill(squared == 0, HUGE_VAL);
-    if (pass.needs(0)) pass.set(0, scaled * pass[x]);
-    if (pass.needs(1)) pass.set(1, -scaled * pass[y]);
-  };
-}
-
-Tensor xlogy_reference(const Tensor& x, const Tensor& y) {
-  const Dtype dtype = real_dtype(result_type(x, y));
-  const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
-  return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
-}
-
-Backward xlogy_gradient(Recorder& recorder, const Tensor& x, const Tensor& y) {
-  return [x = recorder.save(x), y = recorder.save(y)](BackwardPass& pass) {
-    if (pass.needs(0))
-      pass.set(0, xlogy(pass.grad(), pass[y]).masked_fill((pass[x] == 0) & (pass[y] <= 0), 0));
-    if (pass.needs(1)) pass.set(1, pass.grad() * pass[x] / pass[y]);
-  };
 }
 
 }  // namespace

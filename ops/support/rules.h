@@ -54,7 +54,12 @@ void declare_through_reference(Handle& handle, const std::string& name,
                                decltype(Handle::Declaration::shape) shape,
                                decltype(Handle::Declaration::reference) reference,
                                const OpTraits& traits = {}) {
-  handle.declare({name, arguments, traits, shape, reference, kThroughReference});
+  handle.declare({.name = name,
+                  .arguments = arguments,
+                  .traits = traits,
+                  .shape = shape,
+                  .reference = reference,
+                  .gradient = kThroughReference});
 }
 
 /// Declares an operator whose outputs never require a gradient. A primitive's reference is null.
@@ -64,7 +69,12 @@ void declare_not_differentiable(Handle& handle, const std::string& name,
                                 decltype(Handle::Declaration::shape) shape,
                                 decltype(Handle::Declaration::reference) reference,
                                 const OpTraits& traits = {}) {
-  handle.declare({name, arguments, traits, shape, reference, kNotDifferentiable});
+  handle.declare({.name = name,
+                  .arguments = arguments,
+                  .traits = traits,
+                  .shape = shape,
+                  .reference = reference,
+                  .gradient = kNotDifferentiable});
 }
 
 /// Declares an operator that is nothing but its reference, which also checks the arguments.
@@ -96,10 +106,10 @@ inline DimVector joined(IntArrayRef first, IntArrayRef second) {
   return sizes;
 }
 
-/// `sizes` with another size in dimension `dim`. An empty list stays empty.
+/// `sizes` with another size in dimension `dim`, which the caller has checked. An empty list stays empty.
 inline DimVector with_size(IntArrayRef sizes, int64_t dim, int64_t size) {
   DimVector result = sizes;
-  if (!sizes.empty()) result[wrap_dim(dim, std::ssize(sizes))] = size;
+  if (!sizes.empty()) result[dim < 0 ? dim + std::ssize(sizes) : dim] = size;
   return result;
 }
 
