@@ -16,8 +16,6 @@ namespace {
 
 using Optional = OptionalTensor;
 
-IntArrayRef batch_of(const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); }
-
 DimVector matrices(IntArrayRef batch, int64_t rows, int64_t columns) {
   return joined(batch, {rows, columns});
 }
@@ -250,15 +248,10 @@ void declare_attention() {
       .reference = forward_reference,
       .gradient = attention_gradient,
   });
-  op::attention_backward.declare({
-      .name = "tenon::scaled_dot_product_attention_backward",
-      .arguments = {"grad", "query", "key", "value", "attn_mask", "output", "statistics", "dropout_p",
-                    "is_causal", "scale", "stream", "for_mask"},
-      .traits = {.random = true},
-      .shape = backward_shape,
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::attention_backward, "tenon::scaled_dot_product_attention_backward",
+                            {"grad", "query", "key", "value", "attn_mask", "output", "statistics",
+                             "dropout_p", "is_causal", "scale", "stream", "for_mask"},
+                            backward_shape, backward_reference, {.random = true});
 }
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,

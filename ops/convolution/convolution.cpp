@@ -79,9 +79,7 @@ void declare_forward() {
             return [convolution = ConvolutionGradient(recorder, input, weight, window, groups)](
                        BackwardPass& pass) { convolution.set(pass, pass.grad()); };
           },
-      .flops = [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
-                  const Window& window,
-                  int64_t groups) { return conv2d_flops(input, weight, window, groups); },
+      .flops = conv2d_flops,
   });
 }
 
@@ -205,7 +203,8 @@ TensorSpec conv2d_shape(const Tensor& input, const Tensor& weight, const Optiona
   return spec_in_format(sizes, input.dtype(), format_of(input, weight));
 }
 
-double conv2d_flops(const Tensor& input, const Tensor& weight, const Window& window, int64_t groups) {
+double conv2d_flops(const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
+                    const Window& window, int64_t groups) {
   return convolution_flops(checked_output_sizes(input.sizes(), weight.sizes(), window, groups),
                            weight.sizes());
 }
@@ -252,9 +251,7 @@ void declare_convolution() {
               convolution.set(pass, through_activation(pass, op::relu_backward, pass[output]));
             };
           },
-      .flops = [](const Tensor& input, const Tensor& weight, const OptionalTensor& /*bias*/,
-                  const Window& window,
-                  int64_t groups) { return conv2d_flops(input, weight, window, groups); },
+      .flops = conv2d_flops,
   });
 }
 

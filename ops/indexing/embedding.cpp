@@ -20,6 +20,14 @@ Tensor without_padding(const Tensor& grad, const Tensor& indices, int64_t paddin
   return grad.masked_fill((indices.to(kInt64) == padding_idx).unsqueeze(1), 0);
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t /*padding_idx*/,
+                          bool /*scale_grad_by_freq*/) {
+  check_floating("grad", grad);
+  check_lookup("grad", grad, indices);
+  check_sizes("indices", indices, grad.size(0));
+  return {.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
+}
+
 Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t rows, int64_t padding_idx,
                           bool scale_grad_by_freq) {
   const Tensor dy = without_padding(widen(grad), indices, padding_idx);
@@ -58,19 +66,9 @@ void declare_embedding() {
             };
           },
   });
-  op::embedding_backward.declare({
-      .name = "tenon::embedding_backward",
-      .arguments = {"grad", "indices", "rows", "padding_idx", "scale_grad_by_freq"},
-      .shape =
-          [](const Tensor& grad, const Tensor& indices, int64_t rows, const auto&...) {
-            check_floating("grad", grad);
-            check_lookup("grad", grad, indices);
-            check_sizes("indices", indices, grad.size(0));
-            return TensorSpec{.sizes = {rows, grad.size(1)}, .dtype = grad.dtype()};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::embedding_backward, "tenon::embedding_backward",
+                            {"grad", "indices", "rows", "padding_idx", "scale_grad_by_freq"}, backward_shape,
+                            backward_reference);
 }
 
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx, bool scale_grad_by_freq,
@@ -80,9 +78,7 @@ Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_id
     const Tensor rows = embedding_op(weight, indices.flatten(), padding_idx, scale_grad_by_freq);
     TENON_CHECK(padding_idx == -1 || (padding_idx >= -weight.size(0) && padding_idx < weight.size(0)),
                 "padding_idx {} is out of range for {} rows", padding_idx, weight.size(0));
-    DimVector sizes = indices.sizes();
-    sizes.push_back(rows.size(1));
-    return rows.view(sizes);
+    return rows.view(joined(indices.sizes(), rows.size(1)));
   });
 }
 

@@ -93,21 +93,20 @@ Tensor take_along_dim_reference(const Tensor& self, const Tensor& indices, int64
               "needs two tensors with the same number of dimensions, at least one, got shapes {} and {}",
               self.sizes(), indices.sizes());
   dim = wrap_dim(dim, self.dim());
-  const auto with_length = [&](DimVector sizes, int64_t length) {
-    sizes[dim] = length;
-    return sizes;
-  };
-  const DimVector others = broadcast_shapes(with_length(self.sizes(), 1), with_length(indices.sizes(), 1));
-  return self.expand(with_length(others, -1))
-      .gather(dim, from_start(indices, self.size(dim)).expand(with_length(others, -1)));
+  const DimVector others =
+      broadcast_shapes(with_size(self.sizes(), dim, 1), with_size(indices.sizes(), dim, 1));
+  const DimVector sizes = with_size(others, dim, -1);
+  return self.expand(sizes).gather(dim, from_start(indices, self.size(dim)).expand(sizes));
 }
 
 TensorSpec one_hot_shape(const Tensor& self, int64_t num_classes) {
   TENON_CHECK(self.dtype() == kInt64, "the class indices must be int64, got {}", self.dtype());
   TENON_CHECK(num_classes > 0, "num_classes must be at least 1, got {}", num_classes);
-  DimVector sizes = self.sizes();
-  sizes.push_back(num_classes);
-  return {.sizes = sizes, .dtype = kInt64};
+  return {.sizes = joined(self.sizes(), num_classes), .dtype = kInt64};
+}
+
+Tensor one_hot_reference(const Tensor& self, int64_t num_classes) {
+  return self.new_zeros(one_hot_shape(self, num_classes).sizes).scatter_(-1, self.unsqueeze(-1), 1);
 }
 
 }  // namespace
@@ -175,16 +174,8 @@ void declare_gather() {
       });
   declare_composed(take_along_dim_op, "tenon::take_along_dim", {"self", "indices", "dim"},
                    take_along_dim_reference);
-  one_hot_op.declare({
-      .name = "tenon::one_hot",
-      .arguments = {"self", "num_classes"},
-      .shape = one_hot_shape,
-      .reference =
-          [](const Tensor& self, int64_t num_classes) {
-            return self.new_zeros(one_hot_shape(self, num_classes).sizes).scatter_(-1, self.unsqueeze(-1), 1);
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(one_hot_op, "tenon::one_hot", {"self", "num_classes"}, one_hot_shape,
+                             one_hot_reference);
 }
 
 Tensor Tensor::gather(int64_t dim, const Tensor& index, bool sparse_grad) const {

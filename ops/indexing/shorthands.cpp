@@ -27,8 +27,7 @@ Tensor slices_to_fill(const Tensor& self, int64_t dim, const Tensor& index, bool
   check_positions(index, 1);
   Tensor places = from_start(index, length_of(self, dim));
   if (once_each && has_values(places)) places = unique(places);
-  DimVector chosen = sizes_or_one(self);
-  chosen[wrap_dim(dim, self.dim())] = places.numel();
+  const DimVector chosen = with_size(sizes_or_one(self), dim, places.numel());
   return along_dim(places, dim, std::ssize(chosen)).expand(chosen);
 }
 

@@ -36,6 +36,16 @@ Tensor distances_reference(const Tensor& x1, const Tensor& x2, double p) {
       .to(x1.dtype());
 }
 
+TensorSpec backward_shape(const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances,
+                          double p) {
+  const TensorSpec forward = distances_shape(x1, x2, p);
+  for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
+    check_same_dtype(name, tensor, "x1", x1);
+    check_sizes(name, tensor, forward.sizes);
+  }
+  return {.sizes = x1.sizes(), .dtype = x1.dtype()};
+}
+
 // The derivative of each distance by each of its differences, which is taken as 0 where the difference is.
 Tensor slopes_of(const Tensor& differences, const Tensor& distances, double p) {
   if (p == 0) return differences.sign() * 0;
@@ -68,8 +78,6 @@ Tensor by_product(const Tensor& a, const Tensor& b) {
   const Tensor coincide = squared <= 0;
   return squared.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0);
 }
-
-IntArrayRef batch_of(const Tensor& rows) { return rows.sizes().slice(0, rows.dim() - 2); }
 
 Tensor by_differences(const Tensor& a, const Tensor& b, double p) {
   const DimVector batch = broadcast_shapes(batch_of(a), batch_of(b));
@@ -128,21 +136,8 @@ void declare_distances() {
             };
           },
   });
-  op::distances_backward.declare({
-      .name = "tenon::distances_backward",
-      .arguments = {"grad", "x1", "x2", "distances", "p"},
-      .shape =
-          [](const Tensor& grad, const Tensor& x1, const Tensor& x2, const Tensor& distances, double p) {
-            const TensorSpec forward = distances_shape(x1, x2, p);
-            for (const auto& [name, tensor] : {std::pair("grad", grad), std::pair("distances", distances)}) {
-              check_same_dtype(name, tensor, "x1", x1);
-              check_sizes(name, tensor, forward.sizes);
-            }
-            return TensorSpec{.sizes = x1.sizes(), .dtype = x1.dtype()};
-          },
-      .reference = backward_reference,
-      .gradient = kThroughReference,
-  });
+  declare_through_reference(op::distances_backward, "tenon::distances_backward",
+                            {"grad", "x1", "x2", "distances", "p"}, backward_shape, backward_reference);
 }
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> compute_mode) {

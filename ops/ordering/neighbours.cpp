@@ -12,9 +12,7 @@ TensorSpec dilated_select_shape(const Tensor& candidates, int64_t k, int64_t dil
   TENON_CHECK(k >= 0 && dilation > 0, "needs k of at least 0 and a dilation of at least 1, got {} and {}", k,
               dilation);
   Scalar(fill).check_fits(candidates.dtype());
-  TensorSpec spec{.sizes = candidates.sizes(), .dtype = candidates.dtype()};
-  spec.sizes.back() = k;
-  return spec;
+  return {.sizes = with_size(candidates.sizes(), -1, k), .dtype = candidates.dtype()};
 }
 
 // Each match is scattered to the slot of its rank, and all else to a spare slot at the end.
@@ -22,8 +20,7 @@ Tensor dilated_select_reference(const Tensor& candidates, int64_t k, int64_t dil
   const Tensor matches = candidates.to(kInt64) % dilation ==
                          arange(candidates.size(-2), candidates.device()).unsqueeze(1) % dilation;
   const Tensor slots = where(matches, matches.cumsum(-1) - 1, k).clamp_max_(k);
-  DimVector sizes = candidates.sizes();
-  sizes.back() = k + 1;
+  const DimVector sizes = with_size(candidates.sizes(), -1, k + 1);
   return candidates.new_full(sizes, fill).scatter_(-1, slots, candidates).narrow(-1, 0, k);
 }
 
@@ -54,20 +51,11 @@ Tensor nearest_reference(const Tensor& points, int64_t k) {
 }  // namespace
 
 void declare_neighbours() {
-  op::dilated_select.declare({
-      .name = "tenon::dilated_select",
-      .arguments = {"candidates", "k", "dilation", "fill"},
-      .shape = dilated_select_shape,
-      .reference = dilated_select_reference,
-      .gradient = kNotDifferentiable,
-  });
-  op::nearest_neighbours.declare({
-      .name = "tenon::nearest_neighbours",
-      .arguments = {"points", "k"},
-      .shape = nearest_shape,
-      .reference = nearest_reference,
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(op::dilated_select, "tenon::dilated_select",
+                             {"candidates", "k", "dilation", "fill"}, dilated_select_shape,
+                             dilated_select_reference);
+  declare_not_differentiable(op::nearest_neighbours, "tenon::nearest_neighbours", {"points", "k"},
+                             nearest_shape, nearest_reference);
 }
 
 Tensor dilated_select(const Tensor& candidates, int64_t k, int64_t dilation, int64_t fill) {

@@ -1,7 +1,6 @@
 // Addition, subtraction, multiplication, division and powers.
 
-#include "ops.h"
-#include "ops/support/rules.h"
+#include "binary.h"
 
 namespace tenon {
 namespace {
@@ -30,7 +29,37 @@ Backward add_gradient(double alpha) {
   };
 }
 
-void declare_sums() {
+Backward mul_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
+    if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
+  };
+}
+
+Backward div_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
+    // Dividing twice avoids the overflow of b squared.
+    if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
+  };
+}
+
+Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
+  const Tensor base = self.to(result_type(self, exponent));
+  const double power = exponent.toDouble();
+  if (power == 0) return ones_like(base);
+  if (power == 1) return base.clone();
+  if (power == 2) return base * base;
+  if (power == 3) return (widen(base) * base * base).to(base.dtype());
+  if (power == 0.5) return base.sqrt();
+  if (power == -0.5) return base.rsqrt();
+  if (power == -1) return base.reciprocal();
+  return op::pow(base, wrap_number(exponent));
+}
+
+}  // namespace
+
+void declare_arithmetic() {
   op::add.declare({
       .name = "tenon::add",
       .arguments = {"self", "other", "alpha"},
@@ -53,53 +82,8 @@ void declare_sums() {
       .gradient = [](Recorder& /*recorder*/, const Tensor& /*a*/, const Tensor& /*b*/,
                      const Scalar& alpha) { return add_gradient(-alpha.toDouble()); },
   });
-}
-
-void declare_factors() {
-  op::mul.declare({
-      .name = "tenon::mul",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = promoted_shape,
-      .gradient =
-          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-            return [a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, pass.grad() * pass[b]);
-              if (pass.needs(1)) pass.set(1, pass.grad() * pass[a]);
-            };
-          },
-  });
-  op::div.declare({
-      .name = "tenon::div",
-      .arguments = {"self", "other"},
-      .traits = {.pointwise = true},
-      .shape = [](const Tensor& a,
-                  const Tensor& b) { return pointwise_spec({&a, &b}, real_dtype(result_type(a, b))); },
-      .gradient =
-          [](Recorder& recorder, const Tensor& a, const Tensor& b) {
-            return [a = recorder.save_for(1, a), b = recorder.save(b)](BackwardPass& pass) {
-              if (pass.needs(0)) pass.set(0, pass.grad() / pass[b]);
-              // Dividing twice avoids the overflow of b squared.
-              if (pass.needs(1)) pass.set(1, -pass.grad() * (pass[a] / pass[b] / pass[b]));
-            };
-          },
-  });
-}
-
-Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
-  const Tensor base = self.to(result_type(self, exponent));
-  const double power = exponent.toDouble();
-  if (power == 0) return ones_like(base);
-  if (power == 1) return base.clone();
-  if (power == 2) return base * base;
-  if (power == 3) return (widen(base) * base * base).to(base.dtype());
-  if (power == 0.5) return base.sqrt();
-  if (power == -0.5) return base.rsqrt();
-  if (power == -1) return base.reciprocal();
-  return op::pow(base, wrap_number(exponent));
-}
-
-void declare_powers() {
+  declare_binary(op::mul, "tenon::mul", promoted_shape, nullptr, mul_gradient);
+  declare_binary(op::div, "tenon::div", real_shape, nullptr, div_gradient);
   op::pow.declare({
       .name = "tenon::pow",
       .arguments = {"self", "exponent"},
@@ -146,14 +130,6 @@ void declare_powers() {
             };
           },
   });
-}
-
-}  // namespace
-
-void declare_arithmetic() {
-  declare_sums();
-  declare_factors();
-  declare_powers();
 }
 
 #define TENON_DEFINE_SUM(name)                                              \

@@ -18,6 +18,10 @@ TensorSpec extreme_shape(const Tensor& self, IntArrayRef dims, bool keepdim) {
   return {.sizes = reduced_sizes(self.sizes(), dims, keepdim), .dtype = self.dtype()};
 }
 
+TensorSpec position_shape(const Tensor& self, int64_t dim) {
+  return {.sizes = extreme_shape(self, dim, true).sizes, .dtype = kInt64};
+}
+
 void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
   value.declare({
       .name = "tenon::a" + name,
@@ -36,15 +40,7 @@ void declare_extreme(Reduce& value, Locate& position, const std::string& name) {
           },
   });
   // The reduced dimension stays, with size 1, which is the form that gather takes.
-  position.declare({
-      .name = "tenon::arg" + name,
-      .arguments = {"self", "dim"},
-      .shape =
-          [](const Tensor& self, int64_t dim) {
-            return TensorSpec{.sizes = extreme_shape(self, dim, true).sizes, .dtype = kInt64};
-          },
-      .gradient = kNotDifferentiable,
-  });
+  declare_not_differentiable(position, "tenon::arg" + name, {"self", "dim"}, position_shape, nullptr);
 }
 
 Tensor position_of(const char* name, const Locate& locate, const Tensor& self, std::optional<int64_t> dim,
@@ -52,13 +48,6 @@ Tensor position_of(const char* name, const Locate& locate, const Tensor& self, s
   TENON_CHECK(self.dtype() != kBool, "{}: this operator is not defined for bools", name);
   if (!dim) return locate(self.detach().flatten(), 0).view(reduced_sizes(self.sizes(), {}, keepdim));
   return keepdim ? locate(self, *dim) : locate(self, *dim).squeeze(*dim);
-}
-
-std::tuple<Tensor, Tensor> value_and_position(const char* name, const Locate& locate, const Tensor& self,
-                                              int64_t dim, bool keepdim) {
-  const Tensor indices = named(name, [&] { return locate(self, dim); });
-  const Tensor values = self.gather(dim, indices);
-  return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
 }
 
 }  // namespace
@@ -104,17 +93,17 @@ Tensor Tensor::sum_to_size(IntArrayRef size) const {
   return total.sizes() == size ? total : total.view(size);
 }
 
-#define TENON_DEFINE_EXTREME(name, pairwise)                                                               \
-  Tensor Tensor::name() const {                                                                            \
-    return named(#name, [this] { return a##name(); });                                                     \
-  }                                                                                                        \
-  Tensor Tensor::name(const Tensor& other) const { return pairwise(other); }                               \
-  std::tuple<Tensor, Tensor> Tensor::name(int64_t dim, bool keepdim) const {                               \
-    return value_and_position(#name, op::arg##name, *this, dim, keepdim);                                  \
-  }                                                                                                        \
-  Tensor Tensor::a##name(IntArrayRef dim, bool keepdim) const { return op::a##name(*this, dim, keepdim); } \
-  Tensor Tensor::arg##name(std::optional<int64_t> dim, bool keepdim) const {                               \
-    return position_of("arg" #name, op::arg##name, *this, dim, keepdim);                                   \
+#define TENON_DEFINE_EXTREME(name, pairwise)                                                                 \
+  Tensor Tensor::name() const {                                                                              \
+    return named(#name, [this] { return a##name(); });                                                       \
+  }                                                                                                          \
+  Tensor Tensor::name(const Tensor& other) const { return pairwise(other); }                                 \
+  std::tuple<Tensor, Tensor> Tensor::name(int64_t dim, bool keepdim) const {                                 \
+    return values_and_indices(*this, dim, named(#name, [&] { return op::arg##name(*this, dim); }), keepdim); \
+  }                                                                                                          \
+  Tensor Tensor::a##name(IntArrayRef dim, bool keepdim) const { return op::a##name(*this, dim, keepdim); }   \
+  Tensor Tensor::arg##name(std::optional<int64_t> dim, bool keepdim) const {                                 \
+    return position_of("arg" #name, op::arg##name, *this, dim, keepdim);                                     \
   }
 TENON_DEFINE_EXTREME(max, maximum)
 TENON_DEFINE_EXTREME(min, minimum)

@@ -47,16 +47,43 @@ decltype(auto) named(const char* name, const Body& body) {
   }
 }
 
+/// Declares an operator that is differentiated through its reference, such as a fused backward.
+template <class Handle>
+void declare_through_reference(Handle& handle, const std::string& name,
+                               const std::vector<std::string>& arguments,
+                               decltype(Handle::Declaration::shape) shape,
+                               decltype(Handle::Declaration::reference) reference,
+                               const OpTraits& traits = {}) {
+  handle.declare({.name = name,
+                  .arguments = arguments,
+                  .traits = traits,
+                  .shape = shape,
+                  .reference = reference,
+                  .gradient = kThroughReference});
+}
+
+/// Declares an operator whose outputs never require a gradient. A primitive's reference is null.
+template <class Handle>
+void declare_not_differentiable(Handle& handle, const std::string& name,
+                                const std::vector<std::string>& arguments,
+                                decltype(Handle::Declaration::shape) shape,
+                                decltype(Handle::Declaration::reference) reference,
+                                const OpTraits& traits = {}) {
+  handle.declare({.name = name,
+                  .arguments = arguments,
+                  .traits = traits,
+                  .shape = shape,
+                  .reference = reference,
+                  .gradient = kNotDifferentiable});
+}
+
 /// Declares an operator that is nothing but its reference, which also checks the arguments.
 template <class Handle>
 void declare_composed(Handle& handle, const char* name, std::initializer_list<const char*> arguments,
                       decltype(Handle::Declaration::reference) reference,
                       AutocastClass autocast = AutocastClass::Unchanged) {
-  handle.declare({.name = name,
-                  .arguments = {arguments.begin(), arguments.end()},
-                  .traits = {.autocast = autocast},
-                  .reference = reference,
-                  .gradient = kThroughReference});
+  declare_through_reference(handle, name, {arguments.begin(), arguments.end()}, {}, reference,
+                            {.autocast = autocast});
 }
 
 /// The body of an in-place function: the operator's result goes over `self`.
@@ -79,6 +106,16 @@ inline DimVector joined(IntArrayRef first, IntArrayRef second) {
   return sizes;
 }
 
+/// `sizes` with another size in dimension `dim`, which the caller has checked. An empty list stays empty.
+inline DimVector with_size(IntArrayRef sizes, int64_t dim, int64_t size) {
+  DimVector result = sizes;
+  if (!sizes.empty()) result[dim < 0 ? dim + std::ssize(sizes) : dim] = size;
+  return result;
+}
+
+/// The sizes in front of a tensor's matrices.
+inline IntArrayRef batch_of(const Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 2); }
+
 // These two treat a tensor without dimensions as one of shape [1].
 inline IntArrayRef sizes_or_one(const Tensor& tensor) {
   static constexpr int64_t kOne = 1;
@@ -95,6 +132,13 @@ inline Tensor from_start(const Tensor& indices, int64_t length) {
 
 /// The elements of `values` along `dim`, in a shape that broadcasts to any of that `rank`.
 Tensor along_dim(const Tensor& values, int64_t dim, int64_t rank);
+
+/// The values that `indices`, which have size 1 along `dim`, pick from `self`, together with those indices.
+inline op::TensorPair values_and_indices(const Tensor& self, int64_t dim, const Tensor& indices,
+                                         bool keepdim) {
+  const Tensor values = self.gather(dim, indices);
+  return keepdim ? std::tuple(values, indices) : std::tuple(values.squeeze(dim), indices.squeeze(dim));
+}
 
 /// The size of a dimension; 1 for a tensor that has none.
 int64_t length_of(const Tensor& tensor, int64_t dim);
