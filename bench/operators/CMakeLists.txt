@@ -12,6 +12,5 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   # Its times would mean nothing.
   set_target_properties(tenon_bench_operators PROPERTIES EXCLUDE_FROM_ALL ON)
 elseif(TENON_BUILD_TESTS)
-  enable_testing()
   add_test(NAME bench.operator_coverage COMMAND tenon_bench_operators --coverage)
 endif()

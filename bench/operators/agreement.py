@@ -18,14 +18,26 @@ def distribution_fault(ours: Tensor, theirs: Tensor) -> str | None:
     return None
 
 
+def relative_error(result: Tensor, expected: Tensor) -> float:
+    expected = expected.to(torch.promote_types(expected.dtype, torch.float32))
+    return float((result.to(expected.dtype) - expected).norm() / expected.norm())
+
+
+def as_accurate(ours: Tensor, theirs: Tensor, exact: Tensor) -> bool:
+    """Whether Tenon is about as close to the float64 result as PyTorch is.
+
+    Rounding to 16 bits can change which element of a window is largest, and then both sides' gradients are
+    far from it, each in its own way.
+    """
+    return ours.is_floating_point() and relative_error(ours, exact) <= 1.1 * relative_error(theirs, exact)
+
+
 def value_fault(ours: Tensor, theirs: Tensor) -> str | None:
     if torch.equal(ours, theirs):
         return None
     if not ours.is_floating_point():
         return f"differs in {int((ours != theirs).sum())} of {ours.numel()} elements"
-    wide = torch.promote_types(theirs.dtype, torch.float32)
-    expected = theirs.to(wide)
-    error = float((ours.to(wide) - expected).norm() / expected.norm())
+    error = relative_error(ours, theirs)
     return None if error <= TOLERANCES[ours.dtype] else f"has a relative error of {error:.2g}"
 
 

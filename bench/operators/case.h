@@ -114,18 +114,20 @@ enum Traits : uint16_t {
   kIntegers = 1 << 1,
   kNumbers = kFloats | kIntegers,
   kBools = 1 << 2,
-  kForwardOnly = 1 << 3,
+  /// Neither side accepts the 16-bit floats.
+  kNoHalves = 1 << 3,
+  kForwardOnly = 1 << 4,
   /// Its time does not depend on the size, so a large case would only flatter the means.
-  kSmallOnly = 1 << 4,
-  kContiguousOnly = 1 << 5,
+  kSmallOnly = 1 << 5,
+  kContiguousOnly = 1 << 6,
   /// The two sides may put the same values in different places, as when they break ties differently.
-  kAnyOrder = 1 << 6,
+  kAnyOrder = 1 << 7,
   /// The two sides draw different numbers, so only the distributions can be compared.
-  kRandom = 1 << 7,
+  kRandom = 1 << 8,
   /// Its speed is also given in GFLOP/s, from the count that its operators declare.
-  kComputeBound = 1 << 8,
+  kComputeBound = 1 << 9,
   /// Its forward speed is also given in GB/s of its second input.
-  kReadsWeights = 1 << 9,
+  kReadsWeights = 1 << 10,
 };
 
 struct Case {
@@ -136,6 +138,9 @@ struct Case {
   /// An expression in the inputs `a` to `f`, with the names that pytorch_server.py provides. Braces stand for
   /// a tuple. If the case has `prepare`, the expression gives the function to time.
   const char* pytorch;
+  /// If the sides disagree, PyTorch's result in float64 decides. This replaces `pytorch` for that, where
+  /// PyTorch's own function is inexact even in float64.
+  const char* exact_pytorch = pytorch;
 };
 
 /// Tenon's side of a case, as an expression in the inputs `a` to `f`.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times every operator in Tenon and in eager PyTorch in turns, checks that they agree, and prints the worst first.
+"""Times every operator beside eager PyTorch, checks that the results agree, and prints the worst first.
 
 The backward pass is timed together with its forward pass. PyTorch is taken from the Python that runs this
 script. Without it, only Tenon is timed. The exit status is 1 if a case fails or the two sides disagree.
@@ -38,7 +38,10 @@ class Server:
 
     def __init__(self, name: str, command: list[str], threads: int, cleanup: contextlib.ExitStack) -> None:
         self.name = name
-        environment = os.environ | {"TENON_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = os.environ | {
+            "TENON_NUM_THREADS": str(threads),
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
         )
@@ -60,7 +63,9 @@ class Server:
         return reply
 
 
-def time_in_turns(result: Measurement, tenon: Server, pytorch: Server | None, options: argparse.Namespace) -> None:
+def time_in_turns(
+    result: Measurement, tenon: Server, pytorch: Server | None, options: argparse.Namespace
+) -> None:
     """Keeps each side's best burst."""
     seconds = options.burst_ms / 1e3 / (4 if result.variant.size == "small" else 1)
     burst = {"seconds": seconds, "batch_seconds": SHORTEST_BATCH_SECONDS}
@@ -129,9 +134,20 @@ def dtype_list(text: str) -> tuple[str, ...]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("patterns", nargs="*", type=regular_expression, metavar="REGEX", help="only the cases whose names match")
+    add(
+        "patterns",
+        nargs="*",
+        type=regular_expression,
+        metavar="REGEX",
+        help="only the cases whose names match",
+    )
     add("--program", type=Path, required=True, help="the built tenon_bench_operators")
-    add("--dtype", type=dtype_list, default=MAIN_DTYPES, help=f"a list or 'all'; {','.join(MAIN_DTYPES)} by default")
+    add(
+        "--dtype",
+        type=dtype_list,
+        default=MAIN_DTYPES,
+        help=f"a list or 'all'; {','.join(MAIN_DTYPES)} by default",
+    )
     add("--size", choices=("small", "large"))
     add("--layout", choices=("contiguous", "strided"))
     add("--pass", choices=("forward", "backward"), dest="direction")
@@ -167,7 +183,9 @@ def measure_all(options: argparse.Namespace) -> tuple[list[Measurement], float]:
     """Gives the measurements and, if a case needs it, the machine's peak in float32 GFLOP/s."""
     with contextlib.ExitStack() as cleanup:
         tensors = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="tenon-bench-")).name
-        tenon = Server("Tenon", [str(options.program.resolve()), "--serve", tensors], options.threads, cleanup)
+        tenon = Server(
+            "Tenon", [str(options.program.resolve()), "--serve", tensors], options.threads, cleanup
+        )
         chosen = chosen_variants(tenon, options)
         if not chosen:
             sys.exit("No case matches those filters.")

@@ -14,7 +14,7 @@ namespace {
 void add_reached(const Trial& trial, std::set<std::string>& reached) {
   const Profiler profiler;
   trial.run();
-  for (const Profiler::Row& row : profiler.rows()) reached.insert("tenon::" + row.name);
+  for (const Profiler::Row& row : profiler.rows()) reached.insert(row.name);
 }
 
 }  // namespace
@@ -36,8 +36,9 @@ bool check_coverage() {
   }
   const std::vector<const Operator*> operators = list_operators();
   for (const Operator* op : operators) {
-    // The profiler marks an in-place call with an underscore.
-    if (reached.contains(op->name()) || reached.contains(op->name() + "_")) continue;
+    // The profiler goes by an operator's label, and marks an in-place call with an underscore.
+    const std::string label(op->record().label);
+    if (reached.contains(label) || reached.contains(label + "_")) continue;
     fmt::print("No case reaches {}. Add one to a table in bench/operators/cases.\n", op->name());
     passed = false;
   }

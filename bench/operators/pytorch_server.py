@@ -7,6 +7,7 @@ import re
 import statistics
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import torch
 from pytorch_twin import keep_freed_memory
 from torch import Tensor
 
-from operators.agreement import faults, form_fault
+from operators.agreement import as_accurate, faults, form_fault
 from operators.pytorch_names import NAMES
 
 Message = dict[str, Any]
@@ -42,7 +43,8 @@ class Trial:
             dtype = torch.float64 if exact and values.is_floating_point() else values.dtype
             laid_out = torch.empty_strided(entry["sizes"], entry["strides"], dtype=dtype).copy_(values)
             self.inputs.append(laid_out.requires_grad_(entry["requires_grad"]))
-        source = ("" if description["prepares"] else "lambda: ") + as_python(description["pytorch"])
+        expression = description["exact_pytorch" if exact else "pytorch"]
+        source = ("" if description["prepares"] else "lambda: ") + as_python(expression)
         self.forward = eval(source, NAMES | dict(zip("abcdef", self.inputs, strict=False)))
 
         returned = self.forward()
@@ -86,8 +88,13 @@ def disagreement(description: Message, memory: mmap.mmap, theirs: list[Tensor]) 
     if not found:
         return None
     # The rounding error may be PyTorch's, so a result that matches its float64 result is right too.
-    inexact = faults(ours, Trial(description, memory, exact=True).results, *rules)
-    wrong = [f"result {i} {fault}, and against float64 {inexact[i]}" for i, fault in found.items() if i in inexact]
+    exact = Trial(description, memory, exact=True).results
+    inexact = faults(ours, exact, *rules)
+    wrong = [
+        f"result {i} {fault}, and against float64 {inexact[i]}"
+        for i, fault in found.items()
+        if i in inexact and (any(rules) or not as_accurate(ours[i], theirs[i], exact[i]))
+    ]
     return "; ".join(wrong) or None
 
 
@@ -96,6 +103,7 @@ def main() -> None:
     keep_freed_memory()
     torch.set_num_threads(threads)
     torch.manual_seed(0)
+    warnings.filterwarnings("ignore", message=".*is non-contiguous")  # as the strided cases intend
     for line in sys.stdin:
         request = json.loads(line)
         reply: Message

@@ -53,6 +53,7 @@ Json describe(const Case& entry, const Trial& trial, const std::string& tensor_p
   file.exceptions(std::ios::failbit | std::ios::badbit);
   file.open(tensor_path, std::ios::in | std::ios::out | std::ios::binary);
   Json reply = {{"pytorch", entry.pytorch},
+                {"exact_pytorch", entry.exact_pytorch},
                 {"prepares", entry.tenon.prepare != nullptr},
                 {"any_order", (entry.traits & kAnyOrder) != 0},
                 {"random", (entry.traits & kRandom) != 0},

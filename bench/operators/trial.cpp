@@ -75,6 +75,7 @@ bool allows(const Case& entry, const Variant& variant) {
   const auto has = [&](Traits trait) { return (entry.traits & trait) != 0; };
   const bool floating = is_floating_point(variant.dtype);
   if (!has(floating ? kFloats : variant.dtype == kBool ? kBools : kIntegers)) return false;
+  if (has(kNoHalves) && element_size(variant.dtype) == 2) return false;
   if (variant.backward && (!floating || has(kForwardOnly))) return false;
   return !(variant.large && has(kSmallOnly)) && !(variant.strided && has(kContiguousOnly));
 }

@@ -98,6 +98,11 @@ Call fused(Inputs& /*inputs*/) {
   return [function](const Inputs& given) -> Outputs { return function(given[0], given[1]); };
 }
 
+Call fused_pair(Inputs& /*inputs*/) {
+  const auto function = fuse([](const Tensor& x, const Tensor& y) { return std::tuple(x * y + x, x - y); });
+  return [function](const Inputs& given) -> Outputs { return function(given[0], given[1]); };
+}
+
 constexpr unsigned kStep = kFloats | kForwardOnly | kContiguousOnly;
 
 constexpr Case kCases[] = {
@@ -171,6 +176,7 @@ constexpr Case kCases[] = {
      {.prepare = grouped_linear},
      "grouped_linear(a, b, c)"},
     {"fuse", kFloats, {kMatrix, kMatrix}, {.prepare = fused}, "lambda: a * b.sigmoid() - b * a.tanh()"},
+    {"fuse_two_results", kFloats, {kMatrix, kMatrix}, {.prepare = fused_pair}, "lambda: (a * b + a, a - b)"},
 };
 
 }  // namespace

@@ -67,7 +67,8 @@ constexpr Case kCases[] = {
     {"hardtanh", kFloats, {kAlone}, BOTH(hardtanh(a))},
     {"relu6", kFloats, {kAlone}, BOTH(relu6(a))},
     {"mish", kFloats, {kAlone}, BOTH(mish(a))},
-    {"hardsigmoid", kFloats, {kAlone}, BOTH(hardsigmoid(a))},
+    // PyTorch's gradient rounds 1 / 6 to float32.
+    {"hardsigmoid", kFloats, {kAlone}, BOTH(hardsigmoid(a)), "(a / 6 + 0.5).clamp(0, 1)"},
     {"hardswish", kFloats, {kAlone}, BOTH(hardswish(a))},
     {"glu", kFloats, {kAlone}, BOTH(glu(a))},
     {"gelu_tanh", kFloats, {kAlone}, CPP(gelu(a, "tanh")), "gelu(a, approximate='tanh')"},

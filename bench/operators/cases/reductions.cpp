@@ -54,7 +54,7 @@ constexpr Case kCases[] = {
 
     {"softmax", kFloats, {kMatrix}, BOTH(a.softmax(1))},
     {"softmax_middle_axis", kFloats, {kCube}, BOTH(a.softmax(1))},
-    {"softmax_short_rows", kFloats, {{{16, 8}, {131'072, 8}}}, BOTH(a.softmax(1))},
+    {"softmax_short_rows", kFloats, {Input{{16, 8}, {131'072, 8}}}, BOTH(a.softmax(1))},
     {"log_softmax", kFloats, {kMatrix}, BOTH(a.log_softmax(1))},
     {"log_softmax_middle_axis", kFloats, {kCube}, BOTH(a.log_softmax(1))},
     {"nll_loss", kFloats, {kPositive, kClasses}, BOTH(nll_loss(a, b))},
