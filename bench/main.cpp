@@ -32,6 +32,17 @@ void print_figures(const std::string& name, double ms, double floor_ms, int64_t 
              floor_ms, peak_mib);
 }
 
+void print_limits(int threads) {
+  constexpr double kBeyondCaches = 1;  // in billions of bytes
+  const std::optional<double> bfloat16 = measure_peak_bfloat16_gflops(threads);
+  fmt::print(
+      "{{\"float32_gflops\": {:.1f}, \"float64_gflops\": {:.1f}, \"bfloat16_gflops\": {}, "
+      "\"read_gigabytes_per_second\": {:.1f}, \"copy_gigabytes_per_second\": {:.1f}}}\n",
+      measure_peak_gflops(threads), measure_peak_float64_gflops(threads),
+      bfloat16 ? fmt::format("{:.1f}", *bfloat16) : "null", measure_read_gigabytes_per_second(kBeyondCaches),
+      measure_copy_gigabytes_per_second(kBeyondCaches));
+}
+
 void measure(const Workload& workload, const std::string& device, double seconds, bool profile,
              bool by_shapes) {
   tenon::manual_seed(0);
@@ -72,6 +83,7 @@ int main(int argc, char** argv) try {
   bool by_shapes = false;
   bool tiny = false;
   bool without_cudnn = false;
+  bool limits = false;
   CLI::App app("Times Tenon's side of the benchmark.");
   app.add_option("names", names, "Workloads; all but the GPU's by default")->check(CLI::IsMember(known));
   app.add_option("--seconds", seconds, "Time spent on each");
@@ -81,9 +93,14 @@ int main(int argc, char** argv) try {
   app.add_flag("--by-shapes", by_shapes, "Split those times by the shapes of the inputs");
   app.add_flag("--tiny", tiny, "Shrink the GPU's workloads, to check them on a CPU");
   app.add_flag("--without-cudnn", without_cudnn, "Use Tenon's own kernels for convolution on a GPU");
+  app.add_flag("--limits", limits, "Print the CPU's peak rates and the speed of its memory instead");
   CLI11_PARSE(app, argc, argv)
 
   tenon::set_num_threads(threads);
+  if (limits) {
+    print_limits(threads);
+    return 0;
+  }
   tenon::cuda::set_cudnn_enabled(!without_cudnn);
   if (std::ranges::count(names, "cold") > 0) {
     train_from_cold(device, tiny);

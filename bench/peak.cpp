@@ -2,7 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #include "workloads.h"
 
@@ -20,19 +25,32 @@ namespace peak::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Runs enough independent chains to hide the latency, and returns how many operations that was.
+template <class T>
 double multiply_add(int64_t rounds) {
   constexpr int kChains = 12;
-  const hn::ScalableTag<float> floats;
-  volatile float opaque = 0.5F;
-  const auto half = hn::Set(floats, opaque);
-  hn::Vec<decltype(floats)> chains[kChains];
-  for (auto& chain : chains) chain = hn::Set(floats, opaque);
+  const hn::ScalableTag<T> numbers;
+  volatile T opaque = 0.5;
+  const auto half = hn::Set(numbers, opaque);
+  hn::Vec<decltype(numbers)> chains[kChains];
+  for (auto& chain : chains) chain = hn::Set(numbers, opaque);
   for (int64_t round = 0; round < rounds; ++round) {
     HWY_UNROLL(12)
     for (auto& chain : chains) chain = hn::MulAdd(chain, half, half);
   }
   for (const auto& chain : chains) opaque = hn::GetLane(chain);
-  return 2.0 * kChains * static_cast<double>(hn::Lanes(floats) * rounds);
+  return 2.0 * kChains * static_cast<double>(hn::Lanes(numbers) * rounds);
+}
+
+double multiply_add_float32(int64_t rounds) { return multiply_add<float>(rounds); }
+double multiply_add_float64(int64_t rounds) { return multiply_add<double>(rounds); }
+
+// `count` must be a multiple of the number of lanes.
+void read_words(const uint32_t* words, int64_t count) {
+  const hn::ScalableTag<uint32_t> tag;
+  auto sums = hn::Zero(tag);
+  for (int64_t i = 0; i < count; i += static_cast<int64_t>(hn::Lanes(tag)))
+    sums = hn::Add(sums, hn::LoadU(tag, words + i));
+  [[maybe_unused]] const volatile uint32_t opaque = hn::GetLane(hn::SumOfLanes(tag, sums));
 }
 
 }  // namespace peak::HWY_NAMESPACE
@@ -41,24 +59,69 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace peak {
 
-HWY_EXPORT(multiply_add);
+HWY_EXPORT(multiply_add_float32);
+HWY_EXPORT(multiply_add_float64);
+HWY_EXPORT(read_words);
 
-double run(int64_t rounds) { return HWY_DYNAMIC_DISPATCH(multiply_add)(rounds); }
+double run_float32(int64_t rounds) { return HWY_DYNAMIC_DISPATCH(multiply_add_float32)(rounds); }
+double run_float64(int64_t rounds) { return HWY_DYNAMIC_DISPATCH(multiply_add_float64)(rounds); }
+void read(const uint32_t* words, int64_t count) { HWY_DYNAMIC_DISPATCH(read_words)(words, count); }
 
-}  // namespace peak
+#if defined(__x86_64__)
+// vdpbf16ps adds two products to each of 16 sums. Its latency is longer than a multiply-add's, so it needs
+// more chains.
+__attribute__((target("avx512f,avx512bf16"))) double run_bfloat16(int64_t rounds) {
+  constexpr int kChains = 24;
+  volatile float opaque = 0.5F;
+  const __m512bh halves = _mm512_cvtne2ps_pbh(_mm512_set1_ps(opaque), _mm512_set1_ps(opaque));
+  __m512 chains[kChains];
+  for (__m512& chain : chains) chain = _mm512_set1_ps(opaque);
+  for (int64_t round = 0; round < rounds; ++round) {
+    HWY_UNROLL(24)
+    for (__m512& chain : chains) chain = _mm512_dpbf16_ps(chain, halves, halves);
+  }
+  for (const __m512& chain : chains) opaque = _mm512_cvtss_f32(chain);
+  return 4.0 * 16 * kChains * static_cast<double>(rounds);
+}
+#endif
 
-double measure_peak_gflops(int threads) {
+// The best of several trials in which each thread calls `run` once.
+double gflops(double (*run)(int64_t rounds), int threads) {
   constexpr int64_t kRounds = 2'000'000;
-  const double flops = peak::run(kRounds) * threads;
+  const double flops = run(kRounds) * threads;
   double best = 0;
   for (int trial = 0; trial < 20; ++trial) {
     const auto start = std::chrono::steady_clock::now();
-    tenon::parallel_for(0, threads, 1, [](int64_t /*begin*/, int64_t /*end*/) { peak::run(kRounds); });
+    tenon::parallel_for(0, threads, 1, [run](int64_t /*begin*/, int64_t /*end*/) { run(kRounds); });
     best = std::max(
         best,
         flops / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
+}
+
+}  // namespace peak
+
+double measure_peak_gflops(int threads) { return peak::gflops(peak::run_float32, threads); }
+
+double measure_peak_float64_gflops(int threads) { return peak::gflops(peak::run_float64, threads); }
+
+std::optional<double> measure_peak_bfloat16_gflops([[maybe_unused]] int threads) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512bf16")) return peak::gflops(peak::run_bfloat16, threads);
+#endif
+  return std::nullopt;
+}
+
+double measure_read_gigabytes_per_second(double gigabytes) {
+  constexpr int64_t kTaskWords = 1 << 18;
+  const auto tasks = static_cast<int64_t>(std::ceil(gigabytes * 1e9 / (4 * kTaskWords)));
+  const std::vector<uint32_t> words(tasks * kTaskWords, 1);
+  const auto read = [&] {
+    tenon::parallel_for(0, tasks * kTaskWords, kTaskWords,
+                        [&](int64_t begin, int64_t end) { peak::read(&words[begin], end - begin); });
+  };
+  return 4e-6 * static_cast<double>(words.size()) / median_ms(read, 0.3);
 }
 
 double measure_copy_gigabytes_per_second(double gigabytes) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,14 @@ Step permute(int64_t tokens, int64_t width, int64_t experts, int64_t k, bool in_
              const std::string& device);
 Step fusion(int64_t side, const std::string& device);
 
-/// What `threads` cores reach together on multiply-adds that never leave their registers.
+/// What `threads` cores reach together on float32 multiply-adds that never leave their registers.
 double measure_peak_gflops(int threads);
+double measure_peak_float64_gflops(int threads);
+/// The same for AVX-512's products of bfloat16, or nothing if the CPU lacks them.
+std::optional<double> measure_peak_bfloat16_gflops(int threads);
+
+/// What all the threads reach together in reading that many billions of bytes.
+double measure_read_gigabytes_per_second(double gigabytes);
 
 /// What all the threads reach together in copying `gigabytes` / 2, counting both reads and writes.
 double measure_copy_gigabytes_per_second(double gigabytes);
