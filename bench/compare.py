@@ -14,6 +14,8 @@ import sys
 import time
 from pathlib import Path
 
+from harness import Figures, Twin, medians
+
 GROUPS = {
     "main": ("mlp", "cnn", "resnet", "gpt", "moe", "permute", "fusion", "overhead", "layout", "knn"),
     "sizes": ("mlp_odd", "cnn_odd", "cnn_5x5", "resnet_odd", "gpt_odd", "gpt_long", "moe_few"),
@@ -22,7 +24,6 @@ GROUPS = {
 }
 WORKLOADS = [name for group in GROUPS.values() for name in group]
 PEERS = ("default", "tuned", "compiled", "libtorch")
-Figures = dict[str, float]
 
 
 def script(name: str) -> list[str]:
@@ -47,27 +48,15 @@ class PyTorch:
 
     def __init__(self, cleanup: contextlib.ExitStack, timing: str, settings: list[str]) -> None:
         self.cleanup, self.timing, self.settings = cleanup, timing, settings
-        self.twins: dict[str, subprocess.Popen[str]] = {}
+        self.twins: dict[str, Twin] = {}
 
     def time(self, name: str) -> Figures:
         if name == "cold":
             return {"tuned": timed_run([*script("pytorch_cold.py"), *self.settings])[1]}
         file = "pytorch_gpu_twin.py" if name in GROUPS["gpu"] else "pytorch_twin.py"
         if file not in self.twins:
-            command = [*script(file), self.timing, *self.settings]
-            started = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-            self.twins[file] = self.cleanup.enter_context(started)
-        twin = self.twins[file]
-        assert twin.stdin is not None and twin.stdout is not None
-        print(name, file=twin.stdin, flush=True)
-        answer = twin.stdout.readline()
-        if not answer:
-            sys.exit(f"PyTorch failed on {name}")
-        return dict(json.loads(answer))
-
-
-def medians(rounds: list[Figures]) -> Figures:
-    return {key: statistics.median(figures[key] for figures in rounds) for key in rounds[0]}
+            self.twins[file] = Twin(self.cleanup, [*script(file), self.timing, *self.settings])
+        return self.twins[file].ask(name) or sys.exit(f"PyTorch failed on {name}")
 
 
 def report(name: str, tenon_rounds: list[Figures], pytorch_rounds: list[Figures]) -> str:
@@ -113,6 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--ranks", type=int, help="compare data parallelism on so many ranks with one instead"
     )
+    parser.add_argument("--limits", action="store_true", help="print the CPU's peak rates and speed instead")
     parser.add_argument("--tiny", action="store_true", help="shrink the group gpu, to check it on a CPU")
     arguments = parser.parse_args()
     for name in set(arguments.names) - {*WORKLOADS, *GROUPS}:
@@ -136,8 +126,9 @@ def main() -> None:
         trained = names if arguments.names else ["cnn", "gpt"]
         print_scaling(arguments.program, trained, arguments.ranks, arguments.rounds, timing)
         return
-    if arguments.profile:
-        command = [arguments.program, *names, timing, *settings, "--profile"]
+    if arguments.profile or arguments.limits:
+        command = [arguments.program, *names, timing, *settings]
+        command.append("--limits" if arguments.limits else "--profile")
         sys.exit(subprocess.run(command, check=False).returncode)
 
     with contextlib.ExitStack() as cleanup:

@@ -12,20 +12,11 @@ import sys
 from collections.abc import Callable
 
 import torch
+from harness import Step, median_ms
 from pytorch_gpu_models import Gpt2, GroupedMoE, make_resnet18
 from pytorch_models import MoE, make_cnn
-from pytorch_twin import CONFIGURATIONS, Configuration, Step, fusion, median_ms, permute, training_step
+from pytorch_twin import CONFIGURATIONS, Configuration, fusion, in_mixed_precision, permute, training_step
 from torch import Tensor, nn
-
-
-def in_mixed_precision(loss: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    device_type = torch.get_default_device().type
-
-    def mixed() -> Tensor:
-        with torch.autocast(device_type, torch.bfloat16):
-            return loss()
-
-    return mixed
 
 
 def classification(model: nn.Module, image_shape: tuple[int, ...], classes: int) -> Callable[[], Tensor]:

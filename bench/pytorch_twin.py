@@ -10,21 +10,18 @@ import ctypes
 import functools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from harness import Step, keep_freed_memory, median_ms
 from pytorch_models import Gpt, MoE, from_experts, make_cnn, make_mlp, make_resnet, to_experts
 from torch import Tensor, nn
 from torch.utils import cpp_extension
-
-Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -46,16 +43,28 @@ def training_step(
     optimizer: torch.optim.Optimizer,
     configuration: Configuration,
     mode: str = "default",
-) -> Step:
+) -> Callable[[], Tensor]:
     if configuration.compiled:
         loss = torch.compile(loss, mode=mode)
 
-    def step() -> None:
+    def step() -> Tensor:
         optimizer.zero_grad()
-        loss().backward()
+        value = loss()
+        value.backward()
         optimizer.step()
+        return value
 
     return step
+
+
+def in_mixed_precision(loss: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    device_type = torch.get_default_device().type
+
+    def mixed() -> Tensor:
+        with torch.autocast(device_type, torch.bfloat16):
+            return loss()
+
+    return mixed
 
 
 def inputs_for(model: nn.Module, shape: tuple[int, ...], configuration: Configuration) -> Tensor:
@@ -221,26 +230,6 @@ def prepared_step(name: str, configuration: Configuration, device: str) -> Step:
     with torch.device(device):
         step = WORKLOADS[name](configuration)
     return step if device == "cpu" else lambda: (step(), torch.cuda.synchronize())
-
-
-def median_ms(step: Step, seconds: float) -> float:
-    for _ in range(3):
-        step()
-    durations: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(durations) < 5 or time.perf_counter() < deadline:
-        before = time.perf_counter()
-        step()
-        durations.append(time.perf_counter() - before)
-    return statistics.median(durations) * 1e3
-
-
-def keep_freed_memory() -> None:
-    """Stops glibc from returning large blocks, so that PyTorch pays no page faults that Tenon does not."""
-    mallopt = ctypes.CDLL(None).mallopt
-    trim_threshold, most_mappings = -1, -4
-    mallopt(trim_threshold, 2**31 - 1)
-    mallopt(most_mappings, 0)
 
 
 def ensure_vectorised_compiler() -> None:
