@@ -9,3 +9,5 @@ if(TENON_CUDA)
   set_source_files_properties(gpu_copy.cpp PROPERTIES COMPILE_DEFINITIONS WITH_CUDA)
   target_link_libraries(tenon_bench PRIVATE CUDA::cudart_static)
 endif()
+
+add_subdirectory(models)
