@@ -134,8 +134,10 @@ Task lstm(double scale) {
   constexpr int64_t kSymbols = 1024;
   const int64_t width = scaled(256, scale);
   Recurrent model(kSymbols, width);
-  return {std::move(model),
-          {{"symbols", kSymbols}, {"width", width}},
-          random_text(kSymbols, scaled(32, scale), 64),
-          kNextTokenLoss};
+  Task task{std::move(model),
+            {{"symbols", kSymbols}, {"width", width}},
+            random_text(kSymbols, scaled(32, scale), 64),
+            kNextTokenLoss};
+  task.learning_rate = 1e-3;
+  return task;
 }

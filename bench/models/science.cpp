@@ -80,16 +80,18 @@ Task gat(double scale) {
     return tenon::cat({tenon::randint(nodes, {kEdgesPerNode * nodes}), tenon::arange(nodes)});
   };
   GraphNetwork model(features, width, kHeads, kClasses);
-  return {std::move(model),
-          {{"features", features}, {"width", width}, {"heads", kHeads}, {"classes", kClasses}},
-          {{"features", tenon::randn({nodes, features})},
-           {"sources", edge_ends()},
-           {"targets", edge_ends()},
-           {"labels", tenon::randint(kClasses, {nodes})}},
-          [](const GraphNetwork& network, const StateDict& graph) {
-            return tenon::cross_entropy(network(graph["features"], graph["sources"], graph["targets"]),
-                                        graph["labels"]);
-          }};
+  Task task{std::move(model),
+            {{"features", features}, {"width", width}, {"heads", kHeads}, {"classes", kClasses}},
+            {{"features", tenon::randn({nodes, features})},
+             {"sources", edge_ends()},
+             {"targets", edge_ends()},
+             {"labels", tenon::randint(kClasses, {nodes})}},
+            [](const GraphNetwork& network, const StateDict& graph) {
+              return tenon::cross_entropy(network(graph["features"], graph["sources"], graph["targets"]),
+                                          graph["labels"]);
+            }};
+  task.learning_rate = 5e-3;
+  return task;
 }
 
 Task pinn(double scale) {

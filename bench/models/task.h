@@ -36,6 +36,9 @@ struct Task {
   std::function<Tensor(const StateDict& batch)> loss;
   /// SGD with momentum takes the place of AdamW, as is usual for convolutional classifiers.
   bool uses_sgd = false;
+  /// The first step must change the loss by more than rounding to bfloat16 does, or that change checks
+  /// nothing.
+  double learning_rate = 1e-4;
 };
 
 /// The positive multiple of `multiple` that is nearest to `size * scale`.

@@ -26,10 +26,6 @@ constexpr Model kModels[] = {{"llama", llama},
                              {"gat", gat},
                              {"pinn", pinn, false, "float64"}};
 
-// Low enough that the network does not learn its one batch by heart, which would fill the gradients with
-// denormal numbers. The peers read it from the saved file.
-constexpr double kLearningRate = 1e-4;
-
 void convert(Task& task, bool to_float64, bool to_channels_last) {
   if (to_float64) task.network->to(tenon::kFloat64);
   if (to_channels_last) task.network->to(tenon::MemoryFormat::ChannelsLast);
@@ -44,7 +40,7 @@ void save_for_peers(const Task& task, const std::string& path) {
   for (const auto& [name, tensor] : task.network->state_dict()) tensors["state/" + name] = tensor;
   for (const auto& [name, tensor] : task.batch) tensors["batch/" + name] = tensor;
   tenon::Metadata metadata = {{"optimizer", task.uses_sgd ? "sgd" : "adamw"},
-                              {"learning_rate", fmt::to_string(kLearningRate)}};
+                              {"learning_rate", fmt::to_string(task.learning_rate)}};
   for (const auto& [name, size] : task.sizes) metadata["sizes/" + name] = std::to_string(size);
   tenon::save(tensors, path, metadata);
 }
@@ -92,8 +88,9 @@ void measure(const std::string& name, const Settings& settings) {
   const bool in_bfloat16 = dtype == "bfloat16";
   const auto step =
       task.uses_sgd
-          ? training<optim::SGD>(task, optim::SGDOptions{.lr = kLearningRate, .momentum = 0.9}, in_bfloat16)
-          : training<optim::AdamW>(task, optim::AdamWOptions{.lr = kLearningRate}, in_bfloat16);
+          ? training<optim::SGD>(task, optim::SGDOptions{.lr = task.learning_rate, .momentum = 0.9},
+                                 in_bfloat16)
+          : training<optim::AdamW>(task, optim::AdamWOptions{.lr = task.learning_rate}, in_bfloat16);
   const auto first_loss = step().item<double>();
   const double norm = gradient_norm(*task.network);
   const auto second_loss = step().item<double>();

@@ -184,6 +184,7 @@ Task resnet(double scale) {
   model.push_back(pooled_head(channels));
   Task task = classifier(std::move(model), {{"width", width}}, scaled(16, scale), 128);
   task.uses_sgd = true;
+  task.learning_rate = 1e-3;
   return task;
 }
 
@@ -207,6 +208,7 @@ Task mobilenet(double scale) {
   model.push_back(pooled_head(6 * channels));
   Task task = classifier(std::move(model), {{"unit", unit}}, scaled(16, scale), 128);
   task.uses_sgd = true;
+  task.learning_rate = 1e-2;
   return task;
 }
 
