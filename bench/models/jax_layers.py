@@ -19,8 +19,7 @@ class Layers:
     sizes: dict[str, int]
 
     def product(self, x: Array, weight: Array, bias: Array | None = None) -> Array:
-        y = x.astype(self.dtype) @ weight.astype(self.dtype).T
-        return y if bias is None else y + bias.astype(self.dtype)
+        return biased(x.astype(self.dtype) @ weight.astype(self.dtype).T, bias)
 
     def linear(self, p: Tree, x: Array) -> Array:
         return self.product(x, p["weight"], p.get("bias"))
@@ -36,11 +35,16 @@ class Layers:
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
             feature_group_count=x.shape[-1] // inputs,
         )
-        return y + p["bias"].astype(self.dtype) if "bias" in p else y
+        return biased(y, p.get("bias"))
 
     def conv_norm(self, sequence: Tree, index: int, x: Array, stride: int = 1) -> Array:
         """The convolution at `index` in a Sequential, and the batch norm after it."""
         return batch_norm(sequence[str(index + 1)], self.conv(sequence[str(index)], x, stride))
+
+
+def biased(x: Array, bias: Array | None) -> Array:
+    """It adds in the bias's dtype, or JAX would sum the bias's gradient in bfloat16, far too coarsely."""
+    return x if bias is None else (x + bias).astype(x.dtype)
 
 
 def widened(x: Array) -> Array:

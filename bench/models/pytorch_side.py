@@ -11,7 +11,7 @@ from twin import MOMENTUM, Task, Training, read_task, serve
 
 def load_state(model: nn.Module, task: Task) -> None:
     """Tenon stacks the experts' weights, where the loop over experts needs a parameter for each."""
-    state = {}
+    state: dict[str, Tensor] = {}
     for name, array in task.state.items():
         if ".experts." in name:
             state |= {f"{name}.{index}": torch.tensor(matrix) for index, matrix in enumerate(array)}
