@@ -80,6 +80,8 @@ def main() -> None:
     task = read_task()
     os.environ["NPROC"] = str(task.threads)  # the size of XLA's thread pool
     jax.config.update("jax_platforms", "cpu")
+    # keep_freed_memory only holds on to large blocks of the main thread, so the step has to run there.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     jax.config.update("jax_enable_x64", task.dtype == "float64")
     serve(functools.partial(prepare, task))
 
