@@ -11,3 +11,4 @@ if(TENON_CUDA)
 endif()
 
 add_subdirectory(models)
+add_subdirectory(operators)

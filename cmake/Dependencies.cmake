@@ -17,8 +17,6 @@ tenon_require(fmt libfmt-dev 9)
 tenon_require(hwy libhwy-dev)
 tenon_require(nlohmann_json nlohmann-json3-dev 3)
 tenon_require(ZLIB zlib1g-dev)
-tenon_require(OpenBLAS libopenblas-dev)
-include(${CMAKE_CURRENT_LIST_DIR}/OpenBLASTarget.cmake)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 tenon_require(stb libstb-dev)
 

@@ -1,10 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp */cpu/*.cpp toolkit/cpu/gemm/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(cuda_backend/[^/]*|no_cuda.cpp|samples.cpp)$")
 tenon_add_layer(ops ON autograd PRECOMPILE <algorithm> <cmath> support/handles.h SOURCES ${sources})
-# OpenBLAS is loaded on first use: the system's, or else the one that was found here.
-set_property(SOURCE toolkit/cpu/gemm/openblas.cpp
-  PROPERTY COMPILE_DEFINITIONS TENON_OPENBLAS_AT_BUILD="${OpenBLAS_LIBRARIES}")
-target_include_directories(tenon_ops SYSTEM PRIVATE $<TARGET_PROPERTY:OpenBLAS::OpenBLAS,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # Checking the scope of locals would hold these loops' registers in memory, which slows the sanitized tests
 # several times over. Their reads and writes are checked like any other.

@@ -4,6 +4,7 @@
 #include <ostream>
 
 #include "comparison.h"
+#include "core/src/dispatch/dispatch.h"
 #include "tenon/autograd.h"
 #include "tenon/gradcheck.h"
 #include "tenon/ops.h"
@@ -113,7 +114,9 @@ class Checker {
     // Each dtype takes its own bits from a random stream.
     const bool own_bits = op_.traits().random && !op_.has_reference();
     const OpSample exact = in_dtype(sample, own_bits ? dtype : kFloat64);
-    compare_values(effects_of(sample), effects_of(exact, op_.has_reference()), tolerance_for(dtype));
+    const Named actual = effects_of(sample);
+    const detail::ForceReference down_to_primitives;
+    compare_values(actual, effects_of(exact, op_.has_reference()), tolerance_for(dtype));
   }
 
   void effects(const OpSample& sample, Dtype /*dtype*/) const {

@@ -20,11 +20,14 @@ void adadelta_reference(TensorList params, TensorList grads, TensorList squares,
 void average_reference(TensorList averages, TensorList sources, double weight);
 
 /// Applies a rule of step_rules.inc to parameters that do not overlap.
-using StepKernel = void (*)(Device device, const AnyStep& step, ArrayRef<StepRows> rows);
+template <class T>
+using StepKernelOf = void (*)(Device device, const AnyStep& step, ArrayRef<StepRowsOf<T>> rows);
+using StepKernel = StepKernelOf<float>;
 
-/// Gives every step a float32 kernel on that type of device. A parameter that does not lie in memory as its
-/// gradient and state do still takes the reference.
-void add_step_kernels(DeviceType type, StepKernel kernel);
+/// Gives every step a kernel on that type of device, for float or double. A parameter that does not lie in
+/// memory as its gradient and state do still takes the reference.
+template <class T = float>
+void add_step_kernels(DeviceType type, std::type_identity_t<StepKernelOf<T>> kernel);
 
 namespace op {
 

@@ -30,11 +30,11 @@ struct SgdRule {
         first(step.first),
         nesterov(step.nesterov) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
     const V weight = at.load(rows.param);
     V update = downhill(at.load(rows.grad), weight);
-    if (float* momenta = rows.state[0]) {
+    if (T* momenta = rows.state[0]) {
       const V velocity = first ? update : fma(update, intake, at.load(momenta) * momentum);
       at.store(momenta, kept(velocity));
       update = nesterov ? fma(velocity, momentum, update) : velocity;
@@ -58,8 +58,8 @@ struct AdamRule {
         eps(step.eps),
         descent(-step.step_size()) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
     const auto [means, squares, maxima] = rows.state;
     const V weight = at.load(rows.param);
     const V g = downhill(at.load(rows.grad), weight);
@@ -88,8 +88,8 @@ struct RmspropRule {
         momentum(step.momentum),
         descent(-step.lr) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
     const auto [squares, momenta, means] = rows.state;
     const V weight = at.load(rows.param);
     const V g = downhill(at.load(rows.grad), weight);
@@ -117,8 +117,8 @@ struct AdagradRule {
   explicit AdagradRule(const AdagradStep& step)
       : downhill(step.maximize, step.weight_decay), eps(step.eps), descent(-step.lr) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
     const V weight = at.load(rows.param);
     const V g = downhill(at.load(rows.grad), weight);
     const V sum = fma(g, g, at.load(rows.state[0]));
@@ -139,10 +139,10 @@ struct AdadeltaRule {
         eps(step.eps),
         descent(-step.lr) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
-    float* squares = rows.state[0];
-    float* deltas = rows.state[1];
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
+    T* squares = rows.state[0];
+    T* deltas = rows.state[1];
     const V weight = at.load(rows.param);
     const V g = downhill(at.load(rows.grad), weight);
     const V square = fma(g * intake, g, at.load(squares) * rho);
@@ -160,8 +160,8 @@ struct AverageRule {
 
   explicit AverageRule(const AverageStep& step) : intake(step.weight) {}
 
-  template <class At>
-  TENON_HD void operator()(At at, const StepRows& rows) const {
+  template <class At, class T>
+  TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
     const V average = at.load(rows.param);
     at.store(rows.param, kept(fma(at.load(rows.grad) - average, intake, average)));
   }

@@ -19,13 +19,15 @@ inline constexpr double kMostOverlap = 32;
 void declare_max_pool();
 void declare_average_pool();
 namespace cpu {
-void add_pooling_kernels();
+void add_max_pool_kernels();
+void add_resample_kernel();
 }  // namespace cpu
 
 inline void register_pooling() {
   declare_max_pool();
   declare_average_pool();
-  cpu::add_pooling_kernels();
+  cpu::add_max_pool_kernels();
+  cpu::add_resample_kernel();
 }
 
 }  // namespace tenon

@@ -35,20 +35,23 @@ void on_each_simd_target(const std::function<void()>& body) {
 
 void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
                            const std::vector<Tensor>& inputs) {
+  Tensor weights;  // drawn once, since each target rounds normal numbers in its own way
   const auto results_in = [&](Dtype dtype) {
     std::vector<Tensor> leaves;
     leaves.reserve(inputs.size());
     for (const Tensor& input : inputs) leaves.push_back(input.to(dtype).detach().requires_grad_());
     const Tensor output = f(leaves);
-    const Tensor weights = randn(output.sizes(), Generator(3)).to(dtype);
-    std::vector<Tensor> results = autograd::grad({output}, leaves, {weights});
+    if (!weights.defined()) weights = randn(output.sizes(), Generator(3));
+    std::vector<Tensor> results = autograd::grad({output}, leaves, {weights.to(dtype)});
     results.push_back(output);
     return results;
   };
-  const std::vector<Tensor> exact = results_in(kFloat64);
+  const std::vector<Tensor> exact = by_references([&] { return results_in(kFloat64); });
   on_each_simd_target([&] {
-    const std::vector<Tensor> fast = results_in(kFloat32);
-    for (size_t i = 0; i < fast.size(); ++i) CHECK_CLOSE(fast[i], exact[i], 5e-6);
+    for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 5e-6), std::pair(kFloat64, 1e-12)}) {
+      const std::vector<Tensor> fast = results_in(dtype);
+      for (size_t i = 0; i < fast.size(); ++i) CHECK_CLOSE(fast[i], exact[i], tolerance);
+    }
   });
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/src/dispatch/dispatch.h"
 #include "ops/checks/comparison.h"
 #include "samples.h"
 
@@ -28,7 +29,14 @@ std::string missing_error(const std::function<void()>& body, const std::vector<s
 /// Runs `body` once on each SIMD target that this CPU offers.
 void on_each_simd_target(const std::function<void()>& body);
 
-/// Compares `f` and its gradients in float32, on each target's kernels, with float64, on the references.
+/// What `body` returns when every operator runs as its reference, and so owes nothing to the fast kernels.
+template <class Body>
+auto by_references(const Body& body) {
+  const detail::ForceReference force;
+  return body();
+}
+
+/// Compares `f` and its gradients in float32 and float64, on each target's kernels, with the references.
 void check_against_float64(const std::function<Tensor(const std::vector<Tensor>&)>& f,
                            const std::vector<Tensor>& inputs);
 

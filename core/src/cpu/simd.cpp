@@ -15,6 +15,12 @@ const std::vector<int64_t>& available_targets() {
 
 }  // namespace
 
+size_t chosen_target() {
+  hwy::ChosenTarget& chosen = hwy::GetChosenTarget();
+  if (!chosen.IsInitialized()) chosen.Update(hwy::SupportedTargets());
+  return chosen.GetIndex();
+}
+
 std::vector<std::string> simd_targets() {
   std::vector<std::string> names;
   for (const int64_t target : available_targets()) names.emplace_back(hwy::TargetName(target));

@@ -14,55 +14,56 @@ constexpr int64_t kTile = 64;
 
 // Rows that are a power of two apart fall into the same few sets of the cache, and would evict each other
 // before they are full. So the tile is turned in a buffer, and each line outside is touched once.
-void transpose_tile(float* to, int64_t to_stride, const float* from, int64_t from_stride, int64_t rows,
-                    int64_t columns, bool streamed) {
-  constexpr int64_t kLine = 16;
-  if (to_stride <= kTile || rows < kTile)
-    return transpose_block(to, to_stride, from, from_stride, rows, columns);
-  for (int64_t c = 0; c < columns; c += kLine) {
-    for (int64_t r = 0; r < kTile; ++r) __builtin_prefetch(from + r * from_stride + c, 0, 2);
+void transpose_tile(MatrixRef to, MatrixRef from, int64_t rows, int64_t columns, bool streamed) {
+  constexpr int64_t kLineBytes = 64;
+  if (to.row_step <= kTile || columns < kTile) return copy_matrix(to, from, rows, columns);
+  for (int64_t r = 0; r < rows; r += kLineBytes / element_size(from.dtype)) {
+    for (int64_t c = 0; c < kTile; ++c) __builtin_prefetch(from.from(r, c).data, 0, 2);
   }
-  alignas(64) float turned[kTile * kTile];
-  transpose_block(turned, kTile, from, from_stride, kTile, columns);
-  for (int64_t c = 0; c < columns; ++c)
-    copy_bytes(to + c * to_stride, turned + c * kTile, kTile * sizeof(float), streamed);
+  alignas(kLineBytes) char buffer[kTile * kTile * sizeof(double)];
+  const MatrixRef turned{buffer, to.dtype, kTile};
+  copy_matrix(turned, from, rows, kTile);
+  if (!streamed) return copy_matrix(to, turned, rows, kTile);
+  for (int64_t r = 0; r < rows; ++r)
+    copy_bytes(to.from(r).data, turned.from(r).data, kTile * element_size(to.dtype), true);
 }
 
-// The source is contiguous along dimension `source_inner` of the loop, and the destination along the
-// first. Square tiles use every cache line of both in full.
-void copy_transposed(const Tensor& destination, const Tensor& source, StridedLoop loop, size_t source_inner) {
-  const StridedLoop::Dim columns = loop.extract(source_inner);
-  const StridedLoop::Dim rows = loop.extract(0);
-  const int64_t to_stride = columns.strides[0];
-  const int64_t from_stride = rows.strides[1];
-  const int64_t column_tiles = ceil_div(columns.size, kTile);
-  const int64_t tiles = ceil_div(rows.size, kTile) * column_tiles;
-  const int64_t tile_elements = std::min(rows.size, kTile) * std::min(columns.size, kTile);
-  const ConvertRun convert = converter(destination.dtype(), source.dtype());
-  const bool floats = destination.dtype() == kFloat32 && source.dtype() == kFloat32;
-  const bool streamed = outgrows_cache(destination);
+// Copies the loop's first dimension and `other` in tiles. Square tiles use every cache line in full where the
+// source is contiguous along `other`, and tall ones spare a call for each run where the runs are short.
+void copy_in_tiles(const Tensor& destination, const Tensor& source, StridedLoop loop, size_t other) {
+  const StridedLoop::Dim rows = loop.extract(other);
+  const StridedLoop::Dim columns = loop.extract(0);
+  const bool transposes = columns.strides[1] > 1 && rows.strides[1] == 1;
+  // A tile that is thin one way is longer the other way.
+  const int64_t height = kTile * std::max<int64_t>(kTile / columns.size, 1);
+  const int64_t width = transposes ? kTile * std::max<int64_t>(kTile / 4 / rows.size, 1) : columns.size;
+  const int64_t row_tiles = ceil_div(rows.size, height);
+  const int64_t tiles = ceil_div(columns.size, width) * row_tiles;
+  const int64_t tile_elements = std::min(rows.size, height) * std::min(columns.size, width);
+  const bool streamed = transposes && outgrows_cache(destination);
 
   parallel_for(0, loop.numel() * tiles, kTaskElements / tile_elements, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t row = i % tiles / column_tiles * kTile;
-      const int64_t column = i % column_tiles * kTile;
-      const int64_t height = std::min(kTile, rows.size - row);
-      const int64_t width = std::min(kTile, columns.size - column);
-      loop.for_each_run(i / tiles, i / tiles + 1, [&](const StridedLoop::Offsets& plane, int64_t /*one*/) {
-        char* to =
-            host_bytes(destination) + (plane[0] + column * to_stride + row) * destination.element_size();
-        const char* from =
-            host_bytes(source) + (plane[1] + row * from_stride + column) * source.element_size();
-        if (floats) {
-          return transpose_tile(reinterpret_cast<float*>(to), to_stride, reinterpret_cast<const float*>(from),
-                                from_stride, height, width, streamed);
-        }
-        for (int64_t c = 0; c < width; ++c) {
-          convert(to + c * to_stride * destination.element_size(), 1, from + c * source.element_size(),
-                  from_stride, height);
-        }
-      });
-    }
+    int64_t tile = begin % tiles;
+    loop.for_each_run(begin / tiles, ceil_div(end, tiles),
+                      [&](const StridedLoop::Offsets& at, int64_t count) {
+                        const auto matrix_of = [&](const Tensor& tensor, int operand, int64_t plane) {
+                          const int64_t first = at[operand] + plane * loop.run_stride(operand);
+                          return MatrixRef{host_bytes(tensor) + first * tensor.element_size(), tensor.dtype(),
+                                           rows.strides[operand], columns.strides[operand]};
+                        };
+                        for (int64_t plane = 0; plane < count; ++plane, tile = 0) {
+                          for (; tile < tiles && begin < end; ++tile, ++begin) {
+                            const int64_t row = tile % row_tiles * height;
+                            const int64_t column = tile / row_tiles * width;
+                            const MatrixRef to = matrix_of(destination, 0, plane).from(row, column);
+                            const MatrixRef from = matrix_of(source, 1, plane).from(row, column);
+                            const int64_t tall = std::min(height, rows.size - row);
+                            const int64_t wide = std::min(width, columns.size - column);
+                            transposes&& width == kTile ? transpose_tile(to, from, tall, wide, streamed)
+                                                        : copy_matrix(to, from, tall, wide);
+                          }
+                        }
+                      });
     if (streamed) finish_streaming();
   });
 }
@@ -102,10 +103,12 @@ void strided_copy(const Tensor& destination, const Tensor& source) {
                          {DimVector(destination.strides()), DimVector(source.strides())});
   if (loop.run_stride(0) == 1 && loop.run_stride(1) > 1) {
     for (size_t d = 1; d < loop.dims().size(); ++d) {
-      if (loop.dims()[d].strides[1] == 1) return copy_transposed(destination, source, loop, d);
+      if (loop.dims()[d].strides[1] == 1) return copy_in_tiles(destination, source, loop, d);
     }
   }
   if (suits_streaming(destination, source, loop)) return stream_runs(destination, source);
+  if (loop.dims().size() > 1 && loop.run_length() <= kTile)
+    return copy_in_tiles(destination, source, loop, 1);
   const int64_t to_size = destination.element_size();
   const int64_t from_size = source.element_size();
   parallel_for(0, loop.numel(), 2 * kTaskElements, [&](int64_t begin, int64_t end) {

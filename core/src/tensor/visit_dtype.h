@@ -28,6 +28,26 @@ constexpr Dtype widened(Dtype dtype) {
   return dtype == kFloat64 ? kFloat64 : kFloat32;
 }
 
+/// The type in which values that are stored as T are computed: float for the 16-bit floats, and else T.
+template <class T>
+using Wide = std::conditional_t<std::is_class_v<T>, float, T>;
+
+/// Calls `body.operator()<T>()` with the C++ type of a floating-point dtype.
+template <class Body>
+decltype(auto) visit_floating(Dtype dtype, const Body& body) {
+  if (dtype == kFloat32) return body.template operator()<float>();
+  if (dtype == kBFloat16) return body.template operator()<BFloat16>();
+  if (dtype == kFloat16) return body.template operator()<Half>();
+  return body.template operator()<double>();
+}
+
+/// Calls `body.operator()<T>()` with the type in which a floating-point dtype is computed.
+template <class Body>
+decltype(auto) visit_real(Dtype dtype, const Body& body) {
+  if (dtype == kFloat64) return body.template operator()<double>();
+  return body.template operator()<float>();
+}
+
 /// Calls `body.operator()<T>()` with the C++ type of `widened(dtype)`.
 template <class Body>
 decltype(auto) visit_widened(Dtype dtype, const Body& body) {

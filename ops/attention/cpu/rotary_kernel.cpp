@@ -1,12 +1,48 @@
-// The rotary embedding: a table of one head's size, then one pass in the order of memory. Memory bounds that
-// pass, so the vectors that every CPU has are wide enough.
+// The rotary embedding: a table of one head's size, then one pass in the order of memory.
 
 #include <cmath>
 
-#include "core/src/cpu/strided_copy.h"
+#include "core/src/cpu/simd.h"
 #include "ops/attention/ops.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/attention/cpu/rotary_kernel.cpp"
+#include <hwy/foreach_target.h>
+
+#include "core/src/cpu/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+
+// The steps are those of `y`, `x` and `table`, whose rows are as rotation_table makes them.
+template <class T, class P = PackFor<T>>
+void turn_rows(T* y, const T* x, const Wide<T>* table, detail::StridedLoop::Offsets steps, int64_t rows,
+               int64_t width, bool interleaved) {
+  const int64_t pairs = width / 2;
+  for (int64_t r = 0; r < rows; ++r, y += steps[0], x += steps[1], table += steps[2]) {
+    if (!interleaved) {
+      for_each_pack<P>(pairs, [=](auto at) HWY_ATTR {
+        const P first = at.load(x);
+        const P second = at.load(x + pairs);
+        at.store(y, first * at.load(table) - second * at.load(table + pairs));
+        at.store(y + pairs, second * at.load(table) + first * at.load(table + pairs));
+      });
+    } else if constexpr (P::kLanes > 1) {
+      for_each_pack<P>(width, [=](auto at) HWY_ATTR {
+        const P partners = hn::Reverse2(typename P::Tag(), at.load(x).raw);
+        at.store(y, at.load(x) * at.load(table) + partners * at.load(table + width));
+      });
+    } else {
+      for (int64_t i = 0; i < width; ++i) y[i] = x[i] * table[i] + x[i ^ 1] * table[width + i];
+    }
+  }
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace tenon::cpu {
 namespace {
 
@@ -14,8 +50,11 @@ namespace {
 // turning, in doubles. So a position's numbers do not depend on the offset at which a call starts.
 constexpr int64_t kAnchorStep = 64;
 
-// For each position, the cosines of its pairs and then their sines.
-Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset, bool inverse) {
+// For each position, the cosines of its pairs and then their sines. Interleaved pairs have each twice, with
+// the sign that the sine takes in that element's formula.
+template <class T>
+Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset, bool interleaved,
+                      bool inverse) {
   const Tensor steps = detail::allocate({3, pairs}, kFloat64);
   double* frequencies = elements<double>(steps);
   double* step_cosines = frequencies + pairs;
@@ -26,7 +65,7 @@ Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset
     step_cosines[i] = std::cos(frequencies[i]);
     step_sines[i] = std::sin(frequencies[i]);
   }
-  Tensor table = detail::allocate({length, 2 * pairs}, kFloat32);
+  Tensor table = detail::allocate({length, (interleaved ? 4 : 2) * pairs}, dtype_of<T>);
   parallel_for(offset & -kAnchorStep, offset + length, kAnchorStep, [&](int64_t anchor, int64_t end) {
     std::vector<double> cosines(pairs);
     std::vector<double> sines(pairs);
@@ -37,8 +76,12 @@ Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset
     }
     for (int64_t position = anchor; position < end; ++position) {
       if (position >= offset) {
-        float* row = elements(table) + (position - offset) * 2 * pairs;
-        std::ranges::copy(sines, std::ranges::copy(cosines, row).out);
+        T* row = elements<T>(table) + (position - offset) * table.size(1);
+        if (!interleaved) std::ranges::copy(sines, std::ranges::copy(cosines, row).out);
+        for (int64_t i = 0; interleaved && i < 2 * pairs; ++i) {
+          row[i] = static_cast<T>(cosines[i / 2]);
+          row[2 * pairs + i] = static_cast<T>(i % 2 == 0 ? -sines[i / 2] : sines[i / 2]);
+        }
       }
       for (int64_t i = 0; i < pairs; ++i) {
         const double cosine = cosines[i] * step_cosines[i] - sines[i] * step_sines[i];
@@ -50,58 +93,33 @@ Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset
   return table;
 }
 
-template <bool kInterleaved>
-void turn_row(float* __restrict y, const float* __restrict x, const float* __restrict table, int64_t pairs) {
-  for (int64_t i = 0; i < pairs; ++i) {
-    const int64_t first = kInterleaved ? 2 * i : i;
-    const int64_t second = kInterleaved ? 2 * i + 1 : pairs + i;
-    y[first] = x[first] * table[i] - x[second] * table[pairs + i];
-    y[second] = x[second] * table[i] + x[first] * table[pairs + i];
-  }
-}
-
-void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bool interleaved,
+template <class T>
+void rotary_kernel(Tensor& out, const Tensor& input, double base, int64_t offset, bool interleaved,
                    bool inverse) {
   if (out.numel() == 0) return;
+  const Tensor x = input.stride(-1) == 1 ? input : contiguous(input, input.dtype());
   const int64_t width = x.size(-1);
-  const Tensor table = rotation_table(x.size(-2), width / 2, base, offset, inverse);
+  const Tensor table = rotation_table<Wide<T>>(x.size(-2), width / 2, base, offset, interleaved, inverse);
   const size_t leading = x.dim() - 1;
   DimVector table_strides(leading, 0);
-  table_strides.back() = width;
+  table_strides.back() = table.size(1);
   const detail::StridedLoop rows(
       x.sizes().slice(0, leading),
       {DimVector(out.strides().slice(0, leading)), DimVector(x.strides().slice(0, leading)), table_strides});
-  const auto turn = interleaved ? turn_row<true> : turn_row<false>;
-  const int64_t column_step = x.stride(-1);
-  const int64_t bytes = x.element_size();
-  const bool direct = x.dtype() == kFloat32 && column_step == 1;
-  const detail::ConvertRun to_floats = detail::converter(kFloat32, x.dtype());
-  const detail::ConvertRun from_floats = detail::converter(x.dtype(), kFloat32);
-
+  const auto turn = TENON_FOR_TARGET(turn_rows<T>);
   parallel_for(0, rows.numel(), kTaskElements / width, [&](int64_t begin, int64_t end) {
-    float* floats = direct ? nullptr : task_scratch(2 * width);
     rows.for_each_run(begin, end, [&](const detail::StridedLoop::Offsets& at, int64_t count) {
-      char* to = detail::host_bytes(out) + at[0] * bytes;
-      const char* from = detail::host_bytes(x) + at[1] * bytes;
-      const float* rotation = elements(table) + at[2];
-      for (int64_t r = 0; r < count; ++r) {
-        if (direct) {
-          turn(reinterpret_cast<float*>(to), reinterpret_cast<const float*>(from), rotation, width / 2);
-        } else {
-          to_floats(floats, 1, from, column_step, width);
-          turn(floats + width, floats, rotation, width / 2);
-          from_floats(to, 1, floats + width, 1, width);
-        }
-        to += rows.run_stride(0) * bytes;
-        from += rows.run_stride(1) * bytes;
-        rotation += rows.run_stride(2);
-      }
+      turn(elements<T>(out) + at[0], elements<T>(x) + at[1], elements<Wide<T>>(table) + at[2],
+           rows.dims()[0].strides, count, width, interleaved);
     });
   });
 }
 
 }  // namespace
 
-void add_rotary_kernel() { op::rotary_embedding.add_kernel(kCPU, kComputedInFloat32, rotary_kernel); }
+void add_rotary_kernel() {
+  for_each_floating([]<class T>() { op::rotary_embedding.add_kernel(kCPU, dtype_of<T>, rotary_kernel<T>); });
+}
 
 }  // namespace tenon::cpu
+#endif

@@ -1,29 +1,26 @@
-// The CPU's algorithms for a float32 convolution. Images are NHWC, and filters KRSC.
+// The CPU's algorithms for a convolution.
 #pragma once
-
-#include <functional>
 
 #include "ops/toolkit/cpu/images.h"
 
 namespace tenon::cpu {
 
 /// The shapes and tensors of a convolution. A gradient has the place of the tensor that it is the gradient
-/// of.
+/// of. The images have either layout. The filters are KRSC, and their gradient is float32 or float64.
 struct Convolution {
   Images output;
   Images input;
   Images filters;
   Window window;
   int64_t groups;
-};
 
-/// Called for each part of the output once that part is written, on the thread that has the part in its
-/// cache. `rows` are numbered consecutively across the images of the batch.
-using RowsDone = std::function<void(Span rows, Span channels)>;
+  /// The dtype of the sums, and of the bias.
+  Dtype sum() const { return widened(input.dtype); }
+};
 
 struct ConvolutionAlgorithm {
   /// `bias` may be null, and `done` empty.
-  void (*forward)(const Convolution& convolution, const float* bias, const RowsDone& done);
+  void (*forward)(const Convolution& convolution, const void* bias, const RowsDone& done);
   void (*input_grad)(const Convolution& convolution);
   /// The batch must not be empty.
   void (*weight_grad)(const Convolution& convolution);
@@ -32,7 +29,7 @@ struct ConvolutionAlgorithm {
 /// For any convolution: a matrix product whose left operand is never formed, since the micro-kernel reads the
 /// patches straight from the image.
 namespace implicit_gemm {
-void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void forward(const Convolution& convolution, const void* bias, const RowsDone& done);
 void input_grad(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace implicit_gemm
@@ -41,7 +38,7 @@ void weight_grad(const Convolution& convolution);
 namespace winograd {
 /// Whether it applies, and would be faster.
 bool suits(const Convolution& convolution);
-void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void forward(const Convolution& convolution, const void* bias, const RowsDone& done);
 void input_grad(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace winograd
@@ -49,19 +46,19 @@ void weight_grad(const Convolution& convolution);
 /// For one filter a channel.
 namespace depthwise {
 bool suits(const Convolution& convolution);
-void forward(const Convolution& convolution, const float* bias, const RowsDone& done);
+void forward(const Convolution& convolution, const void* bias, const RowsDone& done);
 void input_grad(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace depthwise
 
-/// For 1x1 filters that skip no pixel, whose gradient is a plain matrix product.
+/// For 1x1 filters that skip no pixel of channels-last images, whose gradient is a plain matrix product.
 namespace pointwise {
 bool suits(const Convolution& convolution);
 void weight_grad(const Convolution& convolution);
 }  // namespace pointwise
 
-/// For filters as large as the unpadded input, as where a transposed convolution starts from one pixel. Both
-/// gradients are plain matrix products, and pointwise::weight_grad is the other.
+/// For filters as large as the unpadded, channels-last input, as where a transposed convolution starts from
+/// one pixel. Both gradients are plain matrix products, and pointwise::weight_grad is the other.
 namespace whole_image {
 bool suits(const Convolution& convolution);
 void input_grad(const Convolution& convolution);
@@ -73,7 +70,7 @@ bool suits(const Convolution& convolution);
 void input_grad(const Convolution& convolution);
 }  // namespace few_channels
 
-/// Fills `output`, which is float32 and channels-last, by the best algorithm.
+/// Fills `output`, which is contiguous or channels-last, by the best algorithm.
 void convolve(const Tensor& output, const Tensor& input, const Tensor& weight, const Tensor& bias,
               const Window& window, int64_t groups, const RowsDone& done = {});
 

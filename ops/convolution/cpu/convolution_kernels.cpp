@@ -1,4 +1,4 @@
-// Brings a convolution's tensors into the layout and dtype that the algorithms read, and picks one.
+// Brings a convolution's filters into the layout that the algorithms read, and picks one.
 
 #include "convolution.h"
 #include "ops/convolution/ops.h"
@@ -18,32 +18,34 @@ ConvolutionAlgorithm algorithm_for(const Convolution& convolution) {
           pointwise::suits(convolution) ? pointwise::weight_grad : implicit_gemm::weight_grad};
 }
 
+// Filters as large as the image make the gradients plain products, but only with the channels last.
+bool covers_image(const Tensor& grad) { return grad.size(2) * grad.size(3) == 1; }
+
 void forward_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                     const Window& window, int64_t groups) {
-  write_staged(out, MemoryFormat::ChannelsLast, kFloat32,
-               [&](const Tensor& y) { convolve(y, input, weight, bias, window, groups); });
+  convolve(out, input, weight, bias, window, groups);
+}
+
+void rectify(const Images& part, Span rows, Span channels) {
+  const bool whole = channels.size() == part.channels;
+  const int64_t pixels = rows.size() * part.width;
+  for (int64_t run = 0; run < (whole ? 1 : pixels); ++run) {
+    char* values = part.pixels(0, rows.begin, run).from(0, channels.begin).data;
+    apply_formula(FormulaId::Relu, part.dtype, values, values, (whole ? pixels : 1) * channels.size());
+  }
 }
 
 void forward_relu_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
                          const Window& window, int64_t groups) {
-  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& y) {
-    const Images images(y);
-    convolve(y, input, weight, bias, window, groups, [&images](Span rows, Span channels) {
-      const bool whole = channels.size() == images.channels;
-      const int64_t pixels = rows.size() * images.width;
-      for (int64_t run = 0; run < (whole ? 1 : pixels); ++run) {
-        float* values = images.pixel(0, rows.begin, run) + channels.begin;
-        apply_formula(FormulaId::Relu, values, values, (whole ? pixels : 1) * channels.size());
-      }
-    });
-  });
+  convolve(out, input, weight, bias, window, groups, rectify);
 }
 
 void input_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
                        const Window& window, int64_t groups) {
-  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dx) {
-    const Tensor dy = channels_last(grad);
-    const Tensor w = channels_last(weight);
+  const MemoryFormat format = covers_image(grad) ? MemoryFormat::ChannelsLast : out.suggest_memory_format();
+  write_staged(out, format, out.dtype(), [&](const Tensor& dx) {
+    const Tensor dy = dense_images(grad);
+    const Tensor w = channels_last(weight, weight.dtype());
     const Convolution convolution{Images(dy), Images(dx), Images(w), window, groups};
     algorithm_for(convolution).input_grad(convolution);
   });
@@ -52,9 +54,9 @@ void input_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& weight, In
 void weight_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& input, const Window& window,
                         int64_t groups) {
   if (grad.numel() == 0) return detail::fill_elements(out, 0);
-  write_staged(out, MemoryFormat::ChannelsLast, kFloat32, [&](const Tensor& dw) {
-    const Tensor dy = channels_last(grad);
-    const Tensor x = channels_last(input);
+  write_staged(out, MemoryFormat::ChannelsLast, widened(out.dtype()), [&](const Tensor& dw) {
+    const Tensor dy = dense_images(grad);
+    const Tensor x = covers_image(grad) ? channels_last(input, input.dtype()) : dense_images(input);
     const Convolution convolution{Images(dy), Images(x), Images(dw), window, groups};
     algorithm_for(convolution).weight_grad(convolution);
   });
@@ -64,17 +66,18 @@ void weight_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& input, co
 
 void convolve(const Tensor& output, const Tensor& input, const Tensor& weight, const Tensor& bias,
               const Window& window, int64_t groups, const RowsDone& done) {
-  const Tensor x = channels_last(input);
-  const Tensor w = channels_last(weight);
+  if (output.numel() == 0) return;
+  const Tensor x = dense_images(input);
+  const Tensor w = channels_last(weight, weight.dtype());
   const Convolution convolution{Images(output), Images(x), Images(w), window, groups};
-  algorithm_for(convolution).forward(convolution, elements(contiguous(bias)), done);
+  algorithm_for(convolution).forward(convolution, elements<char>(contiguous(bias, convolution.sum())), done);
 }
 
 void add_convolution_kernels() {
-  op::conv2d.add_kernel(kCPU, kComputedInFloat32, forward_kernel);
-  op::conv2d_relu.add_kernel(kCPU, kComputedInFloat32, forward_relu_kernel);
-  op::conv2d_input_grad.add_kernel(kCPU, kComputedInFloat32, input_grad_kernel);
-  op::conv2d_weight_grad.add_kernel(kCPU, kComputedInFloat32, weight_grad_kernel);
+  op::conv2d.add_kernel(kCPU, kFloatingDtypes, forward_kernel);
+  op::conv2d_relu.add_kernel(kCPU, kFloatingDtypes, forward_relu_kernel);
+  op::conv2d_input_grad.add_kernel(kCPU, kFloatingDtypes, input_grad_kernel);
+  op::conv2d_weight_grad.add_kernel(kCPU, kFloatingDtypes, weight_grad_kernel);
 }
 
 }  // namespace tenon::cpu

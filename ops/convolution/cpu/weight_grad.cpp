@@ -3,17 +3,18 @@
 //
 // The gradient is small and the sum long. So it is cut by filters first, and then the pixels into just enough
 // chunks, by the shape alone, for many threads; the chunks' partial sums are added in order.
+//
+// Where the micro-kernel multiplies in pairs, a word holds the same pixel of two consecutive images.
 
-#include "convolution.h"
-#include "core/src/cpu/strided_copy.h"
 #include "ops/toolkit/cpu/gemm/tile.h"
+#include "regions.h"
 
 namespace tenon::cpu {
 namespace {
 
 constexpr int64_t kWantedTasks = 32;
-constexpr int64_t kBandFloats = 4096;  // of the packed output gradient: it stays in L1
-constexpr int64_t kBlockRows = 1152;   // of a task's part of the gradient; a multiple of each tile's height
+constexpr int64_t kBandBytes = 16 << 10;  // of the packed output gradient: it stays in L1
+constexpr int64_t kBlockRows = 1152;  // of a task's part of the gradient; a multiple of each tile's height
 constexpr int64_t kTaskProducts = 1 << 18;  // multiply-adds worth a chunk of their own
 
 class WeightGradient {
@@ -30,24 +31,26 @@ class WeightGradient {
         row_blocks_(ceil_div(rows_, kBlockRows)),
         parts_(groups * panels_ * row_blocks_) {
     const int64_t width = std::min(kernels_.panel_width, kernels_.padded(filters_));
-    band_ = ceil_div(grad_.height, ceil_div(grad_.height * grad_.width * width, kBandFloats));
+    band_ = ceil_div(grad_.height,
+                     ceil_div(grad_.height * grad_.width * width * kernels_.word_bytes, kBandBytes));
     bands_ = ceil_div(grad_.height, band_);
-    const int64_t products = grad_.count * grad_.height * grad_.width * std::min(rows_, kBlockRows) * width;
+    const int64_t products = batch_words_ * grad_.height * grad_.width * std::min(rows_, kBlockRows) * width;
     chunks_ =
-        std::min({ceil_div(kWantedTasks, parts_), grad_.count * bands_, ceil_div(products, kTaskProducts)});
-    part_floats_ = std::min(rows_, kBlockRows) * width;
-    partial_ = detail::allocate({chunks_, parts_, part_floats_}, kFloat32);
+        std::min({ceil_div(kWantedTasks, parts_), batch_words_ * bands_, ceil_div(products, kTaskProducts)});
+    part_size_ = std::min(rows_, kBlockRows) * width;
+    partial_ = detail::allocate({chunks_, parts_, part_size_}, kernels_.sum);
   }
 
   void run() const {
     parallel_tasks(chunks_ * parts_, [this](int64_t task) { sum_chunk(task / parts_, task % parts_); });
-    parallel_for(0, parts_, kTaskElements / (chunks_ * part_floats_), [this](int64_t begin, int64_t end) {
-      for (int64_t part = begin; part < end; ++part) add_chunks(part);
+    parallel_for(0, parts_, kTaskElements / (chunks_ * part_size_), [this](int64_t begin, int64_t end) {
+      for (int64_t part = begin; part < end; ++part)
+        visit_real(kernels_.sum, [&]<class T>() { add_chunks<T>(part); });
     });
   }
 
  private:
-  // A part of the gradient, held transposed: `rows` by `width` floats, of which `filters` are real.
+  // A part of the gradient, held transposed: `rows` by `width` sums, of which `filters` are real.
   struct Part {
     int64_t group;
     int64_t first_filter;
@@ -68,79 +71,122 @@ class WeightGradient {
             {row, std::min(row + kBlockRows, rows_)}};
   }
 
-  float* sums_of(int64_t chunk, int64_t part) const {
-    return elements(partial_) + (chunk * parts_ + part) * part_floats_;
+  char* sums_of(int64_t chunk, int64_t part) const {
+    return elements<char>(partial_) + (chunk * parts_ + part) * part_size_ * kernels_.word_bytes;
   }
 
   void sum_chunk(int64_t chunk, int64_t index) const {
     const Part part = part_at(index);
-    const int64_t strips = grad_.count * bands_;
+    const int64_t strips = batch_words_ * bands_;
     const int64_t first = strips * chunk / chunks_;
     for (int64_t strip = first; strip < strips * (chunk + 1) / chunks_; ++strip) {
       const int64_t row = strip % bands_ * band_;
-      sum_band(sums_of(chunk, index), strip > first, part, strip / bands_,
+      sum_band(sums_of(chunk, index), strip > first, part, strip / bands_ * kernels_.group,
                {row, std::min(row + band_, grad_.height)});
     }
   }
 
-  void sum_band(float* sums, bool accumulate, const Part& part, int64_t image, Span band) const {
-    const auto inputs_of = [](const WindowAxis& axis, Span outputs) {
+  // `count` words, of the values that `copy(to, image)` gives for this image and for the next.
+  template <class Copy>
+  const char* paired(int64_t image, int64_t count, Scratch use, const Copy& copy) const {
+    char* words = scratch_bytes(count * kernels_.word_bytes, use);
+    auto* halves = task_scratch<BFloat16>(2 * count, Scratch::Outputs);
+    const bool has_next = image + 1 < grad_.count;
+    copy(halves, image);
+    if (has_next) copy(halves + count, image + 1);
+    interleave(words, halves, has_next ? halves + count : nullptr, count);
+    return words;
+  }
+
+  const char* panel_of(const Part& part, int64_t image, Span band) const {
+    const int64_t pixels = band.size() * grad_.width;
+    const auto grads = [&](int64_t of) { return grad_.pixels(of, band.begin, 0).from(0, part.first_filter); };
+    if (kernels_.group == 1) {
+      char* panel = scratch_bytes(pixels * part.width * kernels_.word_bytes);
+      pack_panel(kernels_, panel, part.width, grads(image), pixels, part.filters);
+      return panel;
+    }
+    return paired(image, pixels * part.width, Scratch::Work, [&](BFloat16* to, int64_t of) {
+      if (part.filters < part.width) std::fill_n(to, pixels * part.width, BFloat16(0));
+      copy_matrix(matrix_at(to, part.width), grads(of), pixels, part.filters);
+    });
+  }
+
+  RegionView inputs_of(const Part& part, int64_t image, Span band) const {
+    const auto reads_of = [](const WindowAxis& axis, Span outputs) {
       return AxisReads{axis.input_of(outputs.begin, 0), outputs.size(), axis.stride, axis.taps,
                        axis.dilation};
     };
     const int64_t channels = result_.channels;
-    const Region region{image,
-                        inputs_of(window_.rows, band),
-                        inputs_of(window_.columns, {0, grad_.width}),
-                        {part.group * channels, (part.group + 1) * channels}};
-    const int64_t pixels = band.size() * grad_.width;
-    float* panel = task_scratch(pixels * part.width + region.floats());
-    pack_panel(panel, part.width, grad_.pixel(image, band.begin, 0) + part.first_filter, grad_.channels, 1,
-               pixels, part.filters);
-    const RegionView view = view_region(input_, region, panel + pixels * part.width);
+    Region region(input_, image, reads_of(window_.rows, band), reads_of(window_.columns, {0, grad_.width}),
+                  {part.group * channels, (part.group + 1) * channels});
+    if (kernels_.group == 1) return view_region(region, kernels_.factor, channels);
+    const char* words =
+        paired(image, region.pixels() * channels, Scratch::Inputs, [&](BFloat16* to, int64_t of) {
+          region.image = of;
+          copy_region(matrix_at(to, channels), region);
+        });
+    return RegionView::of_copy(region, words, channels * kernels_.word_bytes);
+  }
 
+  void sum_band(char* sums, bool accumulate, const Part& part, int64_t image, Span band) const {
+    const char* panel = panel_of(part, image, band);
+    const RegionView view = inputs_of(part, image, band);
+    const int64_t pixels = band.size() * grad_.width;
+    const int64_t channels = result_.channels;
+
+    // Rows that follow one another without a gap are one segment.
+    const bool is_one_run = view.rows.output == grad_.width * view.columns.output;
     detail::SmallVector<int64_t, 32> segments;
-    for (int64_t row = 0; row < band.size(); ++row) segments.push_back(row * view.rows.output);
+    for (int64_t row = 0; row < (is_one_run ? 1 : band.size()); ++row)
+      segments.push_back(row * view.rows.output);
     Tile tile;
     tile.a_step = view.columns.output;
     tile.segments = segments.data();
-    tile.segment_count = band.size();
-    tile.segment_length = grad_.width;
-    tile.bias = nullptr;
-    tile.accumulate = accumulate;
+    tile.segment_count = std::ssize(segments);
+    tile.segment_length = pixels / tile.segment_count;
+    tile.c_dtype = kernels_.sum;
+    const int64_t sums_step = part.width * kernels_.word_bytes;
+    if (accumulate) tile.earlier_step = sums_step;
 
     const int64_t height = kernels_.rows_for(part.width);
     int64_t filled = 0;
+    const auto run = [&] {
+      if (accumulate) tile.earlier = tile.c[0];
+      kernels_.run(tile, std::exchange(filled, 0), panel, pixels, part.width);
+    };
     for (int64_t row = part.rows.begin; row < part.rows.end;) {
       const int64_t tap = row / channels;
-      const float* a = view.origin + tap / window_.columns.taps * view.rows.tap +
-                       tap % window_.columns.taps * view.columns.tap;
+      const char* a = view.origin + tap / window_.columns.taps * view.rows.tap +
+                      tap % window_.columns.taps * view.columns.tap;
       for (const int64_t end = std::min(part.rows.end, (tap + 1) * channels); row < end; ++row) {
-        tile.a[filled] = a + (row - tap * channels);
-        tile.c[filled] = sums + (row - part.rows.begin) * part.width;
-        if (++filled == height) kernels_.run(tile, std::exchange(filled, 0), panel, pixels, 0, part.width);
+        tile.a[filled] = a + (row - tap * channels) * kernels_.word_bytes;
+        tile.c[filled] = sums + (row - part.rows.begin) * sums_step;
+        if (++filled == height) run();
       }
     }
-    if (filled > 0) kernels_.run(tile, filled, panel, pixels, 0, part.width);
+    if (filled > 0) run();
   }
 
+  template <class T>
   void add_chunks(int64_t index) const {
     const Part part = part_at(index);
     const int64_t count = part.rows.size() * part.width;
-    float* total = sums_of(0, index);
+    T* total = reinterpret_cast<T*>(sums_of(0, index));
     for (int64_t chunk = 1; chunk < chunks_; ++chunk) {
-      const float* addend = sums_of(chunk, index);
+      const T* addend = reinterpret_cast<T*>(sums_of(chunk, index));
       for (int64_t i = 0; i < count; ++i) total[i] += addend[i];
     }
-    detail::transpose_block(result_.data + part.first_filter * rows_ + part.rows.begin, rows_, total,
-                            part.width, part.rows.size(), part.filters);
+    copy_matrix(matrix_at(result_.pixel<T>(part.first_filter, 0, 0) + part.rows.begin, 1, rows_),
+                matrix_at(total, part.width), part.rows.size(), part.filters);
   }
 
-  const TileKernels& kernels_ = tile_kernels();
   const Images& result_;
   const Images& grad_;
   const Images& input_;
   const Window& window_;
+  const TileKernels& kernels_ = tile_kernels(grad_.count > 1 ? grad_.dtype : widened(grad_.dtype));
+  int64_t batch_words_ = kernels_.words(grad_.count);
   int64_t filters_;  // of one group
   int64_t rows_;
   int64_t panels_;
@@ -149,7 +195,7 @@ class WeightGradient {
   int64_t band_;  // image rows summed in registers
   int64_t bands_;
   int64_t chunks_;
-  int64_t part_floats_;
+  int64_t part_size_;
   Tensor partial_;
 };
 

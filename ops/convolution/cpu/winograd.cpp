@@ -27,7 +27,7 @@ class Correlation {
         plane_step_((depth_ * round_up(result_.channels, panel_)) | 16),
         filters_(detail::allocate({kPlanes, plane_step_}, kFloat32)) {
     transform_all_filters();
-    source_.importance = importance_of_source_channels();
+    source_.importance = importance_.data();
     // Filters that outgrow the cache are read again for each block, so blocks are long then.
     const int64_t channels = result_.channels;
     block_ =
@@ -44,8 +44,12 @@ class Correlation {
   void run(const float* bias, const RowsDone& done) const {
     const int64_t bands = ceil_div(grid_.strips, strips_);
     parallel_tasks(bands * parts_, [&](int64_t task) {
-      run_band(strips_of(task % bands), channels_of(task / bands), bias);
-      if (done) done(rows_of(task % bands), channels_of(task / bands));
+      const Span strips = strips_of(task % bands);
+      const Span tiles{strips.begin * grid_.per_strip, strips.end * grid_.per_strip};
+      const Images room = room_for_rows(result_, rows_of(task % bands), kFloat32);
+      run_band(room, source_.staged_for(grid_, tiles, Scratch::Inputs), strips, channels_of(task / bands),
+               bias);
+      write_rows(result_, room, rows_of(task % bands), channels_of(task / bands), done);
     });
   }
 
@@ -90,10 +94,11 @@ class Correlation {
     const int64_t tap_count = convolution_.window.taps();
     const int64_t columns = std::min(panel_, result_.channels - channel);
     for (int64_t tap = 0; tap < tap_count; ++tap, taps += depth.size() * panel_) {
-      const float* corner = filters.data + (backward_ ? tap_count - 1 - tap : tap) * filters.channels;
+      const float* corner = filters.pixel(0, 0, backward_ ? tap_count - 1 - tap : tap);
       if (columns < panel_) std::fill_n(taps, depth.size() * panel_, 0.0F);
-      pack_panel(taps, panel_, corner + depth.begin * source_step + channel * result_step, source_step,
-                 result_step, depth.size(), columns);
+      copy_matrix(matrix_at(taps, panel_),
+                  matrix_at(corner, source_step, result_step).from(depth.begin, channel), depth.size(),
+                  columns);
     }
   }
 
@@ -133,7 +138,8 @@ class Correlation {
     });
   }
 
-  void run_band(Span strips, Span channels, const float* bias) const {
+  void run_band(const Images& room, const TileSource& source, Span strips, Span channels,
+                const float* bias) const {
     const int64_t count = strips.size() * grid_.per_strip;
     const int64_t block = round_up(ceil_div(count, std::max<int64_t>(count / block_, 1)), 2);
     Planes inputs(block, depth_);
@@ -145,10 +151,10 @@ class Correlation {
     for (int64_t done = 0; done < count; done += block) {
       const int64_t first = strips.begin * grid_.per_strip + done;
       const Span tiles{first, first + std::min(block, count - done)};
-      transform_inputs(inputs, source_, grid_, tiles, faults.data());
+      transform_inputs(inputs, source, grid_, tiles, faults.data());
       // The products are quickest on an even number of rows, so an odd block repeats a tile.
       if (tiles.size() % 2 != 0)
-        transform_inputs(inputs.from_row(tiles.size()), source_, grid_, {first, first + 1});
+        transform_inputs(inputs.from_row(tiles.size()), source, grid_, {first, first + 1});
       Lookahead ahead(rows_beside(result_, grid_, tiles),
                       rows_beside(source_.images, grid_, tiles.shifted(tiles.size())),
                       kPlanes * tiles.size() * result_.channels);
@@ -164,17 +170,17 @@ class Correlation {
         }
       }
       // The transform spreads a NaN or an infinity over its tile.
-      const bool is_finite = finish_outputs(result_, channels, bias, products, grid_, tiles);
+      const bool is_finite = finish_outputs(room, channels, bias, products, grid_, tiles);
       for (int64_t i = 0; i < tiles.size(); ++i) {
-        mend_tile(first + i, is_finite ? faults[i] : TileFaults{.swamped = UINT16_MAX}, channels, bias,
+        mend_tile(room, first + i, is_finite ? faults[i] : TileFaults{.swamped = UINT16_MAX}, channels, bias,
                   direct);
       }
     }
-    if (!direct.empty()) compute_directly(direct, channels);
+    if (!direct.empty()) compute_directly(room, source, direct, channels);
   }
 
   // Writes the bias to the outputs that are blank or swamped, and adds the swamped ones to `direct`.
-  void mend_tile(int64_t tile, TileFaults faults, Span channels, const float* bias,
+  void mend_tile(const Images& room, int64_t tile, TileFaults faults, Span channels, const float* bias,
                  std::vector<Pixel>& direct) const {
     if ((faults.blank | faults.swamped) == 0) return;
     const auto [image, top, left] = grid_.corner_of(tile);
@@ -182,7 +188,7 @@ class Correlation {
       const Pixel pixel{image, top + output / grid_.side, left + output % grid_.side};
       const bool is_faulty = ((faults.blank | faults.swamped) >> output & 1) != 0;
       if (!is_faulty || pixel.row >= result_.height || pixel.column >= result_.width) continue;
-      float* to = result_.pixel(image, pixel.row, pixel.column) + channels.begin;
+      float* to = room.pixel(image, pixel.row, pixel.column) + channels.begin;
       bias != nullptr ? std::copy_n(bias + channels.begin, channels.size(), to)
                       : std::fill_n(to, channels.size(), 0.0F);
       if ((faults.swamped >> output & 1) != 0) direct.push_back(pixel);
@@ -190,7 +196,8 @@ class Correlation {
   }
 
   // Adds each pixel's sum to the bias that it holds, as a product of their windows and the filters.
-  void compute_directly(ArrayRef<Pixel> pixels, Span channels) const {
+  void compute_directly(const Images& room, const TileSource& source, ArrayRef<Pixel> pixels,
+                        Span channels) const {
     constexpr size_t kPixelsAtOnce = 24;
     const int64_t taps = convolution_.filters.width;
     const int64_t window = taps * taps * depth_;
@@ -202,14 +209,14 @@ class Correlation {
       float* next = windows.data;
       for (const auto& [image, row, column] : some) {
         for (int64_t tap = 0; tap < taps * taps; ++tap) {
-          next = std::copy_n(source_.pixel(image, row + tap / taps, column + tap % taps), depth_, next);
+          next = std::copy_n(source.pixel(image, row + tap / taps, column + tap % taps), depth_, next);
         }
       }
       for (int64_t channel = channels.begin; channel < channels.end; channel += panel_) {
         const int64_t columns = std::min(panel_, channels.end - channel);
         multiply({sums, windows, {plain_filters(channel), panel_}, count, columns, window});
         for (int64_t i = 0; i < count; ++i) {
-          float* to = result_.pixel(some[i].image, some[i].row, some[i].column) + channel;
+          float* to = room.pixel(some[i].image, some[i].row, some[i].column) + channel;
           for (int64_t c = 0; c < columns; ++c) to[c] += sums[i][c];
         }
       }
@@ -233,6 +240,7 @@ class Correlation {
   TileGrid grid_{result_, convolution_.filters.width};
   int64_t panel_ = std::max<int64_t>(2 * tile_kernels().lanes, 16);
   int64_t depth_;
+  std::vector<float> importance_ = importance_of_source_channels();
   int64_t plane_step_;
   Tensor filters_;  // for this call alone, so they cannot go stale
   mutable std::vector<PlainPanel> plain_panels_ = std::vector<PlainPanel>(ceil_div(result_.channels, panel_));
@@ -241,13 +249,20 @@ class Correlation {
   int64_t parts_;   // of the result's channels
 };
 
+void correlate(Convolution convolution, bool backward, const float* bias, const RowsDone& done) {
+  const Tensor filters = as_tensor(convolution.filters).to(kFloat32);
+  convolution.filters = Images(filters);
+  Correlation(convolution, backward).run(bias, done);
+}
+
 }  // namespace
 
 bool suits(const Convolution& convolution) {
   const auto& [output, input, filters, window, groups] = convolution;
   const auto is_plain = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   const int64_t least = std::max<int64_t>(tile_kernels().lanes, 8);
-  if (!is_plain(window.rows) || !is_plain(window.columns) || groups != 1) return false;
+  if (!is_plain(window.rows) || !is_plain(window.columns) || groups != 1 || input.dtype == kFloat64)
+    return false;
   if (filters.height != filters.width || (filters.width != 3 && filters.width != 5)) return false;
   if (!winograd_enabled() || input.channels < least || output.channels < least) return false;
   // In multiply-adds, with the measured costs of transforming one channel of a tile, and of a filter.
@@ -256,14 +271,15 @@ bool suits(const Convolution& convolution) {
   const double transformed =
       static_cast<double>(TileGrid(output, filters.width).tiles()) * (36 * pairs + 300 * channels) +
       1200 * pairs;
-  return transformed <
+  // The transformed values need float32, so only the direct way gains from multiplying in pairs.
+  return transformed * static_cast<double>(tile_kernels(input.dtype).group) <
          0.9 * pairs * static_cast<double>(window.taps() * output.count * output.height * output.width);
 }
 
-void forward(const Convolution& convolution, const float* bias, const RowsDone& done) {
-  Correlation(convolution, false).run(bias, done);
+void forward(const Convolution& convolution, const void* bias, const RowsDone& done) {
+  correlate(convolution, false, static_cast<const float*>(bias), done);
 }
 
-void input_grad(const Convolution& convolution) { Correlation(convolution, true).run(nullptr, {}); }
+void input_grad(const Convolution& convolution) { correlate(convolution, true, nullptr, {}); }
 
 }  // namespace tenon::cpu::winograd

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/convolution/cpu/winograd_transforms.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/toolkit/cpu/pack-inl.h"
+#include "core/src/cpu/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {

@@ -72,6 +72,18 @@ struct TileSource {
   TileSource(const Images& images, int64_t top, int64_t left)
       : images(images), top(top), left(left), zero_row(zeros({images.width * images.channels})) {}
 
+  /// The source with what those tiles read as channels-last floats. The transforms take only such a source.
+  TileSource staged_for(const TileGrid& grid, Span tiles, Scratch use) const {
+    const auto row_below = [&](int64_t tile, int64_t depth) {
+      const auto [image, row, column] = grid.corner_of(tile);
+      return image * images.height + std::clamp<int64_t>(row - top + depth, 0, images.height - 1);
+    };
+    TileSource staged = *this;
+    staged.images = read_rows(images, {row_below(tiles.begin, 0), row_below(tiles.end - 1, reach - 1) + 1},
+                              kFloat32, use);
+    return staged;
+  }
+
   /// The pixel that far from the window of output (0,0), or zeros.
   const float* pixel(int64_t image, int64_t row, int64_t column) const {
     const bool inside =
@@ -79,20 +91,24 @@ struct TileSource {
     return inside ? images.pixel(image, row - top, column - left) : elements(zero_row);
   }
 
-  const Images& images;
+  Images images;
   int64_t top;
   int64_t left;
+  /// The rows that a tile reads.
+  int64_t reach = 6;
   Tensor zero_row;
   /// What each channel's values count for in the search for faults: its largest weight, over that of all.
-  std::vector<float> importance = {};
+  const float* importance = nullptr;
 };
 
-/// The rows of `images` that lie beside those tiles, which may run past the last.
+/// The rows of `images` that lie beside those tiles, which may run past the last. None if they are staged.
 inline ArrayRef<float> rows_beside(const Images& images, const TileGrid& grid, Span tiles) {
+  if (!images.is_channels_last_in(kFloat32)) return {};
   const auto first_row = [&](int64_t tile) {
-    return grid.first_row(std::min(ceil_div(tile, grid.per_strip), grid.strips), images.height);
+    return images.pixel(
+        0, grid.first_row(std::min(ceil_div(tile, grid.per_strip), grid.strips), images.height), 0);
   };
-  return images.rows({first_row(tiles.begin), first_row(tiles.end)});
+  return {first_row(tiles.begin), first_row(tiles.end)};
 }
 
 /// The outputs of a tile that the transform would get wrong, with the bit `row * side + column` for each.

@@ -83,24 +83,19 @@ class ErrorCheck {
   std::vector<std::vector<float>> tiny_;     // of a part: the count for each channel
 };
 
-// A view with the channels last, through which they can be picked.
-Tensor as_tensor(const Images& images) {
-  return from_blob(images.data, {images.count, images.height, images.width, images.channels});
-}
-
 // Computes the gradient directly for some filters, or for some channels.
 void recompute(const Convolution& convolution, const std::vector<int64_t>& which, bool of_filters) {
   if (which.empty()) return;
   const Tensor picked = tensor(which);
   const Tensor whole = as_tensor(convolution.filters);
-  const Tensor part = whole.index_select(of_filters ? 0 : 3, picked);
+  const Tensor part = channels_last(whole.index_select(of_filters ? 0 : 1, picked));
   const Tensor operand =
-      as_tensor(of_filters ? convolution.output : convolution.input).index_select(3, picked);
+      dense_images(as_tensor(of_filters ? convolution.output : convolution.input).index_select(1, picked));
   Convolution direct = convolution;
-  direct.filters = Images(part.permute({0, 3, 1, 2}));
-  (of_filters ? direct.output : direct.input) = Images(operand.permute({0, 3, 1, 2}));
+  direct.filters = Images(part);
+  (of_filters ? direct.output : direct.input) = Images(operand);
   implicit_gemm::weight_grad(direct);
-  whole.index_copy_(of_filters ? 0 : 3, picked, part);
+  whole.index_copy_(of_filters ? 0 : 1, picked, part);
 }
 
 class WeightGradient {
@@ -109,7 +104,9 @@ class WeightGradient {
       : result_(convolution.filters),
         inputs_(convolution.input, convolution.window.rows.padding, convolution.window.columns.padding),
         grads_(convolution.output, 0, 0),
-        grid_(convolution.output, result_.width) {}
+        grid_(convolution.output, result_.width) {
+    grads_.reach = grid_.side;
+  }
 
   /// Null if a result is not finite.
   std::optional<ErrorCheck> run() {
@@ -132,8 +129,10 @@ class WeightGradient {
   }
 
   void transform(const Transformed& to, int64_t row, Span tiles) const {
-    transform_inputs(to.inputs.from_row(row), inputs_, grid_, tiles);
-    transform_output_grads(to.grads.from_row(row), grads_, grid_, tiles);
+    transform_inputs(to.inputs.from_row(row), inputs_.staged_for(grid_, tiles, Scratch::Inputs), grid_,
+                     tiles);
+    transform_output_grads(to.grads.from_row(row), grads_.staged_for(grid_, tiles, Scratch::Inputs), grid_,
+                           tiles);
   }
 
   // A product reads its rows up to whole vectors, where stale bits could be slow subnormals.
@@ -182,7 +181,7 @@ class WeightGradient {
                                result_.count, result_.channels, result_.width))
         finite_ = false;
     });
-    add_rows(result_.data, partial);
+    add_rows(result_.bytes, kFloat32, partial);
     for (int64_t chunk = 1; chunk < kWantedTasks; ++chunk)
       track_largest(elements(peaks), elements(peaks) + chunk * pairs, pairs);
     ErrorCheck check(result_, 1);
@@ -193,7 +192,10 @@ class WeightGradient {
   // Many: a round of tiles is transformed once, and then each task takes a plane, or some of its filters.
   ErrorCheck sum_by_planes() {
     constexpr int64_t kRound = 256;
-    constexpr int64_t kTilesAtOnce = 4;
+    // Staging takes whole strips, however few of their tiles are wanted.
+    const bool stages =
+        !inputs_.images.is_channels_last_in(kFloat32) || !grads_.images.is_channels_last_in(kFloat32);
+    const int64_t tiles_at_once = stages ? std::max<int64_t>(2 * grid_.per_strip, 4) : 4;
     constexpr int64_t kFiltersAtOnce = 96;
     const int64_t round = ceil_div(grid_.tiles(), ceil_div(grid_.tiles(), kRound));
     Planes sums(result_.count, result_.channels);
@@ -204,7 +206,7 @@ class WeightGradient {
     const int64_t parts = ceil_div(result_.count, kFiltersAtOnce);
     for (int64_t first = 0; first < grid_.tiles(); first += round) {
       const int64_t count = std::min(round, grid_.tiles() - first);
-      parallel_for(0, count, kTilesAtOnce, [&](int64_t begin, int64_t end) {
+      parallel_for(0, count, tiles_at_once, [&](int64_t begin, int64_t end) {
         transform(transformed, begin, {first + begin, first + end});
       });
       parallel_tasks(kPlanes * parts, [&](int64_t task) {

@@ -69,11 +69,13 @@ using AnyStep = std::variant<SgdStep, AdamStep, RmspropStep, AdagradStep, Adadel
 
 /// `count` elements of one parameter, its gradient and its state, in the order of the operator's arguments.
 /// State that the options do not call for is null.
-struct StepRows {
-  float* param;
-  const float* grad;
-  float* state[3];
+template <class T>
+struct StepRowsOf {
+  T* param;
+  const T* grad;
+  T* state[3];
   int64_t count;
 };
+using StepRows = StepRowsOf<float>;
 
 }  // namespace tenon

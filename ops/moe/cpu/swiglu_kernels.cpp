@@ -11,20 +11,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 
-void swiglu_row(float* y, const float* gate, const float* up, int64_t width) {
-  for_each_pack(width, [=](auto at) HWY_ATTR {
-    const Pack g = at.load(gate);
-    at.store(y, g / (Pack(1) + exp(-g)) * at.load(up));
+template <class T, class P = PackFor<T>>
+void swiglu_row(T* y, const T* gate, const T* up, int64_t width) {
+  for_each_pack<P>(width, [=](auto at) HWY_ATTR {
+    const P g = at.load(gate);
+    at.store(y, g / (P(1) + exp(-g)) * at.load(up));
   });
 }
 
 // Writes the gate's gradient, and after it that of `up`.
-void swiglu_backward_row(float* both, const float* dy, const float* gate, const float* up, int64_t width) {
-  for_each_pack(width, [=](auto at) HWY_ATTR {
-    const Pack g = at.load(gate);
-    const Pack s = Pack(1) / (Pack(1) + exp(-g));
-    const Pack scaled = at.load(dy) * s;
-    at.store(both, scaled * at.load(up) * fma(g, Pack(1) - s, Pack(1)));
+template <class T, class P = PackFor<T>>
+void swiglu_backward_row(T* both, const T* dy, const T* gate, const T* up, int64_t width) {
+  for_each_pack<P>(width, [=](auto at) HWY_ATTR {
+    const P g = at.load(gate);
+    const P s = P(1) / (P(1) + exp(-g));
+    const P scaled = at.load(dy) * s;
+    at.store(both, scaled * at.load(up) * fma(g, P(1) - s, P(1)));
     at.store(both + width, scaled * g);
   });
 }
@@ -36,37 +38,36 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 namespace {
 
-HWY_EXPORT(swiglu_row);
-HWY_EXPORT(swiglu_backward_row);
-
 // Calls `body(row, its gate, its up, width)` for each row.
-template <class Body>
+template <class T, class Body>
 void for_each_row(const Tensor& gate, const Tensor& up, const Body& body) {
-  const Tensor gates = contiguous(gate);
-  const Tensor ups = contiguous(up);
+  const Tensor gates = contiguous(gate, dtype_of<T>);
+  const Tensor ups = contiguous(up, dtype_of<T>);
   const int64_t step = gate.size(-1);
   const int64_t width = up.defined() ? step : step / 2;
-  const float* first_up = up.defined() ? elements(ups) : elements(gates) + width;
+  const T* first_up = up.defined() ? elements<T>(ups) : elements<T>(gates) + width;
   parallel_for(0, gate.numel() / step, kTaskElements / 2 / width, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row)
-      body(row, elements(gates) + row * step, first_up + row * step, width);
+      body(row, elements<T>(gates) + row * step, first_up + row * step, width);
   });
 }
 
+template <class T>
 void forward_kernel(Tensor& out, const Tensor& gate, const OptionalTensor& up) {
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& y) {
-    for_each_row(gate, up, [&](int64_t row, const float* g, const float* u, int64_t width) {
-      HWY_DYNAMIC_DISPATCH(swiglu_row)(elements(y) + row * width, g, u, width);
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& y) {
+    for_each_row<T>(gate, up, [&](int64_t row, const T* g, const T* u, int64_t width) {
+      TENON_FOR_TARGET(swiglu_row<T>)(elements<T>(y) + row * width, g, u, width);
     });
   });
 }
 
+template <class T>
 void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& gate, const OptionalTensor& up) {
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& both) {
-    const Tensor dy = contiguous(grad);
-    for_each_row(gate, up, [&](int64_t row, const float* g, const float* u, int64_t width) {
-      HWY_DYNAMIC_DISPATCH(swiglu_backward_row)(elements(both) + 2 * row * width, elements(dy) + row * width,
-                                                g, u, width);
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& both) {
+    const Tensor dy = contiguous(grad, dtype_of<T>);
+    for_each_row<T>(gate, up, [&](int64_t row, const T* g, const T* u, int64_t width) {
+      TENON_FOR_TARGET(swiglu_backward_row<T>)(elements<T>(both) + 2 * row * width,
+                                               elements<T>(dy) + row * width, g, u, width);
     });
   });
 }
@@ -74,8 +75,10 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& gate, const 
 }  // namespace
 
 void add_swiglu_kernels() {
-  op::swiglu.add_kernel(kCPU, kComputedInFloat32, forward_kernel);
-  op::swiglu_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel);
+  for_each_floating([]<class T>() {
+    op::swiglu.add_kernel(kCPU, dtype_of<T>, forward_kernel<T>);
+    op::swiglu_backward.add_kernel(kCPU, dtype_of<T>, backward_kernel<T>);
+  });
 }
 
 }  // namespace tenon::cpu

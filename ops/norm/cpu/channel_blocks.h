@@ -6,11 +6,12 @@ namespace tenon::cpu {
 
 /// A part of an [N,C,...] tensor: `rows` rows of `width` values, `pitch` apart.
 struct ChannelBlock {
+  Dtype dtype;
   int64_t offset;
   int64_t rows;
   int64_t width;
   int64_t pitch;
-  /// Whether a row runs across the channels from `channel` on. If not, there is one row, within that channel.
+  /// Whether a row runs across the channels from `channel` on. If not, all rows lie within that channel.
   bool across_channels;
   int64_t channel;
   /// Which of each channel's pieces this is.
@@ -18,7 +19,7 @@ struct ChannelBlock {
   /// Where its slab's values start in an array with one for each slab and channel.
   int64_t first_value = 0;
 
-  int64_t values_per_channel() const { return across_channels ? rows : width; }
+  int64_t values_per_channel() const { return across_channels ? rows : rows * width; }
 };
 
 /// Cuts a contiguous or channels-last [N,C,...] tensor into blocks, by its shape alone. No block crosses from
@@ -26,34 +27,29 @@ struct ChannelBlock {
 class ChannelBlocks {
  public:
   ChannelBlocks(const Tensor& tensor, MemoryFormat format, int64_t slabs = 1)
-      : slabs_(slabs), channels_(tensor.size(1)) {
+      : dtype_(tensor.dtype()), slabs_(slabs), channels_(tensor.size(1)) {
+    constexpr int64_t kOfOneChannel = 4096;
     inner_ = format == MemoryFormat::ChannelsLast ? 1 : tensor.numel() / (tensor.size(0) * channels_);
     outer_ = tensor.numel() / (slabs * channels_ * inner_);
-    length_ = inner_ == 1 ? std::min(outer_, std::clamp<int64_t>(kTaskElements / channels_, 32, 1024))
-                          : std::min<int64_t>(inner_, 4096);
+    width_ = std::min(inner_, kOfOneChannel);
+    rows_ = std::min(outer_, inner_ == 1 ? std::clamp<int64_t>(kTaskElements / channels_, 32, 1024)
+                                         : std::min<int64_t>(kOfOneChannel / width_, 8));
   }
 
   int64_t slabs() const { return slabs_; }
   int64_t channels() const { return channels_; }
   /// In each slab. They are numbered on from one slab to the next.
-  int64_t pieces() const {
-    return inner_ == 1 ? ceil_div(outer_, length_) : outer_ * ceil_div(inner_, length_);
-  }
-
-  /// How many values of each channel are in a slab, or in a piece.
+  int64_t pieces() const { return ceil_div(outer_, rows_) * ceil_div(inner_, width_); }
+  /// How many values of each channel are in a slab.
   int64_t count() const { return outer_ * inner_; }
-  int64_t count(int64_t piece) const {
-    const int64_t total = inner_ == 1 ? outer_ : inner_;
-    return std::min(length_, total - piece % ceil_div(total, length_) * length_);
-  }
 
   /// Calls `body(block)` for each, on the pool's threads.
   template <class Body>
   void for_each(const Body& body) const {
     const int64_t per_piece = inner_ == 1 ? 1 : channels_;
-    const int64_t block_floats = length_ * channels_ / per_piece;
     const int64_t per_slab = pieces() * per_piece;
-    parallel_for(0, slabs_ * per_slab, kTaskElements / block_floats, [&](int64_t begin, int64_t end) {
+    const int64_t grain = kTaskElements / (rows_ * width_ * channels_ / per_piece);
+    parallel_for(0, slabs_ * per_slab, grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t slab = i / per_slab;
         ChannelBlock block = block_at(i % per_slab);
@@ -67,18 +63,30 @@ class ChannelBlocks {
 
  private:
   ChannelBlock block_at(int64_t index) const {
-    if (inner_ == 1) return {index * length_ * channels_, count(index), channels_, channels_, true, 0, index};
-    const int64_t segments = ceil_div(inner_, length_);
-    const int64_t plane = index / segments;
-    const int64_t piece = plane / channels_ * segments + index % segments;
-    return {plane * inner_ + index % segments * length_, 1, count(piece), 0, false, plane % channels_, piece};
+    const auto rows_of = [&](int64_t band) { return std::min(rows_, outer_ - band * rows_); };
+    if (inner_ == 1)
+      return {dtype_, index * rows_ * channels_, rows_of(index), channels_, channels_, true, 0, index};
+    const int64_t segments = ceil_div(inner_, width_);
+    const int64_t first = index % segments * width_;
+    const int64_t channel = index / segments % channels_;
+    const int64_t band = index / segments / channels_;
+    return {dtype_,
+            (band * rows_ * channels_ + channel) * inner_ + first,
+            rows_of(band),
+            std::min(width_, inner_ - first),
+            channels_ * inner_,
+            false,
+            channel,
+            band * segments + index % segments};
   }
 
+  Dtype dtype_;
   int64_t slabs_;
   int64_t channels_;
   int64_t inner_;  // a slab is [outer, channels, inner]
   int64_t outer_;
-  int64_t length_;  // the most values of one channel in a block
+  int64_t rows_;  // the most of `outer` in a block, and the most of `inner`
+  int64_t width_;
 };
 
 }  // namespace tenon::cpu

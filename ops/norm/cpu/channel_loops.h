@@ -1,4 +1,5 @@
-// The SIMD loops of the norms over channels. Per-channel arrays start at channel 0 of the block's slab.
+// The SIMD loops of the norms over channels. Tensors have the block's dtype. Per-channel arrays have the
+// dtype that it is computed in, and start at channel 0 of the block's slab.
 #pragma once
 
 #include "channel_blocks.h"
@@ -7,29 +8,29 @@ namespace tenon::cpu {
 
 /// `(x - mean) * scale + shift`, and if `rectified` the ReLU of that.
 struct Normalisation {
-  const float* mean;
-  const float* scale;
-  const float* shift;
+  const void* mean;
+  const void* scale;
+  const void* shift;
   bool rectified;
 };
 
-void normalise(const ChannelBlock& block, float* y, const float* x, const Normalisation& norm);
+void normalise(const ChannelBlock& block, void* y, const void* x, const Normalisation& norm);
 
-/// For each channel of the block, the sums of `x - centre` and of its square.
-void sum_deviations(const ChannelBlock& block, float* first, float* second, const float* x,
-                    const float* centre);
+/// For each channel of the block, a centre that is near its mean, and the sums of `x - centre` and of its
+/// square.
+void sum_deviations(const ChannelBlock& block, void* centre, void* first, void* second, const void* x);
 
 // In these two, `dy` counts as 0 where the ReLU gave 0.
 
 /// The sums of `dy` and of `dy * (x - mean)`.
-void sum_gradients(const ChannelBlock& block, float* first, float* second, const float* x, const float* dy,
+void sum_gradients(const ChannelBlock& block, void* first, void* second, const void* x, const void* dy,
                    const Normalisation& norm);
 /// `dx = dy * scale - (x - mean) * slope - offset`
-void input_gradient(const ChannelBlock& block, float* dx, const float* dy, const float* x,
-                    const Normalisation& norm, const float* slope, const float* offset);
+void input_gradient(const ChannelBlock& block, void* dx, const void* dy, const void* x,
+                    const Normalisation& norm, const void* slope, const void* offset);
 
-/// `size` rows of a channels-last image, which make one row of max pooling's square windows. Columns beyond
-/// the last whole window belong to none.
+/// `size` rows of a channels-last float32 image, which make one row of max pooling's square windows. Columns
+/// beyond the last whole window belong to none.
 struct PoolingRow {
   int64_t size;
   int64_t width;

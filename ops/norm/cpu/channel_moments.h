@@ -1,4 +1,4 @@
-// Each channel's mean and variance in one pass: blocks are summed in float, on any thread, and then combined
+// Each channel's mean and variance in one pass: blocks are summed in SIMD, on any thread, and then combined
 // in double and in order.
 #pragma once
 
@@ -10,11 +10,14 @@ namespace tenon::cpu {
 /// For each piece, a few rows of one value a channel.
 class Partials {
  public:
-  Partials(int64_t pieces, int64_t rows, int64_t channels)
-      : values_(detail::allocate({pieces, rows, round_up(channels, 16)}, kFloat32)) {}
+  Partials(int64_t pieces, int64_t rows, int64_t channels, Dtype dtype)
+      : values_(detail::allocate({pieces, rows, round_up(channels, 16)}, widened(dtype))) {}
   int64_t pieces() const { return values_.size(0); }
-  float* row(int64_t piece, int64_t row) const {
-    return elements(values_) + piece * values_.strides()[0] + row * values_.strides()[1];
+  Dtype dtype() const { return values_.dtype(); }
+  template <class T = void>
+  T* row(int64_t piece, int64_t row) const {
+    const int64_t first = piece * values_.strides()[0] + row * values_.strides()[1];
+    return static_cast<T*>(static_cast<void*>(elements<char>(values_) + first * values_.element_size()));
   }
 
  private:
@@ -28,11 +31,11 @@ struct Moments {
 
 class ChannelMoments {
  public:
-  ChannelMoments(int64_t pieces, int64_t channels)
-      : partials_(pieces, 3, channels), counts_(pieces), channels_(channels) {}
+  ChannelMoments(int64_t pieces, int64_t channels, Dtype dtype)
+      : partials_(pieces, 3, channels, dtype), counts_(pieces), channels_(channels) {}
 
   /// The blocks of a piece cover each channel once, with the same number of values. A piece may have none.
-  void add(const ChannelBlock& block, const float* x);
+  void add(const ChannelBlock& block, const void* x);
   /// The first of those pieces has blocks.
   std::vector<Moments> of_channels(Span pieces) const;
 

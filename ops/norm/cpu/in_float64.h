@@ -1,4 +1,5 @@
-// Where a norm's statistics are too large or too small for float32, its kernel hands the call to float64.
+// Where a norm's statistics are too large or too small for its kernel, the reference takes the call in
+// float64.
 #pragma once
 
 #include <cmath>
@@ -10,32 +11,29 @@ namespace tenon::cpu {
 
 /// The limits leave room for the gradient, which divides by the variance. A sum that overflowed is beyond
 /// them.
-inline bool are_safe_in_floats(const Tensor& mean, const Tensor& variance, double eps) {
-  const Tensor means = contiguous(mean);
-  const Tensor variances = contiguous(variance);
+template <class T>
+bool are_in_safe_range(const Tensor& mean, const Tensor& variance, double eps) {
+  constexpr double kMostMean = std::is_same_v<T, float> ? 0x1p100 : 0x1p900;
+  constexpr double kMostSpread = std::is_same_v<T, float> ? 0x1p80 : 0x1p600;
+  const Tensor means = contiguous(mean, dtype_of<T>);
+  const Tensor variances = contiguous(variance, dtype_of<T>);
   bool safe = true;
   for (int64_t i = 0; i < means.numel(); ++i) {
-    const double spread = elements(variances)[i] + eps;
-    safe = safe && std::abs(elements(means)[i]) < 0x1p100F && spread < 0x1p80 && spread > 0x1p-80;
+    const double spread = elements<T>(variances)[i] + eps;
+    safe = safe && std::abs(elements<T>(means)[i]) < kMostMean && spread < kMostSpread &&
+           spread > 1 / kMostSpread;
   }
   return safe;
 }
 
-/// Fills `outputs` with what the operator gives when its tensors are converted to float64.
-template <class Handle, class... Arguments>
-void compute_in_float64(const op::TensorTriple& outputs, const Handle& handle,
-                        const Arguments&... arguments) {
-  const auto converted = []<class T>(const T& argument) {
-    if constexpr (std::is_base_of_v<Tensor, T>) {
-      return argument.defined() ? argument.to(kFloat64) : Tensor();
-    } else {
-      return argument;
-    }
-  };
-  const auto [first, second, third] = handle(converted(arguments)...);
-  detail::copy_elements(std::get<0>(outputs), first);
-  detail::copy_elements(std::get<1>(outputs), second);
-  detail::copy_elements(std::get<2>(outputs), third);
+/// Fills `outputs` with what the operator's reference gives when its tensors are converted to float64.
+inline void compute_in_float64(TensorList outputs, const Operator& op, std::vector<Value> arguments) {
+  for (Value& argument : arguments) {
+    if (const auto* tensor = argument.get_if<Tensor>(); tensor && tensor->defined())
+      argument = tensor->to(kFloat64);
+  }
+  const std::vector<Tensor> results = op.call_reference(arguments);
+  for (size_t i = 0; i < outputs.size(); ++i) detail::copy_elements(outputs[i], results[i]);
 }
 
 }  // namespace tenon::cpu

@@ -16,10 +16,11 @@ void PooledNorm::for_rows(const std::function<void(Span)>& body) const {
 
 ChannelBlock PooledNorm::pick(float* winners, Span rows) const {
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    pick_winners(row_, winners + pooled_.offset(0, row - rows.begin, 0), input_.data + input_offset(row),
-                 norm_);
+    pick_winners(row_, winners + pooled_.offset(0, row - rows.begin, 0),
+                 input_.pixel(0, 0, 0) + input_offset(row), norm_);
   }
-  return {0, rows.size() * pooled_.width, row_.channels, row_.channels, true, 0, rows.begin / rows_per_task_};
+  return {kFloat32, 0, rows.size() * pooled_.width, row_.channels, row_.channels,
+          true,     0, rows.begin / rows_per_task_};
 }
 
 void PooledNorm::forward() const {
@@ -30,7 +31,7 @@ void PooledNorm::forward() const {
 }
 
 Partials PooledNorm::gradient_sums() const {
-  Partials partials(ceil_div(pooled_.count * pooled_.height, rows_per_task_), 2, row_.channels);
+  Partials partials(ceil_div(pooled_.count * pooled_.height, rows_per_task_), 2, row_.channels, kFloat32);
   for_rows([&](Span rows) {
     float* winners = task_scratch(pooled_.offset(0, rows.size(), 0));
     const ChannelBlock block = pick(winners, rows);
@@ -47,14 +48,14 @@ void PooledNorm::input_gradient(float* dx, const float* slope, const float* offs
     if (pixels == 0) return;
     float* none = task_scratch(pixels * channels);
     std::fill_n(none, pixels * channels, 0.0F);
-    cpu::input_gradient({0, pixels, channels, channels, true, 0, 0}, dx + first, none, input_.data + first,
-                        norm_, slope, offset);
+    cpu::input_gradient({kFloat32, 0, pixels, channels, channels, true, 0, 0}, dx + first, none,
+                        input_.pixel(0, 0, 0) + first, norm_, slope, offset);
   };
   for_rows([&](Span rows) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t first = input_offset(row);
-      pooled_input_gradient(row_, dx + first, pooled_.pixel(0, row, 0), input_.data + first, norm_, slope,
-                            offset);
+      pooled_input_gradient(row_, dx + first, pooled_.pixel(0, row, 0), input_.pixel(0, 0, 0) + first, norm_,
+                            slope, offset);
       for (int64_t r = 0; r < row_.size; ++r) {
         outside_windows(first + input_.offset(0, r, pooled_.width * row_.size), input_.width % row_.size);
       }

@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "ops/ordering/cpu/distance_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/toolkit/cpu/pack-inl.h"
+#include "core/src/cpu/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {

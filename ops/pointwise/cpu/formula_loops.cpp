@@ -1,6 +1,7 @@
 #include "formula_loops.h"
 
 #include "core/src/cpu/simd.h"
+#include "core/src/cpu/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/pointwise/cpu/formula_loops.cpp"
@@ -14,8 +15,9 @@ namespace {
 
 #include "ops/pointwise/formulas.inc"
 
+template <class T>
 struct Inputs {
-  const float* at[3];
+  const T* at[3];
 };
 
 // On values in cache, as in a fused function, these take less time than a turn of their loop.
@@ -24,64 +26,78 @@ constexpr bool kIsBrief = std::is_same_v<Formula, Add> || std::is_same_v<Formula
                           std::is_same_v<Formula, Mul> || std::is_same_v<Formula, AddProduct>;
 
 // The arguments are taken by value, so that the compiler knows that no store changes them.
-template <class Formula, size_t... kInputs, size_t... kParameters>
-HWY_INLINE void whole_packs(float* out, Inputs in, [[maybe_unused]] FormulaParameters parameters,
+template <class Formula, class T, size_t... kInputs, size_t... kParameters>
+HWY_INLINE void whole_packs(T* out, Inputs<T> in, [[maybe_unused]] FormulaParameters parameters,
                             int64_t count, std::index_sequence<kInputs...> /*inputs*/,
                             std::index_sequence<kParameters...> /*parameters*/) {
   const auto apply_at = [&](int64_t i) HWY_ATTR {
-    store(out + i, Formula::forward(load(in.at[kInputs] + i)..., Pack(parameters[kParameters])...));
+    store(out + i, Formula::forward(load(in.at[kInputs] + i)..., PackOf<T>(parameters[kParameters])...));
   };
   if constexpr (kIsBrief<Formula>) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i += kLanes) apply_at(i);
+    for (int64_t i = 0; i < count; i += PackOf<T>::kLanes) apply_at(i);
   } else {
-    for (int64_t i = 0; i < count; i += kLanes) apply_at(i);
+    for (int64_t i = 0; i < count; i += PackOf<T>::kLanes) apply_at(i);
   }
 }
 
-template <class Formula>
-[[gnu::flatten]] HWY_NOINLINE void pack_loop(float* out, const float* a, const float* b, const float* c,
+template <class Formula, class T>
+[[gnu::flatten]] HWY_NOINLINE void pack_loop(T* out, const T* a, const T* b, const T* c,
                                              const FormulaParameters& parameters, int64_t count) {
-  whole_packs<Formula>(out, {a, b, c}, parameters, count, std::make_index_sequence<Formula::kTraits.inputs>(),
+  whole_packs<Formula>(out, Inputs<T>{a, b, c}, parameters, count,
+                       std::make_index_sequence<Formula::kTraits.inputs>(),
                        std::make_index_sequence<Formula::kTraits.parameters>());
 }
 
 // The tail goes through the same loop, padded, so each formula is compiled once for each target.
-HWY_NOINLINE void run_padded(decltype(pack_loop<Neg>)* loop, float* out, const void* const* inputs,
+template <class T>
+HWY_NOINLINE void run_padded(decltype(pack_loop<Neg, T>)* loop, T* out, const void* const* inputs,
                              const FormulaParameters& parameters, int64_t count) {
-  const auto in = [inputs](int i) { return static_cast<const float*>(inputs[i]); };
-  const int64_t whole = count / kLanes * kLanes;
+  constexpr int64_t kWidth = PackOf<T>::kLanes;
+  const auto in = [inputs](int i) { return static_cast<const T*>(inputs[i]); };
+  const int64_t whole = count / kWidth * kWidth;
   if (whole > 0) loop(out, in(0), in(1), in(2), parameters, whole);
   if (whole == count) return;
-  const PartialPack tail{whole, count - whole};
-  float padded[3][kLanes];
-  for (int i = 0; i < 3 && in(i) != nullptr; ++i) store(padded[i], tail.load(in(i)));
-  loop(padded[0], padded[0], padded[1], padded[2], parameters, kLanes);
+  const PartialPack<PackOf<T>> tail{whole, count - whole};
+  // glibc's functions leave a zero, as of a logarithm, to slow scalar code.
+  const PackOf<T> padding(std::is_same_v<T, double> ? 0.5 : 0);
+  T padded[3][kWidth];
+  for (int i = 0; i < 3 && in(i) != nullptr; ++i)
+    store(padded[i],
+          std::is_same_v<T, double> ? tail.within_row(tail.load(in(i)), padding) : tail.load(in(i)));
+  loop(padded[0], padded[0], padded[1], padded[2], parameters, kWidth);
   tail.store(out, load(padded[0]));
 }
 
-template <class Formula>
+template <class Formula, class T>
 void simd_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
-  auto* const results = static_cast<float*>(out);
-  if (count % kLanes != 0) return run_padded(pack_loop<Formula>, results, inputs, parameters, count);
-  const auto in = [inputs](int i) { return static_cast<const float*>(inputs[i]); };
+  auto* const results = static_cast<T*>(out);
+  if (count % PackOf<T>::kLanes != 0)
+    return run_padded<T>(pack_loop<Formula, T>, results, inputs, parameters, count);
+  const auto in = [inputs](int i) { return static_cast<const T*>(inputs[i]); };
   pack_loop<Formula>(results, in(0), in(1), in(2), parameters, count);
 }
 
+struct RealLoops {
+  FormulaLoop float32 = nullptr;
+  FormulaLoop float64 = nullptr;
+};
+
 template <class Formula>
-constexpr FormulaLoop make() {
-  if constexpr (!Formula::kTraits.takes_reals()) {
-    return nullptr;
+constexpr RealLoops make() {
+  if constexpr (Formula::kTraits.takes_reals()) {
+    return {simd_loop<Formula, float>, simd_loop<Formula, double>};
   } else {
-    return simd_loop<Formula>;
+    return {};
   }
 }
 
 }  // namespace
 
-FormulaLoop float_loop(FormulaId formula) {
-  static constexpr FormulaLoop kLoops[] = {TENON_MAKE_EACH_FORMULA};
-  return kLoops[static_cast<int>(formula)];
+FormulaLoop real_loop(FormulaId formula, Dtype dtype) {
+  static constexpr RealLoops kLoops[] = {TENON_MAKE_EACH_FORMULA};
+  const RealLoops& loops = kLoops[static_cast<int>(formula)];
+  return dtype == kFloat32 ? loops.float32 : loops.float64;
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -91,48 +107,26 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 namespace {
 
-HWY_EXPORT(float_loop);
-
-using namespace formula;
-
-// Bools compute as bytes, and a result other than 0 is true.
-template <class Formula, class T, class Result = T>
-void plain_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
-  auto* const results = static_cast<Result*>(out);
-  [&]<size_t... kInputs, size_t... kParameters>(std::index_sequence<kInputs...>,
-                                                std::index_sequence<kParameters...>) {
-    // Copies, since a store of bytes might otherwise change the pointers.
-    const T* const in[] = {static_cast<const T*>(inputs[kInputs])...};
-    for (int64_t i = 0, end = count; i < end; ++i) {
-      results[i] = Formula::forward(in[kInputs][i]..., static_cast<T>(parameters[kParameters])...);
-    }
-  }(std::make_index_sequence<Formula::kTraits.inputs>(),
-    std::make_index_sequence<Formula::kTraits.parameters>());
-}
-
-struct PlainLoops {
-  FormulaLoop float64 = nullptr;
-  FormulaLoop int64 = nullptr;
-  FormulaLoop bools = nullptr;
-};
-
-template <class Formula>
-constexpr PlainLoops make() {
-  PlainLoops loops;
-  if constexpr (Formula::kTraits.takes_reals()) loops.float64 = plain_loop<Formula, double>;
-  if constexpr (Formula::kTraits.takes_integers()) loops.int64 = plain_loop<Formula, int64_t>;
-  if constexpr (Formula::kTraits.takes_bools()) loops.bools = plain_loop<Formula, int8_t, bool>;
-  return loops;
-}
+HWY_EXPORT(real_loop);
 
 }  // namespace
 
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype) {
-  if (dtype == kFloat32) return HWY_DYNAMIC_DISPATCH(float_loop)(formula);
-  static constexpr PlainLoops kLoops[] = {TENON_MAKE_EACH_FORMULA};
-  const PlainLoops& loops = kLoops[static_cast<int>(formula)];
-  if (dtype == kBool) return loops.bools;
-  return dtype == kFloat64 ? loops.float64 : loops.int64;
+  return is_floating_point(dtype) ? HWY_DYNAMIC_DISPATCH(real_loop)(formula, dtype)
+                                  : integer_loop(formula, dtype);
+}
+
+void apply_formula(FormulaId formula, Dtype dtype, void* out, const void* in, int64_t count) {
+  const FormulaLoop loop = formula_loop(formula, detail::widened(dtype));
+  if (element_size(dtype) > 2) return loop(out, std::array<const void*, 3>{in}.data(), {}, count);
+  constexpr int64_t kBlock = 1024;
+  alignas(64) float block[kBlock];
+  for (int64_t done = 0; done < count; done += kBlock) {
+    const int64_t size = std::min(kBlock, count - done);
+    detail::converter(kFloat32, dtype)(block, 1, static_cast<const uint16_t*>(in) + done, 1, size);
+    loop(block, std::array<const void*, 3>{block}.data(), {}, size);
+    detail::converter(dtype, kFloat32)(static_cast<uint16_t*>(out) + done, 1, block, 1, size);
+  }
 }
 
 }  // namespace tenon::cpu

@@ -12,14 +12,13 @@ namespace tenon::cpu {
 using FormulaLoop = void (*)(void* out, const void* const* inputs, const FormulaParameters& parameters,
                              int64_t count);
 
-/// The loop for float32 (with SIMD), float64, int64 or bool; null outside the formula's domain. No other
-/// dtype has loops: the driver converts.
+/// The loop for float32, float64, int64 or bool; null outside the formula's domain. No other dtype has loops:
+/// the driver converts.
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype);
+/// The same for int64 or bool.
+FormulaLoop integer_loop(FormulaId formula, Dtype dtype);
 
-/// A float32 formula of one input and no constants.
-inline void apply_formula(FormulaId formula, float* out, const float* in, int64_t count) {
-  const void* const inputs[] = {in, nullptr, nullptr};
-  formula_loop(formula, kFloat32)(out, inputs, {}, count);
-}
+/// A formula of one input and no constants, on contiguous values of any floating-point dtype.
+void apply_formula(FormulaId formula, Dtype dtype, void* out, const void* in, int64_t count);
 
 }  // namespace tenon::cpu

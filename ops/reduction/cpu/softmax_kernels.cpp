@@ -2,7 +2,6 @@
 
 #include "core/src/cpu/simd.h"
 #include "ops/reduction/ops.h"
-#include "ops/toolkit/cpu/float_run.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,82 +15,113 @@ namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
 // The sum of `term(at)` along a row, in blocks, so that a long row stays accurate.
-template <class Term>
-HWY_INLINE float row_sum(int64_t count, const Term& term) {
-  constexpr int64_t kBlock = 64 * kLanes;
+template <class P, class Term>
+HWY_INLINE typename P::Value row_sum(int64_t count, const Term& term) {
+  constexpr int64_t kBlock = 64 * P::kLanes;
   double total = 0;
   for (int64_t first = 0; first < count; first += kBlock) {
-    Pack sum(0);
-    for_each_pack(std::min(kBlock, count - first), [&](auto at) HWY_ATTR {
+    P sum(0);
+    for_each_pack<P>(std::min(kBlock, count - first), [&](auto at) HWY_ATTR {
       at.index += first;
-      sum = sum + at.within_row(term(at), Pack(0));
+      sum = sum + at.within_row(term(at), P(0));
     });
     total += sum_of_lanes(sum);
   }
-  return static_cast<float>(total);
+  return static_cast<typename P::Value>(total);
+}
+
+// Folds `term(at, row)` down each column into `totals`, a few rows at a time. That reads memory nearly in
+// order, and keeps the chains of additions short.
+template <class P, class Term, class Combine>
+HWY_INLINE void fold_columns(typename P::Value* totals, int64_t count, int64_t width, const Term& term,
+                             const Combine& combine) {
+  constexpr int64_t kRowsAtOnce = 16;
+  for (int64_t top = 0; top < count; top += kRowsAtOnce) {
+    for_each_pack<P>(width, [&](auto at) HWY_ATTR {
+      P part = term(at, top);
+      for (int64_t row = top + 1; row < std::min(top + kRowsAtOnce, count); ++row)
+        part = combine(part, term(at, row));
+      store(totals + at.index, top == 0 ? part : combine(load(totals + at.index), part));
+    });
+  }
 }
 
 }  // namespace
 
-void softmax_row(float* y, const float* x, int64_t count, bool logarithm) {
-  // A NaN may miss the maximum, but it reaches the sum.
-  Pack largest(-INFINITY);
-  for_each_pack(count, [&](auto at) HWY_ATTR {
-    const Pack value = at.within_row(at.load(x), largest);
-    largest = select(value > largest, value, largest);
-  });
-  const Pack shift(max_of_lanes(largest));
-  const float sum = row_sum(count, [&](auto at) HWY_ATTR {
-    const Pack weight = exp(at.within_row(at.load(x) - shift, Pack(0)));
-    if (!logarithm) at.store(y, weight);
-    return weight;
-  });
-  const Pack factor(logarithm ? std::log(sum) : 1 / sum);
-  for_each_pack(count, [&](auto at) HWY_ATTR {
-    at.store(y, logarithm ? at.load(x) - shift - factor : at.load(y) * factor);
-  });
+// `weights` has room for a row.
+template <class T, class P = PackFor<T>>
+void softmax_rows(T* y, const T* x, int64_t rows, int64_t count, Wide<T>* weights, bool logarithm) {
+  for (int64_t row = 0; row < rows; ++row, x += count, y += count) {
+    if constexpr (std::is_same_v<T, Wide<T>>) weights = y;
+    // A NaN may miss the maximum, but it reaches the sum.
+    P largest(-INFINITY);
+    for_each_pack<P>(
+        count, [&](auto at) HWY_ATTR { largest = larger(at.within_row(at.load(x), largest), largest); });
+    const P shift(max_of_lanes(largest));
+    const Wide<T> sum = row_sum<P>(count, [&](auto at) HWY_ATTR {
+      const P weight = exp(at.within_row(at.load(x) - shift, P(0)));
+      if (!logarithm) at.store(weights, weight);
+      return weight;
+    });
+    const P factor(logarithm ? std::log(sum) : 1 / sum);
+    for_each_pack<P>(count, [&](auto at) HWY_ATTR {
+      at.store(y, logarithm ? at.load(x) - shift - factor : at.load(weights) * factor);
+    });
+  }
 }
 
-void softmax_backward_row(float* dx, const float* dy, const float* y, int64_t count, bool logarithm) {
-  const Pack sum(
-      row_sum(count, [&](auto at) HWY_ATTR { return logarithm ? at.load(dy) : at.load(dy) * at.load(y); }));
-  for_each_pack(count, [&](auto at) HWY_ATTR {
-    at.store(dx, logarithm ? at.load(dy) - exp(at.load(y)) * sum : (at.load(dy) - sum) * at.load(y));
-  });
+template <class T, class P = PackFor<T>>
+void softmax_backward_rows(T* dx, const T* dy, const T* y, int64_t rows, int64_t count, bool logarithm) {
+  for (int64_t row = 0; row < rows; ++row, dx += count, dy += count, y += count) {
+    const P sum(row_sum<P>(
+        count, [&](auto at) HWY_ATTR { return logarithm ? at.load(dy) : at.load(dy) * at.load(y); }));
+    for_each_pack<P>(count, [&](auto at) HWY_ATTR {
+      at.store(dx, logarithm ? at.load(dy) - exp(at.load(y)) * sum : (at.load(dy) - sum) * at.load(y));
+    });
+  }
 }
 
 // Down `width` neighbouring columns of `count` values, which lie `step` apart.
-void softmax_columns(float* y, const float* x, int64_t count, int64_t step, int64_t width, bool logarithm) {
-  const int64_t end = count * step;
-  for_each_pack(width, [=](auto at) HWY_ATTR {
-    Pack shift(-INFINITY);
-    for (int64_t i = 0; i < end; i += step) shift = select(at.load(x + i) > shift, at.load(x + i), shift);
-    Pack sum(0);
-    for (int64_t i = 0; i < end; i += step) {
-      const Pack weight = exp(at.load(x + i) - shift);
-      if (!logarithm) at.store(y + i, weight);
-      sum = sum + weight;
-    }
-    const Pack factor = logarithm ? log(sum) : Pack(1) / sum;
-    for (int64_t i = 0; i < end; i += step) {
-      at.store(y + i, logarithm ? at.load(x + i) - shift - factor : at.load(y + i) * factor);
-    }
-  });
+template <class T, class P = PackFor<T>>
+void softmax_columns(T* y, const T* x, int64_t count, int64_t step, int64_t width, bool logarithm) {
+  const int64_t pitch = round_up(width, P::kLanes);
+  Wide<T>* shifts = task_scratch<Wide<T>>((logarithm ? 2 : count + 2) * pitch);
+  Wide<T>* factors = shifts + pitch;
+  Wide<T>* weights = factors + pitch;
+  fold_columns<P>(
+      shifts, count, width, [=](auto at, int64_t row) HWY_ATTR { return at.load(x + row * step); },
+      [](P a, P b) HWY_ATTR { return larger(a, b); });
+  const auto weigh = [=](auto at, int64_t row) HWY_ATTR {
+    const P weight = exp(at.load(x + row * step) - load(shifts + at.index));
+    if (!logarithm) store(weights + row * pitch + at.index, weight);
+    return weight;
+  };
+  fold_columns<P>(factors, count, width, weigh, [](P a, P b) HWY_ATTR { return a + b; });
+  for (int64_t i = 0; i < width; i += P::kLanes)
+    store(factors + i, logarithm ? log(load(factors + i)) : P(1) / load(factors + i));
+  for (int64_t row = 0; row < count; ++row, x += step, y += step, weights += pitch) {
+    for_each_pack<P>(width, [=](auto at) HWY_ATTR {
+      const P factor = load(factors + at.index);
+      at.store(y,
+               logarithm ? at.load(x) - load(shifts + at.index) - factor : load(weights + at.index) * factor);
+    });
+  }
 }
 
-void softmax_backward_columns(float* dx, const float* dy, const float* y, int64_t count, int64_t step,
-                              int64_t width, bool logarithm) {
-  const int64_t end = count * step;
-  for_each_pack(width, [=](auto at) HWY_ATTR {
-    Pack sum(0);
-    for (int64_t i = 0; i < end; i += step) {
-      sum = sum + (logarithm ? at.load(dy + i) : at.load(dy + i) * at.load(y + i));
-    }
-    for (int64_t i = 0; i < end; i += step) {
-      const Pack grad = at.load(dy + i);
-      at.store(dx + i, logarithm ? grad - exp(at.load(y + i)) * sum : (grad - sum) * at.load(y + i));
-    }
-  });
+template <class T, class P = PackFor<T>>
+void softmax_backward_columns(T* dx, const T* dy, const T* y, int64_t count, int64_t step, int64_t width,
+                              bool logarithm) {
+  Wide<T>* sums = task_scratch<Wide<T>>(round_up(width, P::kLanes));
+  const auto term = [=](auto at, int64_t row) HWY_ATTR {
+    return logarithm ? at.load(dy + row * step) : at.load(dy + row * step) * at.load(y + row * step);
+  };
+  fold_columns<P>(sums, count, width, term, [](P a, P b) HWY_ATTR { return a + b; });
+  for (int64_t row = 0; row < count; ++row, dx += step, dy += step, y += step) {
+    for_each_pack<P>(width, [=](auto at) HWY_ATTR {
+      const P sum = load(sums + at.index);
+      at.store(dx, logarithm ? at.load(dy) - exp(at.load(y)) * sum : (at.load(dy) - sum) * at.load(y));
+    });
+  }
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -101,103 +131,97 @@ HWY_AFTER_NAMESPACE();
 namespace tenon::cpu {
 namespace {
 
-HWY_EXPORT(softmax_row);
-HWY_EXPORT(softmax_backward_row);
-HWY_EXPORT(softmax_columns);
-HWY_EXPORT(softmax_backward_columns);
+// A contiguous tensor as [outer, length, step], where the softmax runs along `length`.
+struct Lines {
+  Lines(const Tensor& out, int64_t dim)
+      : dim(detail::wrap_dim(dim, out.dim())),
+        length(out.dim() == 0 ? 1 : out.size(dim)),
+        step(out.dim() == 0 ? 1 : detail::checked_numel(out.sizes().slice(this->dim + 1))),
+        // Columns must fill a vector, and be short enough to stay in the cache and to sum accurately.
+        by_columns(step >= 8 && length <= 4096) {}
 
-Tensor with_dim_last(const Tensor& tensor, int64_t dim) {
-  return detail::wrap_dim(dim, tensor.dim()) >= tensor.dim() - 1 ? tensor : tensor.movedim(dim, -1);
-}
+  Tensor arranged(const Tensor& tensor) const {
+    return by_columns || step == 1 ? tensor : tensor.movedim(dim, -1);
+  }
+  Tensor dense(const Tensor& tensor) const { return contiguous(arranged(tensor), tensor.dtype()); }
 
-// Calls `body(floats of out, offset, count, length)` for each task's run of whole rows along `dim`.
-template <class Body>
-void for_each_run(const Tensor& out, int64_t dim, const Body& body) {
-  write_staged(with_dim_last(out, dim), MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& rows) {
-    const int64_t length = rows.dim() == 0 ? 1 : rows.size(-1);
-    parallel_for(0, rows.numel() / length, kTaskElements / 4 / length, [&](int64_t begin, int64_t end) {
-      const FloatRun result(rows, begin * length, (end - begin) * length);
-      body(result.data(), begin * length, (end - begin) * length, length);
-      result.write();
-    });
-  });
-}
+  // Calls `of_rows(offset, rows)` or `of_columns(offset, width)` for each task's part of the result.
+  template <class OfRows, class OfColumns>
+  void for_each_part(int64_t numel, const OfRows& of_rows, const OfColumns& of_columns) const {
+    if (!by_columns) {
+      return parallel_for(0, numel / length, kTaskElements / 4 / length,
+                          [&](int64_t begin, int64_t end) { of_rows(begin * length, end - begin); });
+    }
+    const int64_t width = std::min(step, length <= 256 ? int64_t{256} : 64);
+    const int64_t strips = ceil_div(step, width);
+    parallel_for(0, numel / (length * step) * strips, kTaskElements / 4 / (length * width),
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t strip = begin; strip < end; ++strip) {
+                     const int64_t column = strip % strips * width;
+                     of_columns(strip / strips * length * step + column, std::min(width, step - column));
+                   }
+                 });
+  }
 
-int64_t elements_after(const Tensor& tensor, int64_t dim) {
-  return detail::checked_numel(tensor.sizes().slice(detail::wrap_dim(dim, tensor.dim()) + 1));
-}
-
-// As rows, a few classes at each of many pixels would leave most lanes idle, and be transposed twice.
-bool suits_columns(const Tensor& out, int64_t dim) {
-  return out.dim() > 1 && out.size(dim) <= 32 && elements_after(out, dim) >= 16;
-}
-
-// Calls `body(column of out, its offset, length, step, width)` for each strip of columns along `dim`.
-template <class Body>
-void for_each_strip(const Tensor& out, int64_t dim, const Body& body) {
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& result) {
-    constexpr int64_t kWidth = 256;
-    const int64_t length = out.size(dim);
-    const int64_t step = elements_after(out, dim);
-    const int64_t strips = ceil_div(step, kWidth);
-    const int64_t grain = kTaskElements / 4 / (length * std::min(step, kWidth));
-    parallel_for(0, out.numel() / (length * step) * strips, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t strip = begin; strip < end; ++strip) {
-        const int64_t column = strip % strips * kWidth;
-        const int64_t offset = strip / strips * length * step + column;
-        body(elements(result) + offset, offset, length, step, std::min(kWidth, step - column));
-      }
-    });
-  });
-}
+  int64_t dim;
+  int64_t length;
+  int64_t step;
+  bool by_columns;
+};
 
 template <bool kLogarithm>
 void forward_kernel(Tensor& out, const Tensor& self, int64_t dim) {
-  if (suits_columns(out, dim)) {
-    return for_each_strip(out, dim, [x = contiguous(self)](float* y, int64_t offset, auto... sizes) {
-      HWY_DYNAMIC_DISPATCH(softmax_columns)(y, elements(x) + offset, sizes..., kLogarithm);
+  const Lines lines(out, dim);
+  write_staged(lines.arranged(out), MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& result) {
+    const Tensor input = lines.dense(self);
+    visit_floating(out.dtype(), [&]<class T>() {
+      T* y = elements<T>(result);
+      const T* x = elements<T>(input);
+      lines.for_each_part(
+          out.numel(),
+          [&](int64_t at, int64_t rows) {
+            Wide<T>* weights =
+                std::is_class_v<T> && !kLogarithm ? task_scratch<Wide<T>>(lines.length) : nullptr;
+            TENON_FOR_TARGET(softmax_rows<T>)(y + at, x + at, rows, lines.length, weights, kLogarithm);
+          },
+          [&](int64_t at, int64_t width) {
+            TENON_FOR_TARGET(softmax_columns<T>)(y + at, x + at, lines.length, lines.step, width, kLogarithm);
+          });
     });
-  }
-  const Tensor rows = contiguous(with_dim_last(self, dim), self.dtype());
-  for_each_run(out, dim, [&](float* y, int64_t offset, int64_t count, int64_t length) {
-    const FloatRun input(rows, offset, count);
-    const float* x = input.read();
-    for (int64_t i = 0; i < count; i += length) {
-      HWY_DYNAMIC_DISPATCH(softmax_row)(y + i, x + i, length, kLogarithm);
-    }
   });
 }
 
 template <bool kLogarithm>
 void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& output, int64_t dim) {
-  if (suits_columns(out, dim)) {
-    const Tensor dy = contiguous(grad);
-    const Tensor y = contiguous(output);
-    return for_each_strip(out, dim, [&](float* dx, int64_t offset, auto... sizes) {
-      HWY_DYNAMIC_DISPATCH(softmax_backward_columns)(dx, elements(dy) + offset, elements(y) + offset,
-                                                     sizes..., kLogarithm);
+  const Lines lines(out, dim);
+  write_staged(lines.arranged(out), MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& result) {
+    const Tensor grads = lines.dense(grad);
+    const Tensor outputs = lines.dense(output);
+    visit_floating(out.dtype(), [&]<class T>() {
+      T* dx = elements<T>(result);
+      const T* dy = elements<T>(grads);
+      const T* y = elements<T>(outputs);
+      lines.for_each_part(
+          out.numel(),
+          [&](int64_t at, int64_t rows) {
+            TENON_FOR_TARGET(softmax_backward_rows<T>)(dx + at, dy + at, y + at, rows, lines.length,
+                                                       kLogarithm);
+          },
+          [&](int64_t at, int64_t width) {
+            TENON_FOR_TARGET(softmax_backward_columns<T>)(dx + at, dy + at, y + at, lines.length, lines.step,
+                                                          width, kLogarithm);
+          });
     });
-  }
-  const Tensor grad_rows = contiguous(with_dim_last(grad, dim), grad.dtype());
-  const Tensor output_rows = contiguous(with_dim_last(output, dim), output.dtype());
-  for_each_run(out, dim, [&](float* dx, int64_t offset, int64_t count, int64_t length) {
-    const FloatRun grads(grad_rows, offset, count);
-    const FloatRun outputs(output_rows, offset, count);
-    const float* dy = grads.read();
-    const float* y = outputs.read();
-    for (int64_t i = 0; i < count; i += length) {
-      HWY_DYNAMIC_DISPATCH(softmax_backward_row)(dx + i, dy + i, y + i, length, kLogarithm);
-    }
   });
 }
 
 }  // namespace
 
 void add_softmax_kernels() {
-  op::softmax.add_kernel(kCPU, kComputedInFloat32, forward_kernel<false>);
-  op::log_softmax.add_kernel(kCPU, kComputedInFloat32, forward_kernel<true>);
-  op::softmax_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel<false>);
-  op::log_softmax_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel<true>);
+  op::softmax.add_kernel(kCPU, kFloatingDtypes, forward_kernel<false>);
+  op::log_softmax.add_kernel(kCPU, kFloatingDtypes, forward_kernel<true>);
+  op::softmax_backward.add_kernel(kCPU, kFloatingDtypes, backward_kernel<false>);
+  op::log_softmax_backward.add_kernel(kCPU, kFloatingDtypes, backward_kernel<true>);
 }
 
 }  // namespace tenon::cpu

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "ops/toolkit/cpu/float_rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "pack-inl.h"
+#include "core/src/cpu/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -47,7 +47,7 @@ float row_extreme(const float* row, int64_t count, float sign) {
     saw_nan = either(saw_nan, is_nan(values));
   });
   if (!hn::AllFalse(Floats(), saw_nan)) return NAN;
-  return sign * max_of_lanes(hn::Max(hn::Max(best[0].raw, best[1].raw), hn::Max(best[2].raw, best[3].raw)));
+  return sign * max_of_lanes(larger(larger(best[0], best[1]), larger(best[2], best[3])));
 }
 
 int64_t row_find(const float* row, int64_t count, float value) {

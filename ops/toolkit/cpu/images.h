@@ -1,5 +1,8 @@
-// Channels-last float32 images, as the convolution and pooling kernels see them.
+// Batches of images as the convolution and pooling kernels see them. The kernels compute on channels-last
+// rows. A task that meets another layout or dtype converts just the rows that it needs, within its cache.
 #pragma once
+
+#include <functional>
 
 #include "kernel_support.h"
 #include "ops/support/window.h"
@@ -7,104 +10,69 @@
 namespace tenon::cpu {
 
 struct Images {
-  /// `tensor` is [N,C,H,W] and channels-last, and must outlive this.
+  /// `tensor` is [N,C,H,W], is contiguous or channels-last, and must outlive this.
   explicit Images(const Tensor& tensor)
-      : data(elements(tensor)),
+      : bytes(elements<char>(tensor)),
+        dtype(tensor.dtype()),
+        planar(!tensor.is_contiguous(MemoryFormat::ChannelsLast)),
         count(tensor.size(0)),
         channels(tensor.size(1)),
         height(tensor.size(2)),
         width(tensor.size(3)) {}
 
+  /// In channels-last order. Rows count on from one image to the next.
   int64_t offset(int64_t image, int64_t row, int64_t column) const {
     return ((image * height + row) * width + column) * channels;
   }
-  float* pixel(int64_t image, int64_t row, int64_t column) const { return data + offset(image, row, column); }
 
-  /// Rows counted on from image to image, as far as there are any.
-  ArrayRef<float> rows(Span span) const {
-    const int64_t end = std::min(span.end, count * height);
-    const int64_t begin = std::min(span.begin, end);
-    return {pixel(0, begin, 0), static_cast<size_t>(offset(0, end - begin, 0))};
+  /// The pixels from that one to the end of its image, as [pixel][channel].
+  MatrixRef pixels(int64_t image, int64_t row, int64_t column) const {
+    const int64_t size = element_size(dtype);
+    if (!planar) return {bytes + (offset(image, row, column) - origin) * size, dtype, channels};
+    return {bytes + (offset(image, 0, 0) + row * width + column) * size, dtype, 1, height * width};
   }
 
-  float* data;
+  bool is_channels_last_in(Dtype wanted) const { return !planar && dtype == wanted; }
+
+  /// For channels-last images of T.
+  template <class T = float>
+  T* pixel(int64_t image, int64_t row, int64_t column) const {
+    return reinterpret_cast<T*>(bytes) + (offset(image, row, column) - origin);
+  }
+
+  char* bytes;
+  Dtype dtype;
+  /// NCHW, where each channel is a plane of its own.
+  bool planar;
   int64_t count;
   int64_t channels;
   int64_t height;
   int64_t width;
+  /// The offset of the first value that `bytes` holds, in a copy of some rows.
+  int64_t origin = 0;
 };
 
-/// The positions that some outputs read along one axis: `first + output * stride + tap * dilation`.
-struct AxisReads {
-  int64_t first;
-  int64_t outputs;
-  int64_t stride;
-  int64_t taps;
-  int64_t dilation;
+/// `tensor` if Images can describe it, and else a copy.
+inline Tensor dense_images(const Tensor& tensor) {
+  return tensor.is_contiguous() ? tensor : staged(tensor, tensor.suggest_memory_format(), tensor.dtype());
+}
 
-  int64_t span() const { return (outputs - 1) * stride + (taps - 1) * dilation + 1; }
-  /// Whether they lie so far apart that a copy had better list each output's taps than cover the span.
-  bool is_sparse() const { return span() > outputs * taps; }
-  /// How many positions a copy holds, and which is the i-th.
-  int64_t copied() const { return is_sparse() ? outputs * taps : span(); }
-  int64_t position(int64_t i) const {
-    return first + (is_sparse() ? i / taps * stride + i % taps * dilation : i);
-  }
-};
+/// A tensor on the memory of the images.
+Tensor as_tensor(const Images& images);
 
-/// Along one axis: output `first + i * step`, for i below `count`, reads source `i * stride + offset` through
-/// each tap. The offsets rise evenly.
-struct Axis {
-  struct Tap {
-    int64_t index;  // in the filter
-    int64_t offset;
-  };
-  std::vector<Tap> taps = {};
-  int64_t stride = 1;
-  int64_t first = 0;
-  int64_t step = 1;
-  int64_t count = 0;
+/// Those rows as channels-last images of that dtype: `images` itself if it is that, and else working memory,
+/// which holds no values yet.
+Images room_for_rows(const Images& images, Span rows, Dtype dtype, Scratch use = Scratch::Outputs);
 
-  AxisReads reads_of(Span outputs) const {
-    // A phase without taps still has zeros to write. It is given one position, which it never reads.
-    if (taps.empty()) return {0, 1, 0, 1, 1};
-    const int64_t spacing = taps.size() > 1 ? taps[1].offset - taps[0].offset : 1;
-    return {outputs.begin * stride + taps[0].offset, outputs.size(), stride, std::ssize(taps), spacing};
-  }
-};
+/// The same, with the rows' values.
+Images read_rows(const Images& images, Span rows, Dtype dtype, Scratch use = Scratch::Inputs);
 
-Axis forward_axis(const WindowAxis& window, int64_t output_size);
+/// Sees, and may change, each finished part of a result while that is in the cache. The part is channels-last
+/// and has the result's dtype.
+using RowsDone = std::function<void(const Images& part, Span rows, Span channels)>;
 
-/// For the gradient of `input`. With a stride, the inputs fall into phases, each reached by its own taps.
-/// Taking the phases one by one spends no work on the zeros that an upsampled gradient would hold.
-void for_each_phase(const Window& window, const Images& input,
-                    const std::function<void(const Axis& rows, const Axis& columns)>& body);
-
-/// What a band of outputs reads of one image. It may reach past the edges.
-struct Region {
-  int64_t image;
-  AxisReads rows;
-  AxisReads columns;
-  Span channels;
-
-  int64_t floats() const { return detail::checked_numel({rows.copied(), columns.copied(), channels.size()}); }
-};
-
-/// Where the micro-kernel finds a region's values.
-struct RegionView {
-  /// In floats, from one output to the next and from one tap to the next.
-  struct Steps {
-    int64_t output;
-    int64_t tap;
-  };
-
-  const float* origin;
-  Steps rows;
-  Steps columns;
-};
-
-/// The region in place if it lies inside the image and has all channels. Otherwise a copy in `buffer`, with
-/// zeros outside the image, so that the micro-kernel never tests for an edge.
-RegionView view_region(const Images& images, const Region& region, float* buffer);
+/// Completes those rows and channels of `images` from what room_for_rows gave.
+void write_rows(const Images& images, const Images& room, Span rows, Span channels,
+                const RowsDone& done = {});
 
 }  // namespace tenon::cpu

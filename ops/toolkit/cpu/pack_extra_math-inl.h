@@ -12,7 +12,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 
-HWY_INLINE Pack with_sign_of(Pack magnitude, Pack sign) { return hn::CopySignToAbs(magnitude.raw, sign.raw); }
+template <class T>
+HWY_INLINE PackOf<T> with_sign_of(PackOf<T> magnitude, PackOf<T> sign) {
+  return hn::CopySignToAbs(magnitude.raw, sign.raw);
+}
 
 // log2(2^n * (1 + f)) within 1e-12 of itself, by the series of atanh. Loops of this vectorise.
 HWY_INLINE double precise_log2(double n, double f) {
@@ -97,21 +100,17 @@ HWY_INLINE Pack atan2(Pack y, Pack x) {
   return with_sign_of(fma(quarters, Pack(kQuarterTurnHigh), offset), y);
 }
 
-// A fused multiply-add gives the remainder exactly, while a float can hold the quotient. That may have been
+// A fused multiply-add gives the remainder exactly, while a T can hold the quotient. That may have been
 // rounded up to the next whole number, which leaves the remainder one divisor short.
-HWY_INLINE Pack fmod(Pack a, Pack b) {
-  const Pack divisor = abs(b);
-  const Pack whole = floor(abs(a) / divisor);
-  if (HWY_NATIVE_FMA && hn::AllTrue(Floats(), hn::And(whole < Pack(0x1p23), divisor < Pack(INFINITY)))) {
-    const Pack left_over = fma(-whole, divisor, abs(a));
-    return with_sign_of(select(left_over < Pack(0), left_over + divisor, left_over), a);
-  }
-  float dividends[kLanes];
-  float divisors[kLanes];
-  store(dividends, a);
-  store(divisors, b);
-  for (int64_t i = 0; i < kLanes; ++i) dividends[i] = ::fmodf(dividends[i], divisors[i]);
-  return load(dividends);
+template <class T, class P = PackOf<T>>
+HWY_INLINE PackOf<T> fmod(PackOf<T> a, PackOf<T> b) {
+  const P divisor = abs(b);
+  const P whole = floor(abs(a) / divisor);
+  const auto is_exact = hn::And(whole < P(1 / std::numeric_limits<T>::epsilon()), divisor < P(INFINITY));
+  if (!HWY_NATIVE_FMA || !hn::AllTrue(typename P::Tag(), is_exact))
+    return lane_by_lane<T, P>(std::fmod, a, b);
+  const P left_over = fma(-whole, divisor, abs(a));
+  return with_sign_of(select(left_over < P(0), left_over + divisor, left_over), a);
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE

@@ -7,7 +7,7 @@
 #define TENON_PACK_MATH_INL_H
 #endif
 
-#include "pack-inl.h"
+#include "double_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -169,10 +169,6 @@ HWY_INLINE Pack normal_cdf(Pack x) {
   const Pack tail = hn::IfThenZeroElse(a > Pack(5.66), fma(scale, excess, scale).raw);
   return select(x < Pack(0), tail, Pack(1) - tail);
 }
-
-HWY_INLINE Pack floor(Pack x) { return hn::Floor(x.raw); }
-HWY_INLINE Pack nearest_even(Pack x) { return hn::Round(x.raw); }
-HWY_INLINE Pack quotient(Pack a, Pack b) { return a / b; }
 
 // sin(x + phase * pi), in doubles, in a loop that the compiler vectorises. Taking out n half turns leaves r
 // within pi / 2 of 0, and flips the sign if n is odd.

@@ -29,11 +29,17 @@ HWY_INLINE Pack softmax_weight(Pack x) {
   return rest * Pack(hn::IfThenZeroElse(vanishes, power.raw));
 }
 
-/// A NaN may be lost here, but it still reaches the sum of the weights.
-HWY_INLINE Pack larger(Pack a, Pack b) { return hn::Max(a.raw, b.raw); }
+/// The same cut for doubles, at 1e-130 of the largest weight.
+HWY_INLINE Doubles softmax_weight(Doubles x) {
+  const auto vanishes = x < Doubles(-300);
+  return select(vanishes, Doubles(0), exp(select(vanishes, Doubles(0), x)));
+}
 
 /// What to take from a row's scores: its largest, or 0 if all are -inf, since -inf - -inf is NaN.
-HWY_INLINE Pack shift_for(Pack largest) { return select(largest == Pack(-INFINITY), Pack(0), largest); }
+template <class P>
+HWY_INLINE P shift_for(P largest) {
+  return select(largest == P(-INFINITY), P(0), largest);
+}
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

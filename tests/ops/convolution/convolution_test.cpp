@@ -27,7 +27,8 @@ void check_against_float64(IntArrayRef images, int64_t filters, const Window& wi
   const Tensor x = randn(images) + 0.5;
   const Tensor w = randn({filters, images[1] / groups, window.rows.taps, window.columns.taps});
   const Tensor bias = randn({filters});
-  const auto exact = convolved(x.to(kFloat64), w.to(kFloat64), bias.to(kFloat64), window, groups);
+  const auto exact = by_references(
+      [&] { return convolved(x.to(kFloat64), w.to(kFloat64), bias.to(kFloat64), window, groups); });
   const auto on_threads = [&](int threads) {
     const ThreadCount count(threads);
     return convolved(x, w, bias, window, groups);

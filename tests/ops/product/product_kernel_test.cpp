@@ -56,7 +56,7 @@ TEST_CASE("products match plain loops at every tail, in every orientation") {
   }
 }
 
-TEST_CASE("products match OpenBLAS's doubles when they are tall, long or a few rows") {
+TEST_CASE("products match the reference when they are tall, long or a few rows") {
   manual_seed(7);
   const std::array<int64_t, 3> cases[] = {{1601, 270, 33}, {390, 9, 300}, {130, 70, 2100},
                                           {1, 301, 1100},  {2, 33, 19},   {29, 7, 999}};
@@ -64,7 +64,7 @@ TEST_CASE("products match OpenBLAS's doubles when they are tall, long or a few r
     const Tensor a = randn({m, k});
     const Tensor b = randn({k, n});
     const Tensor bias = randn({n});
-    const Tensor exact = mm(a.to(kFloat64), b.to(kFloat64));
+    const Tensor exact = product_by_loops(a, b);
     on_each_simd_target([&] {
       for (const Tensor& left : {a, in_reverse_order(a)}) {
         for (const Tensor& right : {b, in_reverse_order(b)}) {
@@ -76,7 +76,7 @@ TEST_CASE("products match OpenBLAS's doubles when they are tall, long or a few r
   }
 }
 
-TEST_CASE("a product large enough for OpenBLAS is right in every tile") {
+TEST_CASE("a product that outgrows the cache is right in every tile") {
   const Tensor a = randn({1030, 1027});
   const Tensor b = randn({1041, 1027});
   const Tensor bias = randn({1041});

@@ -1,4 +1,4 @@
-// One task's share of a float32 product: a block of C, over the whole of k. An element's value depends on the
+// One task's share of a product: a block of C, over the whole of k. An element's value depends on the
 // product's sizes and steps, but not on the block that it falls in.
 #pragma once
 
@@ -7,7 +7,7 @@
 namespace tenon::cpu {
 
 /// With a layer of k, this many columns of B stay in L2.
-inline constexpr int64_t kMaxBlockColumns = 256;
+inline int64_t most_block_columns(const TileKernels& kernels) { return 1024 / kernels.word_bytes; }
 
 struct Block {
   int64_t batch;
@@ -17,18 +17,17 @@ struct Block {
   int64_t columns;
 };
 
-/// k is taken in equal layers, so that a tile's rows of A stay in L1.
-int64_t layer_depth(int64_t k);
+/// k is taken in equal layers of whole words, so that a tile's rows of A stay in L1.
+int64_t layer_depth(const TileKernels& kernels, int64_t k);
 
 /// Such an A has each k in another cache line, so reading it costs about as much as packing B.
-bool has_transposed_a(const Product<float>& product);
+bool has_transposed_a(const Product& product);
 
-/// `packed_b`, unless null, is all of B, layer by layer, as pack_panels lays out each. Otherwise the block
-/// packs what it needs, and has at most kMaxBlockColumns columns.
-void multiply_block(const Product<float>& product, const Block& block, const float* packed_b = nullptr);
+/// Unless B is packed already, the block packs what it needs, and has at most most_block_columns columns.
+void multiply_block(const Product& product, const Block& block);
 
 /// Whether A has too few rows to repay the packing of B, and the steps let multiply_unpacked do without.
-bool has_few_rows(const Product<float>& product);
-void multiply_unpacked(const Product<float>& product, const Block& block);
+bool has_few_rows(const Product& product);
+void multiply_unpacked(const Product& product, const Block& block);
 
 }  // namespace tenon::cpu

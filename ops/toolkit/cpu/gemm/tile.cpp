@@ -1,15 +1,15 @@
 #include "tile.h"
 
+#include <atomic>
 #include <utility>
 
 #include "core/src/cpu/simd.h"
-#include "core/src/cpu/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/toolkit/cpu/gemm/tile.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/toolkit/cpu/pack-inl.h"
+#include "arithmetic-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
@@ -19,124 +19,145 @@ namespace {
 constexpr int kVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM ? 4 : 2;
 constexpr int kWideRows = HWY_ARCH_ARM ? 5 : 6;
 
-// For a tile that ends inside a vector. It is rare, so all instances share this code.
-HWY_NOINLINE void store_ragged(const Tile& tile, const float* sums, int rows, int64_t width) {
-  for (int r = 0; r < rows; ++r) {
-    float* c = tile.c[r] + tile.column;
-    for (int64_t j = 0; j < tile.columns; ++j) {
-      float value = sums[r * width + j];
-      if (tile.accumulate) value += c[j];
-      c[j] = tile.bias ? value + tile.bias[tile.column + j] : value;
+// For a tile that ends inside a vector, or whose sums are converted. All instances share this code.
+template <class Sum>
+HWY_NOINLINE void finish_in_memory(const Tile& tile, Sum* sums, int rows, int64_t width) {
+  const auto* bias = reinterpret_cast<const Sum*>(tile.bias);
+  const int64_t column = tile.column;
+  const auto finish_as = [&]<class T>(bool in_place) HWY_ATTR {
+    for (int r = 0; r < rows; ++r) {
+      Sum* row = sums + r * width;
+      const auto* earlier = reinterpret_cast<const Sum*>(tile.earlier + r * tile.earlier_step);
+      T* to = in_place ? reinterpret_cast<T*>(row) : reinterpret_cast<T*>(tile.c[r]) + column;
+      for_each_pack<PackOf<Sum>>(tile.columns, [=](auto at) HWY_ATTR {
+        PackOf<Sum> sum = load(row + at.index);
+        if (earlier) sum = sum + at.load(earlier + column);
+        at.store(to, bias ? sum + at.load(bias + column) : sum);
+      });
     }
+  };
+  if constexpr (std::is_same_v<Sum, float>) {
+    if (tile.c_dtype == kBFloat16) return finish_as.template operator()<BFloat16>(false);
+    if (tile.c_dtype == kFloat16) return finish_as.template operator()<Half>(false);
   }
+  finish_as.template operator()<Sum>(tile.c_dtype != dtype_of<Sum>);
+  if (tile.c_dtype == dtype_of<Sum>) return;
+  const detail::ConvertRun convert = detail::converter(tile.c_dtype, dtype_of<Sum>);
+  for (int r = 0; r < rows; ++r)
+    convert(tile.c[r] + column * element_size(tile.c_dtype), 1, sums + r * width, 1, tile.columns);
 }
 
-template <int kRows, int kWidth>
+template <class Arithmetic, int kRows, int kWidth>
 void multiply(const Tile& tile) {
-  Pack sums[kRows][kWidth];
-  const float* a[kRows];
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    a[r] = tile.a[r];
-    HWY_UNROLL(4)
-    for (int v = 0; v < kWidth; ++v) sums[r][v] = Pack(0);
-  }
-
-  const float* b = tile.b;
-  const int64_t a_step = tile.a_step;
-  for (int64_t s = 0; s < tile.segment_count; ++s) {
-    int64_t at = tile.segments[s];
-    const float* const end = b + tile.segment_length * kWidth * kLanes;
-    HWY_UNROLL(2)
-    do {
-      Pack row[kWidth];
-      HWY_UNROLL(4)
-      for (int v = 0; v < kWidth; ++v) row[v] = load(b + v * kLanes);
-      HWY_UNROLL(8)
-      for (int r = 0; r < kRows; ++r) {
-        const Pack factor(a[r][at]);
-        HWY_UNROLL(4)
-        for (int v = 0; v < kWidth; ++v) sums[r][v] = fma(factor, row[v], sums[r][v]);
-      }
-      // For an A that is read across its rows. Narrower tiles have no slot to spare.
-      if (kLanes * kWidth > 32) __builtin_prefetch(a[kRows - 1] + 16 * a_step + at);
-      at += a_step;
-      b += kWidth * kLanes;
-    } while (b != end);
-  }
-
+  using Sum = typename Arithmetic::Sum;
+  using P = PackOf<Sum>;
+  P sums[kRows][kWidth];
   const auto each = [&](const auto& body) HWY_ATTR {
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) {
       HWY_UNROLL(4)
-      for (int v = 0; v < kWidth; ++v) body(r, v * kLanes, sums[r][v]);
+      for (int v = 0; v < kWidth; ++v) body(r, v * P::kLanes, sums[r][v]);
     }
   };
-  if (tile.columns != kWidth * kLanes) {
-    float spilled[kRows][kWidth * kLanes];
-    each([&](int r, int64_t j, Pack sum) HWY_ATTR { store(spilled[r] + j, sum); });
-    return store_ragged(tile, spilled[0], kRows, kWidth * kLanes);
+  const char* a[kRows];
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r) {
+    a[r] = tile.a[r];
+    HWY_UNROLL(4)
+    for (int v = 0; v < kWidth; ++v) sums[r][v] = P(0);
+  }
+
+  const auto* b = reinterpret_cast<const Sum*>(tile.b);
+  const int64_t a_step = tile.a_step;
+  for (int64_t s = 0; s < tile.segment_count; ++s) {
+    int64_t at = tile.segments[s];
+    const Sum* const end = b + tile.segment_length * kWidth * P::kLanes;
+    HWY_UNROLL(2)
+    do {
+      P row[kWidth];
+      HWY_UNROLL(4)
+      for (int v = 0; v < kWidth; ++v) row[v] = load(b + v * P::kLanes);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        const P factor = broadcast_word<Sum>(a[r] + at);
+        HWY_UNROLL(4)
+        for (int v = 0; v < kWidth; ++v) sums[r][v] = Arithmetic::multiply_add(factor, row[v], sums[r][v]);
+      }
+      // For an A that is read across its rows. Narrower tiles have no slot to spare.
+      if (kLanes * kWidth > 32) __builtin_prefetch(a[kRows - 1] + 16 * a_step + at);
+      at += a_step;
+      b += kWidth * P::kLanes;
+    } while (b != end);
+  }
+
+  constexpr bool kRounds = std::is_same_v<Arithmetic, InPairs>;
+  if (tile.columns != kWidth * P::kLanes ||
+      (tile.c_dtype != dtype_of<Sum> && !(kRounds && tile.c_dtype == kBFloat16))) {
+    Sum spilled[kRows][kWidth * P::kLanes];
+    each([&](int r, int64_t j, P sum) HWY_ATTR { store(spilled[r] + j, sum); });
+    return finish_in_memory(tile, spilled[0], kRows, kWidth * P::kLanes);
   }
   const int64_t column = tile.column;
-  if (tile.accumulate) {
-    each([&](int r, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.c[r] + column + j); });
+  if (tile.earlier) {
+    each([&](int r, int64_t j, P& sum) HWY_ATTR {
+      sum = sum + load(reinterpret_cast<const Sum*>(tile.earlier + r * tile.earlier_step) + column + j);
+    });
   }
-  if (tile.bias) {
-    each([&](int /*r*/, int64_t j, Pack& sum) HWY_ATTR { sum = sum + load(tile.bias + column + j); });
+  if (const auto* bias = reinterpret_cast<const Sum*>(tile.bias))
+    each([&](int /*r*/, int64_t j, P& sum) HWY_ATTR { sum = sum + load(bias + column + j); });
+  if constexpr (kRounds) {
+    if (tile.c_dtype == kBFloat16) {
+      return each([&](int r, int64_t j, P sum) HWY_ATTR {
+        InPairs::store_rounded(reinterpret_cast<BFloat16*>(tile.c[r]) + column + j, sum);
+      });
+    }
   }
-  each([&](int r, int64_t j, Pack sum) HWY_ATTR { store(tile.c[r] + column + j, sum); });
+  each([&](int r, int64_t j, P sum) HWY_ATTR { store(reinterpret_cast<Sum*>(tile.c[r]) + column + j, sum); });
 }
 
-template <int kRows, int kWidth>
+template <class Arithmetic, int kRows, int kWidth>
 constexpr auto instance() -> void (*)(const Tile&) {
   if constexpr (kWidth == 1 || (kWidth <= kVectors && kRows <= kWideRows)) {
-    return multiply<kRows, kWidth>;
+    return multiply<Arithmetic, kRows, kWidth>;
   } else {
     return nullptr;
   }
 }
 
-template <int... kIndices>
+template <class Arithmetic, int... kIndices>
 constexpr TileKernels all_instances(std::integer_sequence<int, kIndices...> /*rows*/) {
-  return {kLanes,
-          kVectors * kLanes,
+  using Sum = typename Arithmetic::Sum;
+  return {dtype_of<typename Arithmetic::Factor>,
+          dtype_of<Sum>,
+          sizeof(Sum),
+          sizeof(Sum) / sizeof(typename Arithmetic::Factor),
+          PackOf<Sum>::kLanes,
+          kVectors * PackOf<Sum>::kLanes,
           kWideRows,
-          {{instance<kIndices + 1, 1>()...},
-           {instance<kIndices + 1, 2>()...},
-           {instance<kIndices + 1, 3>()...},
-           {instance<kIndices + 1, 4>()...}}};
+          {{instance<Arithmetic, kIndices + 1, 1>()...},
+           {instance<Arithmetic, kIndices + 1, 2>()...},
+           {instance<Arithmetic, kIndices + 1, 3>()...},
+           {instance<Arithmetic, kIndices + 1, 4>()...}}};
 }
+
+template <class Arithmetic>
+constexpr TileKernels kKernels = all_instances<Arithmetic>(std::make_integer_sequence<int, kMaxTileRows>());
 
 }  // namespace
 
-const TileKernels* target_kernels() {
-  static constexpr TileKernels kKernels = all_instances(std::make_integer_sequence<int, kMaxTileRows>());
-  return &kKernels;
-}
-
-void copy_rows(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t depth,
-               int64_t columns) {
-  for (int64_t k = 0; k < depth; ++k, panel += width, b += depth_step) {
-    for_each_pack(columns, [&](auto at) HWY_ATTR { store(panel + at.index, at.load(b)); });
-  }
-}
-
-// A few whole rows at a time: the reads run along memory, and each panel gets whole lines.
-void copy_to_panels(float* panels, const float* b, int64_t depth_step, int64_t depth, int64_t count) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  constexpr int64_t kRowsAtOnce = 4;
-  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
-    const int64_t end = std::min(first + kRowsAtOnce, depth);
-    for (int64_t panel = 0; panel < count; ++panel) {
-      for (int64_t k = first; k < end; ++k) {
-        const float* from = b + k * depth_step + panel * kWidth;
-        __builtin_prefetch(from + 2 * kRowsAtOnce * depth_step);
-        HWY_UNROLL(4)
-        for (int64_t j = 0; j < kWidth; j += kLanes)
-          store(panels + (panel * depth + k) * kWidth + j, load(from + j));
-      }
-    }
-  }
+const TileKernels* target_kernels(Dtype dtype, bool forces_groups) {
+#if HWY_TARGET == HWY_AVX3
+  // Pairs double the peak on Zen 4 and 5. They are reported to halve it on Intel's Sapphire Rapids.
+  const bool in_pairs = __builtin_cpu_supports("avx512bf16") && (forces_groups || __builtin_cpu_is("amd"));
+  const bool in_quads = __builtin_cpu_supports("avx512vnni");
+#else
+  const bool in_pairs = forces_groups;
+  const bool in_quads = forces_groups;
+#endif
+  if (dtype == kBFloat16 && in_pairs) return &kKernels<InPairs>;
+  if (element_size(dtype) == 1 && in_quads) return &kKernels<InQuads>;
+  if (dtype == kFloat64) return &kKernels<Singly<double>>;
+  return is_floating_point(dtype) ? &kKernels<Singly<float>> : &kKernels<Singly<int64_t>>;
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -147,33 +168,16 @@ namespace tenon::cpu {
 namespace {
 
 HWY_EXPORT(target_kernels);
-HWY_EXPORT(copy_rows);
-HWY_EXPORT(copy_to_panels);
+
+constinit std::atomic<bool> groups_forced = false;
 
 }  // namespace
 
-const TileKernels& tile_kernels() { return *HWY_DYNAMIC_DISPATCH(target_kernels)(); }
-
-void pack_panel(float* panel, int64_t width, const float* b, int64_t depth_step, int64_t column_step,
-                int64_t depth, int64_t columns) {
-  if (column_step == 1) return HWY_DYNAMIC_DISPATCH(copy_rows)(panel, width, b, depth_step, depth, columns);
-  if (columns < width) std::fill_n(panel, depth * width, 0.0F);
-  if (depth_step == 1) return detail::transpose_block(panel, width, b, column_step, columns, depth);
-  for (int64_t k = 0; k < depth; ++k) {
-    for (int64_t j = 0; j < columns; ++j) panel[k * width + j] = b[k * depth_step + j * column_step];
-  }
+const TileKernels& tile_kernels(Dtype dtype) {
+  return *HWY_DYNAMIC_DISPATCH(target_kernels)(dtype, groups_forced);
 }
 
-void pack_panels(const TileKernels& kernels, float* panels, const float* b, int64_t depth_step,
-                 int64_t column_step, int64_t depth, int64_t columns) {
-  const int64_t whole = column_step == 1 ? columns / kernels.panel_width : 0;
-  if (whole > 0) HWY_DYNAMIC_DISPATCH(copy_to_panels)(panels, b, depth_step, depth, whole);
-  for (int64_t first = whole * kernels.panel_width; first < columns; first += kernels.panel_width) {
-    const int64_t count = std::min(kernels.panel_width, columns - first);
-    pack_panel(panels + first * depth, kernels.padded(count), b + first * column_step, depth_step,
-               column_step, depth, count);
-  }
-}
+void set_groups_forced(bool forced) { groups_forced = forced; }
 
 }  // namespace tenon::cpu
 #endif
