@@ -29,8 +29,7 @@ inline void add(SampleTable& table, std::initializer_list<const char*> names,
   }
 }
 
-void add_shape_samples(SampleTable& table);
 #define TENON_DECLARE_SAMPLES(family) void add_##family##_samples(SampleTable& table);
-TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_DECLARE_SAMPLES)
+TENON_FOR_EACH_FAMILY(TENON_DECLARE_SAMPLES)
 
 }  // namespace tenon::detail

@@ -322,9 +322,9 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Optiona
     const int64_t rows = output_padding.front() / window.rows.stride;
     const int64_t columns = output_padding.back() / window.columns.stride;
     const Tensor x = rows + columns == 0 ? images : constant_pad_nd(images, {0, columns, 0, rows});
-    const Tensor y = op::conv2d_input_grad(widen(x), widen(weight), sizes, window, groups);
-    if (bias.defined()) y.add_(widen(bias).view({-1, 1, 1}));
-    return y.to(input.dtype());
+    const Tensor y = op::conv2d_input_grad(x, weight, sizes, window, groups);
+    if (bias.defined()) y.add_(bias.view({-1, 1, 1}));
+    return y;
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/src/random/philox.h"
 #include "ops.h"
+#include "ops/creation/cpu/random_words.h"
 #include "ops/support/rules.h"
 
 namespace tenon {
@@ -201,6 +202,26 @@ Tensor randint_like(const Tensor& self, int64_t low, int64_t high, const TensorO
                     [&](const Tensor& t) { op::random_integers.in_place(t, low, high, reserve_for(t, {})); });
 }
 
+namespace {
+
+// Position i swaps with `random_bits(stream, i) % (i + 1)`, from the last position down. The partners of a
+// batch are found first, so that their memory can be fetched meanwhile.
+void shuffle(int64_t* values, int64_t count, RandomStream stream) {
+  constexpr int64_t kBatch = cpu::kRandomWords / 2;
+  for (int64_t first = (count - 1) / kBatch * kBatch; first >= 0; first -= kBatch) {
+    const auto words = cpu::random_words(stream, first / 2);
+    const int64_t size = std::min(kBatch, count - first);
+    uint64_t partners[kBatch];
+    for (int64_t i = 0; i < size; ++i) {
+      partners[i] = (uint64_t{words[2 * i]} << 32 | words[2 * i + 1]) % (first + i + 1);
+      __builtin_prefetch(values + partners[i]);
+    }
+    for (int64_t i = size; i-- > 0;) std::swap(values[first + i], values[partners[i]]);
+  }
+}
+
+}  // namespace
+
 Tensor randperm(int64_t n, const TensorOptions& options) { return randperm(n, std::nullopt, options); }
 Tensor randperm(int64_t n, const std::optional<Generator>& generator, const TensorOptions& options) {
   return new_random("randperm", empty({n}, options.dtype(options.dtype_opt().value_or(kInt64))),
@@ -209,10 +230,7 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
                       // Fisher-Yates is sequential, so it runs on the host for every device.
                       const RandomStream stream = reserve_for(t, generator);
                       const Tensor order = arange(n);
-                      auto* values = order.data_ptr<int64_t>();
-                      for (int64_t i = n - 1; i > 0; --i) {
-                        std::swap(values[i], values[detail::random_bits(stream, i) % (i + 1)]);
-                      }
+                      shuffle(order.data_ptr<int64_t>(), n, stream);
                       t.copy_(order);
                     });
 }

@@ -183,7 +183,7 @@ class CudaBackend final : public Backend, public detail::CapturingBackend {
 }  // namespace
 
 #define TENON_DECLARE_KERNELS(family) void add_##family##_kernels();
-TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_DECLARE_KERNELS)
+TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(TENON_DECLARE_KERNELS)
 void add_fuse_kernels();
 void add_event_timer();
 void add_nccl();
@@ -193,7 +193,7 @@ void add_nccl();
 void add_accelerators() {
   register_backend("cuda", *new cuda::CudaBackend);
 #define TENON_ADD_KERNELS(family) cuda::add_##family##_kernels();
-  TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_ADD_KERNELS)
+  TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(TENON_ADD_KERNELS)
   cuda::add_fuse_kernels();
   cuda::add_event_timer();
   cuda::add_nccl();

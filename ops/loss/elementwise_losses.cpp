@@ -3,6 +3,7 @@
 #include "autograd/src/call/autocasting.h"
 #include "loss_reduction.h"
 #include "ops.h"
+#include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 
@@ -48,12 +49,6 @@ Tensor reduce_weighted(const Tensor& terms, const Tensor& weight, Dtype dtype, R
                                    divides_by_weights ? weights : Tensor());
   const Dtype result = weight.defined() ? promote_types(dtype, weight.dtype()) : dtype;
   return is_floating_point(result) ? loss.to(result) : loss;
-}
-
-// Unlike a choice between two branches, this has a finite gradient for an infinite error.
-Tensor huber_terms(const Tensor& errors, double delta) {
-  const Tensor slope = hardtanh(errors, -delta, delta);  // at the joints, the curvature counts as 0
-  return slope * errors.sub(slope, 0.5);
 }
 
 void check_constant_factors(const char* name, const Tensor& factors, const Tensor& input) {
@@ -140,7 +135,7 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1L
     TENON_CHECK(options.beta >= 0, "beta must not be negative, got {}", options.beta);
     if (options.beta == 0) return l1_loss(input, target, {.reduction = options.reduction});
     const Dtype dtype = floating_dtype(input, target);
-    const Tensor terms = huber_terms(errors_in(dtype, input, target), options.beta);
+    const Tensor terms = op::huber(errors_in(dtype, input, target), options.beta);
     return (reduce_terms(terms, options.reduction) / options.beta).to(dtype);
   });
 }
@@ -152,7 +147,7 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOpti
     TENON_CHECK(options.delta > 0, "delta must be positive, got {}", options.delta);
     check_floating("input", input);
     check_sizes("weight", options.weight, input.sizes());
-    const Tensor terms = huber_terms(errors_in(floating_dtype(input, target), input, target), options.delta);
+    const Tensor terms = op::huber(errors_in(floating_dtype(input, target), input, target), options.delta);
     return reduce_weighted(terms, options.weight, input.dtype(), options.reduction, false);
   });
 }
@@ -188,9 +183,10 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
     if (options.pos_weight.defined()) check_subtractable(options.pos_weight, target);
     const Tensor x = widen(input);
     const Tensor t = widen(target);
-    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight : t;
     // A logarithm for each class, so that a confident right answer leaves nothing to cancel.
-    const Tensor terms = (t - 1) * log_sigmoid(-x) - positive * log_sigmoid(x);
+    const Tensor terms = options.pos_weight.defined()
+                             ? (t - 1) * log_sigmoid(-x) - t * options.pos_weight * log_sigmoid(x)
+                             : op::logistic_loss(x, t);
     return reduce_terms(options.weight.defined() ? terms * options.weight : terms, options.reduction)
         .to(target.dtype());
   });

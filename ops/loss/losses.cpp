@@ -188,8 +188,9 @@ void declare_losses() {
               const Tensor classes = pass[target].masked_fill(ignored, 0);
               const Tensor terms =
                   (-pass.without_curvature(pass.grad()) * pass[weights]).masked_fill(ignored, 0);
-              pass.set(0, terms.new_zeros(pass.input_sizes(0))
-                              .scatter_add(1, classes.unsqueeze(1), terms.unsqueeze(1)));
+              pass.set(
+                  0,
+                  terms.new_zeros(pass.input_sizes(0)).scatter_(1, classes.unsqueeze(1), terms.unsqueeze(1)));
             };
           },
   });
@@ -201,9 +202,11 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions&
   return named("nll_loss", [&] {
     check_class_weights(input, options.weight);
     return by_rows(input, target, options.reduction, [&](const Tensor& rows, const Tensor& classes) {
+      // Unweighted terms are exact in any dtype.
+      const Tensor source = options.weight.defined() ? widen(rows) : rows;
       const auto [losses, weights] =
-          op::nll_terms(widen(rows), classes, widen(options.weight), options.ignore_index);
-      return reduce_terms(losses, options.reduction, weights).to(input.dtype());
+          op::nll_terms(source, classes, widen(options.weight), options.ignore_index);
+      return reduce_terms(widen(losses), options.reduction, widen(weights)).to(input.dtype());
     });
   });
 }

@@ -22,6 +22,7 @@ void declare_neighbours();
 void declare_distances();
 namespace cpu {
 void add_order_kernels();
+void add_sort_kernel();
 void add_dilated_select_kernel();
 void add_nearest_kernel();
 void add_distance_kernels();
@@ -34,6 +35,7 @@ inline void register_ordering() {
   declare_neighbours();
   declare_distances();
   cpu::add_order_kernels();
+  cpu::add_sort_kernel();
   cpu::add_dilated_select_kernel();
   cpu::add_nearest_kernel();
   cpu::add_distance_kernels();

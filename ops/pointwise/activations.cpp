@@ -7,8 +7,6 @@
 namespace tenon {
 namespace {
 
-constinit op::Binary prelu_op;
-
 TensorSpec prelu_shape(const Tensor& self, const Tensor& weight) {
   check_floating("self", self);
   check_same_dtype("self", self, "weight", weight);
@@ -17,10 +15,6 @@ TensorSpec prelu_shape(const Tensor& self, const Tensor& weight) {
               "needs one weight, or one for each of the {} channels of shape {}, got shape {}", channels,
               self.sizes(), weight.sizes());
   return pointwise_spec(&self, self.dtype());
-}
-
-Tensor slopes_for(const Tensor& self, const Tensor& weight) {
-  return along_dim(weight, self.dim() > 1 ? 1 : 0, self.dim());
 }
 
 Backward prelu_gradient(Recorder& recorder, const Tensor& self, const Tensor& weight) {
@@ -81,6 +75,10 @@ Backward add_relu_gradient(Recorder& recorder, const Tensor& /*a*/, const Tensor
 
 }  // namespace
 
+Tensor slopes_for(const Tensor& self, const Tensor& weight) {
+  return along_dim(weight, self.dim() > 1 ? 1 : 0, self.dim());
+}
+
 Tensor through_activation(BackwardPass& pass, const op::Binary& backward, const Tensor& saved) {
   if (!pass.owns_grad() || pass.grad().strides() != saved.strides()) {
     const Tensor grad = backward(pass.grad(), saved);
@@ -105,7 +103,7 @@ const ActivationOps& ops_of(Activation activation) {
 void declare_activations() {
   declare_binary(op::add_relu, "tenon::add_relu", add_relu_shape, add_relu_reference, add_relu_gradient,
                  AutocastClass::Widest);
-  prelu_op.declare({
+  op::prelu.declare({
       .name = "tenon::prelu",
       .arguments = {"self", "weight"},
       .traits = {.autocast = AutocastClass::Lower},
@@ -116,7 +114,7 @@ void declare_activations() {
   });
 }
 
-Tensor Tensor::prelu(const Tensor& weight) const { return prelu_op(*this, weight); }
+Tensor Tensor::prelu(const Tensor& weight) const { return op::prelu(*this, weight); }
 
 Tensor leaky_relu(const Tensor& self, const Scalar& negative_slope) {
   return op::leaky_relu(self, negative_slope.toDouble());

@@ -50,7 +50,7 @@ Tensor pow_scalar_reference(const Tensor& self, const Scalar& exponent) {
   if (power == 0) return ones_like(base);
   if (power == 1) return base.clone();
   if (power == 2) return base * base;
-  if (power == 3) return (widen(base) * base * base).to(base.dtype());
+  if (power == 3) return base.is_floating_point() ? op::cube(base) : base * base * base;
   if (power == 0.5) return base.sqrt();
   if (power == -0.5) return base.rsqrt();
   if (power == -1) return base.reciprocal();
@@ -166,7 +166,10 @@ TENON_FOR_EACH_EXACT_OP(TENON_DEFINE_BINARY)
 TENON_FOR_EACH_OPERATOR_SYMBOL(TENON_DEFINE_NUMBER_FIRST)
 
 Tensor Tensor::pow(const Tensor& other) const { return op::pow(*this, other); }
-Tensor Tensor::pow(const Scalar& other) const { return pow_scalar_op(*this, other); }
+Tensor Tensor::pow(const Scalar& other) const {
+  return other.toDouble() == 3 && defined() && is_floating_point() ? op::cube(*this)
+                                                                   : pow_scalar_op(*this, other);
+}
 Tensor pow(const Scalar& base, const Tensor& exponent) { return op::pow(wrap_number(base), exponent); }
 
 Tensor& Tensor::pow_(const Tensor& other) const { return in_place(op::pow, *this, other); }

@@ -11,8 +11,6 @@ namespace {
 using Bound = std::optional<Scalar>;
 using TensorBound = std::optional<Tensor>;
 
-constinit op::UnaryWith<const OptionalTensor&, const OptionalTensor&> clamp_between_op;
-
 Dtype clamped_dtype(const Tensor& self, const Bound& min, const Bound& max) {
   return named("clamp", [&] {
     TENON_CHECK(min || max, "needs a minimum or a maximum");
@@ -65,7 +63,7 @@ Backward between_gradient(Recorder& recorder, const Tensor& self, const Optional
 }  // namespace
 
 void declare_clamp() {
-  clamp_between_op.declare({
+  op::clamp_between.declare({
       .name = "tenon::clamp_between",
       .arguments = {"self", "min", "max"},
       .traits = {.pointwise = true},
@@ -88,10 +86,10 @@ Tensor& Tensor::clamp_(const Bound& min, const Bound& max) const {
 }
 
 Tensor Tensor::clamp(const TensorBound& min, const TensorBound& max) const {
-  return clamp_between_op(*this, min, max);
+  return op::clamp_between(*this, min, max);
 }
 Tensor& Tensor::clamp_(const TensorBound& min, const TensorBound& max) const {
-  return in_place(clamp_between_op, *this, min, max);
+  return in_place(op::clamp_between, *this, min, max);
 }
 
 #define TENON_DEFINE_CLAMPS(Type)                                                               \

@@ -33,6 +33,50 @@ Backward xlogy_gradient(Recorder& recorder, const Tensor& x, const Tensor& y) {
   };
 }
 
+TensorSpec floating_shape(const Tensor& a, const Tensor& b) {
+  const Dtype dtype = result_type(a, b);
+  TENON_CHECK(is_floating_point(dtype), "at least one operand must be a floating-point tensor, got {} and {}",
+              a.dtype(), b.dtype());
+  return pointwise_spec({&a, &b}, dtype);
+}
+
+template <class Formula>
+Tensor formula_reference(const Tensor& a, const Tensor& b) {
+  return composed::evaluate<Formula>(result_type(a, b), a, b);
+}
+
+Backward hypot_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [sides = std::array{recorder.save_for(0, a), recorder.save_for(1, b)},
+          length = recorder.save_output()](BackwardPass& pass) {
+    for (const size_t i : {0, 1}) {
+      if (pass.needs(i)) pass.set(i, pass.grad() * (pass[sides[i]] / pass[length]));
+    }
+  };
+}
+
+Backward logaddexp_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
+  return [a = recorder.save(a), b = recorder.save(b)](BackwardPass& pass) {
+    const Dtype wide = detail::widened(pass.grad().dtype());
+    const Tensor lead = pass[a].to(wide) - pass[b];
+    if (pass.needs(0)) pass.set(0, pass.grad() * lead.sigmoid());
+    if (pass.needs(1)) pass.set(1, pass.grad() * (-lead).sigmoid());
+  };
+}
+
+Backward logistic_loss_gradient(Recorder& recorder, const Tensor& logit, const Tensor& target) {
+  return [logit = recorder.save(logit), target = recorder.save_for(0, target)](BackwardPass& pass) {
+    const Tensor x = widen(pass[logit]);
+    if (pass.needs(1)) pass.set(1, -pass.grad() * x);
+    if (!pass.needs(0)) return;
+    // A term for each class, as in the formula. log_sigmoid's backward is the gradient times sigmoid(-x).
+    const Tensor of_positive = pass.grad() * widen(pass[target]);
+    const Tensor of_negative = pass.grad() * (1 - widen(pass[target]));
+    const Tensor logits = x.to(of_positive.dtype()).expand_as(of_positive);
+    pass.set(0,
+             op::log_sigmoid_backward(of_negative, -logits) - op::log_sigmoid_backward(of_positive, logits));
+  };
+}
+
 template <bool kDivides>
 void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const char* name) {
   using Formula = std::conditional_t<kDivides, formula::AddQuotient, formula::AddProduct>;
@@ -74,6 +118,12 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
 void declare_combinations() {
   declare_binary(op::atan2, "tenon::atan2", real_shape, nullptr, atan2_gradient, AutocastClass::Widest);
   declare_binary(xlogy_op, "tenon::xlogy", real_shape, xlogy_reference, xlogy_gradient);
+  declare_binary(op::hypot, "tenon::hypot", floating_shape, formula_reference<formula::Hypot>,
+                 hypot_gradient);
+  declare_binary(op::logaddexp, "tenon::logaddexp", floating_shape, formula_reference<formula::LogAddExp>,
+                 logaddexp_gradient);
+  declare_binary(op::logistic_loss, "tenon::logistic_loss", floating_shape,
+                 formula_reference<formula::LogisticLoss>, logistic_loss_gradient);
   op::lerp.declare({
       .name = "tenon::lerp",
       .arguments = {"self", "end", "weight"},
@@ -108,6 +158,9 @@ void declare_combinations() {
 
 Tensor Tensor::atan2(const Tensor& other) const { return op::atan2(*this, other); }
 Tensor& Tensor::atan2_(const Tensor& other) const { return in_place(op::atan2, *this, other); }
+
+Tensor Tensor::hypot(const Tensor& other) const { return op::hypot(*this, other); }
+Tensor Tensor::logaddexp(const Tensor& other) const { return op::logaddexp(*this, other); }
 
 Tensor Tensor::xlogy(const Tensor& other) const { return xlogy_op(*this, other); }
 Tensor Tensor::xlogy(const Scalar& other) const { return xlogy(wrap_number(other)); }

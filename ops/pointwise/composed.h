@@ -33,6 +33,7 @@ inline Composed atan2(const Composed& a, const Composed& b) { return a.value.ata
 inline Composed fmod(const Composed& a, const Composed& b) { return a.value.fmod(b.value); }
 
 // These are elementary functions to a kernel, but no primitives.
+inline Composed binary_exp(const Composed& x) { return tenon::pow(2, x.value); }
 // The logarithms go through float64, so that a power of the base gives a whole number.
 inline Composed binary_log(const Composed& x) {
   return (x.value.to(kFloat64).log() / std::numbers::ln2).to(x.value);

@@ -40,7 +40,8 @@ using FormulaParameters = std::array<double, 3>;
 #define TENON_FOR_EACH_ACTIVATION(X)                                                          \
   X(silu, Silu) X(gelu, Gelu) X(gelu_tanh, GeluTanh) X(log_sigmoid, LogSigmoid)               \
   X(leaky_relu, LeakyRelu) X(elu, Elu) X(softplus, Softplus) X(clamp, Clamp)                  \
-  X(hardtanh, Hardtanh) X(nan_to_num, NanToNum)
+  X(hardtanh, Hardtanh) X(nan_to_num, NanToNum) X(hardsigmoid, Hardsigmoid)                   \
+  X(hardswish, Hardswish) X(logit, Logit) X(cube, Cube) X(huber, Huber)
 
 // The formulas that have a `backward`.
 #define TENON_FOR_EACH_UNARY_FORMULA(X) TENON_FOR_EACH_UNARY_OP(X) TENON_FOR_EACH_ACTIVATION(X)
@@ -48,10 +49,11 @@ using FormulaParameters = std::array<double, 3>;
 // Those whose operator's kernel is the formula and nothing more.
 #define TENON_FOR_EACH_PLAIN_FORMULA(X)                                                       \
   X(mul, Mul) X(div, Div) X(pow, Pow) X(atan2, Atan2) X(maximum, Maximum) X(minimum, Minimum) \
-  X(where, Where) X(lerp, Lerp) X(addcmul, AddProduct) X(addcdiv, AddQuotient) X(add_relu, AddRelu)
+  X(where, Where) X(lerp, Lerp) X(addcmul, AddProduct) X(addcdiv, AddQuotient) X(add_relu, AddRelu) \
+  X(hypot, Hypot) X(logaddexp, LogAddExp) X(logistic_loss, LogisticLoss)
 
 #define TENON_FOR_EACH_OTHER_FORMULA(X)                                                       \
-  X(, Copy) X(, Add) X(, Sub) X(, AddScaled) X(, TruncDivide)                                  \
+  X(, Copy) X(, Add) X(, Sub) X(, AddScaled) X(, TruncDivide) X(, Prelu) X(, ClampBetween)     \
   TENON_FOR_EACH_PLAIN_FORMULA(X) TENON_FOR_EACH_COMPARISON(X) TENON_FOR_EACH_EXACT_OP(X)
 // clang-format on
 

@@ -73,6 +73,18 @@ void masked_fill_kernel(Tensor& out, const Tensor& self, const Tensor& mask, con
   run(FormulaId::Where, out, mask, scalar_tensor(value, self.dtype()), self);
 }
 
+void prelu_kernel(Tensor& out, const Tensor& self, const Tensor& weight) {
+  run(FormulaId::Prelu, out, self, slopes_for(self, weight));
+}
+
+void clamp_kernel(Tensor& out, const Tensor& self, const OptionalTensor& min, const OptionalTensor& max) {
+  const Tensor x = self.to(out.dtype());
+  if (min.defined() && max.defined())
+    return run(FormulaId::ClampBetween, out, x, min.to(out.dtype()), max.to(out.dtype()));
+  run(min.defined() ? FormulaId::Maximum : FormulaId::Minimum, out, x,
+      (min.defined() ? min : max).to(out.dtype()));
+}
+
 }  // namespace
 
 void add_formula_kernels(DeviceType type, FormulaDriver driver) {
@@ -92,6 +104,8 @@ void add_formula_kernels(DeviceType type, FormulaDriver driver) {
   TENON_ADD_ROUNDED(trunc_divide, TruncDivide)
   op::add.add_kernel(type, kAllDtypes, add_kernel);
   op::sub.add_kernel(type, kAllDtypes, sub_kernel);
+  op::prelu.add_kernel(type, kFloatingDtypes, prelu_kernel);
+  op::clamp_between.add_kernel(type, kAllDtypes, clamp_kernel);
   op::masked_fill.add_kernel(type, kAllDtypes, masked_fill_kernel);
 }
 

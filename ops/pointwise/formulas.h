@@ -23,6 +23,10 @@ TENON_HD bool is_nan(T x) {
   return std::isnan(x);
 }
 template <std::floating_point T>
+TENON_HD T binary_exp(T x) {
+  return std::pow(T(2), x);
+}
+template <std::floating_point T>
 TENON_HD T binary_log(T x) {
   return std::log2(x);
 }
@@ -43,12 +47,22 @@ TENON_HD T quotient(T a, T b) {
   return a / b;
 }
 
+// With masks, since the compiler would otherwise branch on the data.
+TENON_HD inline int64_t select(bool condition, int64_t if_true, int64_t if_false) {
+  return if_false ^ ((if_true ^ if_false) & -static_cast<int64_t>(condition));
+}
 TENON_HD inline bool is_nan(int64_t /*x*/) { return false; }
 TENON_HD inline int64_t floor(int64_t x) { return x; }
 TENON_HD inline int64_t nearest_even(int64_t x) { return x; }
 // Kernels refuse a divisor of 0. One of -1 would trap on the lowest integer.
 TENON_HD inline int64_t quotient(int64_t a, int64_t b) { return b == -1 ? -a : a / b; }
 TENON_HD inline int64_t fmod(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+
+TENON_HD inline int64_t floor_quotient(int64_t a, int64_t b) {
+  const int64_t whole = quotient(a, b);
+  const int64_t left_over = a - whole * b;
+  return whole - static_cast<int64_t>((left_over != 0) & ((left_over ^ b) < 0));
+}
 
 /// A negative exponent truncates toward zero.
 TENON_HD inline int64_t pow(int64_t base, int64_t exponent) {

@@ -11,10 +11,11 @@ namespace op {
   inline constinit Binary name##_backward;
 TENON_FOR_EACH_UNARY_OP(TENON_UNARY_HANDLES)
 #undef TENON_UNARY_HANDLES
-inline constinit Unary silu, gelu, gelu_tanh, log_sigmoid;
-inline constinit Binary silu_backward, gelu_backward, gelu_tanh_backward, log_sigmoid_backward;
-inline constinit UnaryWith<double> leaky_relu;
-inline constinit BinaryWith<double> leaky_relu_backward;
+inline constinit Unary silu, gelu, gelu_tanh, log_sigmoid, hardsigmoid, hardswish, logit, cube;
+inline constinit Binary silu_backward, gelu_backward, gelu_tanh_backward, log_sigmoid_backward,
+    hardsigmoid_backward, hardswish_backward, logit_backward, cube_backward;
+inline constinit UnaryWith<double> leaky_relu, huber;
+inline constinit BinaryWith<double> leaky_relu_backward, huber_backward;
 inline constinit UnaryWith<double, double> softplus, clamp, hardtanh;
 inline constinit BinaryWith<double, double> softplus_backward, clamp_backward, hardtanh_backward;
 inline constinit UnaryWith<double, double, double> elu, nan_to_num;
@@ -25,7 +26,11 @@ TENON_FOR_EACH_COMPARISON(TENON_BINARY_HANDLE)
 TENON_FOR_EACH_EXACT_OP(TENON_BINARY_HANDLE)
 #undef TENON_BINARY_HANDLE
 inline constinit BinaryWith<const Scalar&> add, sub;
-inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu;
+inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu, prelu, hypot,
+    logaddexp;
+/// The terms of binary cross entropy, from logits and targets.
+inline constinit Binary logistic_loss;
+inline constinit UnaryWith<const OptionalTensor&, const OptionalTensor&> clamp_between;
 inline constinit BinaryWith<const Tensor&> where, lerp;
 inline constinit BinaryWith<const Tensor&, double> addcmul, addcdiv;
 inline constinit BinaryWith<const Scalar&> masked_fill;
@@ -39,6 +44,9 @@ struct ActivationOps {
   /// Whether the backward reads the activation's input, not its output.
   bool saves_input;
 };
+/// The weight of `prelu`, in a shape that broadcasts to its input.
+Tensor slopes_for(const Tensor& self, const Tensor& weight);
+
 const ActivationOps& ops_of(Activation activation);
 
 /// The gradient of an activation's input. It overwrites that of the output if nothing else can see it.

@@ -34,7 +34,13 @@ void add_pointwise_samples(SampleTable& table) {
             [](IntArrayRef sizes) { return (rand(sizes, kFloat64) + 1.5).requires_grad_(); });
   add_activation(table, "frac", x);
   add(table, {"round"}, {{tensor({-2.5, -1.5, -0.5, 0.5, 1.5, 2.5}, kFloat64)}});
-  for (const char* name : {"silu", "gelu", "gelu_tanh", "log_sigmoid"}) add_activation(table, name, x);
+  for (const char* name : {"silu", "gelu", "gelu_tanh", "log_sigmoid", "cube"})
+    add_activation(table, name, x);
+  for (const char* name : {"hardsigmoid", "hardswish"})
+    add_activation(table, name, [](IntArrayRef sizes) { return (constant(sizes) * 3).requires_grad_(); });
+  add_activation(table, "logit",
+                 [](IntArrayRef sizes) { return (rand(sizes, kFloat64) * 0.8 + 0.1).requires_grad_(); });
+  add_activation(table, "huber", x, {0.75});
   add_activation(table, "leaky_relu", x, {0.125});
   add_activation(table, "elu", x, {0.5, 1.5, 2});
   add_activation(table, "softplus", x, {2, 1});
@@ -83,6 +89,7 @@ void add_pointwise_samples(SampleTable& table) {
   add(table, {"bitwise_and", "bitwise_or", "bitwise_xor"},
       {{integers({3, 7}), divisors}, {mask({9}), mask({9})}, {mask({0}), integers({})}});
   add(table, {"atan2", "xlogy"}, {{x({3, 7}), positive({7})}, {x({0}), x({})}, {integers({4}), tensor(3)}});
+  add(table, {"hypot", "logaddexp", "logistic_loss"}, {{x({3, 7}), positive({7})}, {x({0}), x({})}});
   add(table, {"lerp"}, {{x({3, 7}), x({7}), x({3, 1})}, {x({0}), x({}), x({})}});
   add(table, {"addcmul", "addcdiv"},
       {{x({3, 7}), x({7}), positive({3, 1}), -0.5}, {x({0}), x({}), positive({}), 1}});

@@ -75,6 +75,27 @@ UnaryParts<Constants...> parts_of(const op::UnaryWith<Constants...>& /*forward*/
           backward_reference<Formula, Constants...>};
 }
 
+// The gradient of a backward whose slope is a parabola in the saved output y, with the derivative
+// `kOffset - 2y`. Networks that differentiate their outputs spend much of their time here.
+template <const op::Binary& kBackward, int kOffset>
+Backward parabola_gradient(Recorder& recorder, const Tensor& grad, const Tensor& output) {
+  return [dy = recorder.save_for(1, grad), y = recorder.save(output)](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, kBackward(pass.grad(), pass[y]));
+    if (!pass.needs(1)) return;
+    const Tensor centred = kOffset == 0 ? pass[y] : pass[y] - 0.5 * kOffset;
+    pass.set(1, op::addcmul(wrap_number(0), pass.grad() * pass[dy], centred, -2));
+  };
+}
+
+template <class... Constants>
+typename op::BinaryWith<Constants...>::Gradient gradient_of(const op::BinaryWith<Constants...>& backward) {
+  if constexpr (sizeof...(Constants) == 0) {
+    if (&backward == &op::tanh_backward) return parabola_gradient<op::tanh_backward, 0>;
+    if (&backward == &op::sigmoid_backward) return parabola_gradient<op::sigmoid_backward, 1>;
+  }
+  return kThroughReference;
+}
+
 template <class... Constants>
 [[gnu::noinline]] void declare(const char* name, op::UnaryWith<Constants...>& forward,
                                op::BinaryWith<Constants...>& backward, const UnaryParts<Constants...>& parts,
@@ -89,8 +110,12 @@ template <class... Constants>
                    .gradient = parts.gradient});
   arguments[0] = "saved";
   arguments.insert(arguments.begin(), "grad");
-  declare_through_reference(backward, std::string(name) + "_backward", arguments,
-                            backward_shape<Constants...>, parts.backward_reference, {.pointwise = true});
+  backward.declare({.name = std::string(name) + "_backward",
+                    .arguments = arguments,
+                    .traits = {.pointwise = true},
+                    .shape = backward_shape<Constants...>,
+                    .reference = parts.backward_reference,
+                    .gradient = gradient_of<Constants...>(backward)});
 }
 
 }  // namespace
@@ -106,6 +131,11 @@ void declare_unary() {
   TENON_DECLARE(gelu, Gelu);
   TENON_DECLARE(gelu_tanh, GeluTanh);
   TENON_DECLARE(log_sigmoid, LogSigmoid);
+  TENON_DECLARE(hardsigmoid, Hardsigmoid);
+  TENON_DECLARE(hardswish, Hardswish);
+  TENON_DECLARE(logit, Logit);
+  TENON_DECLARE(cube, Cube);
+  TENON_DECLARE_WITH(huber, Huber, "delta");
   TENON_DECLARE_WITH(leaky_relu, LeakyRelu, "negative_slope");
   TENON_DECLARE_WITH(elu, Elu, "alpha", "scale", "input_scale");
   TENON_DECLARE_WITH(softplus, Softplus, "beta", "threshold");

@@ -39,9 +39,9 @@ bool is_transposed(const Tensor& matrix) { return matrix.stride(-2) == 1 && matr
 // A transposed factor gets a transposed gradient, which its base can then adopt without a copy.
 template <const op::Binary& kProduct>
 Backward product_gradient(Recorder& recorder, const Tensor& a, const Tensor& b) {
-  return [flip_a = is_transposed(a), flip_b = is_transposed(b), a = recorder.save_for(1, a),
-          b = recorder.save_for(0, b)](BackwardPass& pass) {
-    const Tensor& grad = pass.grad();
+  return [flip_a = is_transposed(a), flip_b = is_transposed(b), dtype = a.dtype(),
+          a = recorder.save_for(1, a), b = recorder.save_for(0, b)](BackwardPass& pass) {
+    const Tensor grad = pass.grad().to(dtype);
     if (pass.needs(0)) pass.set(0, flip_a ? kProduct(pass[b], grad.mT()).mT() : kProduct(grad, pass[b].mT()));
     if (pass.needs(1)) pass.set(1, flip_b ? kProduct(grad.mT(), pass[a]).mT() : kProduct(pass[a].mT(), grad));
   };
@@ -93,12 +93,20 @@ void declare_linear() {
   });
 }
 
-template <const op::Binary& kProduct>
+template <const op::Binary& kProduct, int64_t kRank>
 Tensor added_product_reference(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
                                const Scalar& alpha) {
   check_same_dtype("self", self, "mat1", a);
   check_same_dtype("mat1", a, "mat2", b);
-  const Tensor product = kProduct(widen(a), widen(b));
+  constexpr bool kOfMatrices = kRank == 2;
+  const int64_t columns = product_shape<kRank>(a, b).sizes.back();
+  if (kOfMatrices && self.sizes() == IntArrayRef(columns) && beta.toDouble() == 1 && alpha.toDouble() == 1)
+    return op::linear(a, b.t(), self);
+  const auto unrounded = [&] {
+    if (!a.is_floating_point() || a.element_size() > 2) return kProduct(widen(a), widen(b));
+    return kOfMatrices ? op::wide_bmm(a.unsqueeze(0), b.unsqueeze(0)).squeeze(0) : op::wide_bmm(a, b);
+  };
+  const Tensor product = unrounded();
   const Tensor start = widen(self).expand_as(product);
   // A factor of 0 ignores its term, NaN included.
   const auto scaled = [&](const Tensor& term, const Scalar& factor) {
@@ -177,11 +185,23 @@ void declare_products() {
       .gradient = product_gradient<op::mm>,
       .flops = product_flops,
   });
+  op::wide_bmm.declare({
+      .name = "tenon::wide_bmm",
+      .arguments = {"self", "mat2"},
+      .shape =
+          [](const Tensor& a, const Tensor& b) {
+            check_floating("self", a);
+            return TensorSpec{.sizes = product_shape<3>(a, b).sizes, .dtype = detail::widened(a.dtype())};
+          },
+      .reference = [](const Tensor& a, const Tensor& b) { return op::bmm(widen(a), widen(b)); },
+      .gradient = product_gradient<op::bmm>,
+      .flops = product_flops,
+  });
   declare_composed(matmul_op, "tenon::matmul", {"self", "other"}, matmul_reference, AutocastClass::Lower);
   declare_composed(addmm_op, "tenon::addmm", {"self", "mat1", "mat2", "beta", "alpha"},
-                   added_product_reference<op::mm>, AutocastClass::Lower);
+                   added_product_reference<op::mm, 2>, AutocastClass::Lower);
   declare_composed(baddbmm_op, "tenon::baddbmm", {"self", "batch1", "batch2", "beta", "alpha"},
-                   added_product_reference<op::bmm>, AutocastClass::Lower);
+                   added_product_reference<op::bmm, 3>, AutocastClass::Lower);
   declare_composed(outer_op, "tenon::outer", {"self", "vec2"}, outer_reference);
   declare_composed(cross_op, "tenon::cross", {"self", "other", "dim"}, cross_reference,
                    AutocastClass::Widest);

@@ -9,7 +9,7 @@ void add_product_samples(SampleTable& table) {
        {x({3, 0}), x({0, 2})},
        {x({0, 2}), x({2, 2})},
        {integers({3, 4}), integers({4, 2})}});
-  add(table, {"bmm", "matmul"}, {{x({2, 3, 4}), x({2, 4, 2})}, {x({0, 2, 2}), x({0, 2, 3})}});
+  add(table, {"bmm", "wide_bmm", "matmul"}, {{x({2, 3, 4}), x({2, 4, 2})}, {x({0, 2, 2}), x({0, 2, 3})}});
   add(table, {"matmul"},
       {{x({3}), x({3})},
        {x({3}), x({2, 3, 2})},

@@ -10,6 +10,7 @@ inline constinit UnaryWith<IntArrayRef, double, bool> variance, deviation;
 /// underflows only if its result does.
 inline constinit UnaryWith<IntArrayRef, bool, double, bool> sum_of_squares;
 inline constinit UnaryWith<int64_t> cumsum, cumprod;
+inline constinit Op<TensorPair(const Tensor&, int64_t)> cummax, cummin;
 inline constinit Op<Tensor(const Tensor&, IntArrayRef, bool)> sum, prod, amax, amin;
 inline constinit Op<Tensor(const Tensor&, int64_t)> argmax, argmin, softmax, log_softmax;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t)> softmax_backward, log_softmax_backward;

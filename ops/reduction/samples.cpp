@@ -10,6 +10,8 @@ void add_reduction_samples(SampleTable& table) {
        {integers({2, 3}), Ints{1}, false},
        {x({0, 2}), Ints{0}, false},
        {x({}), Ints{0}, false}});
+  add(table, {"cummax", "cummin"},
+      {{x({3, 7}), 1}, {x({4, 2, 3}), 0}, {x({}), 0}, {x({0, 2}), -1}, {integers({9}), 0}});
   add(table, {"cumsum", "cumprod"},
       {{x({2, 7}), -1},
        {x({2, 5, 3}), 1},

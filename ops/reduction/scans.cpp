@@ -1,4 +1,4 @@
-// Running sums and products, and the product of all, whose gradient is made of running ones.
+// Running sums, products and extremes, and the product of all, whose gradient is made of running ones.
 
 #include "ops.h"
 #include "ops/pointwise/ops.h"
@@ -85,9 +85,45 @@ Backward prod_gradient(Recorder& recorder, const Tensor& self, IntArrayRef dims,
   };
 }
 
+// After the step of distance d, each element has taken in the 2d elements that end with it.
+Tensor running(Tensor x, int64_t dim, Tensor (*combine)(const Tensor&, const Tensor&)) {
+  for (int64_t distance = 1; distance < length_of(x, dim); distance *= 2)
+    x = cat({x.slice(dim, 0, distance), combine(x.slice(dim, distance), x.slice(dim, 0, -distance))}, dim);
+  return x;
+}
+
+template <Tensor (*kPick)(const Tensor&, const Tensor&)>
+void declare_running_extreme(decltype(op::cummax)& handle, const char* name) {
+  handle.declare({
+      .name = name,
+      .arguments = {"self", "dim"},
+      .shape =
+          [](const Tensor& self, int64_t dim) {
+            wrap_dim(dim, self.dim());
+            return std::array{TensorSpec{.sizes = self.sizes(), .dtype = self.dtype()},
+                              TensorSpec{.sizes = self.sizes(), .dtype = kInt64}};
+          },
+      .reference =
+          [](const Tensor& self, int64_t dim) {
+            const Tensor sets_record = (self == running(self.detach(), dim, kPick)) | self.isnan();
+            const Tensor positions = along_dim(arange(length_of(self, dim), self.device()), dim, self.dim());
+            const Tensor indices = running(where(sets_record, positions, 0), dim, maximum);
+            return op::TensorPair(self.gather(dim, indices), indices);
+          },
+      .gradient =
+          [](Recorder& recorder, const Tensor& /*self*/, int64_t dim) {
+            return [dim, indices = recorder.save_output(1)](BackwardPass& pass) {
+              pass.running_sum(0).scatter_add_(dim, pass[indices], pass.grad());
+            };
+          },
+  });
+}
+
 }  // namespace
 
 void declare_scans() {
+  declare_running_extreme<maximum>(op::cummax, "tenon::cummax");
+  declare_running_extreme<minimum>(op::cummin, "tenon::cummin");
   op::cumsum.declare({
       .name = "tenon::cumsum",
       .arguments = {"self", "dim"},
@@ -130,6 +166,9 @@ Tensor Tensor::prod(std::optional<Dtype> dtype) const {
 Tensor Tensor::prod(int64_t dim, bool keepdim, std::optional<Dtype> dtype) const {
   return dtype ? op::prod(to(*dtype), dim, keepdim).to(*dtype) : op::prod(*this, dim, keepdim);
 }
+
+std::tuple<Tensor, Tensor> Tensor::cummax(int64_t dim) const { return op::cummax(*this, dim); }
+std::tuple<Tensor, Tensor> Tensor::cummin(int64_t dim) const { return op::cummin(*this, dim); }
 
 #define TENON_DEFINE_SCAN(name)                                                                        \
   Tensor Tensor::name(int64_t dim, std::optional<Dtype> dtype) const {                                 \

@@ -6,31 +6,9 @@
 #include <utility>
 
 #include "ops/ordering/ops.h"
-#include "ops/support/rules.h"
+#include "ops/support/layer_rules.h"
 
 namespace tenon {
-namespace {
-
-using Combine = Tensor (*)(const Tensor&, const Tensor&);
-
-// After the step of distance d, each element has taken in the 2d elements that end with it.
-Tensor running(Tensor x, int64_t dim, Combine combine) {
-  for (int64_t distance = 1; distance < length_of(x, dim); distance *= 2) {
-    x = cat({x.slice(dim, 0, distance), combine(x.slice(dim, distance), x.slice(dim, 0, -distance))}, dim);
-  }
-  return x;
-}
-
-op::TensorPair running_extreme(const char* name, const Tensor& self, int64_t dim, Combine pick) {
-  return named(name, [&] {
-    const Tensor sets_record = (self == running(self.detach(), dim, pick)) | self.isnan();
-    const Tensor positions = along_dim(arange(length_of(self, dim), self.device()), dim, self.dim());
-    const Tensor indices = running(where(sets_record, positions, 0), dim, maximum);
-    return op::TensorPair(self.gather(dim, indices), indices);
-  });
-}
-
-}  // namespace
 
 Tensor Tensor::count_nonzero(IntArrayRef dim) const {
   return named("count_nonzero", [&] { return to(kBool).sum(dim); });
@@ -71,14 +49,6 @@ Tensor Tensor::diff(int64_t n, int64_t dim, const OptionalTensor& prepend,
   return tenon::diff(*this, n, dim, prepend, append);
 }
 
-std::tuple<Tensor, Tensor> Tensor::cummax(int64_t dim) const {
-  return running_extreme("cummax", *this, dim, tenon::maximum);
-}
-
-std::tuple<Tensor, Tensor> Tensor::cummin(int64_t dim) const {
-  return running_extreme("cummin", *this, dim, tenon::minimum);
-}
-
 std::tuple<Tensor, Tensor> Tensor::aminmax(std::optional<int64_t> dim, bool keepdim) const {
   const IntArrayRef dims = dim ? IntArrayRef(*dim) : IntArrayRef();
   return named("aminmax", [&] { return std::tuple(amin(dims, keepdim), amax(dims, keepdim)); });
@@ -96,7 +66,12 @@ std::tuple<Tensor, Tensor> Tensor::kthvalue(int64_t k, int64_t dim, bool keepdim
 }
 
 Tensor Tensor::nansum(OptionalIntArrayRef dim, bool keepdim, std::optional<Dtype> dtype) const {
-  return named("nansum", [&] { return masked_fill(isnan(), 0).sum(dim, keepdim, dtype); });
+  return named("nansum", [&] {
+    // nan_to_num is one pass, but it would give an infinity no gradient.
+    const bool is_one_pass = is_floating_point() && !needs_gradient({this});
+    return (is_one_pass ? nan_to_num(0, HUGE_VAL, -HUGE_VAL) : masked_fill(isnan(), 0))
+        .sum(dim, keepdim, dtype);
+  });
 }
 
 Tensor Tensor::nanmean(OptionalIntArrayRef dim, bool keepdim, std::optional<Dtype> dtype) const {

@@ -6,9 +6,8 @@
 namespace tenon {
 
 void detail::declare_builtins() {
-  register_shape();
 #define TENON_REGISTER(family) register_##family();
-  TENON_FOR_EACH_FAMILY_WITH_KERNELS(TENON_REGISTER)
+  TENON_FOR_EACH_FAMILY(TENON_REGISTER)
   add_accelerators();
 }
 

@@ -166,13 +166,21 @@ HWY_NOINLINE void turn_block(To* to, int64_t to_step, const From* from, int64_t 
   turn_pieces<Single<To, From>>(to, to_step, from, from_step, rows, columns);
 }
 
-// `to` has contiguous rows, and `from` contiguous rows or columns.
+// `to` has contiguous rows, and `from` contiguous rows or columns, or one column that is repeated.
 template <class To, class From = To>
 bool move_block(const detail::MatrixRef& to, const detail::MatrixRef& from, int64_t rows, int64_t columns) {
   auto* out = reinterpret_cast<To*>(to.data);
   const auto* in = reinterpret_cast<const From*>(from.data);
   const int64_t out_step = to.row_step;
   const int64_t in_step = from.row_step;
+  if (from.column_step == 0) {
+    using P = PackFor<From>;
+    for (int64_t r = 0; r < rows; ++r, out += out_step, in += in_step) {
+      const P value = hn::Set(typename P::Tag(), hn::GetLane(load_lanes(hn::CappedTag<Wide<From>, 1>(), in)));
+      for_each_pack<P>(columns, [=](auto at) HWY_ATTR { at.store(out, value); });
+    }
+    return true;
+  }
   if (from.column_step != 1) {
     turn_block(out, out_step, in, from.column_step, columns, rows);
     return true;
@@ -226,7 +234,8 @@ void copy_block(detail::MatrixRef to, detail::MatrixRef from, int64_t rows, int6
   }
   if (to.row_step == columns * to.column_step && from.row_step == columns * from.column_step)
     columns *= std::exchange(rows, 1);
-  const bool suits = rows > 1 && to.column_step == 1 && (from.column_step == 1 || from.row_step == 1);
+  const bool suits = rows > 1 && to.column_step == 1 &&
+                     (from.column_step == 0 || from.column_step == 1 || from.row_step == 1);
   if (suits && HWY_DYNAMIC_DISPATCH(move_in_registers)(to, from, rows, columns)) return;
   const detail::ConvertRun convert = detail::converter(to.dtype, from.dtype);
   for (int64_t r = 0; r < rows; ++r)

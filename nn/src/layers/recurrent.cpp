@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "layer_support.h"
+#include "ops/recurrent/ops.h"
 #include "ops/support/rules.h"
 #include "tenon/autocast.h"
 
@@ -16,51 +17,40 @@ struct State {
   Tensor c;  // undefined in a GRU
 };
 
-// A kind of cell. What the input adds to the gates does not depend on the state, so `project` finds that for
-// a whole sequence in one product.
+// A kind of cell. What the input adds to the gates does not depend on the state, so one product finds that
+// for a whole sequence.
 struct Cell {
   int64_t gates;
-  Tensor (*project)(const RecurrentWeights& weights, const Tensor& input);
-  State (*step)(const RecurrentWeights& weights, const Tensor& projected, const State& state);
 };
+constexpr Cell kLstm = {4};
+constexpr Cell kGru = {3};
 
-// The product runs in the dtype of the weights, or in that of autocast.
-Tensor product_with_state(const Tensor& h, const Tensor& weight, const Tensor& bias = {}) {
-  const bool narrows = weight.element_size() == 2 && autocast_dtype() == kFloat32;
-  return widen(linear(narrows ? h.to(weight.dtype()) : h, weight, bias));
+// One layer in one direction, on an input [T,N,C]. Gives h at each step, and leaves `state` as the last did.
+Tensor run_direction(const RecurrentWeights& w, const Tensor& input, bool reverse, State& state) {
+  // An LSTM only ever adds its two biases.
+  const bool joins_biases = state.c.defined() && w.bias_ih.defined();
+  const Tensor projected =
+      linear(input, w.weight_ih, joins_biases ? w.bias_ih + w.bias_hh : Tensor(w.bias_ih));
+  const auto run = [&](const Tensor& steps) {
+    Tensor outputs;
+    std::tie(outputs, state.c) = run_recurrent_steps(steps, state.h, state.c, w.weight_hh,
+                                                     joins_biases ? Tensor() : Tensor(w.bias_hh), reverse);
+    if (w.weight_hr.defined()) {
+      // The product runs in the dtype of the weights, or in that of autocast.
+      const bool narrows = w.weight_hr.element_size() == 2 && autocast_dtype() == kFloat32;
+      outputs = widen(linear(narrows ? outputs.to(w.weight_hr.dtype()) : outputs, w.weight_hr));
+    }
+    state.h = outputs[reverse ? 0 : -1];
+    return outputs;
+  };
+  if (!w.weight_hr.defined()) return run(projected);
+  std::vector<Tensor> steps = projected.split(1);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    Tensor& step = steps[reverse ? steps.size() - 1 - i : i];
+    step = run(step);
+  }
+  return cat(steps);
 }
-
-constexpr Cell kLstm = {
-    .gates = 4,
-    .project =
-        [](const RecurrentWeights& w, const Tensor& input) {
-          return linear(input, w.weight_ih, w.bias_ih.defined() ? w.bias_ih + w.bias_hh : Tensor());
-        },
-    .step =
-        [](const RecurrentWeights& w, const Tensor& projected, const State& state) {
-          const std::vector<Tensor> gates =
-              (product_with_state(state.h, w.weight_hh) + projected).chunk(4, -1);
-          const Tensor c = gates[1].sigmoid() * state.c + gates[0].sigmoid() * gates[2].tanh();
-          const Tensor h = gates[3].sigmoid() * c.tanh();
-          return State{w.weight_hr.defined() ? product_with_state(h, w.weight_hr) : h, c};
-        },
-};
-
-constexpr Cell kGru = {
-    .gates = 3,
-    .project = [](const RecurrentWeights& w,
-                  const Tensor& input) { return linear(input, w.weight_ih, w.bias_ih); },
-    .step =
-        [](const RecurrentWeights& w, const Tensor& projected, const State& state) {
-          const std::vector<Tensor> of_input = projected.chunk(3, -1);
-          const std::vector<Tensor> of_state =
-              product_with_state(state.h, w.weight_hh, w.bias_hh).chunk(3, -1);
-          const Tensor reset = (of_input[0] + of_state[0]).sigmoid();
-          const Tensor update = (of_input[1] + of_state[1]).sigmoid();
-          const Tensor candidate = (of_input[2] + reset * of_state[2]).tanh();
-          return State{(state.h - candidate) * update + candidate, {}};
-        },
-};
 
 const char* name_for(int64_t gates) { return gates == kLstm.gates ? "LSTM" : "GRU"; }
 
@@ -110,28 +100,27 @@ State starting_state(const Cell& cell, const State& given, const Tensor& input, 
   return {h, starting("c", given.c, input, leading, c_size)};
 }
 
+State with_batch(const State& state) {
+  return {state.h.unsqueeze(-2), state.c.defined() ? state.c.unsqueeze(-2) : Tensor()};
+}
+State without_batch(const State& state) {
+  return {state.h.squeeze(-2), state.c.defined() ? state.c.squeeze(-2) : Tensor()};
+}
+
 State run_step(const Cell& cell, const RecurrentCellBase& module, const Tensor& input,
                const State& given) try {
   TENON_CHECK((input.dim() == 1 || input.dim() == 2) && input.size(-1) == module.input_size,
               "the input must be [N,{}] or [{}], got shape {}", module.input_size, module.input_size,
               input.sizes());
-  const State state = starting_state(cell, given, input, input.sizes().slice(0, input.dim() - 1),
+  const State start = starting_state(cell, given, input, input.sizes().slice(0, input.dim() - 1),
                                      module.hidden_size, module.hidden_size);
-  return cell.step(module, cell.project(module, input), state);
+  if (input.dim() == 1) return without_batch(run_step(cell, module, input.unsqueeze(0), with_batch(start)));
+  State state = start;
+  run_direction(module, input.unsqueeze(0), false, state);
+  // The step keeps its h for the backward pass, so the caller gets a copy that it may write to.
+  return {state.h.clone(), state.c};
 } catch (...) {
   detail::rethrow_in(name_for(cell.gates) + std::string("Cell"));
-}
-
-// One layer in one direction. Gives h at each step, and leaves `state` as the last step did.
-Tensor run_direction(const Cell& cell, const RecurrentWeights& weights, const Tensor& input, int64_t time_dim,
-                     bool reverse, State& state) {
-  std::vector<Tensor> steps = cell.project(weights, input).unbind(time_dim);
-  for (size_t i = 0; i < steps.size(); ++i) {
-    Tensor& step = steps[reverse ? steps.size() - 1 - i : i];
-    state = cell.step(weights, step, state);
-    step = state.h;
-  }
-  return stack(steps, time_dim);
 }
 
 std::pair<Tensor, State> run_layers(const Cell& cell, const RecurrentBase& module, const Tensor& input,
@@ -144,17 +133,17 @@ std::pair<Tensor, State> run_layers(const Cell& cell, const RecurrentBase& modul
   const int64_t cells = std::ssize(module.all_weights);
   DimVector leading = {cells};
   if (input.dim() == 3) leading.push_back(input.size(1 - time_dim));
-  const State start =
+  State start =
       starting_state(cell, given, input, leading,
                      module.proj_size > 0 ? module.proj_size : module.hidden_size, module.hidden_size);
 
-  Tensor x = input;
+  if (input.dim() == 2) start = with_batch(start);
+  Tensor x = input.dim() == 2 ? input.unsqueeze(1) : input.transpose(0, time_dim);
   std::vector<Tensor> last_h;
   std::vector<Tensor> last_c;
   const auto run = [&](int64_t index, bool reverse) {
     State state{start.h[index], start.c.defined() ? start.c[index] : Tensor()};
-    Tensor outputs =
-        as_output(run_direction(cell, module.all_weights.at(index), x, time_dim, reverse, state), input);
+    Tensor outputs = as_output(run_direction(module.all_weights.at(index), x, reverse, state), input);
     last_h.push_back(state.h);
     last_c.push_back(state.c);
     return outputs;
@@ -164,7 +153,11 @@ std::pair<Tensor, State> run_layers(const Cell& cell, const RecurrentBase& modul
     const Tensor forward = run(index, false);
     x = module.bidirectional ? cat({forward, run(index + 1, true)}, -1) : forward;
   }
-  return {module.reported(x), {stack(last_h), start.c.defined() ? stack(last_c) : Tensor()}};
+  const State last{stack(last_h), start.c.defined() ? stack(last_c) : Tensor()};
+  // The steps keep their outputs for the backward pass, so the caller gets a copy that it may write to.
+  const Tensor output =
+      (input.dim() == 2 ? x.squeeze(1) : x.transpose(0, time_dim)).clone(MemoryFormat::Contiguous);
+  return {module.reported(output), input.dim() == 2 ? without_batch(last) : last};
 } catch (...) {
   detail::rethrow_in(name_for(cell.gates));
 }

@@ -17,10 +17,15 @@ constexpr int64_t kBatch = kRandomWords;  // elements whose random bits are made
 // `body(values, first, count)` makes elements of type T, which are then converted to the dtype of `out`.
 template <class T, class Body>
 void generate(const Tensor& out, const Body& body) {
-  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& result) {
-    parallel_for(0, result.numel(), 8 * kBatch, [&](int64_t begin, int64_t end) {
+  write_staged(out, MemoryFormat::Contiguous, out.dtype(), [&](const Tensor& result) {
+    const detail::ConvertRun convert = detail::converter(out.dtype(), dtype_of<T>);
+    parallel_for(0, result.numel(), 16 * kBatch, [&](int64_t begin, int64_t end) {
       for (; begin < end; begin += kBatch) {
-        body(elements<T>(result) + begin, begin, std::min(kBatch, end - begin));
+        const int64_t count = std::min(kBatch, end - begin);
+        T values[kBatch];
+        body(out.dtype() == dtype_of<T> ? elements<T>(result) + begin : values, begin, count);
+        if (out.dtype() != dtype_of<T>)
+          convert(elements<char>(result) + begin * out.element_size(), 1, values, 1, count);
       }
     });
   });
@@ -104,23 +109,29 @@ void random_integers_kernel(Tensor& out, const Tensor& /*self*/, int64_t low, in
   });
 }
 
+template <class T>
 void dropout_kernel(Tensor& out, const Tensor& input, double p, RandomStream stream) {
-  const Tensor x = contiguous(input);
+  const Tensor x = contiguous(input, input.dtype());
   const auto threshold = static_cast<float>(p);
-  const auto scale = static_cast<float>(op::dropout_scale(p));
-  generate<float>(out, [=, inputs = elements(x)](float* values, int64_t first, int64_t count) {
+  const auto scale = static_cast<Wide<T>>(op::dropout_scale(p));
+  generate<Wide<T>>(out, [=, inputs = elements<T>(x)](Wide<T>* values, int64_t first, int64_t count) {
     float units[kBatch];
     unit_batch(units, stream, first);
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0; i < count; ++i)
       values[i] = inputs[first + i] * (static_cast<float>(units[i] >= threshold) * scale);
-    }
   });
 }
 
 template <class T>
 void count_up(const Tensor& out, T start, T step) {
   generate<T>(out, [=](T* values, int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) values[i] = start + static_cast<T>(first + i) * step;
+    // The offsets are 32-bit, which every CPU converts in vectors.
+    const auto base = static_cast<T>(first);
+    if constexpr (std::is_integral_v<T>) {
+      for (T i = 0, value = start + base * step; i < count; ++i, value += step) values[i] = value;
+    } else {
+      for (int32_t i = 0; i < static_cast<int32_t>(count); ++i) values[i] = start + (base + i) * step;
+    }
   });
 }
 
@@ -141,7 +152,7 @@ void add_generating_kernels() {
   op::normal.add_kernel(kCPU, kComputedInFloat32, normal_kernel<float>)
       .add_kernel(kCPU, kFloat64, normal_kernel<double>);
   op::random_integers.add_kernel(kCPU, kAllDtypes, random_integers_kernel);
-  op::dropout.add_kernel(kCPU, kComputedInFloat32, dropout_kernel);
+  for_each_floating([]<class T>() { op::dropout.add_kernel(kCPU, dtype_of<T>, dropout_kernel<T>); });
 }
 
 }  // namespace tenon::cpu

@@ -31,17 +31,19 @@ class Lookups {
   std::vector<int64_t> positions_;
 };
 
-void add_row(float* __restrict sum, const float* __restrict term, int64_t width) {
+template <class Sum, class T>
+void add_row(Sum* __restrict sum, const T* __restrict term, int64_t width) {
   for (int64_t i = 0; i < width; ++i) sum[i] += term[i];
 }
 
 // A frequent row has many terms, which are added in blocks to stay accurate.
-void sum_rows(float* sum, const float* terms, IntArrayRef positions, int64_t width) {
+template <class T, class Sum = Wide<T>>
+void sum_rows(Sum* sum, const T* terms, IntArrayRef positions, int64_t width) {
   constexpr size_t kBlock = 256;
-  std::fill_n(sum, width, 0.0F);
+  std::fill_n(sum, width, Sum{0});
   for (size_t first = 0; first < positions.size(); first += kBlock) {
-    float* part = first == 0 ? sum : task_scratch(width);
-    if (part != sum) std::fill_n(part, width, 0.0F);
+    Sum* part = first == 0 ? sum : task_scratch<Sum>(width);
+    if (part != sum) std::fill_n(part, width, Sum{0});
     for (size_t i = first; i < std::min(first + kBlock, positions.size()); ++i) {
       add_row(part, terms + positions[i] * width, width);
     }
@@ -49,20 +51,28 @@ void sum_rows(float* sum, const float* terms, IntArrayRef positions, int64_t wid
   }
 }
 
+template <class T, class Sum = Wide<T>>
 void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int64_t rows,
                      int64_t padding_idx, bool scale_grad_by_freq) {
-  write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& table) {
-    const Tensor dy = contiguous(grad);
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& table) {
+    const Tensor dy = contiguous(grad, dtype_of<T>);
     const Tensor listed = contiguous(indices, kInt64);
     const Lookups lookups(IntArrayRef(elements<int64_t>(listed), listed.numel()), rows);
     const int64_t width = table.size(1);
     parallel_for(0, rows, kTaskElements / (width + dy.numel() / rows), [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const IntArrayRef positions = row == padding_idx ? IntArrayRef() : lookups.of(row);
-        float* sum = elements(table) + row * width;
-        sum_rows(sum, elements(dy), positions, width);
-        if (!scale_grad_by_freq || positions.empty()) continue;
-        for (int64_t i = 0; i < width; ++i) sum[i] /= static_cast<float>(positions.size());
+        T* to = elements<T>(table) + row * width;
+        if (positions.empty()) {
+          std::memset(static_cast<void*>(to), 0, width * sizeof(T));
+          continue;
+        }
+        Sum* sum =
+            std::is_same_v<T, Sum> ? reinterpret_cast<Sum*>(to) : task_scratch<Sum>(width, Scratch::Outputs);
+        sum_rows(sum, elements<T>(dy), positions, width);
+        for (int64_t i = 0; scale_grad_by_freq && i < width; ++i)
+          sum[i] /= static_cast<Sum>(positions.size());
+        if (!std::is_same_v<T, Sum>) copy_matrix(matrix_at(to, width), matrix_at(sum, width), 1, width);
       }
     });
   });
@@ -70,6 +80,9 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int
 
 }  // namespace
 
-void add_embedding_kernels() { op::embedding_backward.add_kernel(kCPU, kComputedInFloat32, backward_kernel); }
+void add_embedding_kernels() {
+  for_each_floating(
+      []<class T>() { op::embedding_backward.add_kernel(kCPU, dtype_of<T>, backward_kernel<T>); });
+}
 
 }  // namespace tenon::cpu

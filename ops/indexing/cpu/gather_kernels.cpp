@@ -5,12 +5,12 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/src/cpu/strided_copy.h"
+#include "indexed_rows.h"
 #include "ops/indexing/few_elements.h"
 #include "ops/indexing/ops.h"
 #include "ops/shape/ops.h"
 #include "ops/support/rules.h"
-#include "ops/toolkit/cpu/kernel_support.h"
+#include "tenon/window.h"
 
 namespace tenon::cpu {
 namespace {
@@ -26,19 +26,37 @@ Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
   DimVector sizes = indices.sizes();
   for (int64_t d = 0; d < indices.dim(); ++d) sizes[d] = indices.stride(d) == 0 ? 1 : sizes[d];
   const StridedLoop walk(sizes, DimVector(indices.strides()));
-  walk.for_each_run(0, walk.numel(), [&](const StridedLoop::Offsets& at, int64_t count) {
-    const int64_t* values = elements<int64_t>(indices) + at[0];
-    const int64_t step = walk.run_stride(0);
-    // A value out of range sets the sign bit of one of the two terms; the loop has no branch, and vectorises.
-    int64_t signs = 0;
-    for (int64_t i = 0; i < count; ++i) signs |= values[i * step] | (limit - 1 - values[i * step]);
-    for (int64_t i = 0; signs < 0 && i < count; ++i) {
-      TENON_CHECK(values[i * step] >= 0 && values[i * step] < limit,
-                  "index {} is out of range for dimension {} of shape {}", values[i * step], dim,
-                  self.sizes());
-    }
+  parallel_for(0, walk.numel(), 2 * kTaskElements, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      const int64_t* values = elements<int64_t>(indices) + at[0];
+      const int64_t step = walk.run_stride(0);
+      // A value out of range sets the sign bit of one of the two terms; the loop has no branch, and
+      // vectorises.
+      int64_t signs = 0;
+      for (int64_t i = 0; i < count; ++i) signs |= values[i * step] | (limit - 1 - values[i * step]);
+      for (int64_t i = 0; signs < 0 && i < count; ++i) {
+        TENON_CHECK(values[i * step] >= 0 && values[i * step] < limit,
+                    "index {} is out of range for dimension {} of shape {}", values[i * step], dim,
+                    self.sizes());
+      }
+    });
   });
   return indices;
+}
+
+// The pairs of rows, if `index` is a vector that was expanded across whole rows of both tensors.
+std::optional<IndexedRows> as_rows(const Tensor& paired, const Tensor& table, int64_t dim,
+                                   const Tensor& index) {
+  if (dim != 0 || index.dim() < 2 || index.numel() == 0) return std::nullopt;
+  int64_t width = 1;
+  for (int64_t d = index.dim() - 1; d > 0; width *= index.size(d--)) {
+    if (index.size(d) > 1 && (index.stride(d) != 0 || paired.stride(d) != width || table.stride(d) != width))
+      return std::nullopt;
+  }
+  if (width == 1) return std::nullopt;
+  const auto rows_of = [](const Tensor& t) { return MatrixRef{elements<char>(t), t.dtype(), t.stride(0)}; };
+  return IndexedRows{rows_of(paired), rows_of(table), table.size(0), elements<int64_t>(index),
+                     index.stride(0), index.size(0),  width};
 }
 
 // `count` lines of `length` elements. The steps are passed by value, so that no store can change them.
@@ -101,7 +119,9 @@ template <size_t kBytes>
 void gather_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
-  for_each_index<Element, Writes::Apart>(out, self, dim, checked_indices(index, self, dim),
+  const Tensor indices = checked_indices(index, self, dim);
+  if (const auto pairs = as_rows(out, self, dim, indices)) return read_rows(*pairs);
+  for_each_index<Element, Writes::Apart>(out, self, dim, indices,
                                          [](Element& to, Element from) { to = from; });
 }
 
@@ -110,8 +130,9 @@ void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& 
   using Element = std::array<char, kBytes>;
   dim = detail::wrap_dim(dim, self.dim());
   if (!out.is_same(self)) detail::copy_elements(out, self);
-  for_each_index<Element>(src, out, dim, checked_indices(index, self, dim),
-                          [](Element from, Element& to) { to = from; });
+  const Tensor indices = checked_indices(index, self, dim);
+  if (const auto pairs = as_rows(src, out, dim, indices)) return update_rows(*pairs, RowUpdate::Copy);
+  for_each_index<Element>(src, out, dim, indices, [](Element from, Element& to) { to = from; });
 }
 
 template <size_t kBytes>
@@ -120,19 +141,35 @@ void add_moving_kernels(DtypeSet dtypes) {
   op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
-// Calls `update(value, total)` for each value of `src` and the element of the result that it meets.
-template <class Update>
-void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
-                    const Update& update) {
+// NaN beats every number. The choice is made with a mask, since a branch on the data is often mispredicted.
+template <RowUpdate kUpdate, class T>
+void update_one(T value, T& total) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  if constexpr (kUpdate == RowUpdate::Add) {
+    total += value;
+  } else {
+    const Bits wins =
+        -static_cast<Bits>((kUpdate == RowUpdate::Max ? value > total : value < total) | std::isnan(value));
+    total = std::bit_cast<T>((std::bit_cast<Bits>(value) & wins) | (std::bit_cast<Bits>(total) & ~wins));
+  }
+}
+
+// Updates the result with each value of `src`, at the element that the value meets.
+template <RowUpdate kUpdate>
+void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
   const Tensor indices = checked_indices(index, self, dim);
   const Dtype dtype = detail::widened(out.dtype());
   const auto update_by = [&](const Tensor& totals, const Tensor& targets) {
+    const auto pairs = as_rows(src, totals, dim, targets);
+    if (pairs && (src.is_floating_point() || src.dtype() == kInt64)) return update_rows(*pairs, kUpdate);
     // A source may be larger than its index, and only the part that is read needs converting.
     const Tensor read = src.dtype() == dtype || src.dim() != targets.dim() || targets.numel() == 0
                             ? src
                             : detail::alias(src, targets.sizes(), src.strides(), src.storage_offset());
-    detail::visit_widened(
-        dtype, [&]<class T>() { for_each_index<T>(read.to(dtype), totals, dim, targets, update); });
+    detail::visit_widened(dtype, [&]<class T>() {
+      for_each_index<T>(read.to(dtype), totals, dim, targets,
+                        [](T value, T& total) { update_one<kUpdate>(value, total); });
+    });
   };
   // A few updates in place must not convert a large table.
   if (out.dtype() != dtype && out.is_same(self) && reaches_few(indices, out, dim)) {
@@ -151,19 +188,25 @@ void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& 
 
 void scatter_add_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
                         const Tensor& src) {
-  update_widened(out, self, detail::wrap_dim(dim, self.dim()), index, src,
-                 [](auto addend, auto& sum) { sum += addend; });
+  update_widened<RowUpdate::Add>(out, self, detail::wrap_dim(dim, self.dim()), index, src);
 }
 
-// `kSign` is 1 for the maximum and -1 for the minimum. NaN beats every number.
-template <int kSign>
+template <RowUpdate kUpdate>
 void scatter_extreme_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index,
                             const Tensor& src, bool include_self) {
   // Any of the values that meet will do to start from.
   const Tensor start = include_self ? self : self.scatter(dim, index, src);
-  update_widened(out, start, detail::wrap_dim(dim, self.dim()), index, src, [](auto value, auto& best) {
-    if ((kSign > 0 ? value > best : value < best) || std::isnan(value)) best = value;
-  });
+  update_widened<kUpdate>(out, start, detail::wrap_dim(dim, self.dim()), index, src);
+}
+
+// The pieces of a list of indices that count up by one.
+std::vector<Span> runs_of(ArrayRef<int64_t> picks) {
+  std::vector<Span> runs;
+  for (const int64_t pick : picks) {
+    if (runs.empty() || runs.back().end != pick) runs.push_back({pick, pick});
+    ++runs.back().end;
+  }
+  return runs;
 }
 
 void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& index) {
@@ -171,25 +214,29 @@ void index_select_kernel(Tensor& out, const Tensor& self, int64_t dim, const Ten
   const Tensor indices = checked_indices(index, self, dim).contiguous();
   if (out.numel() == 0) return;
   if (self.dim() == 0) return detail::copy_elements(out, self);
-  // Whole slices are copied where they lie in one piece and are worth a call.
   const int64_t slice = out.stride(dim);
-  if (slice < 4 || !(dim == 0 ? self.select(0, 0) : self).is_contiguous()) {
+  const int64_t count = indices.numel();
+  const int64_t outer = out.numel() / (count * slice);
+  // Slices that lie in one piece are copied whole, and so are neighbours among them, as in padding.
+  const std::vector<Span> runs = outer > 1 && self.is_contiguous()
+                                     ? runs_of({elements<int64_t>(indices), static_cast<size_t>(count)})
+                                     : std::vector<Span>();
+  if (runs.empty() || count * slice < 4 * std::ssize(runs)) {
     DimVector strides(out.dim(), 0);
     strides[dim] = 1;
-    out = self.gather(dim, detail::alias(indices, out.sizes(), strides, indices.storage_offset()));
+    const Tensor expanded = detail::alias(indices, out.sizes(), strides, indices.storage_offset());
+    if (const auto pairs = as_rows(out, self, dim, expanded)) return read_rows(*pairs);
+    out = self.gather(dim, expanded);
     return;
   }
-  const int64_t width = self.element_size();
-  const int64_t count = indices.numel();
-  const int64_t step = dim == 0 ? self.stride(0) : slice;
-  const int64_t plane = self.size(dim) * slice;
-  char* to = elements<char>(out);
-  const char* from = elements<char>(self);
-  const int64_t* picks = elements<int64_t>(indices);
-  parallel_for(0, out.numel() / slice, kTaskElements / slice, [=](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      std::memcpy(to + i * slice * width, from + (i / count * plane + picks[i % count] * step) * width,
-                  slice * width);
+  const MatrixRef to{elements<char>(out), out.dtype(), count * slice};
+  const MatrixRef from{elements<char>(self), out.dtype(), self.size(dim) * slice};
+  parallel_for(0, outer, kTaskElements / 2 / to.row_step, [&](int64_t begin, int64_t end) {
+    int64_t done = 0;
+    for (const Span run : runs) {
+      copy_matrix(to.from(begin, done * slice), from.from(begin, run.begin * slice), end - begin,
+                  run.size() * slice);
+      done += run.size();
     }
   });
 }
@@ -222,8 +269,8 @@ void add_gather_kernels() {
   add_moving_kernels<4>({kInt32, kFloat32});
   add_moving_kernels<8>({kInt64, kFloat64});
   op::scatter_add.add_kernel(kCPU, kAllDtypes, scatter_add_kernel);
-  op::scatter_max.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<1>);
-  op::scatter_min.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<-1>);
+  op::scatter_max.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<RowUpdate::Max>);
+  op::scatter_min.add_kernel(kCPU, kAllDtypes, scatter_extreme_kernel<RowUpdate::Min>);
   op::flip.add_kernel(kCPU, kAllDtypes, flip_kernel);
   op::index_select.add_kernel(kCPU, kAllDtypes, index_select_kernel);
 }

@@ -20,8 +20,8 @@ void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& ta
       if (label == ignore_index) continue;
       TENON_CHECK(label >= 0 && label < log_probs.size(1),
                   "target {} at position {} is out of range for {} classes", label, i, log_probs.size(1));
-      weights[i] = class_weights ? class_weights[label] : 1;
-      losses[i] = -log_probs[i][label] * weights[i];
+      weights[i] = class_weights ? class_weights[label] : T(1);
+      losses[i] = -Wide<T>{log_probs[i][label]} * weights[i];
     }
   });
 }
@@ -29,8 +29,7 @@ void nll_terms_kernel(op::TensorPair& out, const Tensor& input, const Tensor& ta
 }  // namespace
 
 void add_loss_kernels() {
-  op::nll_terms.add_kernel(kCPU, kFloat32, nll_terms_kernel<float>)
-      .add_kernel(kCPU, kFloat64, nll_terms_kernel<double>);
+  for_each_floating([]<class T>() { op::nll_terms.add_kernel(kCPU, dtype_of<T>, nll_terms_kernel<T>); });
 }
 
 }  // namespace tenon::cpu

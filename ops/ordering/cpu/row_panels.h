@@ -4,6 +4,10 @@
 
 namespace tenon::cpu {
 
+/// A smaller distance may have lost digits, as its square underflowed.
+template <class T>
+inline constexpr T kLeastDistance = std::is_same_v<T, float> ? 0x1p-50 : 0x1p-480;
+
 /// `rows` [B,N,C] as contiguous [B, N / panel, C, panel], so that a vector holds one coordinate of several
 /// rows. Rows of zeros fill the last panel.
 inline Tensor in_panels(const Tensor& rows, int64_t panel) {

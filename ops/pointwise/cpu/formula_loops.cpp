@@ -31,13 +31,13 @@ HWY_INLINE void whole_packs(T* out, Inputs<T> in, [[maybe_unused]] FormulaParame
                             int64_t count, std::index_sequence<kInputs...> /*inputs*/,
                             std::index_sequence<kParameters...> /*parameters*/) {
   const auto apply_at = [&](int64_t i) HWY_ATTR {
-    store(out + i, Formula::forward(load(in.at[kInputs] + i)..., PackOf<T>(parameters[kParameters])...));
+    store(out + i, Formula::forward(load(in.at[kInputs] + i)..., PackFor<T>(parameters[kParameters])...));
   };
   if constexpr (kIsBrief<Formula>) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i += PackOf<T>::kLanes) apply_at(i);
+    for (int64_t i = 0; i < count; i += PackFor<T>::kLanes) apply_at(i);
   } else {
-    for (int64_t i = 0; i < count; i += PackOf<T>::kLanes) apply_at(i);
+    for (int64_t i = 0; i < count; i += PackFor<T>::kLanes) apply_at(i);
   }
 }
 
@@ -53,14 +53,14 @@ template <class Formula, class T>
 template <class T>
 HWY_NOINLINE void run_padded(decltype(pack_loop<Neg, T>)* loop, T* out, const void* const* inputs,
                              const FormulaParameters& parameters, int64_t count) {
-  constexpr int64_t kWidth = PackOf<T>::kLanes;
+  constexpr int64_t kWidth = PackFor<T>::kLanes;
   const auto in = [inputs](int i) { return static_cast<const T*>(inputs[i]); };
   const int64_t whole = count / kWidth * kWidth;
   if (whole > 0) loop(out, in(0), in(1), in(2), parameters, whole);
   if (whole == count) return;
-  const PartialPack<PackOf<T>> tail{whole, count - whole};
+  const PartialPack<PackFor<T>> tail{whole, count - whole};
   // glibc's functions leave a zero, as of a logarithm, to slow scalar code.
-  const PackOf<T> padding(std::is_same_v<T, double> ? 0.5 : 0);
+  const PackFor<T> padding(std::is_same_v<T, double> ? 0.5 : 0);
   T padded[3][kWidth];
   for (int i = 0; i < 3 && in(i) != nullptr; ++i)
     store(padded[i],
@@ -72,7 +72,7 @@ HWY_NOINLINE void run_padded(decltype(pack_loop<Neg, T>)* loop, T* out, const vo
 template <class Formula, class T>
 void simd_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
   auto* const results = static_cast<T*>(out);
-  if (count % PackOf<T>::kLanes != 0)
+  if (count % PackFor<T>::kLanes != 0)
     return run_padded<T>(pack_loop<Formula, T>, results, inputs, parameters, count);
   const auto in = [inputs](int i) { return static_cast<const T*>(inputs[i]); };
   pack_loop<Formula>(results, in(0), in(1), in(2), parameters, count);
@@ -81,12 +81,13 @@ void simd_loop(void* out, const void* const* inputs, const FormulaParameters& pa
 struct RealLoops {
   FormulaLoop float32 = nullptr;
   FormulaLoop float64 = nullptr;
+  FormulaLoop bfloat16 = nullptr;
 };
 
 template <class Formula>
 constexpr RealLoops make() {
   if constexpr (Formula::kTraits.takes_reals()) {
-    return {simd_loop<Formula, float>, simd_loop<Formula, double>};
+    return {simd_loop<Formula, float>, simd_loop<Formula, double>, simd_loop<Formula, BFloat16>};
   } else {
     return {};
   }
@@ -97,7 +98,7 @@ constexpr RealLoops make() {
 FormulaLoop real_loop(FormulaId formula, Dtype dtype) {
   static constexpr RealLoops kLoops[] = {TENON_MAKE_EACH_FORMULA};
   const RealLoops& loops = kLoops[static_cast<int>(formula)];
-  return dtype == kFloat32 ? loops.float32 : loops.float64;
+  return dtype == kFloat32 ? loops.float32 : dtype == kFloat64 ? loops.float64 : loops.bfloat16;
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -117,8 +118,8 @@ FormulaLoop formula_loop(FormulaId formula, Dtype dtype) {
 }
 
 void apply_formula(FormulaId formula, Dtype dtype, void* out, const void* in, int64_t count) {
-  const FormulaLoop loop = formula_loop(formula, detail::widened(dtype));
-  if (element_size(dtype) > 2) return loop(out, std::array<const void*, 3>{in}.data(), {}, count);
+  const FormulaLoop loop = formula_loop(formula, dtype == kFloat16 ? kFloat32 : dtype);
+  if (dtype != kFloat16) return loop(out, std::array<const void*, 3>{in}.data(), {}, count);
   constexpr int64_t kBlock = 1024;
   alignas(64) float block[kBlock];
   for (int64_t done = 0; done < count; done += kBlock) {

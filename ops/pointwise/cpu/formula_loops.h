@@ -12,8 +12,8 @@ namespace tenon::cpu {
 using FormulaLoop = void (*)(void* out, const void* const* inputs, const FormulaParameters& parameters,
                              int64_t count);
 
-/// The loop for float32, float64, int64 or bool; null outside the formula's domain. No other dtype has loops:
-/// the driver converts.
+/// The loop for bfloat16, float32, float64, int64 or bool; null outside the formula's domain. No other dtype
+/// has loops: the driver converts.
 FormulaLoop formula_loop(FormulaId formula, Dtype dtype);
 /// The same for int64 or bool.
 FormulaLoop integer_loop(FormulaId formula, Dtype dtype);

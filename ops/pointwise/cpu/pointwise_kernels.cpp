@@ -49,57 +49,39 @@ void run_on_arrays(Loop loop, const Tensor& out, Operands inputs) {
   out.numel() <= kTaskElements ? piece(0, out.numel()) : parallel_for(0, out.numel(), kTaskElements, piece);
 }
 
-// The general case, block by block. Operand 0 is the output.
-class BlockedRun {
+// The general case. The walk's innermost runs are the rows of a matrix, which is cut into tiles. An operand
+// that a formula's loop cannot read where it lies goes through a buffer, a tile at a time. Operand 0 is the
+// output.
+class TiledRun {
  public:
-  BlockedRun(Loop loop, Dtype dtype, const Tensor& out, Operands inputs)
-      : loop_(loop),
-        width_(element_size(dtype)),
-        walk_(walk_of(out, inputs)),
-        single_runs_(walk_.run_length() >= kLongRun) {
-    add_operand(out, dtype, detail::converter(out.dtype(), dtype));
-    for (const Tensor* input : inputs) add_operand(*input, dtype, detail::converter(dtype, input->dtype()));
+  TiledRun(Loop loop, Dtype dtype, const Tensor& out, Operands inputs)
+      : loop_(loop), dtype_(dtype), rows_(walk_of(out, inputs)), run_(rows_.extract(0)) {
+    bool transposes = false;
+    for (size_t i = 0; i <= inputs.size(); ++i)
+      transposes = transposes || (run_.strides[i] > 1 && rows_.run_stride(static_cast<int>(i)) == 1);
+    columns_ = std::min(run_.size, transposes ? std::max(kLongRun, kBlock / rows_.numel()) : kBlock);
+    strips_ = ceil_div(run_.size, columns_);
+    height_ = std::min(kBlock / columns_, rows_.numel());
+    add_operand(out);
+    for (const Tensor* input : inputs) add_operand(*input);
   }
 
-  void operator()(int64_t begin, int64_t end) const {
-    alignas(64) char buffers[StridedLoop::kMaxOperands][(kBlock + kLongRun) * kWidestBytes];
-    void* pointers[StridedLoop::kMaxOperands] = {};
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      pointers[i] = buffers[i];
-      const Operand& operand = operands_[i];
-      if (operand.access == Access::Constant) {
-        operand.convert(buffers[i], 1, operand.bytes, 0, std::min(kBlock, end - begin));
-      }
-      const int64_t run = walk_.run_length();
-      if (operand.access != Access::Repeating) continue;
-      operand.convert(buffers[i], 1, operand.bytes, walk_.run_stride(static_cast<int>(i)), run);
-      repeat_start(buffers[i], run * width_, (std::min(kBlock, end - begin) + run) * width_);
-    }
-    while (begin < end) {
-      int64_t count = std::min(kBlock, end - begin);
-      if (single_runs_) count = std::min(count, walk_.run_length() - begin % walk_.run_length());
-      for (size_t i = 0; i < operands_.size(); ++i) {
-        if (operands_[i].access == Access::Repeating)
-          pointers[i] = buffers[i] + begin % walk_.run_length() * width_;
-      }
-      // Where no input is gathered, the block's first element gives every pointer.
-      read_block(begin, gathers_ ? count : 1, pointers);
-      loop_(pointers[0], pointers + 1, count);
-      if (operands_[0].access == Access::Buffered) write_block(begin, count, buffers[0]);
-      begin += count;
-    }
+  void run() const {
+    parallel_for(0, ceil_div(rows_.numel(), height_) * strips_, kTaskElements / (height_ * columns_),
+                 [this](int64_t begin, int64_t end) { run_tiles(begin, end); });
   }
 
  private:
-  // A Repeating input is the same short run over and over, like a bias for each channel.
-  enum class Access : uint8_t { Direct, Buffered, Constant, Repeating };
+  // A Linear operand's tile is one array. An operand that goes ByRows has contiguous rows of the right dtype.
+  // A Repeating input is the same in every tile, like a number or a bias for each channel.
+  enum class Access : uint8_t { Linear, ByRows, Buffered, Repeating };
 
   struct Operand {
-    char* bytes;
-    int64_t width;
-    detail::ConvertRun convert;
+    MatrixRef first_rows;
     Access access;
   };
+
+  using Buffers = char[StridedLoop::kMaxOperands][kBlock * kWidestBytes];
 
   static StridedLoop walk_of(const Tensor& out, Operands inputs) {
     detail::SmallVector<DimVector, StridedLoop::kMaxOperands> strides = {out.strides()};
@@ -107,61 +89,83 @@ class BlockedRun {
     return {out.sizes(), strides};
   }
 
-  void add_operand(const Tensor& tensor, Dtype dtype, detail::ConvertRun convert) {
+  void add_operand(const Tensor& tensor) {
     const int index = static_cast<int>(operands_.size());
-    bool constant = index > 0;
-    bool repeating = index > 0 && !single_runs_;
-    bool linear = true;
-    int64_t position = 1;
-    for (const StridedLoop::Dim& dim : walk_.dims()) {
-      constant = constant && dim.strides[index] == 0;
-      repeating = repeating && (position == 1 || dim.strides[index] == 0);
-      linear = linear && dim.strides[index] == position;
+    const int64_t step = run_.strides[index];
+    bool repeats = index > 0 && (strips_ == 1 || step == 0);
+    bool is_linear = height_ == 1 || strips_ == 1;
+    int64_t position = run_.size;
+    for (const StridedLoop::Dim& dim : rows_.dims()) {
+      repeats = repeats && dim.strides[index] == 0;
+      is_linear = is_linear && (height_ == 1 || dim.strides[index] == position);
       position *= dim.size;
     }
-    const bool direct = tensor.dtype() == dtype && (linear || (single_runs_ && walk_.run_stride(index) == 1));
-    Access access = direct ? Access::Direct : Access::Buffered;
-    if (repeating && !direct) access = Access::Repeating;
-    if (constant) access = Access::Constant;
-    gathers_ = gathers_ || (index > 0 && access == Access::Buffered);
-    operands_.push_back({detail::host_bytes(tensor), tensor.element_size(), convert, access});
+    const bool is_readable = tensor.dtype() == dtype_ && (step == 1 || run_.size == 1);
+    Access access = repeats ? Access::Repeating : Access::Buffered;
+    if (is_readable && (is_linear || (columns_ >= kLongRun && !repeats)))
+      access = is_linear ? Access::Linear : Access::ByRows;
+    goes_by_rows_ = goes_by_rows_ || access == Access::ByRows;
+    operands_.push_back(
+        {{detail::host_bytes(tensor), tensor.dtype(), rows_.run_stride(index), step}, access});
   }
 
-  void read_block(int64_t begin, int64_t count, void** pointers) const {
-    int64_t done = 0;
-    walk_.for_each_run(begin, begin + count, [&](const StridedLoop::Offsets& at, int64_t length) {
-      for (int i = 0; i < std::ssize(operands_); ++i) {
-        const Operand& operand = operands_[i];
-        char* first = operand.bytes + at[i] * operand.width;
-        if (operand.access == Access::Direct && done == 0) pointers[i] = first;
-        if (operand.access == Access::Buffered && i > 0) {
-          operand.convert(static_cast<char*>(pointers[i]) + done * width_, 1, first, walk_.run_stride(i),
-                          length);
-        }
-      }
-      done += length;
-    });
+  void run_tiles(int64_t begin, int64_t end) const {
+    alignas(64) Buffers buffers;
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (operands_[i].access == Access::Repeating)
+        copy_matrix({buffers[i], dtype_, columns_}, operands_[i].first_rows, height_, columns_);
+    }
+    int64_t row = begin / strips_ * height_;
+    int64_t column = begin % strips_ * columns_;
+    for (int64_t tile = begin; tile < end; ++tile) {
+      rows_.for_each_run(row, std::min(row + height_, rows_.numel()),
+                         [&](const StridedLoop::Offsets& at, int64_t rows) {
+                           run_tile(buffers, at, column, rows, std::min(columns_, run_.size - column));
+                         });
+      if ((column += columns_) < run_.size) continue;
+      column = 0;
+      row += height_;
+    }
   }
 
-  void write_block(int64_t begin, int64_t count, const char* results) const {
-    const Operand& out = operands_[0];
-    walk_.for_each_run(begin, begin + count, [&](const StridedLoop::Offsets& at, int64_t length) {
-      out.convert(out.bytes + at[0] * out.width, walk_.run_stride(0), results, 1, length);
-      results += length * width_;
-    });
+  void run_tile(Buffers& buffers, const StridedLoop::Offsets& at, int64_t column, int64_t rows,
+                int64_t columns) const {
+    MatrixRef stored[StridedLoop::kMaxOperands];
+    char* pointers[StridedLoop::kMaxOperands] = {};
+    int64_t steps[StridedLoop::kMaxOperands] = {};
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const auto& [first_rows, access] = operands_[i];
+      stored[i] = first_rows.from(0, column);
+      stored[i].data += at[i] * element_size(first_rows.dtype);
+      const bool in_place = access == Access::Linear || access == Access::ByRows;
+      pointers[i] = in_place ? stored[i].data : buffers[i];
+      steps[i] = (in_place ? first_rows.row_step : columns) * element_size(dtype_);
+      if (access == Access::Buffered && i > 0)
+        copy_matrix({buffers[i], dtype_, columns}, stored[i], rows, columns);
+    }
+    for (int64_t r = 0; r < (goes_by_rows_ ? rows : 1); ++r) {
+      const void* inputs[] = {pointers[1] + r * steps[1], pointers[2] + r * steps[2],
+                              pointers[3] + r * steps[3]};
+      loop_(pointers[0] + r * steps[0], inputs, goes_by_rows_ ? columns : rows * columns);
+    }
+    if (operands_[0].access == Access::Buffered)
+      copy_matrix(stored[0], {buffers[0], dtype_, columns}, rows, columns);
   }
 
   Loop loop_;
-  int64_t width_;
-  StridedLoop walk_;
-  bool single_runs_;  // no block spans two runs
-  bool gathers_ = false;
+  Dtype dtype_;
+  StridedLoop rows_;
+  StridedLoop::Dim run_;
+  int64_t columns_;  // these two, of a tile
+  int64_t height_;
+  int64_t strips_;  // the tiles across a run
+  bool goes_by_rows_ = false;
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
 // Out of line, so that a call on small plain arrays does not pay for its frame.
 [[gnu::noinline]] void run_in_blocks(Loop loop, Dtype dtype, const Tensor& out, Operands inputs) {
-  parallel_for(0, out.numel(), kTaskElements, BlockedRun(loop, dtype, out, inputs));
+  TiledRun(loop, dtype, out, inputs).run();
 }
 
 void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
@@ -171,6 +175,8 @@ void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
   const auto is_bool = [](const Tensor* tensor) { return tensor->dtype() == kBool; };
   if (out.dtype() == kBool && std::ranges::all_of(inputs, is_bool) && formula_loop(formula, kBool))
     dtype = kBool;
+  if (out.dtype() == kBFloat16 && dtype == kFloat32 && are_plain_arrays(out, inputs, kBFloat16))
+    dtype = kBFloat16;
   const Loop loop{formula_loop(formula, dtype), parameters};
   are_plain_arrays(out, inputs, dtype) ? run_on_arrays(loop, out, inputs)
                                        : run_in_blocks(loop, dtype, out, inputs);

@@ -137,3 +137,71 @@ struct NanToNum {
     return dy * select(Abs::forward(x) < V(HUGE_VAL), V(1), V(0));
   }
 };
+
+struct Hardsigmoid {
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .linear_in_pieces = true};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return (Clamp::forward(x, V(-3), V(3)) + V(3)) / V(6);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x) {
+    return Hardtanh::backward(dy * V(1.0 / 6), x, V(-3), V(3));
+  }
+};
+
+struct Hardswish {
+  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return x * Hardsigmoid::forward(x);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x) {
+    return select(x <= V(-3), V(0), select(x >= V(3), dy, dy * (x * V(1.0 / 3) + V(0.5))));
+  }
+};
+
+struct Logit {
+  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return log(x / (V(1) - x));
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x) {
+    return dy / (x * (V(1) - x));
+  }
+};
+
+struct Cube {
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .autocast_to_float32 = true};
+  template <class V>
+  TENON_HD static V forward(V x) {
+    return x * x * x;
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x) {
+    return dy * (V(3) * (x * x));
+  }
+};
+
+// Of an error. Unlike a choice between two branches, this has a finite gradient for an infinite error.
+struct Huber {
+  static constexpr FormulaTraits kTraits = {.domain = Domain::Floats, .saves = Saves::Input, .parameters = 1};
+  // At the joints, the curvature counts as 0.
+  template <class V>
+  TENON_HD static V slope(V x, V delta) {
+    return select(x <= -delta, -delta, select(x >= delta, delta, x));
+  }
+  template <class V>
+  TENON_HD static V forward(V x, V delta) {
+    return slope(x, delta) * (x - V(0.5) * slope(x, delta));
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x, V delta) {
+    return dy * slope(x, delta);
+  }
+};

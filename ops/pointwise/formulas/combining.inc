@@ -42,6 +42,28 @@ TENON_HD V floor_remainder(V a, V b) {
   return by_signs(left_over, b, left_over + b, left_over);
 }
 
+// Where the squares may leave the range, the sides are divided by the larger.
+template <class V>
+TENON_HD V hypotenuse(V a, V b) {
+  const V larger = select(a > b, a, b);
+  const V unit = select(larger > V(0x1p60), larger, select(larger < V(0x1p-60), larger, V(1)));
+  const V length = sqrt((a / unit) * (a / unit) + (b / unit) * (b / unit)) * unit;
+  return select(a == V(HUGE_VAL), a, select(b == V(HUGE_VAL), b, select(larger == V(0), a + b, length)));
+}
+
+// Equal infinities have no difference.
+template <class V>
+TENON_HD V log_of_added_exps(V a, V b) {
+  return select(a > b, a, b) + log1p(exp(select(a == b, V(0), select(a > b, b - a, a - b))));
+}
+
+// Each class has a term of its own, so that a confident right answer leaves nothing to cancel.
+template <class V>
+TENON_HD V logistic_loss(V logit, V target) {
+  const V shared = log1p(exp(-Abs::forward(logit)));
+  return (V(1) - target) * (Relu::forward(logit) + shared) + target * (Relu::forward(-logit) + shared);
+}
+
 // clang-format off
 TENON_BINARY(Add, NumbersAndBools, a + b)
 TENON_BINARY(Sub, Numbers, a - b)
@@ -67,6 +89,11 @@ TENON_BINARY(Greater, NumbersAndBools, select(a > b, V(1), V(0)))
 TENON_BINARY(GreaterEqual, NumbersAndBools, select(a >= b, V(1), V(0)))
 TENON_TERNARY(AddScaled, NumbersAndBools, a + c * b)
 TENON_BINARY(AddRelu, Floats, Relu::forward(a + b))
+TENON_BINARY(Hypot, Floats, hypotenuse(Abs::forward(a), Abs::forward(b)))
+TENON_BINARY(LogAddExp, Floats, log_of_added_exps(a, b))
+TENON_BINARY(LogisticLoss, Floats, logistic_loss(a, b))
+TENON_BINARY(Prelu, Floats, select(a > V(0), a, a * b))
+TENON_TERNARY(ClampBetween, NumbersAndBools, Minimum::forward(Maximum::forward(a, b), c))
 TENON_TERNARY(Where, NumbersAndBools, select(a == V(0), c, b))
 // Each half starts from its own end, so that both ends are exact.
 TENON_TERNARY(Lerp, Floats, select(Abs::forward(c) < V(0.5), a + c * (b - a), b + (c - V(1)) * (b - a)))

@@ -56,7 +56,7 @@ struct Exp2 {
   static constexpr FormulaTraits kTraits = {Domain::Reals, Saves::Output};
   template <class V>
   TENON_HD static V forward(V x) {
-    return pow(V(2), x);
+    return binary_exp(x);
   }
   template <class V>
   TENON_HD static V backward(V dy, V y) {

@@ -52,7 +52,7 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
             .bias = elements<char>(shift),
             .epilogue = epilogue};
   const bool is_tiny = p.batch > 1 && p.m * p.n * p.k <= 64;
-  if (is_tiny || (a.dim() == 3 && detail::ForceReference::applies_to(c.dtype())))
+  if (c.dtype() == a.dtype() && (is_tiny || (a.dim() == 3 && detail::ForceReference::applies_to(c.dtype()))))
     return detail::visit_dtype(c.dtype(), [&]<class T>() { plain_gemm<T>(p); });
   // One column would leave a tile's lanes idle. Its transpose is one row, which lies in memory as it does.
   if (p.n == 1 && p.m > 1 && !bias.defined() && (p.k == 1 || p.a.row_step == 1)) {
@@ -93,6 +93,7 @@ void add_product_kernels() {
   constexpr DtypeSet kNumbers{kUInt8, kInt8, kInt16, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
   op::mm.add_kernel(kCPU, kNumbers, plain_kernel);
   op::bmm.add_kernel(kCPU, kNumbers, plain_kernel);
+  op::wide_bmm.add_kernel(kCPU, kFloatingDtypes, plain_kernel);
   op::linear.add_kernel(kCPU, kNumbers, linear_kernel);
   op::linear_activation.add_kernel(kCPU, kFloatingDtypes, linear_activation_kernel);
 }

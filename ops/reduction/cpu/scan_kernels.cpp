@@ -1,5 +1,5 @@
-// Running sums and products. Floating point runs in doubles, as PyTorch's does, so a long scan stays
-// accurate.
+// Running sums, products and extremes. Floating point runs in doubles, as PyTorch's does, so a long scan
+// stays accurate.
 
 #include <functional>
 
@@ -49,9 +49,60 @@ void scan_kernel(Tensor& out, const Tensor& self, int64_t dim) {
   });
 }
 
+// `kSign` is 1 for the maximum and -1 for the minimum. The latest of equal values or of NaNs wins.
+template <int kSign, class T>
+void find_records(T* values, int64_t* indices, const T* in, int64_t outer, int64_t length, int64_t inner) {
+  constexpr int64_t kColumns = 256;
+  const auto wins = [](Wide<T> value, Wide<T> best) {
+    return (kSign > 0 ? value >= best : value <= best) ||
+           value != value;  // NOLINT(misc-redundant-expression)
+  };
+  const int64_t strips = ceil_div(inner, kColumns);
+  parallel_for(0, outer * strips, kTaskElements / (length * std::min(inner, kColumns)),
+               [=](int64_t begin, int64_t end) {
+                 for (int64_t task = begin; task < end; ++task) {
+                   const int64_t first = task / strips * length * inner + task % strips * kColumns;
+                   if (inner == 1) {
+                     T best = in[first];
+                     for (int64_t i = 0, record = 0; i < length; ++i) {
+                       if (wins(in[first + i], best)) std::tie(best, record) = std::pair(in[first + i], i);
+                       values[first + i] = best;
+                       indices[first + i] = record;
+                     }
+                     continue;
+                   }
+                   for (int64_t row = 0; row < length; ++row) {
+                     for (int64_t c = 0; c < std::min(kColumns, inner - task % strips * kColumns); ++c) {
+                       const int64_t at = first + row * inner + c;
+                       const bool is_record = row == 0 || wins(in[at], values[at - inner]);
+                       values[at] = is_record ? in[at] : values[at - inner];
+                       indices[at] = is_record ? row : indices[at - inner];
+                     }
+                   }
+                 }
+               });
+}
+
+template <int kSign>
+void running_extreme_kernel(op::TensorPair& out, const Tensor& self, int64_t dim) {
+  const auto find = [&]<class T>() {
+    write_staged(std::get<0>(out), MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& values) {
+      const int64_t outer = detail::checked_numel(self.sizes().slice(0, wrap_dim(dim, self.dim())));
+      const int64_t length = length_of(self, dim);
+      find_records<kSign>(elements<T>(values), elements<int64_t>(std::get<1>(out)),
+                          elements<T>(contiguous(self, dtype_of<T>)), outer, length,
+                          self.numel() / outer / length);
+    });
+  };
+  self.dtype() == kBFloat16 ? find.template operator()<BFloat16>()
+                            : detail::visit_widened(self.dtype(), find);
+}
+
 }  // namespace
 
 void add_scan_kernels() {
+  op::cummax.add_kernel(kCPU, kAllDtypes, running_extreme_kernel<1>);
+  op::cummin.add_kernel(kCPU, kAllDtypes, running_extreme_kernel<-1>);
   op::cumsum.add_kernel(kCPU, kAllDtypes, scan_kernel<std::plus<>>);
   op::cumprod.add_kernel(kCPU, kAllDtypes, scan_kernel<std::multiplies<>>);
 }

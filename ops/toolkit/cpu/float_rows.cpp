@@ -23,14 +23,6 @@ HWY_INLINE void in_four_ways(const float* row, int64_t count, Pack neutral, cons
                 [&](auto at) HWY_ATTR { take(0, at.within_row(at.load(row + done), neutral)); });
 }
 
-// Adding -0 changes nothing, not even a -0.
-float row_sum(const float* row, int64_t count) {
-  const Pack zero(-0.0F);
-  Pack sums[] = {zero, zero, zero, zero};
-  in_four_ways(row, count, zero, [&](int way, Pack values) HWY_ATTR { sums[way] = sums[way] + values; });
-  return sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-}
-
 float row_squares(const float* row, int64_t count) {
   Pack sums[] = {Pack(0), Pack(0), Pack(0), Pack(0)};
   in_four_ways(row, count, Pack(0),
@@ -65,12 +57,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tenon::cpu {
 
-HWY_EXPORT(row_sum);
 HWY_EXPORT(row_squares);
 HWY_EXPORT(row_extreme);
 HWY_EXPORT(row_find);
 
-float sum_of_row(const float* row, int64_t count) { return HWY_DYNAMIC_DISPATCH(row_sum)(row, count); }
 float sum_of_squares_of_row(const float* row, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(row_squares)(row, count);
 }

@@ -5,7 +5,6 @@
 
 namespace tenon::cpu {
 
-float sum_of_row(const float* row, int64_t count);
 float sum_of_squares_of_row(const float* row, int64_t count);
 
 /// `sign` is 1 for the maximum and -1 for the minimum. NaN beats every number.

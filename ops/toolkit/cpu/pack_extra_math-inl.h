@@ -73,6 +73,20 @@ HWY_INLINE Pack magnitude_power(Pack a, Pack y) {
                 select(abs(exponent) < Pack(200), load(out), beyond));
 }
 
+// The whole part of x goes into the exponent field, in two steps that reach the subnormals and infinity.
+HWY_INLINE Pack binary_exp(Pack x) {
+  const Pack held = select(x < Pack(-160), Pack(-160), select(x > Pack(130), Pack(130), x));
+  const Pack whole = nearest_even(held);
+  const Pack half = floor(whole * Pack(0.5));
+  const Pack r = held - whole;
+  const Pack power = fma(r,
+                         paired_polynomial(r, 0.693147182, 0.240226477, 0.0555035993, 0.00961850584,
+                                           0.00133908063, 0.000153264613),
+                         Pack(1));
+  return power * power_of_two(half + Pack(kExponentRounder)) *
+         power_of_two(whole - half + Pack(kExponentRounder));
+}
+
 HWY_INLINE Pack pow(Pack x, Pack y) {
   const Pack magnitude = magnitude_power(abs(x), y);
   const Pack half = y * Pack(0.5);

@@ -74,9 +74,11 @@ class BlockRun {
   }
 
  private:
+  bool has_factor_size() const { return element_size(p_.a.dtype) == element_size(kernels_.factor); }
+
   bool holds_words() const {
     if (kernels_.group == 1) return p_.a.dtype == kernels_.factor;
-    return p_.a.column_step == 1 && p_.k % kernels_.group == 0;
+    return has_factor_size() && p_.a.column_step == 1 && p_.k % kernels_.group == 0;
   }
 
   // For a transposed A with that step along k. AVX-512's tile is wide enough to wait for one line of A at
@@ -91,7 +93,8 @@ class BlockRun {
     const int64_t words = kernels_.words(depth);
     const int64_t size = element_size(a.dtype);
     TiledRows found{a.data, 0, a.row_step * size, a.column_step * size * kernels_.group};
-    if (!holds_words() && a.row_step == 1 && a.column_step != 1) {
+    if (!holds_words() && a.row_step == 1 && a.column_step != 1 &&
+        (kernels_.group == 1 || has_factor_size())) {
       const int64_t width = kernels_.padded(rows) | kernels_.lanes;
       char* copy = scratch_bytes(words * width * word, Scratch::Inputs);
       pack_panel(kernels_, copy, width, a.transposed(), depth, rows);
@@ -101,7 +104,7 @@ class BlockRun {
       char* copy = scratch_bytes(rows * pitch, Scratch::Inputs);
       for (int64_t r = 0; depth % kernels_.group != 0 && r < rows; ++r)
         std::memset(copy + r * pitch + (words - 1) * word, 0, word);
-      const Dtype dtype = kernels_.group > 1 ? a.dtype : kernels_.factor;
+      const Dtype dtype = kernels_.group > 1 && has_factor_size() ? a.dtype : kernels_.factor;
       copy_matrix({copy, dtype, pitch / element_size(dtype)}, a, rows, depth);
       found = {copy, 0, pitch, word};
     }
