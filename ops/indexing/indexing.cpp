@@ -8,6 +8,7 @@
 
 #include "autograd/src/call/autocasting.h"
 #include "ops/support/rules.h"
+#include "tenon/grad_mode.h"
 
 namespace tenon {
 
@@ -123,13 +124,18 @@ class Selection {
     has_integer_tensor_ = true;
     // Checked here, since a sum of indices can be in range when one of them is not.
     const int64_t size = view_.size(dim_);
+    bool may_be_negative = true;
     if (readable && index.numel() > 0) {
-      for (const auto value : {index.min().item<int64_t>(), index.max().item<int64_t>()}) {
+      const auto least = index.min().item<int64_t>();
+      for (const auto value : {least, index.max().item<int64_t>()}) {
         TENON_CHECK(value >= -size && value < size, "index {} is out of range for dimension {} of shape {}",
                     value, dim_, view_.sizes());
       }
+      may_be_negative = least < 0;
     }
-    add_index(from_start(index.to(kInt64), size));
+    // A gradient keeps the indices, so it needs a copy that the caller's later writes cannot reach.
+    const Tensor own = index.to(kInt64, false, GradMode::is_enabled());
+    add_index(may_be_negative ? from_start(own, size) : own);
   }
 
   void add_index(const Tensor& index) {
@@ -203,6 +209,15 @@ class Selection {
   bool has_integer_tensor_ = false;
 };
 
+// The mask of `self[mask] = value` in a shape that masked_fill_ takes, if nothing is unusual about it.
+Tensor as_fill_mask(const Tensor& self, ArrayRef<TensorIndex> indices) {
+  if (indices.size() != 1 || !indices[0].is_tensor() || !detail::is_dense(self)) return {};
+  const Tensor& mask = indices[0].tensor();
+  const bool is_plain = mask.dtype() == kBool && mask.dim() > 0 && mask.sizes() == self.sizes() &&
+                        mask.device() == self.device() && !mask.is_alias_of(self);
+  return is_plain && !self.requires_grad() ? mask : Tensor();
+}
+
 }  // namespace
 
 TensorIndex::TensorIndex(const char* ellipsis) : TensorIndex(Ellipsis) {
@@ -234,7 +249,13 @@ Tensor Tensor::operator[](const Scalar& index) const {
 }
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values) const {
-  named("index_put_", [&] { Selection(*this, indices).assign(values); });
+  named("index_put_", [&] {
+    const bool is_one_value =
+        values.numel() == 1 && values.dtype() == dtype() && values.is_cpu() && !values.requires_grad();
+    const Tensor mask = is_one_value ? as_fill_mask(*this, indices) : Tensor();
+    mask.defined() ? static_cast<void>(masked_fill_(mask, values.item()))
+                   : Selection(*this, indices).assign(values);
+  });
   return self();
 }
 
@@ -252,6 +273,8 @@ Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values, 
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Scalar& value) const {
   named("index_put_", [&] {
+    if (const Tensor mask = as_fill_mask(*this, indices); mask.defined())
+      return static_cast<void>(masked_fill_(mask, value));
     const Selection selection(*this, indices);
     selection.is_view() ? static_cast<void>(selection.view().fill_(value))
                         : selection.write(scalar_tensor(value, dtype()), false);

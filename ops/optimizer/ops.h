@@ -37,6 +37,9 @@ inline constinit Op<decltype(rmsprop_reference)> rmsprop_step;
 inline constinit Op<decltype(adagrad_reference)> adagrad_step;
 inline constinit Op<decltype(adadelta_reference)> adadelta_step;
 inline constinit Op<decltype(average_reference)> average_step;
+/// Takes a float32 copy and its 16-bit parameter. Where the copy no longer rounds to the parameter, which
+/// someone has then written to, it is set to the parameter.
+inline constinit Op<void(const Tensor&, const Tensor&)> follow_parameter;
 
 }  // namespace op
 

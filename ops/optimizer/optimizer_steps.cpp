@@ -99,6 +99,22 @@ void average_reference(TensorList averages, TensorList sources, double weight) {
 }
 
 void declare_optimizer_steps() {
+  op::follow_parameter.declare({
+      .name = "tenon::follow_parameter",
+      .arguments = {"copy", "param"},
+      .traits = {.writes = {"copy"}},
+      .shape =
+          [](const Tensor& copy, const Tensor& param) {
+            check_floating("copy", copy);
+            check_floating("param", param);
+            check_sizes("param", param, copy.sizes());
+          },
+      .reference =
+          [](const Tensor& copy, const Tensor& param) {
+            copy.copy_(where(copy.to(param.dtype()) == param, copy, param));
+          },
+      .gradient = kNotDifferentiable,
+  });
   op::sgd_step.declare({
       .name = "tenon::sgd_step",
       .arguments = {"params", "grads", "momenta", "step"},

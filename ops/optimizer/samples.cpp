@@ -26,6 +26,7 @@ void add_optimizer_samples(SampleTable& table) {
   add(table, {"adadelta_step"},
       {{list(), list(), squares(), squares(), AdadeltaStep{.lr = 1, .rho = 0.9, .eps = 1e-2}},
        {list(), list(), squares(), squares(), AdadeltaStep{0.5, 0.7, 1e-6, 0.2, true}}});
+  add(table, {"follow_parameter"}, {{constant({3, 7}), constant({3, 7})}, {constant({0}), constant({0})}});
   add(table, {"average_step"}, {{list(), list(), 0.1}});
 }
 

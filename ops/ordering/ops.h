@@ -5,6 +5,7 @@
 namespace tenon {
 namespace op {
 
+inline constinit Unary median;
 inline constinit Op<Tensor(const Tensor&, int64_t, int64_t, bool)> sorted_indices;
 inline constinit Unary nonzero;
 inline constinit BinaryWith<bool> searchsorted;

@@ -9,7 +9,6 @@
 namespace tenon {
 namespace {
 
-constinit op::Unary median_op;
 constinit op::BinaryWith<int64_t, const std::string&> quantile_op;
 
 // With `dim` kept. A row that holds NaN gives its first, which is what argmax finds.
@@ -58,7 +57,7 @@ Tensor quantile_reference(const Tensor& self, const Tensor& q, int64_t dim,
 }  // namespace
 
 void declare_quantiles() {
-  median_op.declare({
+  op::median.declare({
       .name = "tenon::median",
       .arguments = {"self"},
       .shape = [](const Tensor& self) { return TensorSpec{.dtype = self.dtype()}; },
@@ -79,7 +78,7 @@ void declare_quantiles() {
   declare_composed(quantile_op, "tenon::quantile", {"self", "q", "dim", "interpolation"}, quantile_reference);
 }
 
-Tensor Tensor::median() const { return median_op(*this); }
+Tensor Tensor::median() const { return op::median(*this); }
 
 std::tuple<Tensor, Tensor> Tensor::median(int64_t dim, bool keepdim) const {
   return values_and_indices(*this, dim, named("median", [&] { return median_index(*this, dim); }), keepdim);

@@ -6,8 +6,6 @@
 namespace tenon {
 namespace {
 
-constinit op::Binary xlogy_op;
-
 Backward atan2_gradient(Recorder& recorder, const Tensor& y, const Tensor& x) {
   return [y = recorder.save(y), x = recorder.save(x)](BackwardPass& pass) {
     const Dtype wide = detail::widened(pass.grad().dtype());
@@ -20,9 +18,7 @@ Backward atan2_gradient(Recorder& recorder, const Tensor& y, const Tensor& x) {
 }
 
 Tensor xlogy_reference(const Tensor& x, const Tensor& y) {
-  const Dtype dtype = real_dtype(result_type(x, y));
-  const Tensor product = x.to(detail::widened(dtype)) * y.to(detail::widened(dtype)).log();
-  return product.masked_fill((x == 0) & ~y.isnan(), 0).to(dtype);
+  return composed::evaluate<formula::Xlogy>(real_dtype(result_type(x, y)), x, y);
 }
 
 Backward xlogy_gradient(Recorder& recorder, const Tensor& x, const Tensor& y) {
@@ -117,7 +113,7 @@ void declare_scaled_sum(op::BinaryWith<const Tensor&, double>& handle, const cha
 
 void declare_combinations() {
   declare_binary(op::atan2, "tenon::atan2", real_shape, nullptr, atan2_gradient, AutocastClass::Widest);
-  declare_binary(xlogy_op, "tenon::xlogy", real_shape, xlogy_reference, xlogy_gradient);
+  declare_binary(op::xlogy, "tenon::xlogy", real_shape, xlogy_reference, xlogy_gradient);
   declare_binary(op::hypot, "tenon::hypot", floating_shape, formula_reference<formula::Hypot>,
                  hypot_gradient);
   declare_binary(op::logaddexp, "tenon::logaddexp", floating_shape, formula_reference<formula::LogAddExp>,
@@ -162,11 +158,11 @@ Tensor& Tensor::atan2_(const Tensor& other) const { return in_place(op::atan2, *
 Tensor Tensor::hypot(const Tensor& other) const { return op::hypot(*this, other); }
 Tensor Tensor::logaddexp(const Tensor& other) const { return op::logaddexp(*this, other); }
 
-Tensor Tensor::xlogy(const Tensor& other) const { return xlogy_op(*this, other); }
+Tensor Tensor::xlogy(const Tensor& other) const { return op::xlogy(*this, other); }
 Tensor Tensor::xlogy(const Scalar& other) const { return xlogy(wrap_number(other)); }
-Tensor& Tensor::xlogy_(const Tensor& other) const { return in_place(xlogy_op, *this, other); }
+Tensor& Tensor::xlogy_(const Tensor& other) const { return in_place(op::xlogy, *this, other); }
 Tensor& Tensor::xlogy_(const Scalar& other) const { return xlogy_(wrap_number(other)); }
-Tensor xlogy(const Scalar& self, const Tensor& other) { return xlogy_op(wrap_number(self), other); }
+Tensor xlogy(const Scalar& self, const Tensor& other) { return op::xlogy(wrap_number(self), other); }
 
 Tensor Tensor::lerp(const Tensor& end, const Tensor& weight) const { return op::lerp(*this, end, weight); }
 Tensor Tensor::lerp(const Tensor& end, const Scalar& weight) const { return lerp(end, wrap_number(weight)); }

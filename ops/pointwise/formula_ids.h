@@ -50,7 +50,7 @@ using FormulaParameters = std::array<double, 3>;
 #define TENON_FOR_EACH_PLAIN_FORMULA(X)                                                       \
   X(mul, Mul) X(div, Div) X(pow, Pow) X(atan2, Atan2) X(maximum, Maximum) X(minimum, Minimum) \
   X(where, Where) X(lerp, Lerp) X(addcmul, AddProduct) X(addcdiv, AddQuotient) X(add_relu, AddRelu) \
-  X(hypot, Hypot) X(logaddexp, LogAddExp) X(logistic_loss, LogisticLoss)
+  X(hypot, Hypot) X(logaddexp, LogAddExp) X(logistic_loss, LogisticLoss) X(xlogy, Xlogy)
 
 #define TENON_FOR_EACH_OTHER_FORMULA(X)                                                       \
   X(, Copy) X(, Add) X(, Sub) X(, AddScaled) X(, TruncDivide) X(, Prelu) X(, ClampBetween)     \

@@ -26,7 +26,7 @@ TENON_FOR_EACH_COMPARISON(TENON_BINARY_HANDLE)
 TENON_FOR_EACH_EXACT_OP(TENON_BINARY_HANDLE)
 #undef TENON_BINARY_HANDLE
 inline constinit BinaryWith<const Scalar&> add, sub;
-inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu, prelu, hypot,
+inline constinit Binary mul, div, trunc_divide, pow, atan2, maximum, minimum, add_relu, prelu, hypot, xlogy,
     logaddexp;
 /// The terms of binary cross entropy, from logits and targets.
 inline constinit Binary logistic_loss;

@@ -8,6 +8,7 @@ namespace op {
 inline constinit Binary mm, bmm;
 /// `bmm` whose sums are not rounded to 16 bits.
 inline constinit Binary wide_bmm;
+inline constinit BinaryWith<int64_t> cross;
 inline constinit Op<Tensor(const Tensor&, const Tensor&, const OptionalTensor&)> linear;
 /// Gives the result and, if `keep_input`, the activation's input.
 inline constinit Op<TensorPair(const Tensor&, const Tensor&, const OptionalTensor&, Activation, bool)>

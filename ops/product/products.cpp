@@ -8,7 +8,6 @@ namespace tenon {
 namespace {
 
 constinit op::Binary matmul_op, outer_op;
-constinit op::BinaryWith<int64_t> cross_op;
 constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Scalar&, const Scalar&)> addmm_op,
     baddbmm_op;
 
@@ -64,6 +63,9 @@ Tensor matmul_reference(const Tensor& a, const Tensor& b) {
   if (a.dim() == 1) return matmul_reference(a.unsqueeze(0), b).squeeze(-2);
   if (a.dim() == 2 && b.dim() == 2) return mm(a, b);
   if (b.dim() == 2) return mm(as_rows(a), b).view(joined(without_last(a, 1), b.size(1)));
+  // Matrices that share their right side are rows of one product, which spares copying that side.
+  if (a.dim() > 2 && b.size(-3) == 1 && a.size(-3) > 1)
+    return matmul_reference(a.flatten(-3, -2), b.squeeze(-3)).unflatten(-2, {a.size(-3), a.size(-2)});
   const DimVector batch = broadcast_shapes(without_last(a, 2), without_last(b, 2));
   const auto as_batch = [&](const Tensor& t) {
     return t.expand(joined(batch, t.sizes().slice(t.dim() - 2))).flatten(0, -3);
@@ -122,12 +124,24 @@ Tensor outer_reference(const Tensor& a, const Tensor& b) {
   return a.unsqueeze(1) * b;
 }
 
-Tensor cross_reference(const Tensor& self, const Tensor& other, int64_t dim) {
+TensorSpec cross_shape(const Tensor& self, const Tensor& other, int64_t dim) {
   check_same_dtype("self", self, "other", other);
+  TENON_CHECK(self.dtype() != kBool, "this operator is not defined for bools");
   TENON_CHECK(self.dim() == other.dim() && self.size(dim) == 3 && other.size(dim) == 3,
               "needs two tensors with the same number of dimensions and with 3 elements along dimension {}, "
               "got shapes {} and {}",
               dim, self.sizes(), other.sizes());
+  return {.sizes = broadcast_shapes(self.sizes(), other.sizes()), .dtype = self.dtype()};
+}
+
+Backward cross_gradient(Recorder& recorder, const Tensor& a, const Tensor& b, int64_t dim) {
+  return [a = recorder.save_for(1, a), b = recorder.save_for(0, b), dim](BackwardPass& pass) {
+    if (pass.needs(0)) pass.set(0, op::cross(pass[b], pass.grad(), dim));
+    if (pass.needs(1)) pass.set(1, op::cross(pass.grad(), pass[a], dim));
+  };
+}
+
+Tensor cross_reference(const Tensor& self, const Tensor& other, int64_t dim) {
   const Tensor a = widen(self);
   const Tensor b = widen(other);
   return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim).to(self.dtype());
@@ -203,8 +217,14 @@ void declare_products() {
   declare_composed(baddbmm_op, "tenon::baddbmm", {"self", "batch1", "batch2", "beta", "alpha"},
                    added_product_reference<op::bmm, 3>, AutocastClass::Lower);
   declare_composed(outer_op, "tenon::outer", {"self", "vec2"}, outer_reference);
-  declare_composed(cross_op, "tenon::cross", {"self", "other", "dim"}, cross_reference,
-                   AutocastClass::Widest);
+  op::cross.declare({
+      .name = "tenon::cross",
+      .arguments = {"self", "other", "dim"},
+      .traits = {.autocast = AutocastClass::Widest},
+      .shape = cross_shape,
+      .reference = cross_reference,
+      .gradient = cross_gradient,
+  });
   declare_linear();
 }
 
@@ -247,7 +267,7 @@ Tensor Tensor::outer(const Tensor& vec2) const { return outer_op(*this, vec2); }
 Tensor Tensor::cross(const Tensor& other, std::optional<int64_t> dim) const {
   const int64_t first_of_three = std::ranges::find(sizes().begin(), sizes().end(), 3) - sizes().begin();
   TENON_CHECK(dim || first_of_three < this->dim(), "cross: shape {} has no dimension of size 3", sizes());
-  return cross_op(*this, other, dim.value_or(first_of_three));
+  return op::cross(*this, other, dim.value_or(first_of_three));
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {

@@ -234,10 +234,16 @@ void copy_block(detail::MatrixRef to, detail::MatrixRef from, int64_t rows, int6
   }
   if (to.row_step == columns * to.column_step && from.row_step == columns * from.column_step)
     columns *= std::exchange(rows, 1);
-  const bool suits = rows > 1 && to.column_step == 1 &&
+  // Every second element of a row is picked faster than two rows are transposed.
+  const bool suits = rows > (from.column_step == 2 ? 2 : 1) && to.column_step == 1 &&
                      (from.column_step == 0 || from.column_step == 1 || from.row_step == 1);
   if (suits && HWY_DYNAMIC_DISPATCH(move_in_registers)(to, from, rows, columns)) return;
   const detail::ConvertRun convert = detail::converter(to.dtype, from.dtype);
+  if (columns < 8 && rows > columns) {
+    for (int64_t c = 0; c < columns; ++c)
+      convert(to.from(0, c).data, to.row_step, from.from(0, c).data, from.row_step, rows);
+    return;
+  }
   for (int64_t r = 0; r < rows; ++r)
     convert(to.from(r).data, to.column_step, from.from(r).data, from.column_step, columns);
 }

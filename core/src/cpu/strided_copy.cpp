@@ -101,7 +101,7 @@ void strided_copy(const Tensor& destination, const Tensor& source) {
 
   const StridedLoop loop(destination.sizes(),
                          {DimVector(destination.strides()), DimVector(source.strides())});
-  if (loop.run_stride(0) == 1 && loop.run_stride(1) > 1) {
+  if (loop.run_stride(0) == 1 && loop.run_stride(1) > 2) {
     for (size_t d = 1; d < loop.dims().size(); ++d) {
       if (loop.dims()[d].strides[1] == 1) return copy_in_tiles(destination, source, loop, d);
     }

@@ -1,6 +1,7 @@
 #include "float32_copies.h"
 
 #include "core/src/tensor/layout.h"
+#include "ops/optimizer/ops.h"
 #include "tenon/grad_mode.h"
 #include "tenon/ops.h"
 
@@ -8,7 +9,7 @@ namespace tenon::detail {
 
 void follow_parameter(const Tensor& copy, const Tensor& param) {
   const NoGradGuard no_grad;
-  copy.copy_(where(copy.to(param.dtype()) == param, copy, param));
+  op::follow_parameter(copy, param);
 }
 
 Float32Copies::Float32Copies(std::vector<Tensor> params, std::vector<Tensor> copies)

@@ -3,6 +3,7 @@
 #include "convolution.h"
 #include "ops/convolution/ops.h"
 #include "ops/pointwise/cpu/formula_loops.h"
+#include "ops/toolkit/cpu/gemm/tile.h"
 
 namespace tenon::cpu {
 namespace {
@@ -12,7 +13,12 @@ ConvolutionAlgorithm algorithm_for(const Convolution& convolution) {
     return {depthwise::forward, depthwise::input_grad, depthwise::weight_grad};
   if (whole_image::suits(convolution))
     return {implicit_gemm::forward, whole_image::input_grad, pointwise::weight_grad};
-  if (winograd::suits(convolution)) return {winograd::forward, winograd::input_grad, winograd::weight_grad};
+  if (winograd::suits(convolution)) {
+    // The weights' gradient transforms both operands, and loses to multiplying in pairs.
+    const bool in_pairs = tile_kernels(convolution.input.dtype).group > 1 && convolution.input.count > 1;
+    return {winograd::forward, winograd::input_grad,
+            in_pairs ? implicit_gemm::weight_grad : winograd::weight_grad};
+  }
   return {implicit_gemm::forward,
           few_channels::suits(convolution) ? few_channels::input_grad : implicit_gemm::input_grad,
           pointwise::suits(convolution) ? pointwise::weight_grad : implicit_gemm::weight_grad};

@@ -107,7 +107,7 @@ void copy_region(const MatrixRef& pixels, const Region& region) {
   }
 }
 
-RegionView view_region(const Region& region, Dtype dtype, int64_t pitch) {
+RegionView view_region(const Region& region, Dtype dtype, int64_t pitch, int64_t slot, int64_t slots) {
   const auto& [images, image, rows, columns, channels] = region;
   const int64_t pixel_bytes = pitch * element_size(dtype);
   if (images.is_channels_last_in(dtype) && channels.size() == images.channels && pitch == images.channels &&
@@ -115,7 +115,8 @@ RegionView view_region(const Region& region, Dtype dtype, int64_t pitch) {
     return {images.pixels(image, rows.first, columns.first).data,
             steps_in_place(rows, images.width * pixel_bytes), steps_in_place(columns, pixel_bytes)};
   }
-  char* copy = scratch_bytes(detail::checked_numel({region.pixels(), pixel_bytes}), Scratch::Inputs);
+  const int64_t size_bytes = detail::checked_numel({region.pixels(), pixel_bytes});
+  char* copy = scratch_bytes(size_bytes * slots, Scratch::Inputs) + size_bytes * slot;
   copy_region({copy, dtype, pitch}, region);
   return RegionView::of_copy(region, copy, pixel_bytes);
 }

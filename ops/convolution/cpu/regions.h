@@ -105,7 +105,8 @@ struct RegionView {
 /// the image and any further channels get zeros, so that a kernel never tests for an edge.
 void copy_region(const MatrixRef& pixels, const Region& region);
 
-/// The region as values of that dtype, `pitch` to a pixel: in place if it can be, and else a copy.
-RegionView view_region(const Region& region, Dtype dtype, int64_t pitch);
+/// The region as values of that dtype, `pitch` to a pixel: in place if it can be, and else a copy. The
+/// copy is number `slot` of `slots` regions of one size that are held together.
+RegionView view_region(const Region& region, Dtype dtype, int64_t pitch, int64_t slot = 0, int64_t slots = 1);
 
 }  // namespace tenon::cpu

@@ -14,8 +14,10 @@ namespace {
 
 constexpr int64_t kWantedTasks = 32;
 constexpr int64_t kBandBytes = 16 << 10;  // of the packed output gradient: it stays in L1
-constexpr int64_t kBlockRows = 1152;  // of a task's part of the gradient; a multiple of each tile's height
-constexpr int64_t kTaskProducts = 1 << 18;  // multiply-adds worth a chunk of their own
+constexpr int64_t kBlockRows = 576;  // of a task's part of the gradient; a multiple of each tile's height
+// A chunk has sums of its own, so it needs this many multiply-adds and this many pixels to be worth them.
+constexpr int64_t kTaskProducts = 1 << 18;
+constexpr int64_t kChunkPixels = 512;
 
 class WeightGradient {
  public:
@@ -31,12 +33,14 @@ class WeightGradient {
         row_blocks_(ceil_div(rows_, kBlockRows)),
         parts_(groups * panels_ * row_blocks_) {
     const int64_t width = std::min(kernels_.panel_width, kernels_.padded(filters_));
-    band_ = ceil_div(grad_.height,
-                     ceil_div(grad_.height * grad_.width * width * kernels_.word_bytes, kBandBytes));
+    const int64_t image_bytes = grad_.height * grad_.width * width * kernels_.word_bytes;
+    band_ = ceil_div(grad_.height, ceil_div(image_bytes, kBandBytes));
     bands_ = ceil_div(grad_.height, band_);
-    const int64_t products = batch_words_ * grad_.height * grad_.width * std::min(rows_, kBlockRows) * width;
-    chunks_ =
-        std::min({ceil_div(kWantedTasks, parts_), batch_words_ * bands_, ceil_div(products, kTaskProducts)});
+    together_ = std::max<int64_t>(kBandBytes / image_bytes, 1);
+    strips_ = ceil_div(batch_words_, together_) * bands_;
+    const int64_t pixels = batch_words_ * grad_.height * grad_.width;
+    chunks_ = std::min({ceil_div(kWantedTasks, parts_), strips_, ceil_div(pixels, kChunkPixels),
+                        ceil_div(pixels * std::min(rows_, kBlockRows) * width, kTaskProducts)});
     part_size_ = std::min(rows_, kBlockRows) * width;
     partial_ = detail::allocate({chunks_, parts_, part_size_}, kernels_.sum);
   }
@@ -77,42 +81,37 @@ class WeightGradient {
 
   void sum_chunk(int64_t chunk, int64_t index) const {
     const Part part = part_at(index);
-    const int64_t strips = batch_words_ * bands_;
-    const int64_t first = strips * chunk / chunks_;
-    for (int64_t strip = first; strip < strips * (chunk + 1) / chunks_; ++strip) {
+    const int64_t first = strips_ * chunk / chunks_;
+    for (int64_t strip = first; strip < strips_ * (chunk + 1) / chunks_; ++strip) {
       const int64_t row = strip % bands_ * band_;
-      sum_band(sums_of(chunk, index), strip > first, part, strip / bands_ * kernels_.group,
+      const int64_t word = strip / bands_ * together_;
+      sum_band(sums_of(chunk, index), strip > first, part, {word, std::min(word + together_, batch_words_)},
                {row, std::min(row + band_, grad_.height)});
     }
   }
 
-  // `count` words, of the values that `copy(to, image)` gives for this image and for the next.
+  // Makes `count` words of the values that `copy(to, image)` gives for this image and for the next.
   template <class Copy>
-  const char* paired(int64_t image, int64_t count, Scratch use, const Copy& copy) const {
-    char* words = scratch_bytes(count * kernels_.word_bytes, use);
+  void pair_images(char* words, int64_t image, int64_t count, const Copy& copy) const {
     auto* halves = task_scratch<BFloat16>(2 * count, Scratch::Outputs);
     const bool has_next = image + 1 < grad_.count;
     copy(halves, image);
     if (has_next) copy(halves + count, image + 1);
     interleave(words, halves, has_next ? halves + count : nullptr, count);
-    return words;
   }
 
-  const char* panel_of(const Part& part, int64_t image, Span band) const {
+  void pack_grads(char* panel, const Part& part, int64_t image, Span band) const {
     const int64_t pixels = band.size() * grad_.width;
     const auto grads = [&](int64_t of) { return grad_.pixels(of, band.begin, 0).from(0, part.first_filter); };
-    if (kernels_.group == 1) {
-      char* panel = scratch_bytes(pixels * part.width * kernels_.word_bytes);
-      pack_panel(kernels_, panel, part.width, grads(image), pixels, part.filters);
-      return panel;
-    }
-    return paired(image, pixels * part.width, Scratch::Work, [&](BFloat16* to, int64_t of) {
+    if (kernels_.group == 1)
+      return pack_panel(kernels_, panel, part.width, grads(image), pixels, part.filters);
+    pair_images(panel, image, pixels * part.width, [&](BFloat16* to, int64_t of) {
       if (part.filters < part.width) std::fill_n(to, pixels * part.width, BFloat16(0));
       copy_matrix(matrix_at(to, part.width), grads(of), pixels, part.filters);
     });
   }
 
-  RegionView inputs_of(const Part& part, int64_t image, Span band) const {
+  RegionView inputs_of(const Part& part, int64_t image, Span band, int64_t slot) const {
     const auto reads_of = [](const WindowAxis& axis, Span outputs) {
       return AxisReads{axis.input_of(outputs.begin, 0), outputs.size(), axis.stride, axis.taps,
                        axis.dilation};
@@ -120,26 +119,34 @@ class WeightGradient {
     const int64_t channels = result_.channels;
     Region region(input_, image, reads_of(window_.rows, band), reads_of(window_.columns, {0, grad_.width}),
                   {part.group * channels, (part.group + 1) * channels});
-    if (kernels_.group == 1) return view_region(region, kernels_.factor, channels);
-    const char* words =
-        paired(image, region.pixels() * channels, Scratch::Inputs, [&](BFloat16* to, int64_t of) {
-          region.image = of;
-          copy_region(matrix_at(to, channels), region);
-        });
+    if (kernels_.group == 1) return view_region(region, kernels_.factor, channels, slot, together_);
+    const int64_t size_bytes = region.pixels() * channels * kernels_.word_bytes;
+    char* words = scratch_bytes(size_bytes * together_, Scratch::Inputs) + size_bytes * slot;
+    pair_images(words, image, region.pixels() * channels, [&](BFloat16* to, int64_t of) {
+      region.image = of;
+      copy_region(matrix_at(to, channels), region);
+    });
     return RegionView::of_copy(region, words, channels * kernels_.word_bytes);
   }
 
-  void sum_band(char* sums, bool accumulate, const Part& part, int64_t image, Span band) const {
-    const char* panel = panel_of(part, image, band);
-    const RegionView view = inputs_of(part, image, band);
-    const int64_t pixels = band.size() * grad_.width;
+  // `words` counts images, or pairs of them.
+  void sum_band(char* sums, bool accumulate, const Part& part, Span words, Span band) const {
     const int64_t channels = result_.channels;
-
-    // Rows that follow one another without a gap are one segment.
-    const bool is_one_run = view.rows.output == grad_.width * view.columns.output;
-    detail::SmallVector<int64_t, 32> segments;
-    for (int64_t row = 0; row < (is_one_run ? 1 : band.size()); ++row)
-      segments.push_back(row * view.rows.output);
+    const int64_t pixels = words.size() * band.size() * grad_.width;
+    const int64_t image_bytes = band.size() * grad_.width * part.width * kernels_.word_bytes;
+    char* panel = scratch_bytes(words.size() * image_bytes);
+    RegionView view{};
+    detail::SmallVector<int64_t, 64> segments;
+    for (int64_t slot = 0; slot < words.size(); ++slot) {
+      const int64_t image = (words.begin + slot) * kernels_.group;
+      pack_grads(panel + slot * image_bytes, part, image, band);
+      const RegionView own = inputs_of(part, image, band, slot);
+      if (slot == 0) view = own;
+      // Rows that follow one another without a gap are one segment.
+      const int64_t runs = view.rows.output == grad_.width * view.columns.output ? 1 : band.size();
+      for (int64_t row = 0; row < runs; ++row)
+        segments.push_back(own.origin - view.origin + row * view.rows.output);
+    }
     Tile tile;
     tile.a_step = view.columns.output;
     tile.segments = segments.data();
@@ -194,6 +201,8 @@ class WeightGradient {
   int64_t parts_;
   int64_t band_;  // image rows summed in registers
   int64_t bands_;
+  int64_t together_;  // small images, or pairs of them, that share a band
+  int64_t strips_;
   int64_t chunks_;
   int64_t part_size_;
   Tensor partial_;

@@ -66,6 +66,11 @@ void move_lines(T* paired, T* picked, const int64_t* index, int64_t count, int64
   // Whichever direction is closer in memory goes innermost.
   if (along[0] < across[0] || count == 1) {
     for (int64_t i = 0; i < count; ++i, paired += across[0], picked += across[1], index += across[2]) {
+      if (along[0] == 1 && along[1] == 1 && along[2] == 1) {
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < length; ++j) move(paired[j], picked[index[j]]);
+        continue;
+      }
       for (int64_t j = 0; j < length; ++j) move(paired[j * along[0]], picked[index[j * along[2]] * along[1]]);
     }
     return;
@@ -141,16 +146,28 @@ void add_moving_kernels(DtypeSet dtypes) {
   op::scatter.add_kernel(kCPU, dtypes, scatter_kernel<kBytes>);
 }
 
-// NaN beats every number. The choice is made with a mask, since a branch on the data is often mispredicted.
+// NaN beats every number.
 template <RowUpdate kUpdate, class T>
-void update_one(T value, T& total) {
+bool beats(T value, T best) {
+  return (kUpdate == RowUpdate::Max ? value > best : value < best) | std::isnan(value);
+}
+
+template <RowUpdate kUpdate, class T>
+void update_elements(const Tensor& source, const Tensor& totals, int64_t dim, const Tensor& index) {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  const auto update_with = [&](const auto& update) { for_each_index<T>(source, totals, dim, index, update); };
   if constexpr (kUpdate == RowUpdate::Add) {
-    total += value;
+    update_with([](T value, T& total) { total += value; });
+  } else if (index.numel() > 8 * totals.numel()) {
+    // Where many values meet, few set a record, and a branch is well predicted.
+    update_with([](T value, T& best) {
+      if (beats<kUpdate>(value, best)) best = value;
+    });
   } else {
-    const Bits wins =
-        -static_cast<Bits>((kUpdate == RowUpdate::Max ? value > total : value < total) | std::isnan(value));
-    total = std::bit_cast<T>((std::bit_cast<Bits>(value) & wins) | (std::bit_cast<Bits>(total) & ~wins));
+    update_with([](T value, T& best) {
+      const Bits wins = -static_cast<Bits>(beats<kUpdate>(value, best));
+      best = std::bit_cast<T>((std::bit_cast<Bits>(value) & wins) | (std::bit_cast<Bits>(best) & ~wins));
+    });
   }
 }
 
@@ -166,10 +183,8 @@ void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& 
     const Tensor read = src.dtype() == dtype || src.dim() != targets.dim() || targets.numel() == 0
                             ? src
                             : detail::alias(src, targets.sizes(), src.strides(), src.storage_offset());
-    detail::visit_widened(dtype, [&]<class T>() {
-      for_each_index<T>(read.to(dtype), totals, dim, targets,
-                        [](T value, T& total) { update_one<kUpdate>(value, total); });
-    });
+    detail::visit_widened(
+        dtype, [&]<class T>() { update_elements<kUpdate, T>(read.to(dtype), totals, dim, targets); });
   };
   // A few updates in place must not convert a large table.
   if (out.dtype() != dtype && out.is_same(self) && reaches_few(indices, out, dim)) {

@@ -18,19 +18,24 @@ HWY_INLINE void fetch(const char* row, int64_t size_bytes) {
   for (int64_t at = 0; at < std::min<int64_t>(size_bytes, 256); at += 64) __builtin_prefetch(row + at);
 }
 
+// Short rows are copied by two moves of a fixed size, which may overlap.
+template <int64_t kBytes = 32>
 HWY_INLINE void copy_row(char* to, const char* from, int64_t size_bytes) {
-  if (!kHasMasks || size_bytes > 512) return static_cast<void>(std::memcpy(to, from, size_bytes));
-  for_each_pack<PackOf<uint8_t>>(size_bytes, [=](auto at) HWY_ATTR {
-    at.store(reinterpret_cast<uint8_t*>(to), at.load(reinterpret_cast<const uint8_t*>(from)));
-  });
+  if (kBytes == 32 && size_bytes > 2 * kBytes) {
+    std::memcpy(to, from, size_bytes);
+  } else if (size_bytes >= kBytes) {
+    std::memcpy(to, from, kBytes);
+    std::memcpy(to + size_bytes - kBytes, from + size_bytes - kBytes, kBytes);
+  } else if constexpr (kBytes > 1) {
+    copy_row<kBytes / 2>(to, from, size_bytes);
+  }
 }
 
 void read_some(IndexedRows p, int64_t begin, int64_t end) {
-  const int64_t size_bytes = p.width * element_size(p.rows.dtype);
+  const int64_t size = element_size(p.rows.dtype);
   for (int64_t r = begin; r < end; ++r) {
-    if (r + kRowsAhead < end)
-      fetch(p.table.from(p.indices[(r + kRowsAhead) * p.index_step]).data, size_bytes);
-    copy_row(p.rows.from(r).data, p.table.from(p.indices[r * p.index_step]).data, size_bytes);
+    copy_row(p.rows.data + r * p.rows.row_step * size,
+             p.table.data + p.indices[r * p.index_step] * p.table.row_step * size, p.width * size);
   }
 }
 
@@ -50,7 +55,7 @@ void update_some(IndexedRows p, ArrayRef<int64_t> chosen, RowUpdate update) {
     return reinterpret_cast<const T*>(p.rows.data) + r * p.rows.row_step;
   };
   for (int64_t i = 0; i < std::ssize(chosen); ++i) {
-    if (i + kRowsAhead < std::ssize(chosen)) {
+    if (p.width >= 16 && i + kRowsAhead < std::ssize(chosen)) {
       fetch(reinterpret_cast<const char*>(total_of(chosen[i + kRowsAhead])), p.width * sizeof(Wide<T>));
       fetch(reinterpret_cast<const char*>(row_of(chosen[i + kRowsAhead])), p.width * sizeof(T));
     }
@@ -91,8 +96,10 @@ void update_rows(const IndexedRows& pairs, RowUpdate update) {
   } else if (is_floating_point(pairs.rows.dtype)) {
     apply = visit_floating(pairs.rows.dtype, []<class T>() { return TENON_FOR_TARGET(update_some<T>); });
   }
-  const int64_t worth = ceil_div(pairs.count * (pairs.width + 8), 2 * kTaskElements);
-  const int64_t parts = std::min<int64_t>({get_num_threads(), worth, pairs.table_rows, pairs.width});
+  // Every task reads all the indices, and fetches the cache lines of its rows whole.
+  const int64_t most =
+      std::min(ceil_div(pairs.count * pairs.width, 2 * kTaskElements), ceil_div(pairs.width, 2));
+  const int64_t parts = std::min<int64_t>({get_num_threads(), most, pairs.table_rows});
   parallel_tasks(parts, [&](int64_t part) {
     constexpr int64_t kAtOnce = 2048;
     const int64_t first = pairs.table_rows * part / parts;

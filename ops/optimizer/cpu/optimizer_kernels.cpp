@@ -31,6 +31,16 @@ template <class T>
   });
 }
 
+// It writes nothing where nothing has changed, which is the rule.
+template <class T>
+void follow(float* copy, const T* param, int64_t count) {
+  for_each_pack(count, [=](auto at) HWY_ATTR {
+    const Pack rounded = widen_lanes<T>(Floats(), narrow_lanes<T>(Floats(), at.load(copy).raw));
+    const Mask agrees = rounded == at.load(param);
+    if (!hn::AllTrue(Floats(), agrees)) at.store(copy, select(agrees, at.load(copy), at.load(param)));
+  });
+}
+
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -53,9 +63,22 @@ void update_in_pieces(Device /*device*/, const AnyStep& step, ArrayRef<StepRowsO
   parallel_tasks(std::ssize(pieces), [&](int64_t i) { TENON_FOR_TARGET(update<T>)(step, pieces[i]); });
 }
 
+void follow_kernel(const Tensor& copy, const Tensor& param) {
+  if (param.element_size() != 2 || !detail::is_dense(copy) ||
+      !detail::same_strides(copy.sizes(), copy.strides(), param.strides()))
+    return static_cast<void>(op::follow_parameter.entry().call_reference({copy, param}));
+  parallel_for(0, copy.numel(), kTaskElements, [&](int64_t begin, int64_t end) {
+    param.dtype() == kBFloat16
+        ? TENON_FOR_TARGET(follow<BFloat16>)(elements(copy) + begin, elements<BFloat16>(param) + begin,
+                                             end - begin)
+        : TENON_FOR_TARGET(follow<Half>)(elements(copy) + begin, elements<Half>(param) + begin, end - begin);
+  });
+}
+
 }  // namespace
 
 void add_optimizer_kernels() {
+  op::follow_parameter.add_kernel(kCPU, kFloat32, follow_kernel);
   add_step_kernels<float>(kCPU, update_in_pieces<float>);
   add_step_kernels<double>(kCPU, update_in_pieces<double>);
 }

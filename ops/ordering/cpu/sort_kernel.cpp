@@ -119,8 +119,26 @@ void sorted_indices_kernel(Tensor& out, const Tensor& self, int64_t /*k*/, int64
   });
 }
 
+// The lower of the two middle values, or NaN if there is one.
+void median_kernel(Tensor& out, const Tensor& self) {
+  if (self.numel() == 0) return detail::copy_elements(out, op::median.entry().call_reference({self})[0]);
+  const Tensor copy = detail::allocate(self.sizes(), widened(self.dtype()));
+  detail::copy_elements(copy, self);
+  detail::visit_widened(self.dtype(), [&]<class T>() {
+    const std::span values(elements<T>(copy), copy.numel());
+    auto chosen = std::ranges::find_if(values, [](T value) { return std::isnan(value); });
+    if (chosen == values.end())
+      std::ranges::nth_element(values, chosen = values.begin() + (copy.numel() - 1) / 2);
+    detail::converter(out.dtype(), copy.dtype())(elements<char>(out), 1, &*chosen, 1, 1);
+  });
+}
+
 }  // namespace
 
-void add_sort_kernel() { op::sorted_indices.add_kernel(kCPU, kAllDtypes, sorted_indices_kernel); }
+void add_sort_kernel() {
+  op::sorted_indices.add_kernel(kCPU, kAllDtypes, sorted_indices_kernel);
+  op::median.add_kernel(kCPU, kFloatingDtypes, median_kernel)
+      .add_kernel(kCPU, {kInt32, kInt64}, median_kernel);
+}
 
 }  // namespace tenon::cpu

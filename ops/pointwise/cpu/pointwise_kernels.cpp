@@ -15,9 +15,8 @@ namespace {
 using detail::StridedLoop;
 using Operands = ArrayRef<const Tensor*>;
 
-constexpr int64_t kBlock = 1024;     // elements converted at a time: the buffers stay in L1
-constexpr int64_t kLongRun = 64;     // a run this long is worth a call of its own
-constexpr int64_t kWidestBytes = 8;  // of an element
+constexpr int64_t kTileBytes = 8192;  // of each operand: the buffers stay in L1
+constexpr int64_t kLongRun = 64;      // a run this long is worth a call of its own
 
 // A formula's loop with its constants.
 struct Loop {
@@ -59,9 +58,10 @@ class TiledRun {
     bool transposes = false;
     for (size_t i = 0; i <= inputs.size(); ++i)
       transposes = transposes || (run_.strides[i] > 1 && rows_.run_stride(static_cast<int>(i)) == 1);
-    columns_ = std::min(run_.size, transposes ? std::max(kLongRun, kBlock / rows_.numel()) : kBlock);
+    const int64_t tile = kTileBytes / element_size(dtype);
+    columns_ = std::min(run_.size, transposes ? std::max(kLongRun, tile / rows_.numel()) : tile);
     strips_ = ceil_div(run_.size, columns_);
-    height_ = std::min(kBlock / columns_, rows_.numel());
+    height_ = std::min(tile / columns_, rows_.numel());
     add_operand(out);
     for (const Tensor* input : inputs) add_operand(*input);
   }
@@ -81,7 +81,7 @@ class TiledRun {
     Access access;
   };
 
-  using Buffers = char[StridedLoop::kMaxOperands][kBlock * kWidestBytes];
+  using Buffers = char[StridedLoop::kMaxOperands][kTileBytes];
 
   static StridedLoop walk_of(const Tensor& out, Operands inputs) {
     detail::SmallVector<DimVector, StridedLoop::kMaxOperands> strides = {out.strides()};
@@ -114,6 +114,16 @@ class TiledRun {
     for (size_t i = 0; i < operands_.size(); ++i) {
       if (operands_[i].access == Access::Repeating)
         copy_matrix({buffers[i], dtype_, columns_}, operands_[i].first_rows, height_, columns_);
+    }
+    if (strips_ == 1) {
+      return rows_.for_each_run(begin * height_, std::min(end * height_, rows_.numel()),
+                                [&](StridedLoop::Offsets at, int64_t rows) {
+                                  for (; rows > 0; rows -= height_) {
+                                    run_tile(buffers, at, 0, std::min(rows, height_), columns_);
+                                    for (int i = 0; i < StridedLoop::kMaxOperands; ++i)
+                                      at[i] += height_ * rows_.run_stride(i);
+                                  }
+                                });
     }
     int64_t row = begin / strips_ * height_;
     int64_t column = begin % strips_ * columns_;

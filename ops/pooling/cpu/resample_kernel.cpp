@@ -61,8 +61,23 @@ void resample_rows(const Images& y, const Images& x, int64_t image, Span band, c
                    const AxisMap& columns) {
   const int64_t channels = x.channels;
   Wide<T>* mixed = task_scratch<Wide<T>>(x.width * channels);
+  // Nearest neighbours and padding only move pixels.
+  const auto picks = [](Terms terms) { return terms.size() == 1 && terms[0].weight == 1; };
+  const bool columns_pick = std::ranges::all_of(columns.outputs, picks);
   for (int64_t row = band.begin; row < band.end; ++row) {
     const Terms terms = rows.outputs[row];
+    if (columns_pick && picks(terms)) {
+      const T* from = x.pixel<T>(image, terms[0].input, 0);
+      T* to = y.pixel<T>(image, row, 0);
+      for (const auto& of_column : columns.outputs) {
+        for_each_pack<PackOf<LaneOf<T>>>(
+            channels, [to, pixel = from + of_column[0].input * channels](auto at) HWY_ATTR {
+              at.store(reinterpret_cast<LaneOf<T>*>(to), at.load(reinterpret_cast<const LaneOf<T>*>(pixel)));
+            });
+        to += channels;
+      }
+      continue;
+    }
     const int64_t first = terms.empty() ? 0 : terms[0].input;
     mix(mixed, terms.empty() ? nullptr : x.pixel<T>(image, first, 0), first, x.width * channels, terms);
     T* to = y.pixel<T>(image, row, 0);

@@ -40,6 +40,9 @@ void multiply(const Tensor& c, const Tensor& a, const Tensor& b, const Tensor& b
     if (epilogue) (*epilogue)(0, c.numel());
     return;
   }
+  // A dot product with gaps would go through the tiles, and use one of their lanes.
+  if (a.size(-2) == 1 && b.size(-1) == 1 && a.size(-1) >= 64 && (a.stride(-1) != 1 || b.stride(-2) != 1))
+    return multiply(c, a.clone(MemoryFormat::Contiguous), b.clone(MemoryFormat::Contiguous), bias, epilogue);
   const Tensor shift = bias.defined() ? contiguous(bias, tile_kernels(b.dtype()).sum) : bias;
   Product p{.batch = a.dim() == 3 ? a.size(0) : 1,
             .m = a.size(-2),
@@ -87,12 +90,39 @@ void linear_activation_kernel(op::TensorPair& out, const Tensor& input, const Te
   multiply(linear, as_matrix(input), weight.t(), bias, &activate);
 }
 
+void cross_kernel(Tensor& out, const Tensor& self, const Tensor& other, int64_t dim) {
+  if (out.numel() == 0) return;
+  const DimVector strides[] = {out.strides(), detail::broadcast_strides(self, out.sizes()),
+                               detail::broadcast_strides(other, out.sizes())};
+  DimVector others = out.sizes();
+  others[dim = detail::wrap_dim(dim, out.dim())] = 1;
+  const detail::StridedLoop walk(others, strides);
+  const auto fill = [&]<class T>(const detail::StridedLoop::Offsets& at, int64_t count) {
+    const detail::StridedLoop::Offsets next = walk.dims()[0].strides;
+    const std::array<int64_t, 3> along = {strides[0][dim], strides[1][dim], strides[2][dim]};
+    for (int64_t i = 0; i < count; ++i) {
+      T* c = elements<T>(out) + at[0] + i * next[0];
+      const T* a = elements<T>(self) + at[1] + i * next[1];
+      const T* b = elements<T>(other) + at[2] + i * next[2];
+      for (const auto [x, y, z] : {std::array{0, 1, 2}, {1, 2, 0}, {2, 0, 1}})
+        c[x * along[0]] = a[y * along[1]] * b[z * along[2]] - a[z * along[1]] * b[y * along[2]];
+    }
+  };
+  parallel_for(0, walk.numel(), kTaskElements / 4, [&](int64_t begin, int64_t end) {
+    walk.for_each_run(begin, end, [&](const detail::StridedLoop::Offsets& at, int64_t count) {
+      const auto as = [&]<class T>() { fill.template operator()<T>(at, count); };
+      out.dtype() == kInt64 ? as.template operator()<int64_t>() : visit_floating(out.dtype(), as);
+    });
+  });
+}
+
 }  // namespace
 
 void add_product_kernels() {
   constexpr DtypeSet kNumbers{kUInt8, kInt8, kInt16, kInt32, kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
   op::mm.add_kernel(kCPU, kNumbers, plain_kernel);
   op::bmm.add_kernel(kCPU, kNumbers, plain_kernel);
+  op::cross.add_kernel(kCPU, kFloatingDtypes, cross_kernel).add_kernel(kCPU, kInt64, cross_kernel);
   op::wide_bmm.add_kernel(kCPU, kFloatingDtypes, plain_kernel);
   op::linear.add_kernel(kCPU, kNumbers, linear_kernel);
   op::linear_activation.add_kernel(kCPU, kFloatingDtypes, linear_activation_kernel);

@@ -65,7 +65,10 @@ void find_records(T* values, int64_t* indices, const T* in, int64_t outer, int64
                    if (inner == 1) {
                      T best = in[first];
                      for (int64_t i = 0, record = 0; i < length; ++i) {
-                       if (wins(in[first + i], best)) std::tie(best, record) = std::pair(in[first + i], i);
+                       if (wins(in[first + i], best)) [[unlikely]] {
+                         best = in[first + i];
+                         record = i;
+                       }
                        values[first + i] = best;
                        indices[first + i] = record;
                      }
