@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_twin import keep_freed_memory
+from harness import keep_freed_memory
 from torch import Tensor
 
 from operators.agreement import as_accurate, faults, form_fault

@@ -42,7 +42,8 @@ inline void transpose_block(float* to, int64_t to_stride, const float* from, int
 
 /// Streamed writes bypass the cache. That spares reading the lines that they replace, and suits a result too
 /// large to stay there. A task that streams ends with finish_streaming.
-inline bool outgrows_cache(const Tensor& tensor) { return tensor.nbytes() >= int64_t{16} << 20; }
+inline constexpr int64_t kStreamedBytes = int64_t{16} << 20;
+inline bool outgrows_cache(const Tensor& tensor) { return tensor.nbytes() >= kStreamedBytes; }
 void finish_streaming();
 
 /// Streaming part of a line is slower than not streaming.

@@ -44,6 +44,9 @@ Tensor checked_indices(const Tensor& index, const Tensor& self, int64_t dim) {
   return indices;
 }
 
+// Narrower rows are updated faster by one thread, an element at a time.
+constexpr int64_t kWideRow = 16;
+
 // The pairs of rows, if `index` is a vector that was expanded across whole rows of both tensors.
 std::optional<IndexedRows> as_rows(const Tensor& paired, const Tensor& table, int64_t dim,
                                    const Tensor& index) {
@@ -136,7 +139,8 @@ void scatter_kernel(Tensor& out, const Tensor& self, int64_t dim, const Tensor& 
   dim = detail::wrap_dim(dim, self.dim());
   if (!out.is_same(self)) detail::copy_elements(out, self);
   const Tensor indices = checked_indices(index, self, dim);
-  if (const auto pairs = as_rows(src, out, dim, indices)) return update_rows(*pairs, RowUpdate::Copy);
+  if (const auto pairs = as_rows(src, out, dim, indices); pairs && pairs->width >= kWideRow)
+    return update_rows(*pairs, RowUpdate::Copy);
   for_each_index<Element>(src, out, dim, indices, [](Element from, Element& to) { to = from; });
 }
 
@@ -178,7 +182,8 @@ void update_widened(Tensor& out, const Tensor& self, int64_t dim, const Tensor& 
   const Dtype dtype = detail::widened(out.dtype());
   const auto update_by = [&](const Tensor& totals, const Tensor& targets) {
     const auto pairs = as_rows(src, totals, dim, targets);
-    if (pairs && (src.is_floating_point() || src.dtype() == kInt64)) return update_rows(*pairs, kUpdate);
+    if (pairs && pairs->width >= kWideRow && (src.is_floating_point() || src.dtype() == kInt64))
+      return update_rows(*pairs, kUpdate);
     // A source may be larger than its index, and only the part that is read needs converting.
     const Tensor read = src.dtype() == dtype || src.dim() != targets.dim() || targets.numel() == 0
                             ? src

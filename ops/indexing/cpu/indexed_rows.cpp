@@ -33,6 +33,17 @@ HWY_INLINE void copy_row(char* to, const char* from, int64_t size_bytes) {
 
 void read_some(IndexedRows p, int64_t begin, int64_t end) {
   const int64_t size = element_size(p.rows.dtype);
+  if (p.width * size >= 64) {
+    const bool streamed = p.count * p.width * size >= detail::kStreamedBytes;
+    for (int64_t r = begin; r < end; ++r) {
+      if (r + kRowsAhead < end)
+        fetch(p.table.from(p.indices[(r + kRowsAhead) * p.index_step]).data, p.width * size);
+      detail::copy_bytes(p.rows.from(r).data, p.table.from(p.indices[r * p.index_step]).data, p.width * size,
+                         streamed);
+    }
+    if (streamed) detail::finish_streaming();
+    return;
+  }
   for (int64_t r = begin; r < end; ++r) {
     copy_row(p.rows.data + r * p.rows.row_step * size,
              p.table.data + p.indices[r * p.index_step] * p.table.row_step * size, p.width * size);
@@ -55,7 +66,7 @@ void update_some(IndexedRows p, ArrayRef<int64_t> chosen, RowUpdate update) {
     return reinterpret_cast<const T*>(p.rows.data) + r * p.rows.row_step;
   };
   for (int64_t i = 0; i < std::ssize(chosen); ++i) {
-    if (p.width >= 16 && i + kRowsAhead < std::ssize(chosen)) {
+    if (i + kRowsAhead < std::ssize(chosen)) {
       fetch(reinterpret_cast<const char*>(total_of(chosen[i + kRowsAhead])), p.width * sizeof(Wide<T>));
       fetch(reinterpret_cast<const char*>(row_of(chosen[i + kRowsAhead])), p.width * sizeof(T));
     }
