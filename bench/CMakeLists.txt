@@ -10,5 +10,6 @@ if(TENON_CUDA)
   target_link_libraries(tenon_bench PRIVATE CUDA::cudart_static)
 endif()
 
+add_subdirectory(lm)
 add_subdirectory(models)
 add_subdirectory(operators)

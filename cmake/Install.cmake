@@ -5,6 +5,10 @@ install(TARGETS tenon EXPORT tenon-targets INCLUDES DESTINATION ${CMAKE_INSTALL_
 foreach(layer core autograd ops nn)
   install(DIRECTORY ${layer}/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endforeach()
+if(TENON_LM)
+  install(TARGETS tenon_lm EXPORT tenon-targets)
+  install(DIRECTORY lm/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endif()
 if(TARGET tenon_conformance)
   install(TARGETS tenon_conformance EXPORT tenon-targets)
 endif()
@@ -13,7 +17,7 @@ install(EXPORT tenon-targets NAMESPACE tenon:: DESTINATION ${package_folder})
 configure_file(cmake/tenon-config.cmake.in tenon-config.cmake @ONLY)
 write_basic_package_version_file(tenon-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tenon-config.cmake ${PROJECT_BINARY_DIR}/tenon-config-version.cmake
-              cmake/Findstb.cmake
+              cmake/Findstb.cmake cmake/FindPCRE2.cmake cmake/Findutf8proc.cmake
         DESTINATION ${package_folder})
 
 # Only one kind of library is installed, so a static one's dependencies are not left to `pkg-config --static`.
@@ -27,6 +31,10 @@ endif()
 file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 configure_file(cmake/tenon.pc.in tenon.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/tenon.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+if(TENON_LM)
+  configure_file(cmake/tenon-lm.pc.in tenon-lm.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/tenon-lm.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 install(FILES scripts/tenon_gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tenon)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

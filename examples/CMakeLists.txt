@@ -1,11 +1,5 @@
 tenon_require(CLI11 libcli11-dev)
 
-find_path(PCRE2_INCLUDE_DIR pcre2.h)
-find_library(PCRE2_LIBRARY pcre2-8)
-if(NOT PCRE2_INCLUDE_DIR OR NOT PCRE2_LIBRARY)
-  message(FATAL_ERROR "The gpt2 example needs PCRE2. On Debian 12, Ubuntu 24.04 or later, install libpcre2-dev.")
-endif()
-
 add_library(example_support STATIC common/checkpointer.cpp common/dashboard.cpp common/plot.cpp
   common/program.cpp common/training_profile.cpp)
 target_include_directories(example_support PUBLIC common)
@@ -16,7 +10,7 @@ add_library(model_folder STATIC common/model_folder.cpp)
 target_link_libraries(model_folder PUBLIC example_support)
 tenon_set_warnings(model_folder)
 
-foreach(folder gpt2 mnist/trainer moe/trainer resnet)
+foreach(folder gpt2 lm mnist/trainer moe/trainer resnet)
   string(REPLACE /trainer "" example ${folder})
   add_executable(${example} ${folder}/main.cpp ${folder}/flags.cpp)
   target_link_libraries(${example} PRIVATE example_support)
@@ -24,9 +18,12 @@ foreach(folder gpt2 mnist/trainer moe/trainer resnet)
   # Optimising CLI11 takes longer than everything else in the example, and flags are parsed once.
   set_source_files_properties(${folder}/flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endforeach()
-target_sources(gpt2 PRIVATE gpt2/config.cpp gpt2/tokenizer.cpp)
-target_include_directories(gpt2 SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR})
-target_link_libraries(gpt2 PRIVATE model_folder ${PCRE2_LIBRARY})
+target_sources(gpt2 PRIVATE gpt2/config.cpp)
+target_link_libraries(gpt2 PRIVATE model_folder tenon::lm)
+target_sources(lm PRIVATE lm/dataset.cpp lm/expert_shares.cpp lm/talking.cpp lm/training.cpp)
+target_link_libraries(lm PRIVATE model_folder tenon::lm)
+# Its time is spent in the libraries.
+target_compile_options(lm PRIVATE -O0)
 target_sources(resnet PRIVATE resnet/config.cpp)
 target_link_libraries(resnet PRIVATE model_folder)
 set_source_files_properties(common/plot.cpp PROPERTIES COMPILE_OPTIONS -O0)

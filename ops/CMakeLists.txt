@@ -7,5 +7,6 @@ tenon_add_layer(ops ON autograd PRECOMPILE <algorithm> <cmath> support/handles.h
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   set_property(SOURCE toolkit/cpu/gemm/block_product.cpp toolkit/cpu/gemm/tile.cpp toolkit/cpu/gemm/unpacked_gemm.cpp
     norm/cpu/channel_loops.cpp pointwise/cpu/formula_loops.cpp convolution/cpu/winograd_transforms.cpp
+    quantization/cpu/integer_product.cpp
     APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
 endif()

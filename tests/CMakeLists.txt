@@ -83,6 +83,9 @@ foreach(case IN LISTS host_cases)
   set_tests_properties(host.${case} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
 
+if(TENON_LM)
+  add_subdirectory(lm)
+endif()
 add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)
 add_subdirectory(distributed)
@@ -90,7 +93,7 @@ add_subdirectory(distributed)
 if(TENON_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME installed COMMAND ${CMAKE_COMMAND}
     -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed -DGENERATOR=${CMAKE_GENERATOR}
-    -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -DLIBDIR=${CMAKE_INSTALL_LIBDIR}
+    -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS} -DLIBDIR=${CMAKE_INSTALL_LIBDIR} -DWITH_LM=${TENON_LM}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/installed/check.cmake)
 endif()
 

@@ -65,6 +65,26 @@ def rotary_embedding(x: Tensor) -> Tensor:
     return x * cos + torch.cat((-second, first), -1) * sin
 
 
+def rotate_pairs(x: Tensor, table: Tensor) -> Tensor:
+    (first, second), (cos, sin) = x.chunk(2, -1), table.chunk(2, -1)
+    return torch.cat((first * cos - second * sin, second * cos + first * sin), -1)
+
+
+def to_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
+    groups = weight.float().unflatten(-1, (-1, min(weight.size(-1), 32)))
+    scales = (groups.abs().amax(-1, keepdim=True) * (1 / 127)).bfloat16().float()
+    return (groups * scales.reciprocal()).round().clamp(-128, 127).to(torch.int8), scales
+
+
+def from_int8(codes: Tensor, scales: Tensor, like: Tensor) -> Tensor:
+    return (codes * scales).flatten(-2).to(like.dtype)
+
+
+def linear_in_int8(x: Tensor, weight: Tensor) -> Call:
+    codes, scales = to_int8(weight)
+    return lambda: F.linear(x, from_int8(codes, scales, x))
+
+
 def dilated_select(candidates: Tensor, k: int, dilation: int) -> Tensor:
     matches = candidates % dilation == torch.arange(candidates.size(-2)).unsqueeze(1) % dilation
     seen = matches.cumsum(-1)
@@ -86,6 +106,10 @@ HELPERS = (
     unpermute,
     grouped_linear,
     rotary_embedding,
+    rotate_pairs,
+    to_int8,
+    from_int8,
+    linear_in_int8,
     dilated_select,
     dilated_knn,
 )

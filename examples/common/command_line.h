@@ -68,13 +68,14 @@ inline void add_size(CLI::App& app, const char* name, int64_t& size, const char*
 }
 
 /// For an example that trains only if it is given --data.
-inline void refuse_training_flags(const CLI::App& app) {
-  for (const std::string flag : {"--checkpoint", "--log", "--plot", "--profile", "--precision", "--lr"}) {
+inline void refuse_training_flags(const CLI::App& app, std::vector<std::string> flags = {}) {
+  flags.insert(flags.end(), {"--checkpoint", "--log", "--plot", "--profile", "--precision", "--lr"});
+  for (const std::string& flag : flags) {
     if (app.count(flag) > 0) throw std::runtime_error(flag + " is for fine-tuning, which needs --data");
   }
 }
 
-enum class SaveTarget : uint8_t { File, Folder };
+enum class SaveTarget : uint8_t { File, Folder, Adapter };
 
 /// Adds the common flags to `app`, and parses. Throws on a bad flag. After --help it ends the program.
 inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** argv,
@@ -94,14 +95,16 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
       ->check(check_positive)
       ->default_str("");
   app.add_option("--device", flags.device, "Where to train");
-  app.add_option("--precision", flags.precision, "Of the products in training; the weights stay float32")
+  app.add_option("--precision", flags.precision, "Of the products in training; the weights keep their dtype")
       ->check(CLI::IsMember({"float32", "bfloat16", "float16"}));
   if (target == SaveTarget::File) {
     app.add_option("--save", flags.save, "Write the trained weights to this safetensors file")
         ->check(check_writable);
   } else {
     app.add_option("--save", flags.save,
-                   "Write the model to this folder, or its weights to a .safetensors file")
+                   target == SaveTarget::Adapter
+                       ? "Write the adapter to this folder"
+                       : "Write the model to this folder, or its weights to a .safetensors file")
         ->check(check_writable_model);
   }
   app.add_option("--checkpoint", flags.checkpoint,

@@ -67,7 +67,7 @@ double mean_over_ranks(const tenon::Tensor& loss) {
   return sum / world().size();
 }
 
-tenon::Dtype precision_of(const RunFlags& flags) {
-  if (flags.precision == "bfloat16") return tenon::kBFloat16;
-  return flags.precision == "float16" ? tenon::kFloat16 : tenon::kFloat32;
+tenon::Dtype dtype_named(const std::string& name) {
+  if (name == "bfloat16") return tenon::kBFloat16;
+  return name == "float16" ? tenon::kFloat16 : tenon::kFloat32;
 }

@@ -22,5 +22,8 @@ std::pair<tenon::Tensor, double> draw_windows(const tenon::Tensor& all_windows, 
 
 double mean_over_ranks(const tenon::Tensor& loss);
 
+/// "bfloat16", "float16" or "float32".
+tenon::Dtype dtype_named(const std::string& name);
+
 /// The dtype that --precision gives an AutocastGuard.
-tenon::Dtype precision_of(const RunFlags& flags);
+inline tenon::Dtype precision_of(const RunFlags& flags) { return dtype_named(flags.precision); }

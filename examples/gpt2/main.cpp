@@ -1,6 +1,7 @@
 // Loads a pretrained GPT-2, fine-tunes it if given a text, and continues a prompt.
 
 #include <fmt/format.h>
+#include <tenon/lm/tokenizer.h>
 
 #include <chrono>
 #include <filesystem>
@@ -11,12 +12,19 @@
 #include "gpt2.h"
 #include "model_folder.h"
 #include "program.h"
-#include "tokenizer.h"
 #include "training_profile.h"
 
 namespace {
 
+using tenon::lm::Tokenizer;
+
 constexpr int64_t kStepsPerReport = 10;
+
+int64_t end_of_text(const Tokenizer& tokenizer) {
+  const std::optional<int64_t> id = tokenizer.token_to_id("<|endoftext|>");
+  TENON_CHECK(id, "the vocabulary has no token '<|endoftext|>'");
+  return *id;
+}
 
 Tensor encode(const Tokenizer& tokenizer, std::string_view text, const std::string& source) try {
   return tenon::tensor(tokenizer.encode(text), tenon::kInt64);
@@ -116,14 +124,16 @@ std::vector<int64_t> generate(const Gpt2& model, const Tokenizer& tokenizer, Ten
   const auto start = std::chrono::steady_clock::now();
   std::vector<KeyValueCache> caches(model.transformer.h.size(), {.capacity = input.size(1) + flags.tokens});
   std::vector<int64_t> tokens;
+  tenon::lm::TextStream text(tokenizer);
   std::cout << '\n' << flags.prompt;
   while (std::ssize(tokens) < flags.tokens) {
     const Tensor logits = model.logits_of(model.transformer(input, caches).select(1, -1));
     TENON_CHECK(logits.max().isfinite().item<bool>(), "the model's outputs are not finite");
     input = choose_token(logits, flags);
-    if (tokens.emplace_back(input.item<int64_t>()) == tokenizer.end_of_text()) break;
-    std::cout << tokenizer.decode(tokens.back()) << std::flush;
+    if (tokens.emplace_back(input.item<int64_t>()) == end_of_text(tokenizer)) break;
+    std::cout << text.push(tokens.back()) << std::flush;
   }
+  std::cout << text.finish();
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   fmt::print("\n\ngenerated {} tokens at {:.1f} tokens/s\n", tokens.size(),
              static_cast<double>(tokens.size()) / time.count());
@@ -143,10 +153,10 @@ void save_like_source(const Gpt2& model, const Flags& flags) {
 void run(Flags flags) {
   const tenon::Device device = set_up(flags);
   const Config config = read_config(flags.model);
-  const Tokenizer tokenizer(flags.model);
+  const auto tokenizer = Tokenizer::from_pretrained(flags.model);
   TENON_CHECK(tokenizer.size() <= config.vocab_size, "the tokenizer has {} tokens, but the model only {}",
               tokenizer.size(), config.vocab_size);
-  const Tensor prompt = flags.prompt.empty() ? tenon::tensor({tokenizer.end_of_text()})
+  const Tensor prompt = flags.prompt.empty() ? tenon::tensor({end_of_text(tokenizer)})
                                              : encode(tokenizer, flags.prompt, "--prompt");
   TENON_CHECK(prompt.numel() + flags.tokens <= config.n_positions,
               "the prompt's {} tokens and --tokens {} exceed the model's {} positions", prompt.numel(),

@@ -27,6 +27,8 @@ inline constinit Op<std::vector<Tensor>(const Tensor&, const Tensor&, const Tens
 inline constexpr int64_t kDrawsPerBlock = 4;
 
 inline constinit UnaryWith<double, int64_t, bool, bool> rotary_embedding;
+/// Takes `x`, the table, `interleaved` and `inverse`.
+inline constinit BinaryWith<bool, bool> rotate_pairs;
 
 /// The shape of `like` with another last size, in the same order in memory but with the last dimension
 /// innermost. So heads that came as a permuted view of [B, T, C] go back to that without a copy.

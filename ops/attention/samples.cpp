@@ -36,6 +36,10 @@ void add_attention_samples(SampleTable& table) {
   table.add("rotary_embedding", {variable({2, 1, 2, 6}), 0.5, -1, false, true});
   table.add("rotary_embedding", {variable({0, 4}), 10000, 0, false, false});
   table.add("rotary_embedding", {variable({2, 0}), 10000, 0, true, false});
+  table.add("rotate_pairs", {variable({2, 3, 4}), constant({3, 4}), false, false});
+  table.add("rotate_pairs", {variable({2, 2, 3, 6}), constant({2, 1, 3, 6}), true, true});
+  table.add("rotate_pairs", {variable({3, 10}), constant({10}), false, true});
+  table.add("rotate_pairs", {variable({0, 4}), constant({0, 4}), true, false});
 }
 
 }  // namespace tenon::detail

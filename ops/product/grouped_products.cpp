@@ -10,15 +10,6 @@
 namespace tenon {
 namespace {
 
-void check_groups(const Tensor& rows, IntArrayRef offsets) {
-  check_floating("rows", rows);
-  TENON_CHECK(offsets.size() >= 2 && offsets[0] == 0 && std::ranges::is_sorted(offsets),
-              "there must be at least two offsets, which start at 0 and never decrease, got {}", offsets);
-  TENON_CHECK(rows.dim() == 2 && rows.size(0) == offsets.back(),
-              "the routing has {} rows, so the rows must have shape [{}, in], got shape {}", offsets.back(),
-              offsets.back(), rows.sizes());
-}
-
 std::vector<Tensor> groups_of(const Tensor& rows, IntArrayRef offsets) {
   std::vector<int64_t> sizes;
   for (size_t e = 1; e < offsets.size(); ++e) sizes.push_back(offsets[e] - offsets[e - 1]);
@@ -27,7 +18,7 @@ std::vector<Tensor> groups_of(const Tensor& rows, IntArrayRef offsets) {
 
 TensorSpec linear_shape(const Tensor& rows, const Tensor& weights, IntArrayRef offsets,
                         const OptionalTensor& bias) {
-  check_groups(rows, offsets);
+  check_row_groups(rows, offsets);
   const int64_t experts = std::ssize(offsets) - 1;
   TENON_CHECK(weights.dim() == 3 && weights.size(0) == experts && weights.size(2) == rows.size(1),
               "for {} experts and rows of shape {} the weights must be [{}, out, {}], got shape {}", experts,
@@ -68,6 +59,15 @@ Backward linear_gradient(Recorder& recorder, const Tensor& rows, const Tensor& w
 
 }  // namespace
 
+void check_row_groups(const Tensor& rows, IntArrayRef offsets) {
+  check_floating("rows", rows);
+  TENON_CHECK(offsets.size() >= 2 && offsets[0] == 0 && std::ranges::is_sorted(offsets),
+              "there must be at least two offsets, which start at 0 and never decrease, got {}", offsets);
+  TENON_CHECK(rows.dim() == 2 && rows.size(0) == offsets.back(),
+              "the routing has {} rows, so the rows must have shape [{}, in], got shape {}", offsets.back(),
+              offsets.back(), rows.sizes());
+}
+
 void declare_grouped_products() {
   op::grouped_linear.declare({
       .name = "tenon::grouped_linear",
@@ -86,8 +86,8 @@ void declare_grouped_products() {
       .arguments = {"left", "right", "offsets"},
       .shape =
           [](const Tensor& left, const Tensor& right, IntArrayRef offsets) {
-            check_groups(left, offsets);
-            check_groups(right, offsets);
+            check_row_groups(left, offsets);
+            check_row_groups(right, offsets);
             check_same_dtype("left", left, "right", right);
             return TensorSpec{.sizes = {std::ssize(offsets) - 1, left.size(1), right.size(1)},
                               .dtype = left.dtype()};

@@ -20,6 +20,9 @@ inline constinit BinaryWith<IntArrayRef> grouped_outer;
 
 }  // namespace op
 
+/// Throws unless `offsets` cut the matrix `rows` into consecutive groups.
+void check_row_groups(const Tensor& rows, IntArrayRef offsets);
+
 void declare_einsum();
 void declare_products();
 void declare_linear_activation();

@@ -16,6 +16,7 @@
 #include "ops/pointwise/ops.h"
 #include "ops/pooling/ops.h"
 #include "ops/product/ops.h"
+#include "ops/quantization/ops.h"
 #include "ops/recurrent/ops.h"
 #include "ops/reduction/ops.h"
 #include "ops/shape/ops.h"
@@ -24,8 +25,8 @@
 #define TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X)                                         \
   X(creation) X(pointwise) X(indexing) X(ordering) X(reduction) X(product) X(convolution)  \
   X(pooling) X(norm) X(attention) X(moe) X(loss) X(optimizer)
-// Views and copies need no kernels of their own, and recurrent steps run on a GPU as their reference.
-#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X) X(recurrent)
+// Views and copies need no kernels of their own, and the last two families run on a GPU as their references.
+#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X) X(recurrent) X(quantization)
 // clang-format on
 
 namespace tenon {

@@ -12,7 +12,6 @@ import torch
 from checking import (
     THREADS,
     check,
-    check_logits,
     check_losses,
     check_speed,
     finish,
@@ -31,14 +30,22 @@ PROMPTS = (
 TOKENS, CONTEXT, BATCH, LR, HELD_OUT_WINDOWS = 50, 128, 4, 1e-4, 32
 
 
+def check_distances(name: str, ours: torch.Tensor, theirs: torch.Tensor, exact: torch.Tensor) -> None:
+    """GPT-2's logits reach hundreds, so two right float32 results differ by more than a fixed bound allows."""
+    our_error, their_error = ((side - exact).abs().max().item() for side in (ours, theirs))
+    text = f"{name}: Tenon is {our_error:.1e} from float64, and PyTorch {their_error:.1e}"
+    check(our_error <= 2 * their_error, text)
+
+
 def check_generation(program: str, folder: Path, scratch: Path, prompts: tuple[str, ...]) -> None:
     model, tokenizer = GPT2LMHeadModel.from_pretrained(folder).eval(), AutoTokenizer.from_pretrained(folder)
+    exact_model = GPT2LMHeadModel.from_pretrained(folder).eval().double()
     ours, theirs = [], []
     for prompt in prompts:
         output = run_tenon(program, "--model", folder, "--prompt", prompt, "--dump", scratch / "dump")
         dump, encoded = load_file(scratch / "dump"), tokenizer(prompt, return_tensors="pt")
         with torch.inference_mode():
-            logits = model(**encoded).logits[0]
+            logits, exact = model(**encoded).logits[0], exact_model(**encoded).logits[0]
             model.generate(**encoded, max_new_tokens=2, pad_token_id=0)
             start = time.perf_counter()
             tokens = model.generate(**encoded, max_new_tokens=TOKENS, do_sample=False, pad_token_id=0)[0]
@@ -48,7 +55,7 @@ def check_generation(program: str, folder: Path, scratch: Path, prompts: tuple[s
         text = prompt + tokenizer.decode(tokens[len(logits) :], skip_special_tokens=True)
         same = torch.cat([dump["prompt"], dump["generated"]]).equal(tokens) and text in output
         check(same, f"{name}: the same tokens and greedy text")
-        check_logits(name, dump["logits"], logits)
+        check_distances(name, dump["logits"], logits, exact)
     check_speed("generation, tokens/s", statistics.geometric_mean(ours), statistics.geometric_mean(theirs))
 
 

@@ -5,7 +5,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 
 function(set_up_sample target)
   target_link_libraries(${target} PRIVATE tenon::tenon)
-  target_include_directories(${target} PRIVATE .)
+  target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/lm/include)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 endfunction()
 

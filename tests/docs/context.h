@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tenon/conformance.h>
+#include <tenon/lm.h>
 #include <tenon/primitives.h>
 #include <tenon/tenon.h>
 #include <tenon/window.h>

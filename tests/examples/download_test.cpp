@@ -159,6 +159,30 @@ TEST_CASE("the download script fetches a model's files by their paths") {
   CHECK(std::filesystem::is_empty(hello.home / "cache"));
 }
 
+TEST_CASE("a language model is listed once, fetched with either kind of checksum, and then needs no hub") {
+  const TempFolder served;
+  const TempFolder home;
+  std::filesystem::create_directories(served / "api/models/maker/tiny/tree");
+  std::filesystem::create_directories(served / "maker/tiny/resolve/main");
+  for (const std::string name : {"config.json", "model.safetensors"})
+    write_file(served / ("maker/tiny/resolve/main/" + name), "hello\n");
+  write_file(
+      served / "api/models/maker/tiny/tree/main",
+      R"([{"path": "config.json", "oid": "ce013625030ba8dba906f756967f9e9ca394464a"}, {"path": "../model.safetensors", "oid": "00"},
+                 {"path": "model.safetensors", "oid": "00", "lfs": {"oid": ")" +
+          kHelloSum + R"("}}])");
+  const auto fetch = [&](const std::string& url, const std::string& name) {
+    return run(home, "no_proxy=127.0.0.1 HF_TOKEN= HF_ENDPOINT=" + url +
+                         " '" TENON_SOURCE_DIR "/scripts/fetch-model' " + name + " cache");
+  };
+  const Mirror mirror(served.path());
+  CHECK(fetch(mirror.url(), "maker/other").errors.find("does not list such a model") != std::string::npos);
+  REQUIRE(fetch(mirror.url(), "maker/tiny").status == 0);
+  CHECK(read_file(home / "cache/config.json") == "hello\n");
+  CHECK(read_file(home / "cache/model.safetensors") == "hello\n");
+  CHECK(fetch(mirror.url() + "/gone", "maker/tiny").status == 0);
+}
+
 TEST_CASE("a download goes on after dropped connections and a busy server") {
   const Hello hello;
   CHECK(hello.check_arrives({.drops_after = {1, 1, 1, 1, 1}}) == 6);

@@ -44,7 +44,7 @@ TEST_CASE("gpt2 gives the tokens, logits and greedy text of transformers, from e
   StateDict bare = {{"h.0.attn.bias", ones({1, 1, 4, 4})}};
   for (const auto& [name, values] : load(workshop / "model")) bare[name.substr(name.find('.') + 1)] = values;
   save(bare, workshop / "model/model.safetensors");
-  fs::remove(workshop / "model/vocab.json");
+  fs::remove(workshop / "model/tokenizer.json");
   workshop.check_as_transformers();
 }
 
@@ -91,6 +91,7 @@ TEST_CASE("gpt2 names what is wrong with its input") {
   fs::remove(workshop / "model/model.safetensors.index.json");
   fs::copy(fixture_path("files/zip.pt"), workshop / "model/pytorch_model.bin");
   check_refusal(workshop.gpt2(""), "wte.weight");
+  fs::remove(workshop / "model/tokenizer.json");
   write_file(workshop / "model/merges.txt", "#version: 0.2\r\nno such\r\n");
   check_refusal(workshop.gpt2(""), "merges.txt: the vocabulary has no token");
   write_file(workshop / "model/config.json", R"({"model_type": "llama"})");

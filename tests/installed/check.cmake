@@ -11,6 +11,9 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${WORK}/build -G ${GENERATO
 run(${CMAKE_COMMAND} --build ${WORK}/build)
 run(${WORK}/build/outside)
 run(${WORK}/build/readme)
+if(WITH_LM)
+  run(${WORK}/build/language_model ${CMAKE_CURRENT_LIST_DIR}/../fixtures/lm)
+endif()
 run(${WORK}/build/write_digits)
 execute_process(COMMAND ${WORK}/build/copied_mnist . WORKING_DIRECTORY ${WORK} OUTPUT_VARIABLE printed
   COMMAND_ERROR_IS_FATAL ANY)

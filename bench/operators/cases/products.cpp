@@ -4,6 +4,7 @@
 #include <tenon/fused_layers.h>
 #include <tenon/layers.h>
 #include <tenon/products.h>
+#include <tenon/quantized.h>
 #include <tenon/shorthands.h>
 
 #include "case.h"
@@ -25,6 +26,12 @@ constexpr unsigned kStreaming = kFloats | kReadsWeights | kForwardOnly | kContig
 constexpr Input kHeads = Input{{1, 2, 8, 16}, {4, 8, 256, 64}}.laid(Strides::Heads);
 constexpr Input kCache = Input{{1, 2, 32, 16}, {1, 8, 2048, 64}}.laid(Strides::Heads);
 constexpr Input kFilters = weights({8, 8, 3, 3}, {64, 64, 3, 3});
+
+Call linear_in_int8(Inputs& inputs) {
+  return [weight = quantize_weight(inputs[1], Quantization::Int8)](const Inputs& given) -> Outputs {
+    return quantized_linear(given[0], weight, /*round_input*/ false);
+  };
+}
 
 constexpr Case kCases[] = {
     {"mm", kProduct, {kSquare, kSquare}, BOTH(a.mm(b))},
@@ -50,6 +57,16 @@ constexpr Case kCases[] = {
      {kTokens, kWeights, kRow},
      CPP(linear_activation(a, b, c, Activation::GELU)),
      "gelu(linear(a, b, c))"},
+    {"quantize_and_dequantize",
+     kFloats | kForwardOnly,
+     {kMatrix},
+     CPP(dequantize(quantize_weight(a, Quantization::Int8), a.dtype())),
+     "from_int8(*to_int8(a), a)"},
+    {"quantized_linear",
+     kProduct,
+     {kTokens, kWeights.constant()},
+     {.prepare = linear_in_int8},
+     "linear_in_int8(a, b)"},
     {"mv", kNumbers, {kMatrix, kRow}, BOTH(a.mv(b))},
     {"dot", kNumbers, {kVector, kVector}, BOTH(a.dot(b))},
     {"outer", kNumbers, {kRow, kRow}, BOTH(a.outer(b))},
@@ -77,6 +94,7 @@ constexpr Case kCases[] = {
      kFloats,
      {Input{{1, 2, 8, 16}, {8, 8, 256, 64}}.laid(Strides::Heads)},
      BOTH(rotary_embedding(a))},
+    {"rotate_pairs", kFloats, {kHeads, Input{{8, 16}, {256, 64}}.constant()}, BOTH(rotate_pairs(a, b))},
 
     {"conv2d_3x3", kProduct, {kImages, kFilters, kChannels}, BOTH(conv2d(a, b, c, 1, 1))},
     {"conv2d_1x1", kProduct, {kImages, weights({8, 8, 1, 1}, {128, 64, 1, 1})}, BOTH(conv2d(a, b))},

@@ -74,6 +74,17 @@ HWY_NOINLINE void copy_steps(T* __restrict to, const T* __restrict from, int64_t
   step == 2 ? copy(std::integral_constant<int64_t, 2>()) : copy(step);
 }
 
+// The runs do not overlap, and are at least a vector long.
+template <class Byte>
+HWY_NOINLINE void copy_vectors(Byte* to, const Byte* from, int64_t size_bytes) {
+  constexpr int64_t kBytes = PackOf<Byte>::kLanes;
+  if (kBytes == 1) return static_cast<void>(std::memcpy(to, from, size_bytes));
+  store(to, load(from));
+  const auto first_aligned = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kBytes);
+  for (int64_t i = first_aligned; i + kBytes < size_bytes; i += kBytes) store(to + i, load(from + i));
+  store(to + size_bytes - kBytes, load(from + size_bytes - kBytes));
+}
+
 }  // namespace
 }  // namespace tenon::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -107,6 +118,16 @@ void convert_contiguous(To* to, const From* from, int64_t count) {
   }
 }
 
+// From 2 KiB on, glibc copies with `rep movsb`. Zen 3 runs that ten times slower if the two addresses are
+// aligned differently, as they are in most joins, pads and slices.
+void move_bytes(void* to, const void* from, int64_t size_bytes) {
+  const int64_t distance = reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from);
+  if (size_bytes < 2048 || distance % 32 == 0 || std::abs(distance) < size_bytes)
+    return static_cast<void>(std::memmove(to, from, size_bytes));
+  TENON_FOR_TARGET(copy_vectors<uint8_t>)(static_cast<uint8_t*>(to), static_cast<const uint8_t*>(from),
+                                          size_bytes);
+}
+
 // Between elements of one dtype, which T has the size of.
 template <class T>
 void copy_run(void* to_bytes, int64_t to_step, const void* from_bytes, int64_t from_step, int64_t count) {
@@ -114,7 +135,7 @@ void copy_run(void* to_bytes, int64_t to_step, const void* from_bytes, int64_t f
   auto* to = static_cast<Element*>(to_bytes);
   const auto* from = static_cast<const Element*>(from_bytes);
   if (to_step == 1 && from_step == 1) {
-    std::memmove(to, from, count * sizeof(T));
+    move_bytes(to, from, count * int64_t{sizeof(T)});
   } else if (to_step == 1 && count > 2 * kShortRun) {
     TENON_FOR_TARGET(copy_steps<T>)(static_cast<T*>(to_bytes), static_cast<const T*>(from_bytes), from_step,
                                     count);

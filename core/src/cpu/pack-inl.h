@@ -127,10 +127,18 @@ HWY_INLINE void store(T* to, PackOf<Value> values) {
   store_lanes(typename PackOf<Value>::Tag(), to, values.raw);
 }
 
+template <class T>
+HWY_INLINE PackOf<T> operator*(PackOf<T> a, PackOf<T> b) {
+#if HWY_TARGET == HWY_AVX2
+  // Highway multiplies 64-bit integers one lane at a time, and the compiler does so in three vector products.
+  if constexpr (std::is_same_v<T, int64_t>) return hn::Vec<typename PackOf<T>::Tag>{a.raw.raw * b.raw.raw};
+#endif
+  return hn::Mul(a.raw, b.raw);
+}
+
 // clang-format off
 template <class T> HWY_INLINE PackOf<T> operator+(PackOf<T> a, PackOf<T> b) { return hn::Add(a.raw, b.raw); }
 template <class T> HWY_INLINE PackOf<T> operator-(PackOf<T> a, PackOf<T> b) { return hn::Sub(a.raw, b.raw); }
-template <class T> HWY_INLINE PackOf<T> operator*(PackOf<T> a, PackOf<T> b) { return hn::Mul(a.raw, b.raw); }
 template <class T> HWY_INLINE PackOf<T> operator/(PackOf<T> a, PackOf<T> b) { return hn::Div(a.raw, b.raw); }
 template <class T> HWY_INLINE PackOf<T> operator-(PackOf<T> a) { return hn::Neg(a.raw); }
 template <class T> HWY_INLINE PackOf<T> sqrt(PackOf<T> a) { return hn::Sqrt(a.raw); }

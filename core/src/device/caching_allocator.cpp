@@ -41,9 +41,12 @@ void* CachingAllocator::allocate(int64_t size_bytes) {
 }
 
 void* CachingAllocator::acquire_block(SizeClass& size_class) {
-  // Live and cached together stay within twice the peak, however the sizes drift.
+  // However the sizes drift, live and cached memory together exceed the peak by no more than `spare`. A large
+  // model's weights make most of its peak, and doubling that would not fit the machine.
   const int64_t live = stats_.live_bytes + size_class.size_bytes;
-  evict_down_to(std::max(kAlwaysCachedBytes, 2 * std::max(stats_.peak_bytes, live) - live));
+  const int64_t peak = std::max(stats_.peak_bytes, live);
+  const int64_t spare = std::min(peak, std::max(least_spare_bytes_, peak / 8));
+  evict_down_to(std::max(kAlwaysCachedBytes, peak + spare - live));
   if (size_class.free.capacity() == size_class.blocks) size_class.free.reserve(2 * size_class.blocks + 4);
   void* block = acquire_(size_class.size_bytes);
   if (!block) {

@@ -13,9 +13,11 @@ namespace tenon::detail {
 /// Sizes round up to one of eight classes per doubling, so shapes that vary from step to step still hit.
 class CachingAllocator {
  public:
-  /// `acquire` returns null when there is no memory.
-  CachingAllocator(void* (*acquire)(int64_t size_bytes), void (*release)(void* block))
-      : acquire_(acquire), release_(release) {}
+  /// `acquire` returns null when there is no memory. The cache may grow the total beyond the peak of live
+  /// memory by `least_spare_bytes`, or by an eighth if that is more, but never to more than twice that peak.
+  CachingAllocator(void* (*acquire)(int64_t size_bytes), void (*release)(void* block),
+                   int64_t least_spare_bytes = INT64_MAX)
+      : acquire_(acquire), release_(release), least_spare_bytes_(least_spare_bytes) {}
 
   void* allocate(int64_t size_bytes);
   void deallocate(void* block, int64_t size_bytes) noexcept;
@@ -43,6 +45,7 @@ class CachingAllocator {
 
   void* (*acquire_)(int64_t);
   void (*release_)(void*);
+  int64_t least_spare_bytes_;
   std::mutex mutex_;
   std::array<SizeClass, 512> classes_;
   MemoryStats stats_;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+constexpr int64_t kSpareBytes = int64_t{256} << 20;
 
 void* acquire_pages(int64_t size_bytes) {
   const bool huge = size_bytes >= kHugePageBytes;
@@ -31,7 +32,7 @@ CachingAllocator& allocator() {
   static auto* const instance = [] {
     const auto unlock = [] { allocator().mutex().unlock(); };
     pthread_atfork([] { allocator().mutex().lock(); }, unlock, unlock);
-    return new CachingAllocator(acquire_pages, std::free);
+    return new CachingAllocator(acquire_pages, std::free, kSpareBytes);
   }();
   return *instance;
 }

@@ -109,6 +109,15 @@ StateDict load(const std::string& path) try {
   detail::rethrow_in("load: " + path);
 }
 
+StateDict load_shapes(const std::string& path) try {
+  StateDict shapes;
+  for (const detail::StoredTensor& tensor : detail::open_tensor_files(path).tensors)
+    shapes[tensor.name] = detail::allocate(tensor.sizes, tensor.dtype, kMeta);
+  return shapes;
+} catch (...) {
+  detail::rethrow_in("load_shapes: " + path);
+}
+
 Metadata load_metadata(const std::string& path) try {
   return detail::open_tensor_files(path).metadata;
 } catch (...) {

@@ -96,7 +96,12 @@ Tensor StoredTensor::read() const {
 
 void StoredTensor::read_into(const Tensor& target) const {
   target.impl().storage->bump_version();
-  stream(*this, offset, target);
+  const bool is_plain_copy = target.device() == kCPU && target.dtype() == dtype && target.numel() > 0 &&
+                             same_strides(sizes, strides, target.strides()) && target.is_contiguous() &&
+                             !elements->type->convert && !elements->big_endian;
+  if (!is_plain_copy) return stream(*this, offset, target);
+  elements->source->read(elements->begin + offset * target.element_size(), host_bytes(target),
+                         target.nbytes());
 }
 
 }  // namespace tenon::detail

@@ -1,8 +1,21 @@
 #include "tenon/nn/linear.h"
 
 #include "layer_support.h"
+#include "ops/loss/projected_cross_entropy.h"
 
 namespace tenon::nn {
+namespace {
+
+// The layer's result, with these tensors in place of its parameters.
+Tensor apply_with(const Linear& layer, const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  Tensor output = layer.quantized
+                      ? quantized_linear(input, layer.quantized->tensor(), layer.quantized->round_inputs)
+                      : linear(input, weight, bias);
+  if (layer.quantized && bias.defined()) output = output + bias.to(output.dtype());
+  return layer.adapter ? (*layer.adapter)(input, output) : output;
+}
+
+}  // namespace
 
 Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
     : in_features(in_features), out_features(out_features) {
@@ -14,8 +27,27 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
   reset_parameters();
 }
 
-Tensor Linear::operator()(const Tensor& input) const { return reported(linear(input, weight, bias)); }
-void Linear::reset_parameters() { initialise_by_fan_in(weight, bias); }
+Tensor Linear::operator()(const Tensor& input) const {
+  return reported(apply_with(*this, input, weight, bias));
+}
+
+void Linear::reset_parameters() {
+  TENON_CHECK(!quantized, "Linear: a quantised weight cannot be reset");
+  initialise_by_fan_in(weight, bias);
+}
+
+void Linear::translate_state(StateDict& state, const std::string& prefix) const {
+  if (quantized) quantized->quantize_entry(state, prefix + "weight", prefix + "quantized.");
+}
+
+Tensor linear_cross_entropy(const Tensor& input, const Linear& head, const Tensor& target,
+                            const CrossEntropyOptions& options) {
+  const auto apply = [&head](const auto&... tensors) { return apply_with(head, tensors...); };
+  return detail::projected_cross_entropy(
+      input,
+      {apply, head.weight, head.bias, head.out_features, /*has_other_parameters*/ head.adapter.has_value()},
+      target, options);
+}
 
 std::string Linear::extra_repr() const {
   return message("in_features={}, out_features={}, bias={}",
@@ -43,6 +75,8 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
 }
 
 Tensor Embedding::operator()(const Tensor& indices) const {
+  if (quantized)
+    return reported(quantized_embedding(quantized->tensor(), indices, quantized->dtype_marker.dtype()));
   if (max_norm) {
     Tensor table = weight;
     embedding_renorm_(table, indices, *max_norm, norm_type);
@@ -50,7 +84,12 @@ Tensor Embedding::operator()(const Tensor& indices) const {
   return reported(embedding(weight, indices, padding_idx.value_or(-1), scale_grad_by_freq));
 }
 
+void Embedding::translate_state(StateDict& state, const std::string& prefix) const {
+  if (quantized) quantized->quantize_entry(state, prefix + "weight", prefix + "quantized.");
+}
+
 void Embedding::reset_parameters() {
+  TENON_CHECK(!quantized, "Embedding: a quantised weight cannot be reset");
   const NoGradGuard no_grad;
   weight.normal_();
   if (padding_idx) weight[*padding_idx].zero_();

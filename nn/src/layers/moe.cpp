@@ -47,14 +47,16 @@ moe::Routing MoEBase::routing_of(const RouterChoices& choices) const {
   return moe::Routing::from_map(experts, limits);
 }
 
-MoEResult MoEBase::forward(const Tensor& input) const try {
+MoEResult MoEBase::forward(const Tensor& input) const { return run(input, /*only_output*/ false); }
+
+MoEResult MoEBase::run(const Tensor& input, bool only_output) const try {
   TENON_CHECK(
       input.dim() > 0,
       "the input must have shape [..., H], where H is the width of a token, got a 0-dimensional tensor");
   // A module's const is shallow, and a user's parts need not be const.
   auto& parts = const_cast<MoEBase&>(*this);
   const Tensor tokens = input.dim() == 1 ? input.unsqueeze(0) : input.flatten(0, -2);
-  const RouterChoices choices = parts.route(tokens);
+  const RouterChoices choices = parts.route(tokens, /*with_losses*/ !only_output);
   TENON_CHECK(
       choices.experts.defined() && choices.probs.defined(),
       "the router must return both experts and probs, but at least one of them is an undefined tensor");
@@ -64,6 +66,7 @@ MoEResult MoEBase::forward(const Tensor& input) const try {
 
   DimVector sizes = input.sizes();
   sizes.back() = output.size(1);
+  if (only_output) return {reported(output.view(sizes)), {}, {}, {}, {}};
   const auto or_zero = [&](const Tensor& loss) {
     return loss.defined() ? loss : choices.probs.new_zeros({});
   };
@@ -78,7 +81,9 @@ MoEResult MoEBase::forward(const Tensor& input) const try {
 }
 
 Tensor MoEBase::operator()(const Tensor& input) const {
-  MoEResult result = forward(input);
+  // With a balance group, the loss is a collective call, which other ranks may be waiting for.
+  MoEResult result =
+      run(input, /*only_output*/ !GradMode::is_enabled() && options_.balance_group.size() == 1);
   Tensor output = std::exchange(result.output, {});
   // So threads that run the layer without gradients share nothing, and a replay does not count twice.
   if (!GradMode::is_enabled() || autograd::is_recomputing()) return output;

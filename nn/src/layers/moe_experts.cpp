@@ -85,6 +85,14 @@ void stack_experts(StateDict& state, const std::string& prefix, ArrayRef<const c
   state[prefix + stacked_name] = stack(matrices).reshape(sizes);
 }
 
+Tensor project(const Tensor& rows, const moe::Routing& routing, const Tensor& weights,
+               const std::optional<QuantizedWeight>& quantized, const std::optional<LoRA>& adapter) {
+  const Tensor output =
+      quantized ? moe::quantized_grouped_linear(rows, quantized->tensor(), routing, quantized->round_inputs)
+                : moe::grouped_linear(rows, weights, routing);
+  return adapter ? (*adapter)(rows, output, &routing) : output;
+}
+
 }  // namespace
 
 SwiGLU::SwiGLU(int64_t width, int64_t hidden_width)
@@ -114,7 +122,12 @@ SwiGLUExperts::SwiGLUExperts(int64_t width, int64_t expert_width, int64_t expert
   reset_parameters();
 }
 
+IntArrayRef SwiGLUExperts::down_sizes() const {
+  return down_quantized ? IntArrayRef(down_quantized->sizes) : down_proj.sizes();
+}
+
 void SwiGLUExperts::reset_parameters() {
+  TENON_CHECK(!gate_up_quantized && !down_quantized, "MoE: quantised experts cannot be reset");
   const NoGradGuard no_grad;
   for (const Tensor& weights : {gate_up_proj, down_proj}) {
     detail::fill_as_whole(weights,
@@ -124,7 +137,8 @@ void SwiGLUExperts::reset_parameters() {
 
 Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing) const {
   const auto own_experts = [this](const Tensor& x, const moe::Routing& here) {
-    return moe::grouped_linear(swiglu(moe::grouped_linear(x, gate_up_proj, here)), down_proj, here);
+    const Tensor hidden = swiglu(project(x, here, gate_up_proj, gate_up_quantized, gate_up_adapter));
+    return project(hidden, here, down_proj, down_quantized, down_adapter);
   };
   if (group_.size() == 1) return reported(own_experts(rows, routing));
   TENON_CHECK(routing.num_experts() == down_proj.size(0) * group_.size(),
@@ -134,17 +148,19 @@ Tensor SwiGLUExperts::operator()(const Tensor& rows, const moe::Routing& routing
 }
 
 std::string SwiGLUExperts::extra_repr() const {
-  return message("{}, {}, {}", {down_proj.size(1), down_proj.size(2), down_proj.size(0)});
+  return message("{}, {}, {}", {down_sizes()[1], down_sizes()[2], down_sizes()[0]});
 }
 
 void SwiGLUExperts::translate_state(StateDict& state, const std::string& prefix) const {
-  const int64_t experts = down_proj.size(0) * group_.size();
-  const DimVector up = {experts, gate_up_proj.size(1), gate_up_proj.size(2)};
-  const DimVector down = {experts, down_proj.size(1), down_proj.size(2)};
+  const DimVector down = {down_sizes()[0] * group_.size(), down_sizes()[1], down_sizes()[2]};
+  const DimVector up = {down[0], 2 * down[2], down[1]};
   stack_experts(state, prefix, {"w1", "w3"}, "gate_up_proj", up);
   stack_experts(state, prefix, {"w2"}, "down_proj", down);
   stack_experts(state, prefix, {"gate_proj", "up_proj"}, "gate_up_proj", up);
   stack_experts(state, prefix, {"down_proj"}, "down_proj", down);
+  if (gate_up_quantized)
+    gate_up_quantized->quantize_entry(state, prefix + "gate_up_proj", prefix + "gate_up_quantized.");
+  if (down_quantized) down_quantized->quantize_entry(state, prefix + "down_proj", prefix + "down_quantized.");
 }
 
 }  // namespace nn

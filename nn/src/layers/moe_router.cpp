@@ -15,7 +15,7 @@ void check_options(int64_t experts, const MoEOptions& o) {
   TENON_CHECK(o.top_k >= 1 && o.top_k <= experts, "MoE: top_k must be from 1 to the {} experts, got {}",
               experts, o.top_k);
   TENON_CHECK(
-      o.top_k > 1 || o.scoring != Scoring::SoftmaxAfterTopK,
+      o.top_k > 1 || o.scoring != Scoring::SoftmaxAfterTopK || o.allow_constant_weight,
       "MoE: with top_k = 1, softmax after top-k always gives the weight 1, so the router could never learn; "
       "use softmax before top-k: {{.top_k = 1, .scoring = nn::Scoring::SoftmaxBeforeTopK}}");
   TENON_CHECK(o.groups >= 1 && experts % o.groups == 0, "MoE: {} experts do not form {} equal groups",
@@ -74,7 +74,7 @@ void TopKRouter::reset_parameters() {
   if (e_score_correction_bias.defined()) e_score_correction_bias.zero_();
 }
 
-RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
+RouterChoices TopKRouter::operator()(const Tensor& tokens, bool with_losses) const {
   check_options(weight.size(0), options);
   TENON_CHECK(tokens.dim() == 2, "the router takes a matrix of shape [tokens, width], got shape {}",
               tokens.sizes());
@@ -86,7 +86,10 @@ RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   const Tensor logits =
       options.float32_logits || autocast ? linear(widen(x), widen(weight)) : widen(linear(x, weight));
   const bool sigmoid = options.scoring == Scoring::Sigmoid;
-  const Tensor scores = sigmoid ? logits.sigmoid() : logits.softmax(1);
+  const bool needs_scores = with_losses || options.scoring != Scoring::SoftmaxAfterTopK ||
+                            options.top_groups < options.groups || e_score_correction_bias.defined();
+  Tensor scores;
+  if (needs_scores) scores = sigmoid ? logits.sigmoid() : logits.softmax(1);
 
   // The logits rank the experts as the scores do, without the ties that rounding adds.
   const Tensor unbiased = best_of(logits.detach(), options.top_k);
@@ -100,8 +103,10 @@ RouterChoices TopKRouter::operator()(const Tensor& tokens) const {
   Tensor probs = options.scoring == Scoring::SoftmaxAfterTopK ? logits.gather(1, chosen).softmax(1)
                                                               : scores.gather(1, chosen);
   if (sigmoid && options.normalize && options.top_k > 1) probs = normalised(probs);
+  if (options.scale != 1) probs = probs * options.scale;
+  if (!with_losses) return {.experts = chosen, .probs = probs};
   return {.experts = chosen,
-          .probs = options.scale == 1 ? probs : probs * options.scale,
+          .probs = probs,
           .aux_loss = balance_loss(sigmoid ? normalised(scores) : scores, unbiased,
                                    is_training() ? options.balance_group : distributed::Group()),
           .z_loss = logits.logsumexp(1).square().sum() / std::max<int64_t>(logits.size(0), 1)};

@@ -43,6 +43,7 @@ bool suits(const Tensor& x, const Tensor& weight) {
 
 size_t fuse_linear(const Linear& linear, const Module* next, Tensor& x) {
   const std::optional<Activation> activation = activation_of(next);
+  if (linear.quantized || linear.adapter) return 0;
   if (!activation || linear.weight.dim() != 2 || x.dim() == 0 || x.size(-1) != linear.weight.size(1))
     return 0;
   if (!suits(x, linear.weight)) return 0;

@@ -9,6 +9,7 @@
 #include "module_tree.h"
 #include "nn/src/distributed/sharding.h"
 #include "tenon/grad_mode.h"
+#include "tenon/ops.h"
 #include "unlisted_members.h"
 
 namespace tenon::nn {
@@ -68,6 +69,29 @@ std::vector<Translator> translators_of(const Module& module) {
   return translators;
 }
 
+std::vector<std::pair<std::string, std::string>> tied_keys(const StateDict& targets, const StateDict& state) {
+  std::map<const void*, std::string> first_keys;
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (const auto& [name, target] : targets) {
+    if (!state.contains(name)) continue;
+    const auto [first, is_new] = first_keys.emplace(&target.impl(), name);
+    if (!is_new) pairs.emplace_back(first->second, name);
+  }
+  return pairs;
+}
+
+void check_tied_copies(const std::pair<std::string, std::string>& keys, const Tensor& first,
+                       const Tensor& second, Dtype dtype) {
+  if (first.is_meta() || second.is_meta()) return;
+  const Tensor a = first.to(dtype);
+  const Tensor b = second.to(a);
+  TENON_CHECK(a.equal(b) || ((a == b) | (a.isnan() & b.isnan())).all().item<bool>(),
+              "'{}' and '{}' are one tied tensor in the module, but the state gives them different values; "
+              "untie them, "
+              "or remove the copy that you do not want",
+              keys.first, keys.second);
+}
+
 LoadResult fit_state(const Module& module, StateDict& state, std::vector<Translator>& translators,
                      const FitOptions& options) {
   checked_modules(module);
@@ -124,6 +148,8 @@ LoadResult Module::load_state_dict(const StateDict& given, LoadOptions options) 
   std::vector<Translator> translators = translators_of(*this);
   LoadResult result = fit_state(*this, state, translators, {.strict = options.strict, .has_values = true});
   const StateDict targets = saved_tensors(*this);
+  for (const auto& keys : tied_keys(targets, state))
+    check_tied_copies(keys, state.at(keys.first), state.at(keys.second), targets.at(keys.first).dtype());
   std::set<const void*> own_memory;
   for (const auto& entry : targets) own_memory.insert(entry.second.impl().storage.get());
 

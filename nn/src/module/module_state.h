@@ -25,6 +25,14 @@ struct FitOptions {
   bool has_values;
 };
 
+/// Each key of `state` whose tensor is tied to that of an earlier key, after that earlier key.
+std::vector<std::pair<std::string, std::string>> tied_keys(const StateDict& targets, const StateDict& state);
+
+/// Throws unless the two copies of a tied tensor, or two matching parts of them, become the same values of
+/// `dtype`.
+void check_tied_copies(const std::pair<std::string, std::string>& keys, const Tensor& first,
+                       const Tensor& second, Dtype dtype);
+
 /// Translates `state` to the module's own layout, and then throws with every fault that it has.
 LoadResult fit_state(const Module& module, StateDict& state, std::vector<Translator>& translators,
                      const FitOptions& options);

@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <set>
 
+#include "core/src/tensor/layout.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "nn/src/distributed/sharding.h"
 #include "nn/src/module/module_tree.h"
 #include "streamed_load.h"
 #include "tenon/factories.h"
 #include "tenon/grad_mode.h"
+#include "tenon/memory.h"
 
 namespace tenon {
 namespace nn {
@@ -31,6 +33,36 @@ StreamedLoad::StreamedLoad(Module& module, const std::vector<StoredTensor>& entr
   }
   translated_ = stand_ins_;
   result_ = fit_state(module, translated_, translators_, {.strict = strict, .has_values = false});
+  compare_stored_copies();
+}
+
+// A piece at a time, since a tied weight is often a model's largest.
+void StreamedLoad::compare_stored_copies() const {
+  constexpr int64_t kPieceElements = 1 << 20;
+  const StateDict targets = saved_tensors(*module_);
+  for (const auto& keys : tied_keys(targets, translated_)) {
+    const Tensor first = translated_.at(keys.first).flatten();
+    const Tensor second = translated_.at(keys.second).flatten();
+    const auto is_stored_in_order = [&](const Tensor& flat) {
+      const StoredTensor* entry = entry_behind(flat);
+      return entry != nullptr && flat.is_contiguous() && !entry->elements->source->is_compressed() &&
+             detail::same_strides(entry->sizes, entry->strides, detail::contiguous_strides(entry->sizes));
+    };
+    const Dtype dtype = targets.at(keys.first).dtype();
+    if (!is_stored_in_order(first) || !is_stored_in_order(second)) {
+      check_tied_copies(keys, values_of(translated_.at(keys.first)), values_of(translated_.at(keys.second)),
+                        dtype);
+      continue;
+    }
+    for (int64_t done = 0; done < first.numel(); done += kPieceElements) {
+      const auto piece_of = [&](const Tensor& flat) {
+        const StoredTensor& entry = *entry_behind(flat);
+        return entry.elements->read(entry.offset + flat.storage_offset() + done,
+                                    std::min(kPieceElements, flat.numel() - done));
+      };
+      check_tied_copies(keys, piece_of(first), piece_of(second), dtype);
+    }
+  }
 }
 
 const StoredTensor* StreamedLoad::entry_behind(const Tensor& tensor) const {
@@ -64,12 +96,16 @@ void StreamedLoad::give_memory(Device device) const {
   }
 }
 
-void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix) const {
+void StreamedLoad::move_into_module(StateDict& state, const std::string& prefix) {
   for (const auto& [name, target] : saved_tensors(*module_)) {
     if (!name.starts_with(prefix) || !state.contains(name)) continue;
     const Tensor source = detail::own_part(state.at(name), target);
     const StoredTensor* entry = entry_behind(source);
-    if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
+    if (const auto [first, is_new] = filled_from_.emplace(&target.impl(), name); !is_new) {
+      // A copy that a module has computed could not be compared before.
+      if (!entry_behind(translated_.at(name)) || !entry_behind(translated_.at(first->second)))
+        check_tied_copies({first->second, name}, target, values_of(source), target.dtype());
+    } else if (entry != nullptr && source.is_contiguous() && source.sizes() == IntArrayRef(entry->sizes)) {
       entry->read_into(target);
     } else {
       target.copy_(values_of(source));
@@ -83,19 +119,26 @@ void StreamedLoad::run(Device device) {
   give_memory(device);
   StateDict state = stand_ins_;
   std::optional<std::string> in_memory;  // the prefix whose values have been read
+  int64_t bytes_in_memory = 0;
+  int64_t most_bytes = 0;
   for (const Translator& translator : translators_) {
     if (in_memory && !translator.prefix.starts_with(*in_memory)) {
       move_into_module(state, *std::exchange(in_memory, std::nullopt));
+      // The modules that are alike reuse each other's working memory, but not that of the largest.
+      if (bytes_in_memory > most_bytes) empty_cache();
+      most_bytes = std::max(most_bytes, std::exchange(bytes_in_memory, 0));
     }
     if (translator.computes && !in_memory) {
       in_memory = translator.prefix;
       for (auto& [name, tensor] : state) {
-        if (name.starts_with(*in_memory)) tensor = values_of(tensor);
+        if (name.starts_with(*in_memory) && tensor.defined())
+          bytes_in_memory += (tensor = values_of(tensor)).nbytes();
       }
     }
     translator.module->translate_state(state, translator.prefix);
   }
   move_into_module(state, "");
+  if (most_bytes > 0) empty_cache();
 }
 
 }  // namespace nn
@@ -117,6 +160,7 @@ nn::LoadResult load_into(nn::Module& module, const std::string& path, const Load
       detail::rethrow_in(detail::message("tensor '{}'", {tensor.name}));
     }
   }
+  if (options.dtype) module.to(*options.dtype);
   load.run(options.device.value_or(kCPU));
   if (options.device) nn::move_values(module, *options.device);
   return load.result();

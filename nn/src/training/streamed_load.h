@@ -19,8 +19,9 @@ class StreamedLoad {
  private:
   const detail::StoredTensor* entry_behind(const Tensor& tensor) const;
   Tensor values_of(const Tensor& tensor) const;
+  void compare_stored_copies() const;
   void give_memory(Device device) const;
-  void move_into_module(StateDict& state, const std::string& prefix) const;
+  void move_into_module(StateDict& state, const std::string& prefix);
 
   Module* module_;
   /// A tensor on kMeta for each stored one. They are told by their storage, through any renaming or view.
@@ -28,6 +29,8 @@ class StreamedLoad {
   std::map<const void*, const detail::StoredTensor*> entries_;
   std::vector<Translator> translators_;
   StateDict translated_;
+  /// The key from which each of the module's tensors has been filled.
+  std::map<const void*, std::string> filled_from_;
   LoadResult result_;
 };
 

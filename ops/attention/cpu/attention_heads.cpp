@@ -44,7 +44,8 @@ Head Attention::head(int64_t index) const {
 int64_t Attention::grain(int64_t queries, int64_t keys) const {
   // Multiply-adds, with an allowance for reading the rows and for the softmax.
   const int64_t cost = (queries + 8) * (keys + 8) * (query.size(-1) + value.size(-1) + 8);
-  return 16 * kTaskElements / cost;
+  // A few queries are bound by reading the keys, which several threads do faster.
+  return (queries < 8 ? 2 : 16) * kTaskElements / cost;
 }
 
 Tensor float_copies(const Tensor& out, int64_t copies) {

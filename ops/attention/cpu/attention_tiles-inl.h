@@ -26,6 +26,16 @@ HWY_INLINE void fetch_ahead(const float* row, int64_t pitch) { __builtin_prefetc
 HWY_NOINLINE inline void read_block(Rows to, const StridedMatrix& from, Range rows, Range columns,
                                     float factor = 1) {
   if (columns.count == 0) return;
+  if (from.dtype == kBFloat16 && from.column_step == 1) {
+    const auto* source = reinterpret_cast<const BFloat16*>(from.at(rows.first, columns.first));
+    for (int64_t r = 0; r < rows.count; ++r, source += from.row_step) {
+      for_each_pack(columns.count, [=, row = to[r], ahead = source + 16 * from.row_step](auto at) HWY_ATTR {
+        __builtin_prefetch(ahead + at.index);
+        store(row + at.index, at.load(source) * Pack(factor));
+      });
+    }
+    return;
+  }
   const bool direct = from.has_float_rows();
   const detail::ConvertRun convert = direct ? nullptr : detail::converter(kFloat32, from.dtype);
   const char* source = from.at(rows.first, columns.first);

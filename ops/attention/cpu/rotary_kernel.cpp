@@ -4,6 +4,7 @@
 
 #include "core/src/cpu/simd.h"
 #include "ops/attention/ops.h"
+#include "ops/support/rules.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -93,16 +94,14 @@ Tensor rotation_table(int64_t length, int64_t pairs, double base, int64_t offset
   return table;
 }
 
+// `table` has rows as rotation_table makes them, and its leading dimensions broadcast to the input's.
 template <class T>
-void rotary_kernel(Tensor& out, const Tensor& input, double base, int64_t offset, bool interleaved,
-                   bool inverse) {
-  if (out.numel() == 0) return;
+void turn_by_table(const Tensor& out, const Tensor& input, const Tensor& table, bool interleaved) {
   const Tensor x = input.stride(-1) == 1 ? input : contiguous(input, input.dtype());
   const int64_t width = x.size(-1);
-  const Tensor table = rotation_table<Wide<T>>(x.size(-2), width / 2, base, offset, interleaved, inverse);
   const size_t leading = x.dim() - 1;
-  DimVector table_strides(leading, 0);
-  table_strides.back() = table.size(1);
+  DimVector table_strides = detail::broadcast_strides(table, with_size(x.sizes(), -1, table.size(-1)));
+  table_strides.pop_back();
   const detail::StridedLoop rows(
       x.sizes().slice(0, leading),
       {DimVector(out.strides().slice(0, leading)), DimVector(x.strides().slice(0, leading)), table_strides});
@@ -115,10 +114,35 @@ void rotary_kernel(Tensor& out, const Tensor& input, double base, int64_t offset
   });
 }
 
+template <class T>
+void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bool interleaved,
+                   bool inverse) {
+  if (out.numel() == 0) return;
+  turn_by_table<T>(out, x,
+                   rotation_table<Wide<T>>(x.size(-2), x.size(-1) / 2, base, offset, interleaved, inverse),
+                   interleaved);
+}
+
+template <class T>
+void rotation_kernel(Tensor& out, const Tensor& x, const Tensor& given, bool interleaved, bool inverse) {
+  if (out.numel() == 0) return;
+  Tensor table = contiguous(given, dtype_of<Wide<T>>);
+  if (interleaved || inverse) {
+    const std::vector<Tensor> halves = table.chunk(2, -1);
+    const Tensor sines = inverse ? -halves[1] : halves[1];
+    table = interleaved ? cat({stack({halves[0], halves[0]}, -1), stack({-sines, sines}, -1)}, -2).flatten(-2)
+                        : cat({halves[0], sines}, -1);
+  }
+  turn_by_table<T>(out, x, table.contiguous(), interleaved);
+}
+
 }  // namespace
 
 void add_rotary_kernel() {
-  for_each_floating([]<class T>() { op::rotary_embedding.add_kernel(kCPU, dtype_of<T>, rotary_kernel<T>); });
+  for_each_floating([]<class T>() {
+    op::rotary_embedding.add_kernel(kCPU, dtype_of<T>, rotary_kernel<T>);
+    op::rotate_pairs.add_kernel(kCPU, dtype_of<T>, rotation_kernel<T>);
+  });
 }
 
 }  // namespace tenon::cpu

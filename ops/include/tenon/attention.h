@@ -27,10 +27,21 @@ struct RotaryEmbeddingOptions {
   int64_t offset = 0;
   /// If true, pair i consists of features 2i and 2i + 1. Otherwise it consists of features i and i + D / 2.
   bool interleaved = false;
+  /// The angle that each pair turns from one position to the next, [D / 2]. It replaces `base`.
+  OptionalTensor frequencies = {};
+  /// The position of each row, to which `offset` is added: [T], or [B,T] for an `x` of shape [B, ..., T, D].
+  OptionalTensor positions = {};
 };
 
 /// Applies rotary position embedding to `x` [..., T, D], and returns the same shape. Feature pair i of row t
 /// is rotated by the angle (offset + t) * base^(-2i / D). D must be even.
 Tensor rotary_embedding(const Tensor& x, const RotaryEmbeddingOptions& options = {});
+
+/// These two are the halves of rotary_embedding, for a model whose layers all turn by the same angles.
+/// rotary_table takes `positions` [..., T] and `frequencies` [D / 2], and returns [..., T, D]: the cosines of
+/// each row's angles, and then their sines. rotate_pairs turns `x` [..., T, D] by a table that broadcasts to
+/// it. The table gets no gradient.
+Tensor rotary_table(const Tensor& positions, const Tensor& frequencies, Dtype dtype = kFloat32);
+Tensor rotate_pairs(const Tensor& x, const Tensor& table, bool interleaved = false);
 
 }  // namespace tenon

@@ -36,6 +36,14 @@ struct CrossEntropyOptions {
 /// indices, [] or [N,...], or class probabilities in the shape of `input`.
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const CrossEntropyOptions& options = {});
 
+/// Computes `cross_entropy(linear(input, linear_weight), target)` a few rows at a time, so that neither pass
+/// ever holds all the logits. `input` is [..., H], `linear_weight` is [C,H], and `target` holds int64 class
+/// indices
+/// [...]. The result for a 16-bit input is float32. A sum or a mean has no second derivative.
+/// tenon/nn/linear.h has a form for a Linear layer, which may have a bias or be quantised.
+Tensor linear_cross_entropy(const Tensor& input, const Tensor& linear_weight, const Tensor& target,
+                            const CrossEntropyOptions& options = {});
+
 /// The options of mse_loss and l1_loss.
 struct MseLossOptions {
   Reduction reduction = Reduction::Mean;

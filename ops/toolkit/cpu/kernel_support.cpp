@@ -28,7 +28,7 @@ void add_rows_of(char* total, Dtype dtype, const Tensor& rows) {
 char* scratch_bytes(int64_t size_bytes, Scratch use) {
   // Kept from task to task, so that they stay in this core's cache. The pointer has no destructor, so it is
   // still sound in an operator that runs during exit, after the cleanup.
-  using Buffers = std::array<Tensor, static_cast<size_t>(Scratch::Rounded) + 1>;
+  using Buffers = std::array<Tensor, static_cast<size_t>(Scratch::Decoded) + 1>;
   thread_local Buffers* buffers = nullptr;
   thread_local const struct Cleanup {
     ~Cleanup() { delete std::exchange(buffers, nullptr); }

@@ -43,7 +43,7 @@ T* elements(const Tensor& tensor) {
 }
 
 /// A thread has one buffer for each of these uses, so that a task can hold them all at once.
-enum class Scratch : uint8_t { Work, Inputs, OtherInputs, Outputs, Rounded };
+enum class Scratch : uint8_t { Work, Inputs, OtherInputs, Outputs, Rounded, Decoded };
 
 /// Working memory for the task that this thread is running. It is valid until the thread asks for that use
 /// again.

@@ -49,6 +49,24 @@ TEST_CASE("rotated heads keep their layout, and a position its bits whatever the
   CHECK_SAME(rotary_embedding(in_reverse_order(heads)), turned);
 }
 
+TEST_CASE("the rotary embedding takes its frequencies and each row's position") {
+  const Tensor x = randn({2, 3, 5, 8});
+  const Tensor frequencies = pow(30.0, arange(4, kFloat64) / -4);
+  const Tensor positions = stack({arange(5) + 1'000'000, arange(5).flip({0})});
+  for (const bool interleaved : {false, true}) {
+    const Tensor turned = rotary_embedding(
+        x, {.offset = 2, .interleaved = interleaved, .frequencies = frequencies, .positions = positions});
+    CHECK_CLOSE(turned[0][2],
+                turned_by_loops(x[0][2], {.base = 30, .offset = 1'000'002, .interleaved = interleaved}),
+                2e-7);
+    CHECK_CLOSE(turned[1][0].flip({0}),
+                turned_by_loops(x[1][0].flip({0}), {.base = 30, .offset = 2, .interleaved = interleaved}),
+                2e-7);
+  }
+  CHECK_ERROR(rotary_embedding(x, {.frequencies = ones({8})}), "frequencies");
+  CHECK_ERROR(rotary_embedding(x, {.positions = arange(4)}), "[T] or [B,T]");
+}
+
 TEST_CASE("the rotary embedding names what is wrong with a call") {
   CHECK_ERROR(rotary_embedding(ones({4, 3})), "rotary_embedding:", "even D", "[4, 3]");
   CHECK_ERROR(rotary_embedding(ones({4})), "[...,T,D]");

@@ -4,7 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "tenon/nn/module.h"
+#include "tenon/losses.h"
+#include "tenon/nn/lora.h"
+#include "tenon/nn/quantize.h"
 
 namespace tenon::nn {
 
@@ -24,13 +26,23 @@ struct Linear : Module {
   int64_t out_features;
   Parameter weight;  ///< [out_features, in_features]
   Parameter bias;
-  TENON_FIELDS(weight, bias)
+  /// nn::quantize sets this, and leaves `weight` undefined.
+  std::optional<QuantizedWeight> quantized;
+  /// nn::add_lora sets this.
+  std::optional<LoRA> adapter;
+  TENON_FIELDS(weight, bias, quantized, adapter)
 
   Linear(int64_t in_features, int64_t out_features, const LinearOptions& options = {});
   Tensor operator()(const Tensor& input) const;
   void reset_parameters();
   std::string extra_repr() const override;
+  void translate_state(StateDict& state, const std::string& prefix) const override;
 };
+
+/// Computes `cross_entropy(head(input), target)` without ever holding all the logits; see the function of
+/// this name in tenon/losses.h. `head` must stay where it is until the backward pass.
+Tensor linear_cross_entropy(const Tensor& input, const Linear& head, const Tensor& target,
+                            const CrossEntropyOptions& options = {});
 
 struct EmbeddingOptions {
   /// This row starts as zeros and gets no gradient.
@@ -54,12 +66,15 @@ struct Embedding : Module {
   double norm_type;
   bool scale_grad_by_freq;
   Parameter weight;  ///< [num_embeddings, embedding_dim]
-  TENON_FIELDS(weight)
+  /// nn::quantize may set this, and then leaves `weight` undefined.
+  std::optional<QuantizedWeight> quantized;
+  TENON_FIELDS(weight, quantized)
 
   Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options = {});
   Tensor operator()(const Tensor& indices) const;
   void reset_parameters();
   std::string extra_repr() const override;
+  void translate_state(StateDict& state, const std::string& prefix) const override;
 };
 
 }  // namespace tenon::nn

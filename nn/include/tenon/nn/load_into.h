@@ -16,11 +16,14 @@ struct LoadIntoOptions {
   /// Only the keys that start with this prefix are read, and the prefix is removed from them. For example,
   /// use "model." for a file that was saved as `{"model": state, "optimizer": ...}`.
   std::string prefix = {};
+  /// The dtype to which the module's floating-point tensors are converted, as by Module::to, before they are
+  /// filled. By default they keep their dtypes, whatever the file's are.
+  std::optional<Dtype> dtype = std::nullopt;
 };
 
 /// Has the same effect as `module.load_state_dict(load(path))`, but validates the headers first and
-/// then streams the values into the module. Only a read error or an allocation failure can leave
-/// the module partly loaded.
+/// then streams the values into the module. Only a read error, an allocation failure, or two
+/// different copies of a tied weight that is quantised on the way can leave the module partly loaded.
 nn::LoadResult load_into(nn::Module& module, const std::string& path, const LoadIntoOptions& options = {});
 
 namespace detail {

@@ -59,13 +59,14 @@ class MoEBase : public Module {
  private:
   friend struct tenon::detail::PendingCounts;
 
-  virtual RouterChoices route(const Tensor& tokens) = 0;
+  virtual RouterChoices route(const Tensor& tokens, bool with_losses) = 0;
   virtual Tensor apply_experts(const Tensor& rows, const moe::Routing& routing) = 0;
   /// Converts the tokens to the dtype in which the experts will compute, if that dtype is known.
   virtual Tensor for_experts(const Tensor& tokens) const { return tokens; }
   /// Returns `routed` plus the output of the shared experts, if the layer has any.
   virtual Tensor add_shared(const Tensor& /*tokens*/, const Tensor& routed) const { return routed; }
 
+  MoEResult run(const Tensor& input, bool only_output) const;
   moe::Routing routing_of(const RouterChoices& choices) const;
   const MoEResult& last_call(const char* asker) const;
 
@@ -100,7 +101,13 @@ struct MoEWith : MoEBase {
         experts(width, expert_width, num_experts, options.expert_group) {}
 
  private:
-  RouterChoices route(const Tensor& tokens) override { return gate(tokens); }
+  RouterChoices route(const Tensor& tokens, [[maybe_unused]] bool with_losses) override {
+    if constexpr (std::is_same_v<Router, TopKRouter>) {
+      return gate(tokens, with_losses);
+    } else {
+      return gate(tokens);
+    }
+  }
   Tensor apply_experts(const Tensor& rows, const moe::Routing& routing) override {
     return experts(rows, routing);
   }

@@ -37,7 +37,13 @@ struct SwiGLU : Module {
 struct SwiGLUExperts : Module {
   Parameter gate_up_proj;  ///< [E,2F,H], the gate's rows first
   Parameter down_proj;     ///< [E,H,F]
-  TENON_FIELDS(gate_up_proj, down_proj)
+  /// nn::quantize sets these, and leaves the two parameters undefined.
+  std::optional<QuantizedWeight> gate_up_quantized;
+  std::optional<QuantizedWeight> down_quantized;
+  /// nn::add_lora sets these.
+  std::optional<LoRA> gate_up_adapter;
+  std::optional<LoRA> down_adapter;
+  TENON_FIELDS(gate_up_proj, down_proj, gate_up_quantized, down_quantized, gate_up_adapter, down_adapter)
 
   /// With a `group` of R ranks, each rank holds E / R of the experts, and loads only those from a full state.
   SwiGLUExperts(int64_t width, int64_t expert_width, int64_t experts, const distributed::Group& group = {});
@@ -49,6 +55,9 @@ struct SwiGLUExperts : Module {
   void translate_state(StateDict& state, const std::string& prefix) const override;
 
  private:
+  /// The shape of this rank's `down_proj`, whether or not that is quantised.
+  IntArrayRef down_sizes() const;
+
   distributed::Group group_;
 };
 

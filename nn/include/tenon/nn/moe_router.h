@@ -68,6 +68,10 @@ struct MoEOptions {
   /// In training, the load-balancing loss counts the choices of all ranks in this group, as a single process
   /// would for the combined batch.
   distributed::Group balance_group = {};
+
+  /// Allows softmax after top-k with a top_k of 1, as a published model may have it. Every weight is then 1,
+  /// so the task's loss cannot train the router.
+  bool allow_constant_weight = false;
 };
 
 /// Scores the experts with one linear map, and chooses the `top_k` best for each token. A tie goes to the
@@ -80,7 +84,8 @@ struct TopKRouter : Module {
 
   TopKRouter(int64_t width, int64_t experts, const MoEOptions& options = {});
   /// Chooses the experts for `tokens` [T,H], and returns ids and weights of shape [T, top_k].
-  RouterChoices operator()(const Tensor& tokens) const;
+  /// Without `with_losses`, the auxiliary losses stay undefined.
+  RouterChoices operator()(const Tensor& tokens, bool with_losses = true) const;
   /// Raises by `rate` the bias of each expert whose entry in `counts` [E] is below the mean, and lowers by
   /// `rate` the bias of each expert above the mean.
   void update_bias(const Tensor& counts, double rate = 1e-3);

@@ -61,6 +61,21 @@ struct InPairs {
   }
 };
 
+/// The same words where the CPU lacks that instruction. A shift or a mask widens each half where it lies.
+struct InWidenedPairs {
+  using Sum = float;
+  static HWY_INLINE Pack multiply_add(Pack a, Pack b, Pack sum) {
+    const auto low = [](Pack pair) HWY_ATTR {
+      return Pack(
+          hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(hn::RebindToUnsigned<Floats>(), pair.raw))));
+    };
+    const auto high = [](Pack pair) HWY_ATTR {
+      return Pack(hn::And(pair.raw, hn::BitCast(Floats(), hn::Set(Integers(), -0x10000))));
+    };
+    return fma(high(a), high(b), fma(low(a), low(b), sum));
+  }
+};
+
 /// AVX-512 VNNI.
 struct InQuads {
   using Factor = int8_t;
@@ -86,9 +101,14 @@ HWY_INLINE PackOf<Sum> broadcast_word(const void* address) {
 /// A vector of words from such an address.
 template <class Sum>
 HWY_INLINE PackOf<Sum> load_words(const void* address) {
-  PackOf<Sum> words;
-  std::memcpy(static_cast<void*>(&words), address, sizeof(words));
-  return words;
+  using Tag = typename PackOf<Sum>::Tag;
+  if constexpr (PackOf<Sum>::kLanes == 1) {
+    return broadcast_word<Sum>(address);
+  } else {
+    // For AVX2, g++ would split a memcpy into halves that go through the stack.
+    return hn::BitCast(Tag(),
+                       hn::LoadU(hn::Repartition<uint8_t, Tag>(), static_cast<const uint8_t*>(address)));
+  }
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE

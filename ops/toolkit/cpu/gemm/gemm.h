@@ -40,6 +40,10 @@ class PackedMatrix {
 /// that computed the range, so the values are still in that thread's cache.
 using Epilogue = std::function<void(int64_t first, int64_t count)>;
 
+/// Gives the part of B that has these rows and columns, for a B that is not stored as a plain matrix. The
+/// part may lie in the calling thread's Scratch::Decoded.
+using Decoder = std::function<MatrixRef(Span rows, Span columns)>;
+
 /// C = A B for each of a batch: A is m x k, B is k x n and C is contiguous. No size is 0. B's dtype decides
 /// the arithmetic (see tile_kernels), and A is converted to match. The sums are rounded once, to C's dtype.
 struct Product {
@@ -56,6 +60,8 @@ struct Product {
   const Epilogue* epilogue = nullptr;
   /// Unless null, B already packed. The batch is then 1.
   const PackedMatrix* packed = nullptr;
+  /// Unless null, the source of B, of which `b` then gives only the dtype. Only grouped_gemm accepts it.
+  const Decoder* decoder = nullptr;
 
   const TileKernels& kernels() const { return tile_kernels(b.dtype); }
   char* c_at(int64_t matrix, int64_t row, int64_t column) const {

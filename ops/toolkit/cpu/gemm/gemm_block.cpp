@@ -63,8 +63,7 @@ class BlockRun {
         in_place ? block_.rows : round_up(ceil_div(block_.rows, ceil_div(block_.rows, kCopiedRows)), height_);
     for (int64_t k = 0; k < p_.k; k += layer_) {
       const int64_t depth = std::min(layer_, p_.k - k);
-      if (!p_.packed)
-        pack_panels(kernels_, scratch, p_.b.at(block_.batch, k, block_.column), depth, block_.columns);
+      if (!p_.packed) pack_layer(scratch, k, depth);
       const char* panels = p_.packed ? p_.packed->panels(k, block_.column) : scratch;
       for (int64_t row = 0; row < block_.rows; row += band) {
         const int64_t rows = std::min(band, block_.rows - row);
@@ -74,6 +73,19 @@ class BlockRun {
   }
 
  private:
+  void pack_layer(char* panels, int64_t k, int64_t depth) const {
+    if (!p_.decoder)
+      return pack_panels(kernels_, panels, p_.b.at(block_.batch, k, block_.column), depth, block_.columns);
+    // In strips, so that the decoded values are still in the cache when they are packed.
+    const int64_t strip = std::max<int64_t>(kernels_.panel_width, 32);
+    for (int64_t column = 0; column < block_.columns; column += strip) {
+      const int64_t columns = std::min(strip, block_.columns - column);
+      const int64_t first = block_.column + column;
+      pack_panels(kernels_, panels + column * kernels_.words(depth) * kernels_.word_bytes,
+                  (*p_.decoder)({k, k + depth}, {first, first + columns}), depth, columns);
+    }
+  }
+
   bool has_factor_size() const { return element_size(p_.a.dtype) == element_size(kernels_.factor); }
 
   bool holds_words() const {

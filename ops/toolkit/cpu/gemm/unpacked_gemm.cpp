@@ -19,15 +19,15 @@ constexpr int kDotColumns = 4;
 
 // Vectors run along k, and their lanes are added at the end. Columns past `columns` repeat the last one.
 // `Stored` is the type of a word of the operands.
-template <class Arithmetic, class Stored, int kRows, class Sum = typename Arithmetic::Sum>
+template <class Arithmetic, class Stored, int kRows, int kColumns, class Sum = typename Arithmetic::Sum>
 HWY_NOINLINE void dot_tile(const MatrixRef& a, const MatrixRef& b, int64_t words, Sum* c, int64_t c_step,
                            int64_t columns) {
   using P = PackOf<Sum>;
   const int64_t size = element_size(b.dtype);
-  const char* b_columns[kDotColumns];
-  P sums[kRows][kDotColumns];
+  const char* b_columns[kColumns];
+  P sums[kRows][kColumns];
   HWY_UNROLL(4)
-  for (int j = 0; j < kDotColumns; ++j) {
+  for (int j = 0; j < kColumns; ++j) {
     b_columns[j] = b.data + std::min<int64_t>(j, columns - 1) * b.column_step * size;
     HWY_UNROLL(4)
     for (int r = 0; r < kRows; ++r) sums[r][j] = P(0);
@@ -46,7 +46,7 @@ HWY_NOINLINE void dot_tile(const MatrixRef& a, const MatrixRef& b, int64_t words
     HWY_UNROLL(4)
     for (int r = 0; r < kRows; ++r) factors[r] = read(a_rows + r * a_step);
     HWY_UNROLL(4)
-    for (int j = 0; j < kDotColumns; ++j) {
+    for (int j = 0; j < kColumns; ++j) {
       P column = read(b_columns[j]);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
       asm("" : "+v"(column.raw.raw));  // or the compiler loads it again for each row
@@ -56,18 +56,25 @@ HWY_NOINLINE void dot_tile(const MatrixRef& a, const MatrixRef& b, int64_t words
     }
   };
   const int64_t whole = words / P::kLanes * P::kLanes;
-  for (int64_t k = 0; k < whole; k += P::kLanes)
+  const int64_t to_next_tile = kColumns * b.column_step * size;
+  for (int64_t k = 0; k < whole; k += P::kLanes) {
+    // A model's weights come from memory, and its rows are too short for the CPU to fetch ahead by itself.
+    if constexpr (kColumns > 1) {
+      HWY_UNROLL(4)
+      for (const char* column : b_columns) __builtin_prefetch(column + to_next_tile + k * sizeof(Stored));
+    }
     add_terms([&](const char* row) HWY_ATTR { return words_at(row, k); });
+  }
   if (whole < words) {
     const auto counted = hn::FirstN(typename P::Tag(), P::kLanes - (words - whole));
     add_terms([&](const char* row)
                   HWY_ATTR { return select(counted, P(0), words_at(row, words - P::kLanes)); });
   }
-  Sum totals[kRows][kDotColumns];
+  Sum totals[kRows][kColumns];
   HWY_UNROLL(4)
   for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(4)
-    for (int j = 0; j < kDotColumns; ++j) totals[r][j] = sum_of_lanes(sums[r][j]);
+    for (int j = 0; j < kColumns; ++j) totals[r][j] = sum_of_lanes(sums[r][j]);
   }
   for (int r = 0; r < kRows; ++r) {
     for (int64_t j = 0; j < columns; ++j) c[r * c_step + j] += totals[r][j];
@@ -78,12 +85,17 @@ HWY_NOINLINE void dot_tile(const MatrixRef& a, const MatrixRef& b, int64_t words
 template <class Arithmetic, class Stored = typename Arithmetic::Sum>
 void add_dots(const Product& p, const Block& block, const MatrixRef& sums) {
   using Sum = typename Arithmetic::Sum;
-  static constexpr std::array kTiles = {dot_tile<Arithmetic, Stored, 1>, dot_tile<Arithmetic, Stored, 2>,
-                                        dot_tile<Arithmetic, Stored, 3>};
+  static constexpr std::array kWide = {dot_tile<Arithmetic, Stored, 1, kDotColumns>,
+                                       dot_tile<Arithmetic, Stored, 2, kDotColumns>,
+                                       dot_tile<Arithmetic, Stored, 3, kDotColumns>};
+  static constexpr std::array kNarrow = {dot_tile<Arithmetic, Stored, 1, 1>,
+                                         dot_tile<Arithmetic, Stored, 2, 1>,
+                                         dot_tile<Arithmetic, Stored, 3, 1>};
+  const auto& tiles = block.columns == 1 ? kNarrow : kWide;
   const int64_t words = p.k * element_size(p.b.dtype) / static_cast<int64_t>(sizeof(Stored));
   for (int64_t column = 0; column < block.columns; column += kDotColumns) {
     for (int64_t row = 0; row < block.rows; row += kDotRows) {
-      kTiles[std::min<int64_t>(kDotRows, block.rows - row) - 1](
+      tiles[std::min<int64_t>(kDotRows, block.rows - row) - 1](
           p.a.at(block.batch, block.row + row, 0), p.b.at(block.batch, 0, block.column + column), words,
           reinterpret_cast<Sum*>(sums.data) + row * sums.row_step + column, sums.row_step,
           std::min<int64_t>(kDotColumns, block.columns - column));
@@ -96,6 +108,8 @@ void add_dots(const Product& p, const Block& block, const MatrixRef& sums) {
 void add_dots_for(const Product& p, const Block& block, const MatrixRef& sums) {
   if (const int64_t group = p.kernels().group; group > 1)
     return (group == 2 ? add_dots<InPairs> : add_dots<InQuads>)(p, block, sums);
+  if (p.b.dtype == kBFloat16 && p.k % 2 == 0 && p.k >= 2 * kLanes)
+    return add_dots<InWidenedPairs>(p, block, sums);
   if (p.b.dtype == kInt64) return add_dots<Singly<int64_t>>(p, block, sums);
   visit_floating(p.b.dtype, [&]<class T>() { add_dots<Singly<Wide<T>>, T>(p, block, sums); });
 }
@@ -153,7 +167,7 @@ bool suits_dots(const Product& p) {
 }  // namespace
 
 bool has_few_rows(const Product& p) {
-  return p.a.dtype == p.b.dtype &&
+  return p.a.dtype == p.b.dtype && !p.decoder &&
          (suits_dots(p) || (p.b.column_step == 1 && p.m <= 2 && p.n >= 32 && is_floating_point(p.b.dtype)));
 }
 

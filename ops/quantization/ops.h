@@ -1,0 +1,67 @@
+// The operators behind tenon/quantized.h.
+//
+// Note [Quantised layout]: a matrix is padded with zeros to B blocks of 16 rows and G groups of 32 columns.
+// Its scales are bfloat16 [B,G,16], and its codes are uint8 [B,G,W,16,4], where W is the number of bits. So a
+// SIMD lane is a row, and holds four neighbouring columns as one word. In 8 bits, byte j of word w is column
+// 4w + j, and stands for (byte - 128) * scale. In 4 bits, the byte's low half is that column and its high
+// half is 16 columns further on, and each stands for (half - 8) * scale. A stack of matrices has one more
+// dimension in front.
+#pragma once
+
+#include "ops/support/handles.h"
+
+namespace tenon {
+namespace quantized {
+
+inline constexpr int64_t kBlockRows = 16;
+inline constexpr int64_t kGroupColumns = 32;
+inline constexpr int64_t kWordColumns = 4;
+
+/// The code that stands for 0.
+constexpr int zero_code(int64_t bits) { return 1 << (bits - 1); }
+
+/// The code that a group's largest magnitude gets. The scale takes the sign that this needs, so that 4 bits
+/// can use their one extra negative code. Scales that lower the squared error were measured to raise
+/// perplexity.
+constexpr float extreme_code(int64_t bits) { return bits == 8 ? 127 : -8; }
+
+/// Magnitudes below this count as 0, so that their reciprocals stay finite.
+inline constexpr float kSmallest = 1e-30F;
+
+}  // namespace quantized
+
+namespace op {
+
+/// From a weight and a number of bits to the codes and the scales.
+inline constinit Op<TensorPair(const Tensor&, int64_t)> quantize;
+/// From the codes, the scales, the numbers of rows and columns and a dtype to the weight.
+inline constinit Op<Tensor(const Tensor&, const Tensor&, int64_t, int64_t, Dtype)> dequantize;
+/// Multiplies an input by the transpose of the weight or, if `backward`, by the weight itself. The arguments
+/// are the input, the codes, the scales, a stack's row offsets, the result's width, `backward` and
+/// `round_input`.
+inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, IntArrayRef, int64_t, bool, bool)>
+    quantized_product;
+
+}  // namespace op
+
+void declare_quantization();
+void declare_quantized_product();
+namespace cpu {
+void add_coding_kernels();
+void add_quantized_product_kernel();
+}  // namespace cpu
+
+/// Throws unless the two tensors are a quantised matrix of that size, or a stack of them.
+void check_quantized(const Tensor& codes, const Tensor& scales, int64_t rows, int64_t columns);
+
+/// Pads the last dimension with zeros, and splits it into [G,32].
+Tensor in_column_groups(const Tensor& values);
+
+inline void register_quantization() {
+  declare_quantization();
+  declare_quantized_product();
+  cpu::add_coding_kernels();
+  cpu::add_quantized_product_kernel();
+}
+
+}  // namespace tenon
