@@ -83,12 +83,12 @@ foreach(case IN LISTS host_cases)
   set_tests_properties(host.${case} PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endforeach()
 
-if(TENON_LM)
-  add_subdirectory(lm)
-endif()
 add_subdirectory(pytorch_cases)
 add_subdirectory(fuzz)
 add_subdirectory(distributed)
+if(TENON_LM)
+  add_subdirectory(lm)
+endif()
 
 if(TENON_INSTALL AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME installed COMMAND ${CMAKE_COMMAND}

@@ -6,6 +6,10 @@
 // 4w + j, and stands for (byte - 128) * scale. In 4 bits, the byte's low half is that column and its high
 // half is 16 columns further on, and each stands for (half - 8) * scale. A stack of matrices has one more
 // dimension in front.
+//
+// Note [Rounded inputs]: a group of 32 inputs is scaled so that each input, and the sum of each even-odd
+// pair, is within ±127. A pair's products with two unsigned bytes then add up within 16 bits, which is all
+// that AVX2 keeps.
 #pragma once
 
 #include "ops/support/handles.h"

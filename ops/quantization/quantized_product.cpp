@@ -30,10 +30,13 @@ TensorSpec product_shape(const Tensor& input, const Tensor& codes, const Tensor&
   return {.sizes = with_size(input.sizes(), -1, width), .dtype = input.dtype()};
 }
 
-// The values that the kernels multiply by. The gradient passes straight through the rounding.
+// The values that the kernels multiply by; see Note [Rounded inputs]. The gradient passes straight through
+// the rounding.
 Tensor rounded_to_int8(const Tensor& input) {
   const Tensor groups = in_column_groups(input.detach().to(kFloat32));
-  const Tensor scales = groups.abs().amax(-1, true).clamp_min(kSmallest) * (1 / extreme_code(8));
+  const Tensor pair_sums = groups.unflatten(-1, {kGroupColumns / 2, 2}).sum(-1);
+  const Tensor scales =
+      cat({groups, pair_sums}, -1).abs().amax(-1, true).clamp_min(kSmallest) * (1 / extreme_code(8));
   const Tensor codes = (groups * (ones_like(scales) / scales)).round();
   const Tensor wide = widen(input);
   return (codes.to(wide.dtype()) * scales).flatten(-2).narrow(-1, 0, input.size(-1)) + (wide - wide.detach());

@@ -20,6 +20,17 @@ target_include_directories(tenon_cuda_cases SYSTEM PRIVATE ${CUDAToolkit_INCLUDE
 add_executable(tenon_cuda_tests)
 target_link_libraries(tenon_cuda_tests PRIVATE tenon_cuda_cases tenon_test_support tenon::tenon CUDA::cudart_static)
 
+# The emulator has a build of Tenon of its own, so its program takes the objects of tenon::lm, and not that library.
+set(language_model "")
+if(TENON_LM)
+  target_sources(tenon_cuda_cases PRIVATE language_model_test.cpp)
+  target_include_directories(tenon_cuda_cases PRIVATE ${PROJECT_SOURCE_DIR}/lm/include)
+  set(language_model $<TARGET_OBJECTS:tenon_lm> fmt::fmt PCRE2::8BIT utf8proc::utf8proc)
+  tenon_require(PCRE2 libpcre2-dev)
+  tenon_require(utf8proc libutf8proc-dev)
+  target_link_libraries(tenon_cuda_tests PRIVATE tenon::lm)
+endif()
+
 # The memory checks see more without the cache, so each suite runs with it and without.
 function(add_cuda_tests label program replay)
   add_test(NAME ${label}_uncached COMMAND ${program} --test-suite-exclude=cuda_cache,cuda_cudnn,cuda_huge)
@@ -86,7 +97,10 @@ tenon_set_up_tests(tenon_emulated_tests)
 set(emulated_tenon
   tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}
   ${CMAKE_DL_LIBS})
-target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support ${emulated_tenon})
+target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support ${language_model} ${emulated_tenon})
+if(TENON_LM)
+  add_dependencies(tenon_emulated_tests tenon_lm)
+endif()
 add_executable(tenon_emulated_cases)
 target_link_libraries(tenon_emulated_cases PRIVATE tenon_replay ${emulated_tenon})
 add_cuda_tests(emulated tenon_emulated_tests tenon_emulated_cases)

@@ -125,4 +125,27 @@ TEST_CASE("lm names a bad line, and other mistakes, before it trains") {
 
 TEST_SUITE_END();
 
+TEST_CASE("lm on two ranks follows one process, with its experts copied or spread" *
+          doctest::test_suite("lm_ranks")) {
+  const Workshop workshop;
+  const std::string flags =
+      "--data chats.jsonl --steps 3 --batch-size 3 --accumulate 2 --targets v_proj,experts --save adapter "
+      "--merge merged ";
+  const auto check_files = [&](const StateDict& expected, const std::string& file) {
+    const StateDict saved = load(workshop / file);
+    for (const auto& [name, values] : expected) CHECK_CLOSE(saved.at(name), values, 2e-6);
+    fs::remove(workshop / file);
+  };
+  REQUIRE(workshop.lm(flags).status == 0);
+  const StateDict adapter = load(workshop / "adapter/adapter_model.safetensors");
+  const StateDict merged = load(workshop / "merged/model.safetensors");
+  for (const std::string way : {"--shard-optimizer", "--expert-parallel --recompute"}) {
+    const Outcome outcome = run(
+        workshop, detail::message("'{}/scripts/launch' 2 {}{}{}", {TENON_SOURCE_DIR, kProgram, flags, way}));
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.errors);
+    check_files(adapter, "adapter/adapter_model.safetensors");
+    check_files(merged, "merged/model.safetensors");
+  }
+}
+
 }  // namespace tenon::test

@@ -52,45 +52,62 @@ constexpr int kGroupWords = kGroupColumns / kWordColumns;
 // AVX-512 has the registers for two vectors of weights, and so takes two blocks at once.
 constexpr int64_t kVectors = kLanes == kBlockRows ? 2 : 1;
 constexpr int64_t kTileColumns = kVectors * kBlockRows;
+constexpr int kRowsAtOnce = 4;
 
 // Each way to add the products of four unsigned weights and four signed inputs to every lane.
 
 struct ByVnni {
-  static constexpr bool kNeedsNibbles = false;
   static int32_t start(int32_t input_sum, int bits) { return -zero_code(bits) * input_sum; }
+  template <int kBits>
   static HWY_INLINE Ints add(Ints weights, Ints inputs, Ints sum) {
     return InQuads::multiply_add(weights, inputs, sum);
   }
-  static HWY_INLINE Ints total(Ints sum) { return sum; }
+  template <int kBits>
+  static HWY_INLINE Ints total(Ints sum) {
+    return sum;
+  }
 };
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-// Each half of a lane sums two of the four products in 16 bits. That holds a whole group of 4-bit weights, so
-// 8-bit weights go as two such groups, of their high and their low bits.
+// Each half of a lane gets the sum of two products, in 16 bits; see Note [Rounded inputs]. With 4-bit
+// weights, those halves can hold the sums of a whole group.
 struct WithoutVnni {
-  static constexpr bool kNeedsNibbles = true;
-  static int32_t start(int32_t input_sum, int /*bits*/) {
-    return static_cast<int32_t>(static_cast<uint16_t>(-zero_code(4) / 2 * input_sum) * 0x10001U);
+  using Halves = hn::Repartition<int16_t, Integers>;
+
+  static int32_t start(int32_t input_sum, int bits) {
+    const int32_t whole = ByVnni::start(input_sum, bits);
+    return bits == 8 ? whole : static_cast<int32_t>(static_cast<uint16_t>(whole / 2) * 0x10001U);
   }
+  template <int kBits>
   static HWY_INLINE Ints add(Ints weights, Ints inputs, Ints sum) {
 #if HWY_TARGET == HWY_AVX3
-    sum.raw.raw = _mm512_add_epi16(sum.raw.raw, _mm512_maddubs_epi16(weights.raw.raw, inputs.raw.raw));
+    const hn::Vec<Halves> pairs{_mm512_maddubs_epi16(weights.raw.raw, inputs.raw.raw)};
 #else
-    sum.raw.raw = _mm256_add_epi16(sum.raw.raw, _mm256_maddubs_epi16(weights.raw.raw, inputs.raw.raw));
+    const hn::Vec<Halves> pairs{_mm256_maddubs_epi16(weights.raw.raw, inputs.raw.raw)};
 #endif
-    asm("" : "+v"(sum.raw.raw));  // or the compiler holds all the products at once, and spills the weights
+    sum = kBits == 8 ? sum + joined(pairs)
+                     : Ints(hn::BitCast(Integers(), hn::Add(hn::BitCast(Halves(), sum.raw), pairs)));
+    asm volatile(
+        ""
+        : "+v"(sum.raw.raw));  // or the compiler holds all the products at once, and spills the weights
     return sum;
   }
+  template <int kBits>
   static HWY_INLINE Ints total(Ints sum) {
+    return kBits == 8 ? sum : joined(hn::BitCast(Halves(), sum.raw));
+  }
+
+  static HWY_INLINE Ints joined(hn::Vec<Halves> halves) {
 #if HWY_TARGET == HWY_AVX3
-    return decltype(sum.raw){_mm512_madd_epi16(sum.raw.raw, _mm512_set1_epi16(1))};
+    return hn::Vec<Integers>{_mm512_madd_epi16(halves.raw, _mm512_set1_epi16(1))};
 #else
-    return decltype(sum.raw){_mm256_madd_epi16(sum.raw.raw, _mm256_set1_epi16(1))};
+    return hn::Vec<Integers>{_mm256_madd_epi16(halves.raw, _mm256_set1_epi16(1))};
 #endif
   }
 };
 #else
 struct WithoutVnni : ByVnni {
+  template <int kBits>
   static HWY_INLINE Ints add(Ints weights, Ints inputs, Ints sum) {
     HWY_UNROLL(4)
     for (int shift = 0; shift < 32; shift += 8) {
@@ -104,54 +121,58 @@ struct WithoutVnni : ByVnni {
 
 bool has_vnni() { return tile_kernels(kInt8).group == kWordColumns; }
 
-// Which bits of the stored bytes one pass over a group multiplies by.
-enum class Part : uint8_t { Int4, Bytes, HighBits, LowBits };
+// One group's weights for kVectors vectors of output features, one in each byte, and their scales.
+struct WeightGroup {
+  Ints words[kVectors][kGroupWords];
+  Pack scales[kVectors];
+};
 
-template <Part kPart>
-HWY_INLINE Ints weights_at(const uint32_t* words, int64_t w) {
-  const Ints stored = load_words<int32_t>(words + (kPart == Part::Int4 ? w % 4 : w) * kBlockRows);
-  if (kPart == Part::Bytes) return stored;
-  const bool is_high = kPart == Part::HighBits || (kPart == Part::Int4 && w >= 4);
-  return hn::And(is_high ? hn::ShiftRight<4>(stored.raw) : stored.raw, Ints(0x0F0F0F0F).raw);
-}
-
-// Adds one group's share to kVectors vectors of each row's sums. Vector v's weights are `v * step` groups
-// further on.
-template <class Dot, Part kPart>
-HWY_INLINE void add_group(const uint32_t* words, const BFloat16* scales, int64_t step,
-                          const RoundedGroup* inputs, int64_t rows, float* sums) {
-  Ints weights[kVectors][kGroupWords];
-  Pack factors[kVectors];
+// Vector v's weights are `v * step` groups further on.
+template <int kBits>
+HWY_INLINE void load_group(WeightGroup& group, const uint32_t* words, const BFloat16* scales, int64_t step) {
   HWY_UNROLL(2)
   for (int64_t v = 0; v < kVectors; ++v) {
     HWY_UNROLL(8)
-    for (int64_t w = 0; w < kGroupWords; ++w)
-      weights[v][w] = weights_at<kPart>(words + v * step * (kPart == Part::Int4 ? 4 : 8) * kBlockRows, w);
-    factors[v] = load(scales + v * step * kBlockRows);
-    if (kPart == Part::HighBits) factors[v] = factors[v] * Pack(16);
-  }
-  for (const RoundedGroup* end = inputs + rows; inputs != end; ++inputs, sums += kTileColumns) {
-    Ints dots[kVectors];
-    HWY_UNROLL(2)
-    for (Ints& dot : dots) dot = Ints(kPart == Part::LowBits ? 0 : inputs->start);
-    HWY_UNROLL(8)
     for (int64_t w = 0; w < kGroupWords; ++w) {
-      const Ints four = broadcast_word<int32_t>(inputs->codes + w * kWordColumns);
-      HWY_UNROLL(2)
-      for (int64_t v = 0; v < kVectors; ++v) dots[v] = Dot::add(weights[v][w], four, dots[v]);
+      const Ints stored = load_words<int32_t>(words + (v * step * kBits + w % kBits) * kBlockRows);
+      group.words[v][w] =
+          kBits == 8
+              ? stored
+              : Ints(hn::And(w < kBits ? stored.raw : hn::ShiftRight<4>(stored.raw), Ints(0x0F0F0F0F).raw));
     }
-    HWY_UNROLL(2)
-    for (int64_t v = 0; v < kVectors; ++v) {
-      const Pack dot = hn::ConvertTo(Floats(), Dot::total(dots[v]).raw);
-      store(sums + v * kBlockRows, fma(dot, factors[v] * Pack(inputs->scale), load(sums + v * kBlockRows)));
-    }
+    group.scales[v] = load(scales + v * step * kBlockRows);
   }
+}
+
+// Adds the group's share to the sums of kRows rows. Their chains of additions overlap.
+template <class Dot, int kBits, int kRows>
+HWY_INLINE void add_to_rows(const WeightGroup& group, const RoundedGroup* inputs, float* sums) {
+  Ints dots[kRows][kVectors];
+  const auto each = [&](const auto& body) HWY_ATTR {
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kRows * kVectors; ++i)
+      body(i / kVectors, i % kVectors, dots[i / kVectors][i % kVectors]);
+  };
+  each([&](int64_t r, int64_t /*v*/, Ints& dot) HWY_ATTR { dot = Ints(inputs[r].start); });
+  HWY_UNROLL(8)
+  for (int64_t w = 0; w < kGroupWords; ++w) {
+    each([&](int64_t r, int64_t v, Ints& dot) HWY_ATTR {
+      dot = Dot::template add<kBits>(group.words[v][w],
+                                     broadcast_word<int32_t>(inputs[r].codes + w * kWordColumns), dot);
+    });
+  }
+  each([&](int64_t r, int64_t v, Ints dot) HWY_ATTR {
+    float* sum = sums + r * kTileColumns + v * kBlockRows;
+    const Pack exact = hn::ConvertTo(Floats(), Dot::template total<kBits>(dot).raw);
+    store(sum, fma(exact, group.scales[v] * Pack(inputs[r].scale), load(sum)));
+  });
 }
 
 // `sums` is [rows][kTileColumns]. A last block without a partner is multiplied twice.
 template <class Dot, int kBits>
-HWY_NOINLINE void multiply_tile(const QuantizedMatrix& matrix, int64_t block, const RoundedGroup* inputs,
-                                int64_t input_step, int64_t rows, float* sums) {
+[[gnu::flatten]] HWY_NOINLINE void multiply_tile(const QuantizedMatrix& matrix, int64_t block,
+                                                 const RoundedGroup* inputs, int64_t input_step, int64_t rows,
+                                                 float* sums) {
   const int64_t groups = matrix.groups;
   const int64_t step = block + 1 < matrix.blocks ? groups : 0;
   const uint32_t* words = matrix.words(block, 0);
@@ -167,15 +188,23 @@ HWY_NOINLINE void multiply_tile(const QuantizedMatrix& matrix, int64_t block, co
       __builtin_prefetch(next_words);
     __builtin_prefetch(next_scales += kTileColumns);
     for (int64_t lane = 0; lane < kBlockRows; lane += kLanes) {
-      if constexpr (kBits == 8 && Dot::kNeedsNibbles) {
-        add_group<Dot, Part::HighBits>(words + lane, scales + lane, step, inputs, rows, sums + lane);
-        add_group<Dot, Part::LowBits>(words + lane, scales + lane, step, inputs, rows, sums + lane);
-      } else {
-        add_group<Dot, kBits == 4 ? Part::Int4 : Part::Bytes>(words + lane, scales + lane, step, inputs, rows,
-                                                              sums + lane);
-      }
+      WeightGroup group;
+      load_group<kBits>(group, words + lane, scales + lane, step);
+      int64_t r = 0;
+      for (; r + kRowsAtOnce <= rows; r += kRowsAtOnce)
+        add_to_rows<Dot, kBits, kRowsAtOnce>(group, inputs + r, sums + r * kTileColumns + lane);
+      for (; r < rows; ++r) add_to_rows<Dot, kBits, 1>(group, inputs + r, sums + r * kTileColumns + lane);
     }
   }
+}
+
+// The other value of each pair of neighbours in pack `i`.
+HWY_INLINE Pack partners_of(const Pack* packs, int64_t i) {
+#if HWY_TARGET == HWY_SCALAR
+  return packs[i ^ 1];
+#else
+  return hn::Reverse2(Floats(), packs[i].raw);
+#endif
 }
 
 }  // namespace
@@ -199,7 +228,9 @@ void round_rows(RoundedGroup* rounded, const Tensor& input, Span rows, int bits)
       }
       Pack packs[kPacks];
       Pack largest(kSmallest);
-      for (int64_t i = 0; i < kPacks; ++i) largest = larger(abs(packs[i] = load(from + i * kLanes)), largest);
+      for (int64_t i = 0; i < kPacks; ++i) packs[i] = load(from + i * kLanes);
+      for (int64_t i = 0; i < kPacks; ++i)
+        largest = larger(larger(abs(packs[i]), abs(packs[i] + partners_of(packs, i))), largest);
       const float scale = max_of_lanes(largest) * (1 / extreme_code(8));
       Pack sum(0);
       for (int64_t i = 0; i < kPacks; ++i) {

@@ -78,11 +78,14 @@ TEST_CASE("the integer sums are exact at their extremes, and a row's bits depend
   for (const Quantization bits : kBoth) {
     QuantizedTensor weight = quantize_weight(ones({2, 64}), bits);
     weight.scales.fill_(1);
-    const Tensor signs = stack({ones({64}), -ones({64}), 1 - 2 * (arange(64) / 2).floor().remainder(2)});
+    // Each pair's codes add up to 128, or one of them is 127.
+    const Tensor signs = stack({ones({64}), -ones({64}), 1 - 2 * (arange(64) / 2).floor().remainder(2),
+                                arange(64) % 2 * 2.0F}) *
+                         63.5;
     for (const int code : {0, 255}) {
       weight.codes.fill_(code);
       on_each_path([&] {
-        CHECK_CLOSE(quantized_linear(signs * 127, weight), linear(signs * 127, dequantize(weight)), 1e-6);
+        CHECK_CLOSE(quantized_linear(signs, weight), linear(signs.round(), dequantize(weight)), 1e-6);
       });
     }
     weight = quantize_weight(randn({200, 130}), bits);

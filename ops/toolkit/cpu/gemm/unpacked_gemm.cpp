@@ -56,13 +56,13 @@ HWY_NOINLINE void dot_tile(const MatrixRef& a, const MatrixRef& b, int64_t words
     }
   };
   const int64_t whole = words / P::kLanes * P::kLanes;
-  const int64_t to_next_tile = kColumns * b.column_step * size;
-  for (int64_t k = 0; k < whole; k += P::kLanes) {
-    // A model's weights come from memory, and its rows are too short for the CPU to fetch ahead by itself.
-    if constexpr (kColumns > 1) {
-      HWY_UNROLL(4)
-      for (const char* column : b_columns) __builtin_prefetch(column + to_next_tile + k * sizeof(Stored));
-    }
+  // A model's weights come from memory, which is fastest when it is read in order. Columns that follow each
+  // other there are fetched that way, a tile ahead.
+  constexpr int64_t kStepBytes = kColumns * P::kLanes * sizeof(Stored);
+  const char* ahead = b.data + kColumns * b.column_step * size;
+  for (int64_t k = 0; k < whole; k += P::kLanes, ahead += kStepBytes) {
+    HWY_UNROLL(4)
+    for (int64_t line = 0; kColumns > 1 && line < kStepBytes; line += 64) __builtin_prefetch(ahead + line);
     add_terms([&](const char* row) HWY_ATTR { return words_at(row, k); });
   }
   if (whole < words) {
