@@ -1,7 +1,7 @@
 """Times a published language model in Tenon, in transformers with peft, and in llama.cpp.
 
-The tasks are a prompt of 256 tokens, the generation of 32 tokens, and a step of LoRA with rank 8 on two windows
-of 256 tokens. Each contender runs in a process of its own, one after another, and its best run counts.
+The tasks are a prompt of 256 tokens, the generation of 32 tokens, and a step of LoRA with rank 8 on two
+windows of 256 tokens. Each contender runs alone, in a process of its own, and its best run counts.
 """
 
 import argparse
@@ -31,7 +31,9 @@ def output_of(command: list[object], threads: int) -> str:
 def time_side(command: list[object], dtype: str, arguments: argparse.Namespace) -> Figures:
     figures: Figures = {}
     for task in arguments.tasks:
-        found = json.loads(output_of([*command, arguments.model, arguments.text, dtype, task], arguments.threads))
+        found = json.loads(
+            output_of([*command, arguments.model, arguments.text, dtype, task], arguments.threads)
+        )
         found[f"{task}_mib"] = found.pop("peak_mib")
         figures |= found
     return figures
@@ -46,7 +48,9 @@ def time_llama_cpp(kind: str, folder: Path, arguments: argparse.Namespace) -> Fi
     if not file.exists():
         output_of([source / "build/bin/llama-quantize", whole, file, kind], threads)
     sizes = ["-t", threads, "-r", 3, "-p", 256, "-n", 32]
-    rows = json.loads(output_of([source / "build/bin/llama-bench", "-m", file, "-o", "json", *sizes], threads))
+    rows = json.loads(
+        output_of([source / "build/bin/llama-bench", "-m", file, "-o", "json", *sizes], threads)
+    )
     return {"prompt" if row["n_prompt"] else "generate": max(row["samples_ts"]) for row in rows}
 
 
@@ -78,10 +82,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--model", type=Path, required=True, help="a model's folder, or for ./run its name")
     parser.add_argument("--text", type=Path, default=HERE.parents[1] / "docs/training.md")
     parser.add_argument("--formats", nargs="+", choices=["float32", *GGUF_TYPES], default=list(GGUF_TYPES))
-    parser.add_argument("--peer-dtypes", nargs="*", choices=["float32", "bfloat16"], default=["float32", "bfloat16"])
+    parser.add_argument(
+        "--peer-dtypes", nargs="*", choices=["float32", "bfloat16"], default=["float32", "bfloat16"]
+    )
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--llama-cpp", type=Path, help="llama.cpp's source, built in its folder 'build'")
-    parser.add_argument("--gguf", type=Path, help="a folder in which to keep this model's files for llama.cpp")
+    parser.add_argument(
+        "--gguf", type=Path, help="a folder in which to keep this model's files for llama.cpp"
+    )
     parser.add_argument("--threads", type=int, default=2)
     return parser.parse_args()
 

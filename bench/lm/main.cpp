@@ -68,7 +68,7 @@ void time_inference(const lm::CausalLM& model, tenon::IntArrayRef tokens) {
 
 void time_lora(lm::CausalLM& model, const std::vector<int64_t>& tokens, bool all) {
   nn::LoraOptions lora{.r = 8, .lora_alpha = 16, .target_modules = {"q_proj", "k_proj", "v_proj", "o_proj"}};
-  if (all) lora.target_modules.emplace_back(model.config.num_experts > 0 ? "experts" : "all-linear");
+  if (all) lora.target_modules.emplace_back("all-linear");
   nn::add_lora(model, lora);
   model.train();
   tenon::optim::AdamW optimizer(model.parameters(), {.lr = 1e-4});

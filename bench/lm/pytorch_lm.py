@@ -56,7 +56,9 @@ def main() -> None:
     folder, text, dtype, task = sys.argv[1:]
     keep_freed_memory()
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
-    tokens = transformers.AutoTokenizer.from_pretrained(folder)(Path(text).read_text(), verbose=False).input_ids
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(
+        Path(text).read_text(), verbose=False
+    ).input_ids
     batch = torch.tensor(tokens[: WINDOWS * PROMPT]).view(WINDOWS, PROMPT)
     figures = time_inference(model, batch) if task == "inference" else time_lora(model, batch, task)
     print(json.dumps(figures | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))

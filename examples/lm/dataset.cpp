@@ -68,6 +68,9 @@ std::vector<lm::Message> messages_in(const json& list) {
                   key);
     TENON_CHECK(message.value("weight", json(1)) == 1, "a message has a 'weight', which is not implemented");
     messages.push_back({string_in(message, "role"), string_in(message, "content")});
+    if (message.value("reasoning_content", json()).is_string())
+      messages.back().content.insert(
+          0, "<think>\n" + string_in(message, "reasoning_content") + "\n</think>\n\n");
   }
   return messages;
 }
@@ -78,11 +81,17 @@ class LineReader {
 
   lm::Example example_of(const json& line) const {
     TENON_CHECK(line.is_object(), "each line must hold one JSON object, not {}", line.type_name());
-    if (line.contains("messages")) return chat(messages_in(line["messages"]));
+    for (const char* key : {"tools", "functions"})
+      TENON_CHECK(line.value(key, json()).empty(), "the object has '{}', and tools are not implemented", key);
+    const bool has_system = !line.value("system", json()).is_null();
+    const std::optional<std::string> system = has_system ? string_in(line, "system") : flags_.system;
+    if (line.contains("messages")) return chat(messages_in(line["messages"]), system);
+    TENON_CHECK(!has_system || (uses_chat(tokenizer_, flags_) && line.contains("prompt")),
+                "the object has a 'system' message, but it is not read as a chat");
     if (line.contains("prompt") || line.contains("completion")) {
       const std::string prompt = string_in(line, "prompt");
       const std::string completion = string_in(line, "completion");
-      return uses_chat(tokenizer_, flags_) ? chat({{"user", prompt}, {"assistant", completion}})
+      return uses_chat(tokenizer_, flags_) ? chat({{"user", prompt}, {"assistant", completion}}, system)
                                            : plain(prompt, completion);
     }
     TENON_CHECK(line.contains("text"),
@@ -91,9 +100,9 @@ class LineReader {
   }
 
  private:
-  lm::Example chat(std::vector<lm::Message> messages) const {
-    if (flags_.system && !messages.empty() && messages[0].role != "system")
-      messages.insert(messages.begin(), {"system", *flags_.system});
+  lm::Example chat(std::vector<lm::Message> messages, const std::optional<std::string>& system) const {
+    if (system && !messages.empty() && messages[0].role != "system")
+      messages.insert(messages.begin(), {"system", *system});
     return tokenizer_.chat_example(messages, {.format = flags_.chat_format, .time = kTrainingTime});
   }
 

@@ -47,6 +47,8 @@ void run(Flags flags) {
   if (!flags.perplexity.empty()) measured = read_dataset(flags.perplexity, tokenizer, config, flags);
 
   lm::CausalLM model = load_model(flags, device);
+  // Generating nothing still checks the options, which must not fail only after hours of training.
+  if (training_data && flags.prompt) lm::generate(model, {0}, {.max_new_tokens = 0});
   if (training_data) {
     fine_tune(model, *std::move(training_data), flags);
     if (takes_part_in_saving(flags.save, flags)) lm::save_adapter(model, flags.save);

@@ -27,22 +27,33 @@ constexpr const char* kConfigName = "/adapter_config.json";
 constexpr const char* kWeightsName = "/adapter_model.safetensors";
 constexpr const char* kKeyPrefix = "base_model.model.";
 
-bool has_adapter(const nn::WeightSlot& slot) { return slot.adapter != nullptr && slot.adapter->has_value(); }
+bool has_adapter(const nn::WeightSlot& slot) { return slot.has_adapter(); }
+// peft names these in target_parameters, and the others in target_modules.
+bool is_parameter(const nn::WeightSlot& slot) {
+  return slot.kind == Kind::Experts || slot.kind == Kind::Router;
+}
 std::string last_name(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('.')); }
 bool ends_in(const std::string& path, const std::string& name) {
   return path == name || path.ends_with("." + name);
 }
 
+// A slot's name differs only for Granite's router.
+std::string in_transformers(const std::string& name) {
+  return name.ends_with(".block_sparse_moe.gate.weight") ? parent_of(parent_of(name)) + ".router.weight"
+                                                         : name;
+}
+
 // What a slot's keys start with. `both` says whether both weights of its experts have adapters.
 std::string key_of(const nn::WeightSlot& slot, bool both) {
-  if (slot.kind != Kind::Experts) return kKeyPrefix + slot.name;
-  return kKeyPrefix + parent_of(slot.name) +
+  if (!is_parameter(slot)) return kKeyPrefix + in_transformers(slot.name);
+  return kKeyPrefix + parent_of(in_transformers(slot.name)) +
          (both && last_name(slot.name) == "gate_up_proj" ? ".base_layer" : "");
 }
 
 // The shortest name that selects the slot, and none that lacks an adapter.
 std::string target_name(const nn::WeightSlot& slot, const Slots& all) {
+  if (slot.kind == Kind::Router) return in_transformers(slot.name);
   const std::string name = (slot.kind == Kind::Experts ? "experts." : "") + last_name(slot.name);
   const auto is_selected_wrongly = [&](const nn::WeightSlot& other) {
     // peft takes the names of a dense MLP's layers for the experts too.
@@ -72,11 +83,11 @@ Json config_for(const CausalLM& model, const Slots& all) {
   std::set<std::string> parameters;
   for (const nn::WeightSlot& slot : all) {
     if (!has_adapter(slot)) continue;
-    (slot.kind == Kind::Experts ? parameters : modules).insert(target_name(slot, all));
+    (is_parameter(slot) ? parameters : modules).insert(target_name(slot, all));
     const nn::LoRA& adapter = **slot.adapter;
-    if (adapter.r() != first.r()) config["rank_pattern"][slot.name] = adapter.r();
+    if (adapter.r() != first.r()) config["rank_pattern"][in_transformers(slot.name)] = adapter.r();
     if (adapter.lora_alpha != first.lora_alpha)
-      config["alpha_pattern"][slot.name] = plain(adapter.lora_alpha);
+      config["alpha_pattern"][in_transformers(slot.name)] = plain(adapter.lora_alpha);
   }
   config["target_modules"] = modules;
   if (!parameters.empty()) config["target_parameters"] = parameters;
@@ -120,13 +131,17 @@ class AdapterConfig {
   /// Whether the file must have weights for the slot.
   bool targets(const nn::WeightSlot& slot) const {
     return slot.kind != Kind::Embedding &&
-           std::ranges::any_of(slot.kind == Kind::Experts ? parameters_ : modules_,
-                               [&](const std::string& name) { return ends_in(slot.name, name); });
+           std::ranges::any_of(is_parameter(slot) ? parameters_ : modules_, [&](const std::string& name) {
+             return ends_in(in_transformers(slot.name), name);
+           });
   }
-  double r(const std::string& name) const { return value_for(name, rank_pattern_, static_cast<double>(r_)); }
+  double r(const std::string& name) const {
+    return value_for(in_transformers(name), rank_pattern_, static_cast<double>(r_));
+  }
   /// The alpha that gives the adapter's scale when it is divided by r.
   double alpha(const std::string& name) const {
-    return value_for(name, alpha_pattern_, alpha_) * (is_rank_stabilised_ ? std::sqrt(r(name)) : 1);
+    return value_for(in_transformers(name), alpha_pattern_, alpha_) *
+           (is_rank_stabilised_ ? std::sqrt(r(name)) : 1);
   }
 
   double dropout;
@@ -205,7 +220,8 @@ std::vector<Loaded> match_to_slots(StateDict state, const AdapterConfig& config,
                                        group.part_of(b.unflatten(1, {r, experts}).movedim(2, 0))}
                               : Loaded{slot, a, b});
   }
-  TENON_CHECK(state.empty(), "'{}' is not a LoRA matrix of one of this model's Linear layers or experts",
+  TENON_CHECK(state.empty(),
+              "'{}' is not a LoRA matrix of one of this model's Linear layers, routers or stacked experts",
               state.begin()->first);
   TENON_CHECK(!loaded.empty(), "the file holds no adapter");
   return loaded;

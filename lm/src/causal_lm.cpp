@@ -9,7 +9,7 @@ namespace {
 
 // As `transformers` defines it: over the tokens of all layers together, and k at perfect balance.
 Tensor balance_loss(const std::vector<Tensor>& router_logits, const Config& config) {
-  const Tensor scores = cat(router_logits).softmax(1, promote_types(router_logits[0].dtype(), kFloat32));
+  const Tensor scores = cat(router_logits).softmax(1);
   const Tensor chosen = std::get<1>(scores.detach().topk(config.num_experts_per_tok));
   const Tensor shares = zeros_like(scores).scatter(1, chosen, 1).mean(0);
   return (shares * scores.mean(0)).sum() * config.num_experts;

@@ -52,6 +52,9 @@ void check_kind_of_model(Settings& file) {
                 "'architectures' has {}, but only causal language models are implemented", name.dump());
   }
   if (file["hidden_act"] != "swish") file.require("hidden_act", "silu");
+  // Some files repeat what their model type implies.
+  file.require("activation_function", "silu");
+  file.require("position_embedding_type", "rope");
   file.require("is_causal", true);
   TENON_CHECK(!file.has("quantization_config"),
               "the setting 'quantization_config' is not implemented; load the original model, which Tenon "
@@ -74,6 +77,7 @@ void read_attention(Settings& file, const Family& family, Config& config) {
   config.qkv_bias = config.o_bias || family.biases == Biases::AlwaysQkv;
   if (family.biases == Biases::AlwaysQkv) file.ignore({"attention_bias"});
   config.query_key_norm = family.query_key_norm;
+  file.require("use_qk_norm", family.query_key_norm != QueryKeyNorm::None);
   if (family.model_type == "olmoe" && file.has("clip_qkv")) config.clip_qkv = file.positive("clip_qkv");
   config.attention_dropout = file.number("attention_dropout", 0);
   config.attention_multiplier = 1 / std::sqrt(static_cast<double>(config.head_dim));

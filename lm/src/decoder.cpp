@@ -71,7 +71,7 @@ std::pair<Tensor, Tensor> DecoderLayer::operator()(Tensor x, const Tensor& rotat
   // Mixtral's noise reaches the experts too, unlike that of nn::MoE's router.
   if (jitter_ > 0 && is_training()) normed = normed * empty_like(normed).uniform_(1 - jitter_, 1 + jitter_);
   return {x.add((*experts)(normed), residual_multiplier_),
-          has_balance_loss_ ? linear(normed.flatten(0, 1), experts->gate.weight) : Tensor()};
+          has_balance_loss_ ? experts->gate.logits_of(normed.flatten(0, 1)) : Tensor()};
 }
 
 Decoder::Decoder(const Config& config, const distributed::Group& expert_group)

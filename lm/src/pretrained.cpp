@@ -72,10 +72,10 @@ StateDict full_width_state(const CausalLM& model) {
   }
   for (const nn::WeightSlot& slot : nn::weight_slots(model)) {
     TENON_CHECK(
-        !slot.adapter || !*slot.adapter,
+        !slot.has_adapter(),
         "'{}' has an adapter; call nn::merge_lora first, or write the adapters alone with lm::save_adapter",
         slot.name);
-    if (*slot.quantized)
+    if (slot.is_quantized())
       state[slot.kind == nn::WeightSlot::Kind::Experts ? slot.name : slot.name + ".weight"] = slot.values();
   }
   return state;

@@ -31,7 +31,7 @@ TOKENS, CONTEXT, BATCH, LR, HELD_OUT_WINDOWS = 50, 128, 4, 1e-4, 32
 
 
 def check_distances(name: str, ours: torch.Tensor, theirs: torch.Tensor, exact: torch.Tensor) -> None:
-    """GPT-2's logits reach hundreds, so two right float32 results differ by more than a fixed bound allows."""
+    """GPT-2's logits reach hundreds, so two right float32 results differ by more than a fixed bound."""
     our_error, their_error = ((side - exact).abs().max().item() for side in (ours, theirs))
     text = f"{name}: Tenon is {our_error:.1e} from float64, and PyTorch {their_error:.1e}"
     check(our_error <= 2 * their_error, text)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares the lm program with transformers and peft.
 
-With --model it checks a published model's logits and greedy text, and with --data also its fine-tuning. Without
---model it checks, on tiny models of all eight types, that peft and transformers load what Tenon saves.
+With --model it checks a published model's logits and greedy text, and with --data also its fine-tuning.
+Without --model it checks, on tiny models of all eight types, that peft and transformers load Tenon's files.
 """
 
 import argparse
@@ -53,24 +53,67 @@ def check_saved_files(program: str, name: str, scratch: Path) -> None:
     save_tokenizer("granite", folder)
     (scratch / "text").write_text("".join(CORPUS))
     has_experts = any("expert" in key for key in MODELS[name])
-    for targets in ["all-linear,experts", "q_proj,gate_up_proj", "v_proj,gate_proj,up_proj"] if has_experts else ["all-linear,lm_head"]:
+    for targets in (
+        ["all-linear,gate", "q_proj,gate_up_proj", "v_proj,gate_proj,up_proj"]
+        if has_experts
+        else ["all-linear,lm_head"]
+    ):
         flags = ["--dtype=float32", "--steps=5", "--lr=0.02", "--lora-dropout=0.1", "--targets", targets]
         probe = ["--complete", "--prompt=A tenon fits", "--tokens=0", "--dump", scratch / "dump"]
-        run_tenon(program, "--model", folder, "--data", scratch / "text", *flags, "--save", adapter, "--merge", merged, *probe)
+        run_tenon(
+            program,
+            "--model",
+            folder,
+            "--data",
+            scratch / "text",
+            *flags,
+            "--save",
+            adapter,
+            "--merge",
+            merged,
+            *probe,
+        )
         dump = load_file(scratch / "dump")
         tokens = dump["prompt"].unsqueeze(0)
-        check(not load(folder)(tokens).logits[0].allclose(dump["logits"], atol=0.01), f"{name}: {targets} trained")
+        check(
+            not load(folder)(tokens).logits[0].allclose(dump["logits"], atol=0.01),
+            f"{name}: {targets} trained",
+        )
         adapted = peft.PeftModel.from_pretrained(load(folder), adapter)
         check_logits(f"{name}, peft with the adapter", dump["logits"], adapted(tokens).logits[0])
-        check_logits(f"{name}, transformers with the merged model", dump["logits"], load(merged)(tokens).logits[0])
+        check_logits(
+            f"{name}, transformers with the merged model", dump["logits"], load(merged)(tokens).logits[0]
+        )
 
 
 def check_fine_tuning(arguments: argparse.Namespace, scratch: Path) -> None:
     steps, context, batch = arguments.steps, arguments.context, arguments.batch_size
-    flags = ["--steps", steps, "--context", context, "--batch-size", batch, "--held-out", HELD_OUT, "--lr", LR]
-    output = run_tenon(arguments.program, "--model", arguments.model, "--data", arguments.data, *flags, "--save", scratch / "adapter")
+    flags = [
+        "--steps",
+        steps,
+        "--context",
+        context,
+        "--batch-size",
+        batch,
+        "--held-out",
+        HELD_OUT,
+        "--lr",
+        LR,
+    ]
+    output = run_tenon(
+        arguments.program,
+        "--model",
+        arguments.model,
+        "--data",
+        arguments.data,
+        *flags,
+        "--save",
+        scratch / "adapter",
+    )
     ours = numbers(r"held-out loss \w+ #", output)
-    tokens = Tokenizer.from_file(str(arguments.model / "tokenizer.json")).encode(arguments.data.read_text()).ids
+    tokens = (
+        Tokenizer.from_file(str(arguments.model / "tokenizer.json")).encode(arguments.data.read_text()).ids
+    )
     windows = [window.unsqueeze(0) for window in torch.tensor(tokens).split(context) if len(window) > 1]
     training, held_out = torch.cat(windows[:-HELD_OUT]), windows[-HELD_OUT:]
 
@@ -79,7 +122,9 @@ def check_fine_tuning(arguments: argparse.Namespace, scratch: Path) -> None:
         total = sum(model.eval()(w, labels=w).loss.item() * (w.numel() - 1) for w in held_out)
         return float(total / sum(w.numel() - 1 for w in held_out))
 
-    model = peft.get_peft_model(load(arguments.model), peft.LoraConfig(r=8, lora_alpha=16, target_modules=ATTENTION))
+    model = peft.get_peft_model(
+        load(arguments.model), peft.LoraConfig(r=8, lora_alpha=16, target_modules=ATTENTION)
+    )
     before = held_out_loss(model)
     parameters = [parameter for parameter in model.train().parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, lr=LR, weight_decay=0)

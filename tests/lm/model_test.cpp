@@ -206,7 +206,7 @@ TEST_CASE("generation samples within top-k and top-p, streams, stops and reuses 
 }
 
 TEST_CASE("peft's adapters load, save with the same keys and values, and merge") {
-  for (const std::string type : {"llama", "qwen3_moe", "olmoe", "granitemoe"}) {
+  for (const std::string type : {"llama", "mixtral", "qwen3_moe", "olmoe", "granitemoe"}) {
     CAPTURE(type);
     const StateDict expected = expected_of(type);
     const auto check_adapted = [&](const lm::CausalLM& model) {

@@ -40,7 +40,7 @@ TEST_SUITE_BEGIN("lm");
 TEST_CASE("lm fine-tunes, and its adapter and merged model give the answers that it learnt") {
   const Workshop workshop;
   const Outcome tuned = workshop.lm(
-      "--data chats.jsonl --quantize int8 --targets all-linear,experts,lm_head --lr 0.01 --steps 120 --save "
+      "--data chats.jsonl --quantize int8 --targets all-linear,lm_head --lr 0.01 --steps 120 --save "
       "adapter --merge merged");
   CHECK(number_after("loss before", tuned) > 4);
   CHECK(number_after("loss after", tuned) < 0.2);
@@ -108,6 +108,8 @@ TEST_CASE("lm names a bad line, and other mistakes, before it trains") {
   };
   check_refusal(with_line(R"({"prompt": "a", )"), "bad.jsonl, line 4: the JSON is malformed");
   check_refusal(with_line(R"({"prompt": "a"})"), "line 4: 'completion' is missing");
+  check_refusal(with_line(R"({"prompt": "a", "completion": "b", "tools": [1]})"),
+                "line 4: the object has 'tools'");
   check_refusal(with_line(R"({"question": "a"})"), "line 4: the object needs 'messages'");
   check_refusal(with_line(R"({"messages": [{"role": "user", "content": "a"}]})"),
                 "line 4: there is no answer");
@@ -133,7 +135,8 @@ TEST_CASE("lm on two ranks follows one process, with its experts copied or sprea
       "--merge merged ";
   const auto check_files = [&](const StateDict& expected, const std::string& file) {
     const StateDict saved = load(workshop / file);
-    for (const auto& [name, values] : expected) CHECK_CLOSE(saved.at(name), values, 2e-6);
+    // Adam magnifies the rounding of a gradient near 0. This is a twentieth of one step.
+    for (const auto& [name, values] : expected) CHECK_CLOSE(saved.at(name), values, 1e-5);
     fs::remove(workshop / file);
   };
   REQUIRE(workshop.lm(flags).status == 0);

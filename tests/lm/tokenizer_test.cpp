@@ -77,6 +77,24 @@ TEST_CASE("a message cannot spell a control token, and only the answers get labe
   }
 }
 
+TEST_CASE("a template's default system message and its treatment of thoughts carry over") {
+  const ChangedFolder folder("tokenizers/qwen");
+  const auto rendered = [&](const std::string& chat_template, const std::vector<lm::Message>& messages) {
+    const auto tokenizer = lm::Tokenizer::from_pretrained(
+        folder.with("tokenizer_config.json", {{"chat_template", chat_template}}));
+    return tokenizer.decode(tokenizer.apply_chat_template(messages), {.skip_special_tokens = true});
+  };
+  CHECK(rendered(R"({{ '<|im_start|>system\nUse \\boxed{}.<|im_end|>\n' }})", {{"user", "a"}}) ==
+        "system\nUse \\boxed{}.\nuser\na\n");
+  CHECK(rendered("<|im_start|> </think> reasoning_content",
+                 {{"assistant", "<think>\nhm\n</think>\n\na"}, {"user", "b"}, {"assistant", "c"}}) ==
+        "assistant\na\nuser\nb\nassistant\n<think>\n\n</think>\n\nc\n");
+  const auto tokenizer = lm::Tokenizer::from_pretrained(
+      folder.with("tokenizer_config.json", {{"chat_template", "<|im_start|> <tag>"}}));
+  CHECK(std::ranges::count(tokenizer.apply_chat_template({{"user", "<tag>"}, {"assistant", "<tag>"}}),
+                           tokenizer.token_to_id("<tag>")) == 1);
+}
+
 // With quadratic time, these would take many minutes.
 TEST_CASE("one very long word, run of spaces or pile of marks is encoded whole") {
   for (const std::string name : {"qwen", "mistral"}) {

@@ -57,6 +57,11 @@ class ChatWriter {
       controls_.insert(parts.added_ids.at(marker));
       markers_.add(AddedToken({{"content", marker}, {"id", parts.added_ids.at(marker)}}));
     }
+    // A token such as Qwen's <think> is not special, and only the assistant may write it.
+    not_for_users_ = controls_;
+    for (const auto& [token, id] : parts.added_ids) {
+      if (token.starts_with('<') && template_has(token)) not_for_users_.insert(id);
+    }
   }
 
   bool template_has(std::string_view text) const {
@@ -77,6 +82,7 @@ class ChatWriter {
   void content(std::string_view text, std::string_view close, bool is_answer) {
     if (!is_answer) {
       waiting_ += text;
+      holds_users_text_ = true;
       return markup(close);
     }
     // The answer starts where the tokens depart from those of the chat so far.
@@ -101,13 +107,16 @@ class ChatWriter {
 
  private:
   void end_text() {
-    parts_.encode(std::exchange(waiting_, {}), example_.tokens.empty(), controls_, example_.tokens);
+    const IdSet& forbidden = std::exchange(holds_users_text_, false) ? not_for_users_ : controls_;
+    parts_.encode(std::exchange(waiting_, ""), example_.tokens.empty(), forbidden, example_.tokens);
   }
 
   const TokenizerParts& parts_;
   IdSet controls_;
+  IdSet not_for_users_;
   TokenFinder markers_;
   std::string waiting_;
+  bool holds_users_text_ = false;
   Example example_;
 };
 
@@ -128,10 +137,39 @@ std::optional<std::string> system_message(const ChatWriter& writer, ChatFormat f
         "You are a helpful AI assistant.",
         date);
   }
-  static const Pattern literal_message(R"(<\|im_start\|>system(?:\\n|\r?\n)\K[^{}<+\\]+(?=<\|im_end\|>))");
+  // It is a default only if the template has it within one string literal.
+  static const Pattern literal_message(
+      R"(<\|im_start\|>system(?:\\n|\r?\n)\K(?:[^'"\\<]|\\.|(?<=\w)'(?=\w))+(?=<\|im_end\|>))");
   const auto found =
       format == ChatFormat::ChatML ? literal_message.find(writer.parts().chat_template) : std::nullopt;
-  return found ? std::optional<std::string>(*found) : std::nullopt;
+  if (!found) return std::nullopt;
+  std::string message;
+  for (auto c = found->begin(); c != found->end(); ++c) message += *c == '\\' && *++c == 'n' ? '\n' : *c;
+  return message;
+}
+
+// A reasoning model's template drops the thoughts from earlier answers. Qwen3's also gives the last answer a
+// block of thoughts, even an empty one.
+void settle_thoughts(const ChatWriter& writer, std::vector<Message>& messages) {
+  constexpr std::string_view kOpen = "<think>";
+  constexpr std::string_view kClose = "</think>";
+  if (!writer.template_has(kClose)) return;
+  static const Pattern leading_lines(R"(\A\n+)");
+  static const Pattern outer_lines(R"(\A\n+|\n+\z)");
+  for (Message& message : messages) {
+    const bool is_last = &message == &messages.back();
+    if (message.role != "assistant" || (is_last && !writer.template_has("reasoning_content"))) continue;
+    std::string thoughts;
+    if (const size_t end = message.content.rfind(kClose); end != std::string::npos) {
+      thoughts = message.content.substr(0, message.content.find(kClose));
+      if (const size_t start = thoughts.rfind(kOpen); start != std::string::npos)
+        thoughts.erase(0, start + kOpen.size());
+      message.content = leading_lines.replace(message.content.substr(end + kClose.size()), "");
+    }
+    if (is_last)
+      message.content = fmt::format("{}\n{}\n{}\n\n{}", kOpen, outer_lines.replace(thoughts, ""), kClose,
+                                    leading_lines.replace(message.content, ""));
+  }
 }
 
 void write_turns(ChatWriter& writer, const Format& format, std::vector<Message> messages,
@@ -143,6 +181,7 @@ void write_turns(ChatWriter& writer, const Format& format, std::vector<Message> 
   if (format.name == ChatFormat::Llama3) {
     for (Message& message : messages) message.content = trimmed(message.content);
   }
+  settle_thoughts(writer, messages);
   const bool has_system = messages[0].role == "system";
   if (const auto system =
           system_message(writer, format.name, has_system ? std::optional(messages[0].content) : std::nullopt,
@@ -157,7 +196,9 @@ void write_turns(ChatWriter& writer, const Format& format, std::vector<Message> 
     writer.content(message.content, format.close, message.role == "assistant");
     writer.markup(format.trailer);
   }
-  if (options.add_generation_prompt) writer.markup(std::string(format.open) + "assistant" + format.separator);
+  if (!options.add_generation_prompt) return;
+  writer.markup(std::string(format.open) + "assistant" + format.separator);
+  if (writer.template_has(R"(assistant\n<think>\n)")) writer.markup("<think>\n");
 }
 
 // Mistral's versions differ in their spaces, and in whether the system message joins the first or the last
@@ -168,6 +209,8 @@ void write_mistral(ChatWriter& writer, std::span<const Message> messages) {
   const bool trims_answers = writer.template_has("|trim");
   const bool answers_with_space =
       writer.template_has("' ' + message['content']") || writer.template_has("\" \" + message[\"content\"]");
+  TENON_CHECK(writer.parts().added_ids.contains(writer.parts().eos_token),
+              "Mistral's chat format needs an eos_token, which tokenizer_config.json does not name");
   std::string system;
   if (messages[0].role == "system") {
     system = messages[0].content + "\n\n";

@@ -25,18 +25,26 @@ void check_settings(int64_t r, double lora_alpha, double lora_dropout) {
               lora_dropout);
 }
 
-void initialise_down_projection(const Tensor& a) { initialise_by_fan_in(a.flatten(0, -2), {}); }
-
 bool ends_in(const std::string& path, const std::string& name) {
   return path == name || path.ends_with("." + name);
 }
 
 bool matches(const WeightSlot& slot, const std::string& target) {
   if (slot.kind == Kind::Embedding) return false;
-  if (slot.kind == Kind::Linear)
-    return target == "all-linear" ? !ends_in(slot.name, "lm_head") : ends_in(slot.name, target);
-  return target == "experts" || ends_in(slot.name, target) ||
-         ends_in(slot.name.substr(0, slot.name.rfind('.')), target);
+  if (target == "all-linear") return slot.kind != Kind::Router && !ends_in(slot.name, "lm_head");
+  if (ends_in(slot.name, target)) return true;
+  if (slot.kind == Kind::Experts &&
+      (target == "experts" || (target == "w2" && ends_in(slot.name, "down_proj"))))
+    return true;
+  return slot.kind != Kind::Linear && ends_in(slot.name.substr(0, slot.name.rfind('.')), target);
+}
+
+// The target that names the other half of the experts' gate_up_proj, in Mixtral's spelling or the usual one.
+std::string other_half_of(const std::string& target) {
+  for (const auto& [gate, up] : {std::pair{"gate_proj", "up_proj"}, {"w1", "w3"}}) {
+    if (target == gate || target == up) return target == gate ? up : gate;
+  }
+  return {};
 }
 
 std::string names_to_choose_from(const std::vector<WeightSlot>& slots) {
@@ -55,11 +63,9 @@ std::string names_to_choose_from(const std::vector<WeightSlot>& slots) {
 std::vector<int64_t> ranks_for(const std::vector<WeightSlot>& slots,
                                const std::vector<std::string>& targets) {
   TENON_CHECK(!targets.empty(), "target_modules is empty; {}", names_to_choose_from(slots));
-  const auto is_target = [&](const char* name) { return std::ranges::count(targets, name) > 0; };
   std::vector<int64_t> multiples(slots.size());
   for (const std::string& target : targets) {
-    const bool is_half =
-        is_target("gate_proj") && is_target("up_proj") && (target == "gate_proj" || target == "up_proj");
+    const bool is_half = std::ranges::count(targets, other_half_of(target)) > 0;
     bool found = false;
     for (size_t i = 0; i < slots.size(); ++i) {
       const bool as_half =
@@ -95,7 +101,7 @@ LoRA::LoRA(IntArrayRef weight_sizes, int64_t r, double lora_alpha, double lora_d
   lora_A = Parameter(empty(a_sizes, options));
   lora_B = Parameter(zeros(b_sizes, options));
   const NoGradGuard no_grad;
-  initialise_down_projection(lora_A);
+  initialise_by_fan_in(lora_A.flatten(0, -2), {});
 }
 
 Tensor LoRA::operator()(const Tensor& input, const Tensor& output, const moe::Routing* routing) const {
@@ -113,16 +119,19 @@ std::string LoRA::extra_repr() const {
 
 LoRA& WeightSlot::make_adapter(int64_t r, double lora_alpha, double lora_dropout) const {
   TENON_CHECK(adapter != nullptr, "'{}' is an Embedding, which cannot have an adapter", name);
-  const Tensor& stored = *quantized ? static_cast<const Tensor&>((*quantized)->codes) : *weight;
-  const Dtype dtype = detail::widened(*quantized ? (*quantized)->dtype_marker.dtype() : weight->dtype());
+  const Tensor& stored = is_quantized() ? static_cast<const Tensor&>((*quantized)->codes) : *weight;
+  const Dtype dtype = detail::widened(is_quantized() ? (*quantized)->dtype_marker.dtype() : weight->dtype());
+  // Every rank draws the whole of a spread adapter, so that a seed gives the same values on any number of
+  // ranks.
+  const distributed::Group* group = detail::sharding_of(stored);
+  DimVector whole = sizes();
+  if (group != nullptr) whole[0] *= group->size();
   LoRA& made = adapter->emplace(
-      LoRA(sizes(), r, lora_alpha, lora_dropout, TensorOptions(dtype).device(stored.device())));
+      LoRA(whole, r, lora_alpha, lora_dropout, TensorOptions(dtype).device(stored.device())));
   made.train(owner->is_training());
-  if (const distributed::Group* group = detail::sharding_of(stored)) {
-    detail::mark_sharded(made.lora_A, *group);
-    detail::mark_sharded(made.lora_B, *group);
-    const NoGradGuard no_grad;
-    detail::fill_as_whole(made.lora_A, initialise_down_projection);
+  for (Parameter* matrix : {&made.lora_A, &made.lora_B}) {
+    if (group != nullptr)
+      detail::mark_sharded(*matrix = Parameter(group->part_of(matrix->detach()).clone()), *group);
   }
   return made;
 }
@@ -148,8 +157,8 @@ void merge_lora(Module& module) {
   std::map<const void*, int64_t> uses;
   for (const detail::Field& field : all_tensors(module)) ++uses[&tensor_of(field).impl()];
   for (const WeightSlot& slot : weight_slots(module)) {
-    if (slot.adapter == nullptr || !*slot.adapter) continue;
-    if (*slot.quantized) {
+    if (!slot.has_adapter()) continue;
+    if (slot.is_quantized()) {
       *slot.weight = Parameter(slot.values(), /*requires_grad*/ false);
       slot.quantized->reset();
     } else if (uses[&slot.weight->impl()]-- > 1) {

@@ -65,7 +65,7 @@ void quantize(Module& module, Quantization quantization, const QuantizeOptions& 
   if (quantization == Quantization::None) return;
   std::map<const void*, std::vector<WeightSlot>> tied;
   for (const WeightSlot& slot : weight_slots(module)) {
-    if (slot.weight->defined()) tied[&slot.weight->impl()].push_back(slot);
+    if (slot.quantized != nullptr && slot.weight->defined()) tied[&slot.weight->impl()].push_back(slot);
   }
   if (!options.embeddings)
     std::erase_if(tied, [](const auto& entry) { return std::ranges::all_of(entry.second, is_embedding); });

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tenon/nn/moe_experts.h"
+#include "tenon/nn/moe.h"
 
 namespace tenon::nn {
 
@@ -13,12 +13,14 @@ std::vector<WeightSlot> weight_slots(const Module& module) {
   std::set<const Module*> seen;
   const auto add_slots = [&](const std::string& name, Module& owner) {
     if (!seen.insert(&owner).second) return;
+    const std::string prefix = name.empty() ? "" : name + ".";
     if (auto* linear = dynamic_cast<nn::Linear*>(&owner)) {
       slots.push_back({Linear, name, linear, &linear->weight, &linear->quantized, &linear->adapter});
     } else if (auto* table = dynamic_cast<nn::Embedding*>(&owner)) {
       slots.push_back({Embedding, name, table, &table->weight, &table->quantized, nullptr});
+    } else if (auto* router = dynamic_cast<TopKRouter*>(&owner)) {
+      slots.push_back({Router, prefix + "weight", router, &router->weight, nullptr, &router->adapter});
     } else if (auto* experts = dynamic_cast<SwiGLUExperts*>(&owner)) {
-      const std::string prefix = name.empty() ? "" : name + ".";
       slots.push_back({Experts, prefix + "gate_up_proj", experts, &experts->gate_up_proj,
                        &experts->gate_up_quantized, &experts->gate_up_adapter});
       slots.push_back({Experts, prefix + "down_proj", experts, &experts->down_proj, &experts->down_quantized,

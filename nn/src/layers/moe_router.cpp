@@ -74,17 +74,24 @@ void TopKRouter::reset_parameters() {
   if (e_score_correction_bias.defined()) e_score_correction_bias.zero_();
 }
 
+Tensor TopKRouter::logits_of(const Tensor& tokens) const {
+  // Near ties between experts would fall to the rounding of 16-bit logits.
+  const detail::AutocastAs autocast(AutocastClass::Unchanged);
+  const bool widens = options.float32_logits || autocast;
+  const Tensor x = widens ? widen(tokens) : tokens;
+  const Tensor logits = linear(x, widens ? widen(weight) : Tensor(weight));
+  return widen(adapter ? (*adapter)(x, logits) : logits);
+}
+
 RouterChoices TopKRouter::operator()(const Tensor& tokens, bool with_losses) const {
   check_options(weight.size(0), options);
   TENON_CHECK(tokens.dim() == 2, "the router takes a matrix of shape [tokens, width], got shape {}",
               tokens.sizes());
-  // Near ties between experts would fall to the rounding of 16-bit logits.
-  const detail::AutocastAs autocast(AutocastClass::Unchanged);
   const bool noisy = is_training() && options.jitter > 0;
   const Tensor x =
       noisy ? tokens * empty_like(tokens).uniform_(1 - options.jitter, 1 + options.jitter) : tokens;
-  const Tensor logits =
-      options.float32_logits || autocast ? linear(widen(x), widen(weight)) : widen(linear(x, weight));
+  const Tensor logits = logits_of(x);
+  const detail::NoAutocast in_given_dtypes;
   const bool sigmoid = options.scoring == Scoring::Sigmoid;
   const bool needs_scores = with_losses || options.scoring != Scoring::SoftmaxAfterTopK ||
                             options.top_groups < options.groups || e_score_correction_bias.defined();

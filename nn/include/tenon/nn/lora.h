@@ -39,10 +39,9 @@ struct LoRA : Module {
 struct LoraOptions {
   int64_t r = 8;
   double lora_alpha = 8;
-  /// A name matches the Linear layers whose path is that name, or ends in a dot and that name. "all-linear"
-  /// matches every Linear layer but `lm_head`. "experts" matches both weights of all SwiGLUExperts, and
-  /// "gate_up_proj" and "down_proj" one each. As in peft, "gate_proj" with "up_proj" gives the experts'
-  /// `gate_up_proj` twice the rank.
+  /// A name matches the Linear layers and routers whose path is that name, or ends in a dot and that name.
+  /// "experts" matches both weights of all SwiGLUExperts, and "all-linear" those and every Linear layer but
+  /// `lm_head`. docs/fine-tuning.md has the names for one of the experts' weights.
   std::vector<std::string> target_modules = {"q_proj", "v_proj"};
   double lora_dropout = 0;
 };

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "tenon/distributed/group.h"
-#include "tenon/nn/module.h"
+#include "tenon/nn/lora.h"
 
 namespace tenon::nn {
 
@@ -80,12 +80,16 @@ struct TopKRouter : Module {
   MoEOptions options;
   Parameter weight;                ///< [E,H]
   Buffer e_score_correction_bias;  ///< float32 [E], with sigmoid scoring
-  TENON_FIELDS(weight, e_score_correction_bias)
+  /// nn::add_lora sets this, if it is given the router's name.
+  std::optional<LoRA> adapter;
+  TENON_FIELDS(weight, e_score_correction_bias, adapter)
 
   TopKRouter(int64_t width, int64_t experts, const MoEOptions& options = {});
   /// Chooses the experts for `tokens` [T,H], and returns ids and weights of shape [T, top_k].
   /// Without `with_losses`, the auxiliary losses stay undefined.
   RouterChoices operator()(const Tensor& tokens, bool with_losses = true) const;
+  /// Returns the logits [T,E] of `tokens` [T,H], without jitter, in float32 or wider.
+  Tensor logits_of(const Tensor& tokens) const;
   /// Raises by `rate` the bias of each expert whose entry in `counts` [E] is below the mean, and lowers by
   /// `rate` the bias of each expert above the mean.
   void update_bias(const Tensor& counts, double rate = 1e-3);

@@ -8,24 +8,26 @@
 
 namespace tenon::nn {
 
-/// The weight of a Linear layer or an Embedding, or one of the two weights of SwiGLUExperts. It points into
-/// the model.
+/// The weight of a Linear layer, an Embedding or a TopKRouter, or one of the two weights of SwiGLUExperts. It
+/// points into the model.
 struct WeightSlot {
-  enum class Kind : uint8_t { Linear, Embedding, Experts };
+  enum class Kind : uint8_t { Linear, Embedding, Experts, Router };
 
   Kind kind;
-  /// The module's path. For experts, the name of the parameter follows.
+  /// The module's path. For experts and routers, the name of the parameter follows.
   std::string name;
   Module* owner;
-  /// Exactly one of these two holds the weight.
+  /// Exactly one of these two holds the weight. The second is null for a router.
   Parameter* weight;
   std::optional<QuantizedWeight>* quantized;
   /// Null for an Embedding.
   std::optional<LoRA>* adapter;
 
-  IntArrayRef sizes() const { return *quantized ? IntArrayRef((*quantized)->sizes) : weight->sizes(); }
+  bool is_quantized() const { return quantized != nullptr && quantized->has_value(); }
+  bool has_adapter() const { return adapter != nullptr && adapter->has_value(); }
+  IntArrayRef sizes() const { return is_quantized() ? IntArrayRef((*quantized)->sizes) : weight->sizes(); }
   /// Returns the weight at full width, without the adapter's share.
-  Tensor values() const { return *quantized ? (*quantized)->dequantized() : weight->detach(); }
+  Tensor values() const { return is_quantized() ? (*quantized)->dequantized() : weight->detach(); }
   /// Gives the slot a new adapter, in the owner's mode and on its device and ranks.
   LoRA& make_adapter(int64_t r, double lora_alpha, double lora_dropout) const;
 };
