@@ -3,6 +3,7 @@
 #include <tenon/ops.h>
 #include <tenon/saved_tensors.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "families.h"

@@ -151,7 +151,7 @@ void CausalLM::save_pretrained(const std::string& folder) const {
     make_folder(folder);
     save(state, folder + "/model.safetensors");
     for (const auto& [name, bytes] : files)
-      save_bytes(name == "config.json" ? settings.dump(2) + "\n" : bytes, folder + "/" + name);
+      save_bytes(name == "config.json" ? settings.dump(2) + "\n" : bytes, fmt::format("{}/{}", folder, name));
   });
 }
 

@@ -46,7 +46,7 @@ class FusionRules final : detail::HideWatchers, detail::Watcher, detail::Interce
   void before_host_read(const Tensor& tensor, detail::HostRead how) override {
     if (how == detail::HostRead::Item) check_not_captured(tensor);
   }
-  void check_call(const Operator& op, const detail::Call& call);
+  void check_call(const Operator& called, const detail::Call& call);
   void before_read(const Tensor& tensor) override { check_not_captured(tensor); }
   void before_write(const Tensor& tensor) override;
   void recorded(const detail::Ref<detail::Node>& node) override { nodes_.push_back(node); }

@@ -6,6 +6,7 @@
 #include "projected_cross_entropy.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops.h"
 #include "ops/support/layer_rules.h"

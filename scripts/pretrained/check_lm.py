@@ -26,10 +26,9 @@ ATTENTION = ["q_proj", "k_proj", "v_proj", "o_proj"]
 
 
 def load(folder: Path) -> PreTrainedModel:
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval().requires_grad_(False)
 
 
-@torch.inference_mode()
 def check_answers(program: str, folder: Path, scratch: Path) -> None:
     model, tokenizer = load(folder), AutoTokenizer.from_pretrained(folder)
     for question in QUESTIONS:
@@ -117,9 +116,9 @@ def check_fine_tuning(arguments: argparse.Namespace, scratch: Path) -> None:
     windows = [window.unsqueeze(0) for window in torch.tensor(tokens).split(context) if len(window) > 1]
     training, held_out = torch.cat(windows[:-HELD_OUT]), windows[-HELD_OUT:]
 
-    @torch.no_grad()
     def held_out_loss(model: peft.PeftModel) -> float:
-        total = sum(model.eval()(w, labels=w).loss.item() * (w.numel() - 1) for w in held_out)
+        with torch.no_grad():
+            total = sum(model.eval()(w, labels=w).loss.item() * (w.numel() - 1) for w in held_out)
         return float(total / sum(w.numel() - 1 for w in held_out))
 
     model = peft.get_peft_model(

@@ -165,6 +165,7 @@ std::vector<Tensor> CallGraph::run(TensorList arguments) const {
   for (const auto& [id, constant] : constants)
     tensors[id] = constant.is_local ? copy_of_constant(constant.tensor) : constant.tensor;
   std::vector<RandomStream> fresh;
+  fresh.reserve(draws.size());
   for (const Draw& draw : draws) fresh.push_back(default_generator().reserve(draw.elements));
 
   for (const Step& step : steps) {
@@ -187,6 +188,7 @@ std::vector<Tensor> CallGraph::run(TensorList arguments) const {
     for (size_t i = 0; i < results.size(); ++i) tensors[step.outputs[i]] = results[i];
   }
   std::vector<Tensor> results;
+  results.reserve(outputs.size());
   for (const Id id : outputs) results.push_back(tensors[id]);
   return results;
 }

@@ -1,13 +1,15 @@
 #include "added_tokens.h"
 
+#include "pattern.h"
 #include "unicode.h"
 
 namespace tenon::lm {
 namespace {
 
 bool touches_a_word(std::string_view before, std::string_view after) {
-  return (!before.empty() && is_word_character(last_character(before).code)) ||
-         (!after.empty() && is_word_character(first_character(after).code));
+  static const Pattern word_character(R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}])");
+  return (!before.empty() && word_character.find(to_utf8(last_character(before).code))) ||
+         (!after.empty() && word_character.find(to_utf8(first_character(after).code)));
 }
 
 }  // namespace

@@ -144,7 +144,11 @@ std::optional<std::string> system_message(const ChatWriter& writer, ChatFormat f
       format == ChatFormat::ChatML ? literal_message.find(writer.parts().chat_template) : std::nullopt;
   if (!found) return std::nullopt;
   std::string message;
-  for (auto c = found->begin(); c != found->end(); ++c) message += *c == '\\' && *++c == 'n' ? '\n' : *c;
+  for (size_t i = 0; i < found->size(); ++i) {
+    const bool is_escape = (*found)[i] == '\\';
+    if (is_escape) ++i;
+    message += is_escape && (*found)[i] == 'n' ? '\n' : (*found)[i];
+  }
   return message;
 }
 

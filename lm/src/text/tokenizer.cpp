@@ -19,8 +19,8 @@ Json from_gpt2_files(const std::string& folder) {
   std::istringstream lines(within(folder + "/merges.txt", [&] { return read_file(folder + "/merges.txt"); }));
   for (std::string line; std::getline(lines, line);) {
     if (line.ends_with('\r')) line.pop_back();
-    if (!line.empty() && !(merges.empty() && line.find("#version") != std::string::npos))
-      merges.push_back(line);
+    const bool is_header = merges.empty() && line.find("#version") != std::string::npos;
+    if (!line.empty() && !is_header) merges.push_back(line);
   }
   const Json byte_level = {{"type", "ByteLevel"}, {"add_prefix_space", false}};
   Json file = {{"pre_tokenizer", byte_level},

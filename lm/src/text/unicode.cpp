@@ -3,6 +3,7 @@
 #include <tenon/error.h>
 #include <utf8proc.h>
 
+#include <map>
 #include <vector>
 
 namespace tenon::lm {
@@ -72,7 +73,12 @@ int combining_class(int32_t code) { return utf8proc_get_property(code)->combinin
 void compose(std::vector<int32_t>& codes, std::string& text) {
   for (auto mark = codes.begin(); mark != codes.end();) {
     const auto end = std::find_if(mark, codes.end(), [](int32_t code) { return combining_class(code) == 0; });
-    if (end - mark > 1) std::ranges::stable_sort(mark, end, {}, combining_class);
+    if (end - mark > 1) {
+      // Marks of one class keep their order.
+      std::multimap<int, int32_t> by_class;
+      for (auto code = mark; code != end; ++code) by_class.emplace(combining_class(*code), *code);
+      std::ranges::transform(by_class, mark, [](const auto& entry) { return entry.second; });
+    }
     mark = end == codes.end() ? end : end + 1;
   }
   codes.push_back(0);  // room for the terminator
@@ -128,11 +134,6 @@ std::string repaired(std::string_view bytes) {
     bytes.remove_prefix(next.length);
   }
   return text;
-}
-
-bool is_word_character(int32_t code) {
-  const utf8proc_category_t kind = utf8proc_category(code);
-  return (kind >= UTF8PROC_CATEGORY_LU && kind <= UTF8PROC_CATEGORY_NL) || kind == UTF8PROC_CATEGORY_PC;
 }
 
 std::string_view without_leading_space(std::string_view text) {

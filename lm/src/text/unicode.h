@@ -29,8 +29,6 @@ void check_utf8(std::string_view text);
 /// Replaces each broken character by U+FFFD.
 std::string repaired(std::string_view bytes);
 
-/// Whether a character is a letter, a mark, a digit or a connector, as `\w` matches them.
-bool is_word_character(int32_t code);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 

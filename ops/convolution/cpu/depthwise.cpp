@@ -121,6 +121,7 @@ class Bands {
 
   void filter(const Images& filters, const void* bias, const RowsDone& done) const {
     std::vector<Tensor> taps;
+    taps.reserve(sweep_.phases.size());
     for (const Phase& phase : sweep_.phases) taps.push_back(gather_taps(filters, phase));
     const auto filter_one = TENON_FOR_TARGET(filter_row<T>);
     parallel_for(0, count(), per_task(), [&](int64_t begin, int64_t end) {

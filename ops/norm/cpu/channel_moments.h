@@ -17,7 +17,7 @@ class Partials {
   template <class T = void>
   T* row(int64_t piece, int64_t row) const {
     const int64_t first = piece * values_.strides()[0] + row * values_.strides()[1];
-    return static_cast<T*>(static_cast<void*>(elements<char>(values_) + first * values_.element_size()));
+    return reinterpret_cast<T*>(elements<char>(values_) + first * values_.element_size());
   }
 
  private:

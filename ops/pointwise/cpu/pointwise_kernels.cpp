@@ -132,7 +132,8 @@ class TiledRun {
                          [&](const StridedLoop::Offsets& at, int64_t rows) {
                            run_tile(buffers, at, column, rows, std::min(columns_, run_.size - column));
                          });
-      if ((column += columns_) < run_.size) continue;
+      column += columns_;
+      if (column < run_.size) continue;
       column = 0;
       row += height_;
     }

@@ -17,9 +17,9 @@ using namespace quantized;
 using Words = PackOf<uint32_t>;
 
 // The word that holds a column of a group, and the position of the column's lowest bit.
-constexpr int word_of(int column, int bits) { return column / kWordColumns % bits; }
+constexpr int64_t word_of(int column, int bits) { return column / kWordColumns % bits; }
 constexpr int shift_of(int column, int bits) {
-  return column % kWordColumns * 8 + column / (kWordColumns * bits) * 4;
+  return static_cast<int>(column % kWordColumns * 8 + column / (kWordColumns * bits) * 4);
 }
 
 HWY_INLINE Pack reciprocal_or_zero(Pack denominator) {

@@ -107,6 +107,7 @@ struct WithoutVnni {
 };
 #else
 struct WithoutVnni : ByVnni {
+  static int32_t start(int32_t input_sum, int bits) { return ByVnni::start(input_sum, bits); }
   template <int kBits>
   static HWY_INLINE Ints add(Ints weights, Ints inputs, Ints sum) {
     HWY_UNROLL(4)

@@ -14,6 +14,7 @@ using Tensors = std::vector<Tensor>;
 
 std::vector<std::string> names_in(const CallGraph& graph) {
   std::vector<std::string> names;
+  names.reserve(graph.steps.size());
   for (const CallGraph::Step& step : graph.steps)
     names.emplace_back(step.call.op != nullptr ? step.call.op->record().label : "detach");
   return names;
@@ -53,7 +54,7 @@ TEST_CASE("a call graph repeats views, writes, constants and gradients on other 
 
 TEST_CASE("a call graph keeps the operators that an exporter knows, with their arguments") {
   nn::Conv2d conv(2, 3, 3, {.stride = 2});
-  const auto fused = fuse([](auto x) { return x * x.sigmoid(); });
+  const auto fused = fuse([](const auto& x) { return x * x.sigmoid(); });
   const auto function = [&](TensorList in) { return Tensors{fused(conv(in[0]))}; };
   const Tensor x = randn({1, 2, 7, 7});
   const CallGraph graph = trace(function, x);

@@ -52,7 +52,8 @@ void copy_to_panels(char* panels, const char* first, int64_t row_step, int64_t d
                     int64_t count) {
   constexpr bool kGroups = std::is_integral_v<T>;
   using P = std::conditional_t<kGroups, Words, PackFor<T>>;
-  constexpr int64_t kGroup = kGroups ? sizeof(uint32_t) / sizeof(T) : 1;
+  constexpr int64_t kValueBytes = sizeof(T);
+  constexpr int64_t kGroup = kGroups ? 4 / kValueBytes : 1;
   constexpr int64_t kWordsAtOnce = 4;
   const int64_t words = ceil_div(depth, kGroup);
   for (int64_t top = 0; top < words; top += kWordsAtOnce) {

@@ -91,8 +91,8 @@ void multiply(const Tile& tile) {
   }
 
   constexpr bool kRounds = std::is_same_v<Arithmetic, InPairs>;
-  if (tile.columns != kWidth * P::kLanes ||
-      (tile.c_dtype != dtype_of<Sum> && !(kRounds && tile.c_dtype == kBFloat16))) {
+  const bool stores_directly = tile.c_dtype == dtype_of<Sum> || (kRounds && tile.c_dtype == kBFloat16);
+  if (tile.columns != kWidth * P::kLanes || !stores_directly) {
     Sum spilled[kRows][kWidth * P::kLanes];
     each([&](int r, int64_t j, P sum) HWY_ATTR { store(spilled[r] + j, sum); });
     return finish_in_memory(tile, spilled[0], kRows, kWidth * P::kLanes);
@@ -127,10 +127,11 @@ constexpr auto instance() -> void (*)(const Tile&) {
 template <class Arithmetic, int... kIndices>
 constexpr TileKernels all_instances(std::integer_sequence<int, kIndices...> /*rows*/) {
   using Sum = typename Arithmetic::Sum;
+  constexpr int64_t kFactorBytes = sizeof(typename Arithmetic::Factor);
   return {dtype_of<typename Arithmetic::Factor>,
           dtype_of<Sum>,
           sizeof(Sum),
-          sizeof(Sum) / sizeof(typename Arithmetic::Factor),
+          int64_t{sizeof(Sum)} / kFactorBytes,
           PackOf<Sum>::kLanes,
           kVectors * PackOf<Sum>::kLanes,
           kWideRows,
