@@ -24,6 +24,7 @@
 #include "tenon/gradcheck.h"
 #include "tenon/memory.h"
 #include "tenon/nn/clip_grad.h"
+#include "tenon/nn/functional_call.h"
 #include "tenon/nn/init.h"
 #include "tenon/nn/layers.h"
 #include "tenon/nn/load_into.h"

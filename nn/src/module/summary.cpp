@@ -9,7 +9,7 @@
 
 #include "module_tree.h"
 #include "tenon/grad_mode.h"
-#include "unlisted_members.h"
+#include "tenon/nn/functional_call.h"
 
 namespace tenon {
 namespace nn {
@@ -20,23 +20,28 @@ using Shapes = std::vector<std::vector<int64_t>>;
 // Set while this thread makes a summary.
 constinit thread_local std::map<const Module*, Shapes>* reported_shapes = nullptr;
 
-// For a scope, a model has kMeta tensors, is in evaluation mode, and has its reports collected. Only its
-// handles are exchanged, so the tensors themselves, their gradients and any optimizer see nothing of it.
+StateDict meta_stand_ins(const Module& model) {
+  StateDict stand_ins;
+  std::map<const void*, Tensor> by_original;  // tied names need the same stand-in
+  for (const detail::Field& field : all_tensors(model)) {
+    const Tensor& original = tensor_of(field);
+    Tensor& stand_in = by_original[&original.impl()];
+    if (!stand_in.defined()) stand_in = original.detach().to(kMeta).requires_grad_(original.requires_grad());
+    stand_ins[field.name] = stand_in;
+  }
+  return stand_ins;
+}
+
+// For a scope, a model has kMeta tensors, is in evaluation mode, and has its reports collected.
 class DryRun {
  public:
-  explicit DryRun(Module& model) : model_(model), was_training_(model.is_training()) {
-    checked_modules(model);
-    std::map<const void*, Tensor> stand_ins;  // by the original, so that tied tensors stay tied
-    const detail::Fields fields = all_tensors(model);
-    for (const detail::Field& field : fields) {
-      const Tensor& original = originals_[field.name] = tensor_of(field);
-      stand_ins[&original.impl()] = original.detach().to(kMeta).requires_grad_(original.requires_grad());
-    }
+  explicit DryRun(Module& model)
+      : model_(model),
+        was_training_(model.is_training()),
+        stand_ins_(meta_stand_ins(model)),
+        substitution_(model, stand_ins_) {
     model.for_each<Module>(
         [&](const std::string& name, Module& module) { modes_[name] = module.is_training(); });
-
-    for (const detail::Field& field : fields)
-      tensor_of(field) = stand_ins.at(&originals_.at(field.name).impl());
     outer_shapes_ = std::exchange(reported_shapes, &shapes_);
     model.eval();
   }
@@ -44,9 +49,9 @@ class DryRun {
   DryRun& operator=(const DryRun&) = delete;
 
   ~DryRun() {
-    // Everything is found anew by its name, since the forward pass may have changed a cache or grown a list.
-    for (const detail::Field& field : all_tensors(model_, Absent::Listed)) {
-      tensor_of(field) = originals_.contains(field.name) ? originals_.at(field.name) : Tensor();
+    // A cache that the forward pass made holds no values.
+    for (const detail::Field& field : all_tensors(model_)) {
+      if (!stand_ins_.contains(field.name)) tensor_of(field).reset();
     }
     // Parents come before their sub-modules, whose modes they also set.
     model_.train(was_training_);
@@ -61,7 +66,8 @@ class DryRun {
  private:
   Module& model_;
   bool was_training_;
-  StateDict originals_;
+  StateDict stand_ins_;
+  SubstituteParameters substitution_;
   std::map<std::string, bool> modes_;  // of the sub-modules
   std::map<const Module*, Shapes> shapes_;
   std::map<const Module*, Shapes>* outer_shapes_;

@@ -33,16 +33,17 @@ constexpr const char* kRemedy = "List it there, or name it in TENON_LEAVE_OUT if
 
 class Survey {
  public:
-  explicit Survey(const Module& model) : model_(model) { add_listed(const_cast<Module&>(model)); }
-
-  std::vector<Module*> run() && {
+  explicit Survey(const Module& model) : model_(model) {
+    add_listed(const_cast<Module&>(model));
     // A summary has checked the model before it put stand-ins in place of the listed tensors.
-    if (is_summarising()) return std::move(modules_);
+    if (is_summarising()) return;
     note_named(std::vector(named_.begin(), named_.end()));
     // The list grows on the way.
     for (size_t i = 0; i < modules_.size(); ++i) look_inside(*modules_[i]);  // NOLINT(modernize-loop-convert)
-    return std::move(modules_);
   }
+
+  std::vector<Module*> modules() && { return std::move(modules_); }
+  std::vector<Tensor*> tied_tensors() && { return std::move(tied_tensors_); }
 
  private:
   void add_listed(Module& module) {
@@ -89,6 +90,7 @@ class Survey {
           "{}: TENON_FIELDS leaves out a member ({}), so a tensor of shape {} would not be trained, saved or "
           "moved with the module. {}",
           class_name(holder), class_of(member), tensor.sizes(), kRemedy);
+      if (tensor.defined()) tied_tensors_.push_back(const_cast<Tensor*>(&tensor));
     };
     if (member.module == nullptr) return check(member.tensor());
     for (const detail::Field& field : all_tensors(*member.module)) check(tensor_of(field));
@@ -110,12 +112,14 @@ class Survey {
 
   const Module& model_;
   std::vector<Module*> modules_;
+  std::vector<Tensor*> tied_tensors_;      // that are not listed
   std::unordered_set<const void*> named_;  // by either macro
   std::unordered_set<const void*> listed_tensors_;
 };
 
 }  // namespace
 
-std::vector<Module*> checked_modules(const Module& model) { return Survey(model).run(); }
+std::vector<Module*> checked_modules(const Module& model) { return Survey(model).modules(); }
+std::vector<Tensor*> unlisted_tensors(const Module& model) { return Survey(model).tied_tensors(); }
 
 }  // namespace tenon::nn

@@ -12,4 +12,7 @@ namespace tenon::nn {
 /// pointer.
 std::vector<Module*> checked_modules(const Module& model);
 
+/// Makes the same check, and returns the parameters and buffers that may stay unlisted because they are tied.
+std::vector<Tensor*> unlisted_tensors(const Module& model);
+
 }  // namespace tenon::nn
