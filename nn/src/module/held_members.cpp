@@ -37,6 +37,8 @@ bool starts_with_vector(Words words) {
          may_be_pointer(words[2]) && words[0] < words[1] && words[1] <= words[2];
 }
 
+bool starts_with_full_vector(Words words) { return starts_with_vector(words) && words[1] == words[2]; }
+
 // Empty unless members fill the vector exactly.
 std::vector<Member> elements_of_vector(Words words) {
   if (!starts_with_vector(words) || !member_at(as_address(words[0]))) return {};
@@ -88,10 +90,12 @@ std::optional<Member> member_in_block(Words words, ArrayRef<char> holder) {
 
 // Memory that nothing has written may hold an old pointer to a member, and an empty std::optional is copied
 // with whatever it holds. That cannot be a pointer to a member that is younger than the holder.
-bool is_written_pointer(const Module& holder, const char* place, const char* end_of_gap,
+bool is_written_pointer(const Module& holder, const char* place, const char* end_of_gap, Words words,
                         const Member& target) {
   if (target.birth > member_at(&holder).value_or(target).birth) return true;
-  const bool may_be_empty_optional = place + sizeof(Word) < end_of_gap && place[sizeof(Word)] == 0;
+  // Where an optional has its flag, a vector has the low byte of its end, which is zero now and then.
+  const bool may_be_empty_optional =
+      place + sizeof(Word) < end_of_gap && place[sizeof(Word)] == 0 && !starts_with_full_vector(words);
   return !may_be_empty_optional && !is_leftover(holder, place);
 }
 
@@ -109,10 +113,10 @@ void search_gap(const Module& holder, const char* begin, const char* end, HeldMe
     }
     std::optional<Member> member = member_at(as_address(gap[i]));
     if (!member) member = member_in_block(words, bytes);
-    if (member && is_written_pointer(holder, begin + i * sizeof(Word), end, *member))
+    if (member && is_written_pointer(holder, begin + i * sizeof(Word), end, words, *member))
       found.behind_pointers.push_back(*member);
     // The ends of a vector may point at whatever follows it in memory.
-    if (starts_with_vector(words) && words[1] == words[2]) i += 2;
+    if (starts_with_full_vector(words)) i += 2;
   }
 }
 

@@ -153,6 +153,15 @@ TEST_CASE("a forgotten member behind a pointer or in another container is refuse
   check_refused_at_once<std::vector<Plain>>([] { return vector_of(Plain()); }, "(Linear)");
 }
 
+TEST_CASE("a forgotten vector is refused wherever it ends in memory") {
+  std::vector<std::vector<Plain>> kept;  // so that each vector gets other addresses
+  for (size_t count = 1; count <= 64; ++count) {
+    Forgetful model{std::vector<Plain>(count)};
+    CHECK_ERROR(model.parameters(), "Forgetful", "(Linear)");
+    kept.push_back(std::move(model.forgotten));
+  }
+}
+
 TEST_CASE("a forgotten member is refused whoever made it or trains it") {
   const Forgetful trained(vector_of(nn::Linear(2, 2)));
   const optim::SGD optimizer(trained.forgotten[0].parameters());
