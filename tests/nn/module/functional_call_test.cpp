@@ -88,6 +88,20 @@ TEST_CASE("a substituted batch norm updates the given statistics, and not its ow
   CHECK_VALUES(norm.running_mean, {0, 0});
 }
 
+TEST_CASE("recompute needs the substitution to last until the backward pass") {
+  const nn::Sequential model{nn::Linear(3, 3), nn::Tanh()};
+  const Tensor weight = randn({3, 3}).requires_grad_();
+  const Tensor x = randn({2, 3});
+  Tensor late;
+  {
+    const nn::SubstituteParameters guard(model, {{"0.weight", weight}});
+    autograd::recompute(model, x).sum().backward();
+    CHECK_SAME(weight.grad(), autograd::grad({model(x).sum()}, {weight})[0]);
+    late = autograd::recompute(model, x).sum();
+  }
+  CHECK_ERROR(late.backward(), "recompute's replay");
+}
+
 TEST_CASE("a wrong substitute is an error that changes nothing") {
   const Tied model;
   const Tensor own = model.first.weight;
