@@ -88,14 +88,14 @@ Tensor Attention::operator()(const Tensor& x, const Tensor& rotations, const Dec
     key = appended(stored.keys, key, options.cache->length);
     value = appended(stored.values, value, options.cache->length);
   }
-  if (options.only_last) return reported(o_proj(attend(query.slice(2, -1), key, value)));
-  if (options.lengths.size() <= 1) return reported(o_proj(attend(query, key, value)));
+  if (options.only_last) return nn::hooked(*this, o_proj(attend(query.slice(2, -1), key, value)));
+  if (options.lengths.size() <= 1) return nn::hooked(*this, o_proj(attend(query, key, value)));
 
   const std::vector<Tensor> keys = key.split_with_sizes(options.lengths, 2);
   const std::vector<Tensor> values = value.split_with_sizes(options.lengths, 2);
   std::vector<Tensor> sequences = query.split_with_sizes(options.lengths, 2);
   for (size_t i = 0; i < sequences.size(); ++i) sequences[i] = attend(sequences[i], keys[i], values[i]);
-  return reported(o_proj(cat(sequences, 1)));
+  return nn::hooked(*this, o_proj(cat(sequences, 1)));
 }
 
 }  // namespace tenon::lm

@@ -31,7 +31,8 @@ Tensor CausalLM::for_head(const Tensor& hidden) const {
 }
 
 Tensor CausalLM::operator()(const Tensor& tokens, const DecoderOptions& options) const {
-  return within("CausalLM", [&] { return reported(lm_head(for_head(model(tokens, options).hidden))); });
+  return within("CausalLM",
+                [&] { return nn::hooked(*this, lm_head(for_head(model(tokens, options).hidden))); });
 }
 
 Tensor CausalLM::shifted_loss(const Tensor& tokens, const Tensor& targets,

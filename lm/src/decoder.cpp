@@ -67,11 +67,14 @@ std::pair<Tensor, Tensor> DecoderLayer::operator()(Tensor x, const Tensor& rotat
   Tensor normed = post_attention_layernorm(x);
   const nn::Module& block = mlp ? *mlp : *block_sparse_moe;
   const auto* experts = dynamic_cast<const nn::MoE*>(&block);
-  if (!experts) return {x.add(dynamic_cast<const nn::SwiGLU&>(block)(normed), residual_multiplier_), {}};
+  const auto output_with = [&](const Tensor& mixed) {
+    return nn::hooked(*this, x.add(mixed, residual_multiplier_));
+  };
+  if (!experts) return {output_with(dynamic_cast<const nn::SwiGLU&>(block)(normed)), {}};
 
   // Mixtral's noise reaches the experts too, unlike that of nn::MoE's router.
   if (jitter_ > 0 && is_training()) normed = normed * empty_like(normed).uniform_(1 - jitter_, 1 + jitter_);
-  return {x.add((*experts)(normed), residual_multiplier_),
+  return {output_with((*experts)(normed)),
           has_balance_loss_ ? experts->gate.logits_of(normed.flatten(0, 1)) : Tensor()};
 }
 
@@ -113,7 +116,7 @@ Decoded Decoder::operator()(const Tensor& tokens, const DecoderOptions& options)
     x = hidden;
     if (router_logits.defined()) decoded.router_logits.push_back(router_logits);
   }
-  decoded.hidden = reported(norm(x));
+  decoded.hidden = nn::hooked(*this, norm(x));
   if (options.cache) options.cache->length += tokens.size(1);
   return decoded;
 }

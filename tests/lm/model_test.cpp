@@ -1,5 +1,6 @@
 // The decoder, against what transformers made of tiny random models.
 
+#include <map>
 #include <set>
 
 #include "fixtures.h"
@@ -75,6 +76,25 @@ TEST_CASE("a cache, packed sequences and recomputation change no result") {
     model.model.recompute = true;
     model.loss(examples).backward();
     CHECK_SAME(first_gradient(model), packed);
+  }
+}
+
+TEST_CASE("a hook on any module of a model runs once for the logits, and once for the loss") {
+  for (const std::string& type : kTypes) {
+    CAPTURE(type);
+    lm::CausalLM model = tiny_model(type);
+    const StateDict expected = expected_of(type);
+    std::map<std::string, int> calls;
+    for (const auto& entry : model.named_modules())
+      model.register_forward_hook(entry.first, [&count = calls[entry.first]](const Tensor&) { ++count; });
+    CHECK_CLOSE(model(expected["tokens"]).slice(2, 0, 41), expected["logits"], 1e-5);
+    CHECK_CLOSE(model.loss(expected["tokens"], expected["labels"]), expected["loss"], 1e-5);
+    // `loss` does not call the model's own operator().
+    for (const auto& entry : calls) CHECK_MESSAGE(entry.second == (entry.first.empty() ? 1 : 2), entry.first);
+
+    const std::string last_layer = "model.layers." + std::to_string(model.model.layers.size() - 1);
+    model.register_forward_hook(last_layer, [](const Tensor& hidden) { return zeros_like(hidden); });
+    CHECK(model(expected["tokens"]).abs().max().item<float>() == 0);
   }
 }
 

@@ -109,7 +109,7 @@ Tensor LoRA::operator()(const Tensor& input, const Tensor& output, const moe::Ro
     return routing ? moe::grouped_linear(x, factor.to(x.dtype()), *routing) : linear(x, factor.to(x.dtype()));
   };
   const Tensor kept = is_training() && lora_dropout > 0 ? dropout(input, lora_dropout, true) : input;
-  return output.add(multiply(multiply(kept, lora_A), lora_B), scale());
+  return reported(output.add(multiply(multiply(kept, lora_A), lora_B), scale()));
 }
 
 std::string LoRA::extra_repr() const {

@@ -1,6 +1,7 @@
 #include "tenon/nn/linear.h"
 
 #include "layer_support.h"
+#include "nn/src/module/forward_hooks.h"
 #include "ops/loss/projected_cross_entropy.h"
 
 namespace tenon::nn {
@@ -42,6 +43,12 @@ void Linear::translate_state(StateDict& state, const std::string& prefix) const 
 
 Tensor linear_cross_entropy(const Tensor& input, const Linear& head, const Tensor& target,
                             const CrossEntropyOptions& options) {
+  if (has_forward_hooks(head) || (head.adapter && has_forward_hooks(*head.adapter))) {
+    // A hook sees all the logits at once, so nothing is left to project.
+    const Tensor logits = head(input);
+    const auto unchanged = [](const Tensor& rows, const auto&... /*parameters*/) { return rows; };
+    return detail::projected_cross_entropy(logits, {unchanged, {}, {}, logits.size(-1)}, target, options);
+  }
   const auto apply = [&head](const auto&... tensors) { return apply_with(head, tensors...); };
   return detail::projected_cross_entropy(
       input,

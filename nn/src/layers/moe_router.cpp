@@ -90,7 +90,7 @@ RouterChoices TopKRouter::operator()(const Tensor& tokens, bool with_losses) con
   const bool noisy = is_training() && options.jitter > 0;
   const Tensor x =
       noisy ? tokens * empty_like(tokens).uniform_(1 - options.jitter, 1 + options.jitter) : tokens;
-  const Tensor logits = logits_of(x);
+  const Tensor logits = reported(logits_of(x));
   const detail::NoAutocast in_given_dtypes;
   const bool sigmoid = options.scoring == Scoring::Sigmoid;
   const bool needs_scores = with_losses || options.scoring != Scoring::SoftmaxAfterTopK ||

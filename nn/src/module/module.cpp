@@ -151,6 +151,8 @@ Module::Module(Module&& other) noexcept {
 Module::~Module() { detail::remove_member(this); }
 
 Module& Module::operator=(Module&& other) noexcept {
+  hooks_ = std::exchange(other.hooks_, nullptr);
+  has_hook_list_ = other.has_hook_list_.exchange(false);
   training_ = other.training_;
   channels_last_ = other.channels_last_;
   has_buffers_of_rank_ = other.has_buffers_of_rank_;
@@ -162,6 +164,21 @@ StateDict Module::named_buffers() const { return distinct_tensors(*this, false);
 
 std::vector<Tensor> Module::parameters() const { return values_of(named_parameters()); }
 std::vector<Tensor> Module::buffers() const { return values_of(named_buffers()); }
+
+std::vector<std::pair<std::string, Module*>> Module::named_modules() {
+  checked_modules(*this);
+  std::vector<std::pair<std::string, Module*>> named = {{"", this}};
+  std::set<const Module*> seen;
+  for_each_module([&](const std::string& name, Module& module) {
+    if (seen.insert(&module).second) named.emplace_back(name, &module);
+  });
+  return named;
+}
+
+std::vector<std::pair<std::string, const Module*>> Module::named_modules() const {
+  const auto named = const_cast<Module&>(*this).named_modules();
+  return {named.begin(), named.end()};
+}
 
 void Module::for_each_module(const std::function<void(const std::string&, Module&)>& visit) const {
   for (const Field& field : fields_of(*this)) {

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <typeinfo>
 
+#include "forward_hooks.h"
 #include "module_tree.h"
 #include "tenon/autocast.h"
 #include "tenon/nn/activations.h"
@@ -18,21 +19,23 @@ namespace {
 
 std::atomic<bool> fuses = true;
 
-// Not a class derived from T, which may compute something else.
+// Not a class derived from T, which may compute something else, and not a module whose output a hook
+// must see.
 template <class T>
-const T* exactly(const Module* module) {
-  return module != nullptr && typeid(*module) == typeid(T) ? static_cast<const T*>(module) : nullptr;
+const T* fusable(const Module* module) {
+  const bool matches = module != nullptr && typeid(*module) == typeid(T) && !has_forward_hooks(*module);
+  return matches ? static_cast<const T*>(module) : nullptr;
 }
 
 std::optional<Activation> activation_of(const Module* module) {
-  if (exactly<ReLU>(module)) return Activation::ReLU;
-  if (const auto* gelu = exactly<GELU>(module)) {
+  if (fusable<ReLU>(module)) return Activation::ReLU;
+  if (const auto* gelu = fusable<GELU>(module)) {
     if (gelu->approximate == "none") return Activation::GELU;
     if (gelu->approximate == "tanh") return Activation::GELUTanh;
   }
-  if (exactly<SiLU>(module)) return Activation::SiLU;
-  if (exactly<Sigmoid>(module)) return Activation::Sigmoid;
-  if (exactly<Tanh>(module)) return Activation::Tanh;
+  if (fusable<SiLU>(module)) return Activation::SiLU;
+  if (fusable<Sigmoid>(module)) return Activation::Sigmoid;
+  if (fusable<Tanh>(module)) return Activation::Tanh;
   return std::nullopt;
 }
 
@@ -73,14 +76,14 @@ size_t fuse_convolution(const Conv2d& conv, const ModuleRun& run, Tensor& x) {
     if (total % 2 != 0 || conv.stride[axis] != 1) return 0;
     padding[axis] = total / 2;
   }
-  if (exactly<ReLU>(run[1])) {
+  if (fusable<ReLU>(run[1])) {
     x = conv2d_relu(x, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
     return 2;
   }
-  const auto* norm = exactly<BatchNorm2d>(run[1]);
+  const auto* norm = fusable<BatchNorm2d>(run[1]);
   if (norm == nullptr || norm->num_features != conv.out_channels) return 0;
-  const bool relu = exactly<ReLU>(run[2]) != nullptr;
-  const int64_t pool = relu ? plain_pool_size(exactly<MaxPool2d>(run[3])) : 0;
+  const bool relu = fusable<ReLU>(run[2]) != nullptr;
+  const int64_t pool = relu ? plain_pool_size(fusable<MaxPool2d>(run[3])) : 0;
   x = with_batch_norm_of(*norm, [&](const auto&... arguments) {
     const auto call = [&](auto function, auto... last) {
       return function(x, conv.weight, conv.bias, arguments..., conv.stride, padding, conv.dilation,
@@ -100,8 +103,8 @@ bool fusion_enabled() { return fuses; }
 
 size_t apply_fused(const ModuleRun& run, Tensor& x) {
   if (run[1] == nullptr || !fuses || is_summarising() || !x.defined() || !x.is_floating_point()) return 0;
-  if (const auto* linear = exactly<Linear>(run[0])) return fuse_linear(*linear, run[1], x);
-  if (const auto* conv = exactly<Conv2d>(run[0])) return fuse_convolution(*conv, run, x);
+  if (const auto* linear = fusable<Linear>(run[0])) return fuse_linear(*linear, run[1], x);
+  if (const auto* conv = fusable<Conv2d>(run[0])) return fuse_convolution(*conv, run, x);
   return 0;
 }
 

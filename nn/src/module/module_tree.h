@@ -9,6 +9,8 @@ struct tenon::detail::ModuleAccess {
   static bool& has_buffers_of_rank(nn::Module& module) { return module.has_buffers_of_rank_; }
   /// Whether Module::to has asked for channels-last outputs.
   static bool channels_last(const nn::Module& module) { return module.channels_last_; }
+  static auto& hooks(const nn::Module& module) { return module.hooks_; }
+  static std::atomic<bool>& has_hook_list(const nn::Module& module) { return module.has_hook_list_; }
 };
 
 namespace tenon::nn {
@@ -37,6 +39,8 @@ bool is_built_in(const Module& module);
 
 /// Whether this thread is making an nn::summary, which wants every module's own output.
 bool is_summarising();
+/// If this thread is making an nn::summary, records the shape of the module's output and returns true.
+bool note_in_summary(const Module& module, const Tensor& output);
 
 /// Drops or zeroes the gradients.
 void zero_gradients(TensorList parameters, bool set_to_none);

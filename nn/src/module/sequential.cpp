@@ -1,5 +1,6 @@
 #include "tenon/nn/sequential.h"
 
+#include "forward_hooks.h"
 #include "module_fusion.h"
 #include "module_tree.h"
 #include "nn/src/layers/layer_support.h"
@@ -13,14 +14,15 @@ bool is_convolution(const Module& module) {
   return typeid(module) == typeid(Conv2d) || typeid(module) == typeid(ConvTranspose2d);
 }
 
-bool would_convolve_to_contiguous(const Module& stage, const Tensor& x) {
-  return is_convolution(stage) && x.defined() && x.dim() == 4 &&
+// A convolution with a hook converts its own output, so that the hook sees the layout that is due.
+bool starts_channels_last_run(const Module& stage, const Tensor& x) {
+  return is_convolution(stage) && x.defined() && x.dim() == 4 && !has_forward_hooks(stage) &&
          output_format(stage, x) == MemoryFormat::Contiguous;
 }
 
 // Whether none of the user's code can run in it, which might view its input or read its memory.
 bool takes_any_layout(const Module& stage) {
-  if (!is_built_in(stage)) return false;
+  if (!is_built_in(stage) || has_forward_hooks(stage)) return false;
   const auto* nested = dynamic_cast<const Sequential*>(&stage);
   if (nested == nullptr) return dynamic_cast<const MoEBase*>(&stage) == nullptr;
   for (size_t i = 0; i < nested->size(); ++i) {
@@ -48,14 +50,14 @@ tenon::Tensor tenon::detail::run_stages(const char* caller, ArrayRef<Stage> stag
         x = nn::made_contiguous(x);
         is_due_contiguous = false;
       }
-      const bool starts_run = nn::would_convolve_to_contiguous(*module(i), x);
+      const bool starts_run = nn::starts_channels_last_run(*module(i), x);
       is_due_contiguous = (is_due_contiguous || starts_run) && !ModuleAccess::channels_last(*module(i));
       const size_t fused = nn::apply_fused({module(i), module(i + 1), module(i + 2), module(i + 3)}, x);
       if (fused > 0 && nn::is_convolution(*module(i)) && ModuleAccess::channels_last(*module(i))) {
         x = x.to(MemoryFormat::ChannelsLast);
       } else if (fused == 0) {
-        x = module(i)->reported(
-            stages[i].call(*module(i), starts_run ? x.to(MemoryFormat::ChannelsLast) : x));
+        x = nn::pass_output(*module(i), nn::HookSite::Stage,
+                            stages[i].call(*module(i), starts_run ? x.to(MemoryFormat::ChannelsLast) : x));
       }
       i += std::max<size_t>(fused, 1);
     } catch (...) {

@@ -103,13 +103,13 @@ std::array<std::string, 3> cells_of(const LayerSummary& layer) {
 
 bool is_summarising() { return reported_shapes != nullptr; }
 
-Tensor Module::reported(Tensor output) const {
-  if (reported_shapes != nullptr && output.defined()) [[unlikely]] {
-    Shapes& shapes = (*reported_shapes)[this];
+bool note_in_summary(const Module& module, const Tensor& output) {
+  if (is_summarising() && output.defined()) [[unlikely]] {
+    Shapes& shapes = (*reported_shapes)[&module];
     std::vector<int64_t> shape = output.sizes().vec();
     if (std::ranges::find(shapes, shape) == shapes.end()) shapes.push_back(std::move(shape));
   }
-  return output;
+  return is_summarising();
 }
 
 std::string to_string(const Summary& summary) {

@@ -1,5 +1,6 @@
 // What the manual lets several threads do at once. CI also runs these under ThreadSanitizer.
 
+#include <atomic>
 #include <future>
 
 #include "checks.h"
@@ -59,6 +60,21 @@ TEST_CASE("threads may run one model without gradients") {
     const NoGradGuard no_grad;
     return model(randn({40, 16, 8, 8}, Generator(seed)));
   });
+}
+
+TEST_CASE("threads may run one model with hooks, and add and remove hooks meanwhile") {
+  nn::Sequential model = make_model();
+  model.eval();
+  std::atomic<int> calls = 0;
+  model.register_forward_hook("1", [&](const Tensor& output) { return ++calls, output * 2; });
+  check_at_once([&](uint64_t seed) {
+    const NoGradGuard no_grad;
+    const auto handle = model.register_forward_hook("7.gate", [](const Tensor& /*output*/) {});
+    Tensor output = model(randn({40, 16, 8, 8}, Generator(seed)));
+    handle.remove();
+    return output;
+  });
+  CHECK(calls == 8);
 }
 
 TEST_SUITE_END();

@@ -40,7 +40,8 @@ struct Linear : Module {
 };
 
 /// Computes `cross_entropy(head(input), target)` without ever holding all the logits; see the function of
-/// this name in tenon/losses.h. `head` must stay where it is until the backward pass.
+/// this name in tenon/losses.h. `head` must stay where it is until the backward pass. If it has a
+/// forward hook, all the logits are computed, for the hook to see.
 Tensor linear_cross_entropy(const Tensor& input, const Linear& head, const Tensor& target,
                             const CrossEntropyOptions& options = {});
 

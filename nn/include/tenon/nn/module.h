@@ -1,11 +1,19 @@
 #pragma once
 
+#include <atomic>
+#include <concepts>
 #include <functional>
 #include <iosfwd>
+#include <memory>
 #include <string>
+#include <string_view>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
 #include <vector>
 
 #include "tenon/detail/fields.h"
+#include "tenon/nn/hook_handle.h"
 #include "tenon/nn/parameter.h"
 #include "tenon/state_dict.h"
 
@@ -27,8 +35,18 @@
       leaves_out};
 
 namespace tenon::detail {
+
 struct ModuleAccess;
-}
+
+const std::type_info* enter_hooked_class(const std::type_info& type) noexcept;
+/// nn::hooked instantiates this for its caller's class. It is initialised as the program starts, so
+/// register_forward_hook knows which classes run hooks before any of them has been called.
+template <class T>
+inline const std::type_info* const kHookedClass = enter_hooked_class(typeid(T));
+
+Tensor pass_hooked_output(const nn::Module& module, const std::type_info* caller, Tensor output);
+
+}  // namespace tenon::detail
 
 namespace tenon::nn {
 
@@ -62,6 +80,10 @@ class Module : public virtual tenon::detail::ModuleEnd {
   StateDict named_parameters() const;
   std::vector<Tensor> buffers() const;
   StateDict named_buffers() const;
+  /// Returns this module, with the name "", and then its sub-modules at any depth, each before its own. A
+  /// shared module appears once.
+  std::vector<std::pair<std::string, Module*>> named_modules();
+  std::vector<std::pair<std::string, const Module*>> named_modules() const;
 
   /// Returns the parameters and the persistent buffers by name; a tied tensor appears under each of its
   /// names. The tensors share the module's memory.
@@ -102,8 +124,23 @@ class Module : public virtual tenon::detail::ModuleEnd {
     });
   }
 
-  /// Returns `output` unchanged, and reports its shape to nn::summary if this thread is building a summary.
-  /// The built-in modules return their results through this function, and your own modules may do so too.
+  /// Calls `hook(output)` after each call of the sub-module `name`, or of this module if `name` is "". If the
+  /// hook returns a defined tensor, that replaces the output. Throws if the hook could never run: the module
+  /// must be built in, be a stage of a Sequential, or return its output through nn::hooked.
+  template <std::invocable<const Tensor&> Hook>
+  ForwardHookHandle register_forward_hook(std::string_view name, Hook hook) {
+    return add_forward_hook(name, [hook = std::move(hook)](const Tensor& output) mutable -> Tensor {
+      if constexpr (std::is_void_v<std::invoke_result_t<Hook&, const Tensor&>>) {
+        hook(output);
+        return {};
+      } else {
+        return hook(output);
+      }
+    });
+  }
+
+  /// Returns `output`, and reports its shape to nn::summary if this thread is building a summary. For a
+  /// built-in module, it also runs the forward hooks; nn::hooked does both for your own modules.
   Tensor reported(Tensor output) const;
 
   /// The settings that `<<` prints after the class's name.
@@ -119,14 +156,25 @@ class Module : public virtual tenon::detail::ModuleEnd {
   friend struct tenon::detail::ModuleAccess;
 
   void for_each_module(const std::function<void(const std::string&, Module&)>& visit) const;
+  ForwardHookHandle add_forward_hook(std::string_view name, std::function<Tensor(const Tensor&)> hook);
 
+  /// Null until `has_hook_list_` is set, which other threads may read meanwhile.
+  mutable std::shared_ptr<tenon::detail::ForwardHooks> hooks_;
   const tenon::detail::FieldRegistration* most_derived_fields_ = nullptr;
+  mutable std::atomic<bool> has_hook_list_ = false;
   bool training_ = true;
   bool channels_last_ = false;
   /// True after a checkpoint has restored this rank's own buffers, so that the next DataParallel does not
   /// overwrite them with rank 0's. That DataParallel clears the flag.
   bool has_buffers_of_rank_ = false;
 };
+
+/// Lets a class of your own have forward hooks: end its operator() with `return nn::hooked(*this, output);`.
+/// It returns the output or the hooks' replacement, and reports the shape to nn::summary.
+template <std::derived_from<Module> Self>
+Tensor hooked(const Self& self, Tensor output) {
+  return tenon::detail::pass_hooked_output(self, tenon::detail::kHookedClass<Self>, std::move(output));
+}
 
 /// Formats the tree of sub-modules, as PyTorch prints it.
 std::string to_string(const Module& module);

@@ -70,8 +70,9 @@ class ExpertList : public Module {
   explicit ExpertList(std::vector<Expert> experts) : experts_(std::move(experts)) {}
 
   Tensor operator()(const Tensor& rows, const moe::Routing& routing) {
-    return tenon::detail::apply_to_groups(
-        rows, routing, experts_.size(), [this](size_t e, const Tensor& group) { return experts_[e](group); });
+    return reported(
+        tenon::detail::apply_to_groups(rows, routing, experts_.size(),
+                                       [this](size_t e, const Tensor& group) { return experts_[e](group); }));
   }
   size_t size() const { return experts_.size(); }
   /// Returns an expert. Throws if `index` is out of range.

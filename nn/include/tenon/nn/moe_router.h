@@ -86,7 +86,7 @@ struct TopKRouter : Module {
 
   TopKRouter(int64_t width, int64_t experts, const MoEOptions& options = {});
   /// Chooses the experts for `tokens` [T,H], and returns ids and weights of shape [T, top_k].
-  /// Without `with_losses`, the auxiliary losses stay undefined.
+  /// Without `with_losses`, the auxiliary losses stay undefined. A forward hook gets the logits [T,E].
   RouterChoices operator()(const Tensor& tokens, bool with_losses = true) const;
   /// Returns the logits [T,E] of `tokens` [T,H], without jitter, in float32 or wider.
   Tensor logits_of(const Tensor& tokens) const;

@@ -21,7 +21,7 @@ struct LayerSummary {
   /// The nesting depth, which is 0 for the model itself.
   int64_t depth = 0;
   /// The distinct shapes of the module's outputs, in order. The list is empty if the module did not run, or
-  /// does not call Module::reported.
+  /// calls neither nn::hooked nor Module::reported.
   std::vector<std::vector<int64_t>> output_shapes = {};
   /// The number of parameter elements in the module and its sub-modules. A tied parameter counts once.
   int64_t parameters = 0;
