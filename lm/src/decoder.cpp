@@ -91,6 +91,7 @@ Decoder::Decoder(const Config& config, const distributed::Group& expert_group)
 Tensor Decoder::rotations_for(const Tensor& x, const DecoderOptions& options) const {
   const int64_t first = options.cache ? options.cache->length : 0;
   std::vector<Tensor> positions;
+  positions.reserve(options.lengths.size());
   for (const int64_t length : options.lengths) positions.push_back(arange(length, x.device()));
   const Tensor table =
       rotary_table(positions.empty() ? arange(first, first + x.size(1), x.device()) : cat(positions),

@@ -223,7 +223,8 @@ TEST_CASE("hooks run on modules with several results, and on all the parts of bu
   check_each_hook_runs_once(moe, [&] { return moe(x); });
 
   std::vector<nn::Linear> experts;
-  for (int i = 0; i < 2; ++i) experts.emplace_back(8, 8);
+  experts.emplace_back(8, 8);
+  experts.emplace_back(8, 8);
   nn::MoEWith own(nn::TopKRouter(8, 2), nn::ExpertList(std::move(experts)), 2);
   check_each_hook_runs_once(own, [&] { return own.forward(x).output; });
 }
