@@ -32,7 +32,7 @@ target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
 target_link_libraries(tenon_tests PRIVATE
   tenon_thread_cases tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
-set(suites core autograd ops kernels fuse registry_walk nn properties)
+set(suites core autograd ops kernels fuse registry_walk transforms nn properties)
 if(TENON_BUILD_EXAMPLES)
   target_sources(tenon_tests PRIVATE examples/download_test.cpp examples/gpt2_test.cpp examples/gpu_scripts_test.cpp
     examples/mnist_test.cpp examples/moe_test.cpp distributed/launch_test.cpp examples/opencl_test.cpp

@@ -38,6 +38,7 @@ TensorSpec rows_like(const Tensor& like, int64_t width);
 
 void declare_rotary_embedding();
 void declare_attention();
+void add_attention_transform_rules();
 namespace cpu {
 void add_rotary_kernel();
 void add_attention_kernels();
@@ -46,6 +47,7 @@ void add_attention_kernels();
 inline void register_attention() {
   declare_rotary_embedding();
   declare_attention();
+  add_attention_transform_rules();
   cpu::add_rotary_kernel();
   cpu::add_attention_kernels();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "batched_loop.h"
 #include "comparison.h"
 #include "core/src/dispatch/dispatch.h"
 #include "tenon/autograd.h"
@@ -40,16 +41,22 @@ Tensors variables_in(const OpSample& sample) {
   return variables;
 }
 
-// The sample with fresh leaves in place of its tensors.
-OpSample changed(OpSample sample, const std::function<Tensor(const Tensor&)>& change) {
+OpSample with_tensors(OpSample sample, const Tensors& replacements) {
+  auto next = replacements.begin();
   for (Value& value : sample) {
     Tensors tensors = tensors_in(value);
-    for (Tensor& tensor : tensors) {
-      tensor = change(tensor.detach().clone()).detach().requires_grad_(tensor.requires_grad());
-    }
+    for (Tensor& tensor : tensors) tensor = *next++;
     if (!tensors.empty()) value = value.isTensor() ? Value(tensors[0]) : Value(tensors);
   }
   return sample;
+}
+
+// The sample with fresh leaves in place of its tensors.
+OpSample changed(const OpSample& sample, const std::function<Tensor(const Tensor&)>& change) {
+  Tensors tensors = tensors_in(sample);
+  for (Tensor& tensor : tensors)
+    tensor = change(tensor.detach().clone()).detach().requires_grad_(tensor.requires_grad());
+  return with_tensors(sample, tensors);
 }
 
 OpSample copy_of(const OpSample& sample) { return changed(sample, std::identity()); }
@@ -169,6 +176,39 @@ class Checker {
     TENON_CHECK(second, "the second derivative {}", second);
   }
 
+  void forward_mode(const OpSample& sample, Dtype /*dtype*/) const {
+    const Tensors variables = variables_in(sample);
+    if (variables.empty() || !differentiable_outputs(sample).defined()) return;
+    const auto f = [&](const Tensors& /*nudged in place*/) { return differentiable_outputs(sample); };
+    const GradcheckOptions options{.atol = 1e-7,
+                                   .rtol = 1e-6,
+                                   .check_forward_ad = options_.second_derivatives || op_.has_reference(),
+                                   .check_batched_grad = true,
+                                   .fast_mode = true};
+    const GradcheckResult first = gradcheck(f, variables, options);
+    TENON_CHECK(first, "the first derivative {}", first);
+    if (!options_.second_derivatives) return;
+    const GradcheckResult second = gradgradcheck(f, variables, options);
+    TENON_CHECK(second, "the second derivative {}", second);
+  }
+
+  void batching(const OpSample& sample, Dtype dtype) const {
+    if (op_.traits().data_dependent_shape || !op_.traits().writes.empty()) return;
+    const Tensors tensors = tensors_in(sample);
+    const auto f = [&](const Tensors& given) {
+      Tensors outputs = op_.call(with_tensors(sample, given));
+      std::erase_if(outputs, [](const Tensor& output) { return !output.defined(); });
+      return outputs;
+    };
+    for (size_t chosen = 0; !tensors.empty() && chosen <= tensors.size(); ++chosen) {
+      std::vector<bool> varies(tensors.size(), chosen == tensors.size());
+      if (chosen < tensors.size()) varies[chosen] = true;
+      const std::string fault = detail::difference_from_loop(f, tensors, varies, tolerance_for(dtype));
+      TENON_CHECK(fault.empty(), "over {}, {}",
+                  chosen < tensors.size() ? message("tensor {}", {chosen}) : "all tensors", fault);
+    }
+  }
+
   void float32_gradients(const OpSample& sample, Dtype dtype) const {
     const OpSample exact = in_dtype(sample, kFloat64);
     compare_values(gradients_of(sample), gradients_of(exact), tolerance_for(dtype));
@@ -264,6 +304,8 @@ constexpr Plan kPlans[] = {
     {OpCheck::Float32Gradients, "gradients", &Checker::float32_gradients, kFloat32, true},
     {OpCheck::Meta, "kMeta", &Checker::meta, kFloat64, false},
     {OpCheck::OtherDevice, "other device", &Checker::other_device, kFloatingDtypes, false},
+    {OpCheck::ForwardMode, "forward mode", &Checker::forward_mode, kFloat64, true},
+    {OpCheck::Batching, "vmap", &Checker::batching, kFloat64, true},
 };
 
 }  // namespace

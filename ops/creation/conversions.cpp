@@ -2,7 +2,7 @@
 
 #include "core/src/tensor/raw_tensor.h"
 #include "ops.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 #include "tenon/backend.h"
 
 namespace tenon {
@@ -91,6 +91,14 @@ void declare_conversions() {
   add_kernel_everywhere(op::fill, [](Tensor& out, const Tensor& /*self*/, const Scalar& value) {
     detail::fill_elements(out, value);
   });
+
+  op::convert.add_tangent_rule(
+      [](const Tangents& tangents, const Tensor& self, const auto&...) { return tangents.of(self); });
+  op::convert.add_batch_rule(
+      [](const Batch& batch, const Tensor& self, Device device, Dtype dtype, MemoryFormat format) {
+        const Tensor values = format == MemoryFormat::ChannelsLast ? batch.folded(self) : batch.stacked(self);
+        return values.to(device, dtype, false, false, format);
+      });
 }
 
 Tensor Tensor::to(TensorOptions options, bool /*non_blocking*/, bool copy,

@@ -6,7 +6,8 @@
 #include "core/src/random/philox.h"
 #include "ops.h"
 #include "ops/creation/cpu/random_words.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
+#include "ops/transforms/batching.h"
 
 namespace tenon {
 namespace {
@@ -85,6 +86,13 @@ TensorSpec integers_shape(const Tensor& self, int64_t low, int64_t high, RandomS
   return TensorSpec::like(self);
 }
 
+template <const auto& kOp>
+constexpr auto kDrawForBatch = [](const Batch& batch, const Tensor& self, auto first, auto second,
+                                  RandomStream stream) {
+  return batch.transform().draw(
+      self, stream, [&](const Tensor& blank, RandomStream own) { return kOp(blank, first, second, own); });
+};
+
 }  // namespace
 
 void declare_random() {
@@ -116,6 +124,11 @@ void declare_random() {
             return [=](BackwardPass& pass) { pass.set(0, op::dropout(pass.grad(), p, stream)); };
           },
   });
+
+  op::uniform.add_batch_rule(kDrawForBatch<op::uniform>);
+  op::normal.add_batch_rule(kDrawForBatch<op::normal>);
+  op::random_integers.add_batch_rule(kDrawForBatch<op::random_integers>);
+  op::dropout.add_tangent_rule(kLinear<op::dropout>);
 }
 
 Tensor& Tensor::uniform_(double from, double to, const std::optional<Generator>& generator) const {
@@ -227,6 +240,11 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
   return new_random("randperm", empty({n}, options.dtype(options.dtype_opt().value_or(kInt64))),
                     [&](const Tensor& t) {
                       check_integers_fit(0, n - 1, t.dtype());
+                      // vmap sees only the draws of operators.
+                      if (detail::is_batching()) {
+                        t.copy_(t.new_empty({n}, kFloat64).uniform_(0, 1, generator).argsort());
+                        return;
+                      }
                       // Fisher-Yates is sequential, so it runs on the host for every device.
                       const RandomStream stream = reserve_for(t, generator);
                       const Tensor order = arange(n);

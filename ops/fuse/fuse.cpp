@@ -9,6 +9,7 @@
 #include "core/src/profiler/profile_log.h"
 #include "ops/fuse/cpu/fused_program.h"
 #include "ops/support/rules.h"
+#include "ops/transforms/calls.h"
 #include "plan.h"
 #include "tenon/autograd.h"
 #include "tracing_device.h"
@@ -57,7 +58,7 @@ void run_forward(TensorList outputs, TensorList arguments, const Program& progra
 }
 
 // Runs the function again with its operators recorded, so that the gradients have a graph of their own.
-void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& pass) {
+void unfused_backward(const Plan& plan, TensorList saved, BackwardPass& pass, bool create_graph) {
   TENON_CHECK(plan.is_current(saved),
               "a second derivative calls the fused function again, but a variable that it reads has changed "
               "since the forward pass; pass that value as an argument");
@@ -65,7 +66,7 @@ void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& p
   autograd::variable_list wanted;
   for (size_t i = 0; i < arguments.size(); ++i) {
     // A node for each argument, since one may be the same as another, or computed from it.
-    if (arguments[i].requires_grad()) arguments[i] = arguments[i].expand(arguments[i].sizes());
+    if (arguments[i].requires_grad()) arguments[i] = detail::as_variable(arguments[i]);
     if (pass.needs(i)) wanted.push_back(arguments[i]);
   }
   const std::vector<Tensor> results = plan.call_unfused(arguments);
@@ -77,7 +78,7 @@ void differentiable_backward(const Plan& plan, TensorList saved, BackwardPass& p
     output_grads.push_back(pass.grad(i));
   }
   const autograd::variable_list grads = autograd::grad(outputs, wanted, output_grads, /*retain_graph=*/true,
-                                                       /*create_graph=*/true, /*allow_unused=*/true);
+                                                       create_graph, /*allow_unused=*/true);
   for (size_t i = 0, next = 0; i < arguments.size(); ++i) {
     if (pass.needs(i)) pass.set(i, grads[next++]);
   }
@@ -116,9 +117,13 @@ Backward gradient_rule(Recorder& recorder, TensorList arguments, Plan* plan) {
     if (!plan->is_differentiable(i)) recorder.mark_non_differentiable(i);
   }
   return [plan = PlanRef::share(plan), tickets](BackwardPass& pass) {
+    // Second derivatives and the transforms both need the single operators.
+    const bool create_graph = GradMode::is_enabled();
+    const AutoGradMode unfused(create_graph || detail::is_transforming());
     detail::SmallVector<Tensor, 8> saved;
     for (const Saved ticket : tickets) saved.push_back(pass[ticket]);
-    GradMode::is_enabled() ? differentiable_backward(*plan, saved, pass) : fused_backward(*plan, saved, pass);
+    GradMode::is_enabled() ? unfused_backward(*plan, saved, pass, create_graph)
+                           : fused_backward(*plan, saved, pass);
   };
 }
 
@@ -209,8 +214,9 @@ std::vector<Tensor> detail::FusedFunction::operator()(const Caller& caller, Tens
     for (const Tensor& argument : arguments) {
       TENON_CHECK(argument.defined(), "argument {} is an undefined tensor", &argument - arguments.data());
     }
-    // Inside another fused function, this one becomes a part of it.
-    if (fusion::RecordTerms::is_active()) return fusion::call_unfused(function_.get(), caller, arguments);
+    // Inside another fused function, this one becomes a part of it. A transform needs the single operators.
+    if (fusion::RecordTerms::is_active() || is_transforming())
+      return fusion::call_unfused(function_.get(), caller, arguments);
     PlanRef traced = PlanRef::make(function_, caller, arguments);
     plan = plans_->find(traced->fingerprint());
     if (!plan) {

@@ -1,7 +1,7 @@
 // Looking up rows of a table. The operators take a vector of indices; the public function reshapes.
 
 #include "ops.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -37,6 +37,18 @@ Tensor backward_reference(const Tensor& grad, const Tensor& indices, int64_t row
   return (sums / counts.clamp_min(1)).to(grad.dtype());
 }
 
+// The reference would lose the options, which matter only to the gradient.
+Tensor batched_embedding(const Batch& batch, const Tensor& weight, const Tensor& indices, int64_t padding_idx,
+                         bool scale_grad_by_freq) {
+  if (!batch.varies(weight) && !scale_grad_by_freq)
+    return embedding_op(weight, batch.folded(indices), padding_idx, false);
+  if (padding_idx < 0 && !scale_grad_by_freq) return {};
+  std::vector<Tensor> rows = batch.stacked(weight).unbind(0);
+  for (int64_t i = 0; i < batch.size(); ++i)
+    rows[i] = embedding_op(rows[i], batch.stacked(indices)[i], padding_idx, scale_grad_by_freq);
+  return stack(rows);
+}
+
 }  // namespace
 
 void declare_embedding() {
@@ -69,6 +81,7 @@ void declare_embedding() {
   declare_through_reference(op::embedding_backward, "tenon::embedding_backward",
                             {"grad", "indices", "rows", "padding_idx", "scale_grad_by_freq"}, backward_shape,
                             backward_reference);
+  embedding_op.add_batch_rule(batched_embedding).add_tangent_rule(kLinear<embedding_op>);
 }
 
 Tensor embedding(const Tensor& weight, const Tensor& indices, int64_t padding_idx, bool scale_grad_by_freq,

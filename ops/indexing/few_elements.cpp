@@ -1,5 +1,6 @@
 #include "few_elements.h"
 
+#include "core/src/tensor/raw_tensor.h"
 #include "ops/ordering/ops.h"
 #include "ops/support/rules.h"
 
@@ -27,7 +28,7 @@ Excerpt::Excerpt(const Tensor& index, int64_t dim) {
 
 void check_fill_value(const Tensor& value, Dtype dtype) {
   TENON_CHECK(value.dim() == 0, "the value must be a 0-dimensional tensor, got shape {}", value.sizes());
-  if (value.is_cpu()) value.item().check_fits(dtype);
+  if (value.is_cpu() && !detail::is_placeholder(value)) value.item().check_fits(dtype);
 }
 
 Tensor gather_flat(const Tensor& self, const Tensor& positions) {

@@ -7,7 +7,9 @@
 #include <algorithm>
 
 #include "autograd/src/call/autocasting.h"
+#include "core/src/tensor/raw_tensor.h"
 #include "ops/support/rules.h"
+#include "ops/transforms/batching.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -117,7 +119,7 @@ class Selection {
     // One integer of any dtype counts as a number.
     if (index.dim() > 0 || index.is_floating_point()) check_index_dtype(index);
     const bool readable = has_values(index);
-    if (index.dim() == 0 && readable) {
+    if (index.dim() == 0 && readable && !detail::is_placeholder(index)) {
       view_ = view_.select(dim_, index.item<int64_t>());
       return;
     }
@@ -126,8 +128,9 @@ class Selection {
     const int64_t size = view_.size(dim_);
     bool may_be_negative = true;
     if (readable && index.numel() > 0) {
-      const auto least = index.min().item<int64_t>();
-      for (const auto value : {least, index.max().item<int64_t>()}) {
+      const Tensor all = detail::all_examples(index);
+      const auto least = all.min().item<int64_t>();
+      for (const auto value : {least, all.max().item<int64_t>()}) {
         TENON_CHECK(value >= -size && value < size, "index {} is out of range for dimension {} of shape {}",
                     value, dim_, view_.sizes());
       }
@@ -240,7 +243,7 @@ Tensor Tensor::operator[](const Tensor& index) const {
               "operator[]: takes a tensor with 0 dimensions as its index, got shape {}; use index() for "
               "other index tensors",
               index.sizes());
-  return (*this)[index.item()];
+  return detail::is_placeholder(index) ? this->index({index}) : (*this)[index.item()];
 }
 
 Tensor Tensor::operator[](const Scalar& index) const {
@@ -250,8 +253,7 @@ Tensor Tensor::operator[](const Scalar& index) const {
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& values) const {
   named("index_put_", [&] {
-    const bool is_one_value =
-        values.numel() == 1 && values.dtype() == dtype() && values.is_cpu() && !values.requires_grad();
+    const bool is_one_value = is_plain_number(values) && values.dtype() == dtype();
     const Tensor mask = is_one_value ? as_fill_mask(*this, indices) : Tensor();
     mask.defined() ? static_cast<void>(masked_fill_(mask, values.item()))
                    : Selection(*this, indices).assign(values);

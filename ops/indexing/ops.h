@@ -18,6 +18,7 @@ TensorSpec scatter_shape(const Tensor& self, int64_t dim, const Tensor& index, c
 void declare_gather();
 void declare_scatter_reduce();
 void declare_embedding();
+void add_indexing_transform_rules();
 namespace cpu {
 void add_gather_kernels();
 void add_embedding_kernels();
@@ -27,6 +28,7 @@ inline void register_indexing() {
   declare_gather();
   declare_scatter_reduce();
   declare_embedding();
+  add_indexing_transform_rules();
   cpu::add_gather_kernels();
   cpu::add_embedding_kernels();
 }

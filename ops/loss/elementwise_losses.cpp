@@ -5,6 +5,7 @@
 #include "ops.h"
 #include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"
+#include "ops/transforms/batching.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -62,8 +63,9 @@ void check_constant_factors(const char* name, const Tensor& factors, const Tenso
 
 void check_probabilities(const char* name, const Tensor& values) {
   if (values.numel() == 0 || !has_values(values)) return;
-  const auto least = values.min().item<double>();
-  const auto most = values.max().item<double>();
+  const Tensor all = detail::all_examples(values);
+  const auto least = all.min().item<double>();
+  const auto most = all.max().item<double>();
   TENON_CHECK(least >= 0 && most <= 1,
               "'{}' must hold probabilities from 0 to 1, but one of its values is {}", name,
               least >= 0 ? most : least);

@@ -5,6 +5,7 @@
 #include "core/src/tensor/raw_tensor.h"
 #include "ops.h"
 #include "ops/support/rules.h"
+#include "ops/transforms/batching.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -12,10 +13,11 @@ namespace {
 
 op::TensorTriple sort_reference(const Tensor& ids, int64_t num_experts) {
   const Tensor listed = ids.reshape({-1});
-  const Tensor wrong = (listed < -1) | (listed >= num_experts);
+  const Tensor all = detail::all_examples(listed);
+  const Tensor wrong = (all < -1) | (all >= num_experts);
   TENON_CHECK(!wrong.any().item<bool>(),
               "expert id {} is out of range for {} experts; only -1 marks a dropped choice",
-              listed.masked_select(wrong)[0].item<int64_t>(), num_experts);
+              all.masked_select(wrong)[0].item<int64_t>(), num_experts);
   const Tensor keys = listed.masked_fill(listed < 0, num_experts);
   const Tensor order = keys.argsort();
   const Tensor rows = keys.scatter(0, order, arange(keys.numel(), keys.options()));

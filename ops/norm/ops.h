@@ -46,6 +46,7 @@ void declare_batch_norm();
 void declare_group_norm();
 void declare_layer_norm();
 void declare_fused_batch_norm();
+void add_norm_transform_rules();
 namespace cpu {
 void add_batch_norm_kernels();
 void add_layer_norm_kernels();
@@ -56,6 +57,7 @@ inline void register_norm() {
   declare_group_norm();
   declare_layer_norm();
   declare_fused_batch_norm();
+  add_norm_transform_rules();
   cpu::add_batch_norm_kernels();
   cpu::add_layer_norm_kernels();
 }

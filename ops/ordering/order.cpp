@@ -1,7 +1,7 @@
 // Sorting. The operators give indices; gather turns those into values with a gradient.
 
 #include "ops.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 
 namespace tenon {
 namespace {
@@ -40,6 +40,10 @@ void declare_order() {
                              sorted_indices_shape, nullptr);
   declare_not_differentiable(op::nonzero, "tenon::nonzero", {"self"}, nonzero_shape, nonzero_reference,
                              {.data_dependent_shape = true});
+  op::sorted_indices.add_batch_rule(
+      [](const Batch& batch, const Tensor& self, int64_t k, int64_t dim, bool descending) {
+        return op::sorted_indices(stacked_vectors(batch, self), k, behind_batch(dim), descending);
+      });
 }
 
 std::tuple<Tensor, Tensor> Tensor::sort(int64_t dim, bool descending) const {

@@ -29,7 +29,7 @@ Tensor quantile_reference(const Tensor& self, const Tensor& q, int64_t dim,
   check_floating("self", self);
   check_same_dtype("self", self, "q", q);
   TENON_CHECK(q.dim() <= 1, "q must be a number or a vector, got shape {}", q.sizes());
-  TENON_CHECK(!has_values(q) || ((q >= 0) & (q <= 1)).all().item<bool>(), "q must be from 0 to 1");
+  TENON_CHECK(holds_everywhere((q >= 0) & (q <= 1)), "q must be from 0 to 1");
   const int64_t last = length_of(self, dim) - 1;
   TENON_CHECK(last >= 0, "dimension {} of shape {} has size 0, so there is no element to choose", dim,
               self.sizes());

@@ -143,8 +143,7 @@ Tensor Tensor::masked_fill(const Tensor& mask, const Tensor& value) const {
 }
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) const {
   // A plain number is written without a copy of the tensor.
-  if (value.defined() && value.dim() == 0 && value.is_cpu() && !value.requires_grad())
-    return masked_fill_(mask, value.item());
+  if (value.defined() && value.dim() == 0 && is_plain_number(value)) return masked_fill_(mask, value.item());
   return overwrite("masked_fill_", *this, [&](const Tensor& old) { return old.masked_fill(mask, value); });
 }
 

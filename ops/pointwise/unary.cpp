@@ -1,6 +1,7 @@
 // The unary operators and the activations. All that they are comes from their formulas.
 
 #include "composed.h"
+#include "ops/support/transform_rules.h"
 
 namespace tenon {
 namespace {
@@ -62,17 +63,27 @@ struct UnaryParts {
   Tensor (*reference)(const Tensor&, Constants...);
   Backward (*gradient)(Recorder&, const Tensor&, Constants...);
   Tensor (*backward_reference)(const Tensor&, const Tensor&, Constants...);
+  /// Null unless the slope is constant in pieces, so that the backward is linear and ignores the saved value.
+  Tensor (*backward_tangent)(const Tangents&, const Tensor&, const Tensor&, Constants...) = nullptr;
 };
 
 template <class Formula, auto& kBackward, class... Constants>
 UnaryParts<Constants...> parts_of(const op::UnaryWith<Constants...>& /*forward*/) {
-  return {Formula::kTraits.autocast_to_float32 ? AutocastClass::Float32 : AutocastClass::Unchanged,
-          unary_shape<Formula::kTraits.domain, Constants...>,
-          Formula::kTraits.primitive ? nullptr : unary_reference<Formula, Constants...>,
-          [](Recorder& recorder, const Tensor& self, Constants... constants) {
-            return unary_gradient(recorder, self, Formula::kTraits, kBackward, constants...);
-          },
-          backward_reference<Formula, Constants...>};
+  UnaryParts<Constants...> parts = {
+      Formula::kTraits.autocast_to_float32 ? AutocastClass::Float32 : AutocastClass::Unchanged,
+      unary_shape<Formula::kTraits.domain, Constants...>,
+      Formula::kTraits.primitive ? nullptr : unary_reference<Formula, Constants...>,
+      [](Recorder& recorder, const Tensor& self, Constants... constants) {
+        return unary_gradient(recorder, self, Formula::kTraits, kBackward, constants...);
+      },
+      backward_reference<Formula, Constants...>};
+  if constexpr (Formula::kTraits.linear_in_pieces) {
+    parts.backward_tangent = [](const Tangents& tangents, const Tensor& grad, const Tensor& saved,
+                                Constants... constants) {
+      return kLinear<kBackward>(tangents, grad, saved, constants...);
+    };
+  }
+  return parts;
 }
 
 // The gradient of a backward whose slope is a parabola in the saved output y, with the derivative
@@ -116,6 +127,7 @@ template <class... Constants>
                     .shape = backward_shape<Constants...>,
                     .reference = parts.backward_reference,
                     .gradient = gradient_of<Constants...>(backward)});
+  backward.add_tangent_rule(parts.backward_tangent);
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ inline constexpr double kMostOverlap = 32;
 
 void declare_max_pool();
 void declare_average_pool();
+void add_pooling_transform_rules();
 namespace cpu {
 void add_max_pool_kernels();
 void add_resample_kernel();
@@ -26,6 +27,7 @@ void add_resample_kernel();
 inline void register_pooling() {
   declare_max_pool();
   declare_average_pool();
+  add_pooling_transform_rules();
   cpu::add_max_pool_kernels();
   cpu::add_resample_kernel();
 }

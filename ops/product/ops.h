@@ -27,6 +27,7 @@ void declare_einsum();
 void declare_products();
 void declare_linear_activation();
 void declare_grouped_products();
+void add_product_transform_rules();
 namespace cpu {
 void add_product_kernels();
 void add_grouped_product_kernels();
@@ -37,6 +38,7 @@ inline void register_product() {
   declare_products();
   declare_linear_activation();
   declare_grouped_products();
+  add_product_transform_rules();
   cpu::add_product_kernels();
   cpu::add_grouped_product_kernels();
 }

@@ -22,6 +22,7 @@ void declare_reductions();
 void declare_sum_of_squares();
 void declare_statistics();
 void declare_softmax();
+void add_reduction_transform_rules();
 namespace cpu {
 void add_scan_kernels();
 void add_variance_kernels();
@@ -35,6 +36,7 @@ inline void register_reduction() {
   declare_sum_of_squares();
   declare_statistics();
   declare_softmax();
+  add_reduction_transform_rules();
   cpu::add_scan_kernels();
   cpu::add_variance_kernels();
   cpu::add_reduction_kernels();

@@ -125,9 +125,26 @@ bool is_small_part(const Layout& view, const Layout& input) {
          view.offset + detail::checked_extent(view.sizes, view.strides) <= input.offset + whole;
 }
 
+// Whether the two see the same elements, each once. The views of a transform's shadows mostly do.
+bool is_rearrangement(const Layout& view, const Layout& input) {
+  const int64_t count = detail::checked_numel(input.sizes);
+  const auto fills_range = [&](const Layout& layout) {
+    return detail::checked_numel(layout.sizes) == count &&
+           detail::checked_extent(layout.sizes, layout.strides) == count &&
+           !detail::may_overlap_itself(layout.sizes, layout.strides);
+  };
+  return count > 0 && view.offset == input.offset && fills_range(input) && fills_range(view);
+}
+
 }  // namespace
 
 void give_view_gradient(BackwardPass& pass, const Layout& input, const Layout& view) {
+  if (is_rearrangement(view, input)) {
+    Tensor gradient = pass.grad();
+    if (!detail::same_strides(view.sizes, view.strides, gradient.strides()))
+      gradient = empty_strided(view.sizes, view.strides, gradient.options()).copy_(gradient);
+    return pass.set(0, gradient.as_strided(input.sizes, input.strides));
+  }
   if (!is_small_part(view, input)) return pass.set(0, as_strided_gradient(pass.grad(), input, view));
   const Tensor sum = pass.running_sum(0);
   if (detail::same_strides(input.sizes, input.strides, sum.strides())) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 
 namespace tenon {
 namespace {
@@ -12,11 +12,11 @@ constinit Op<Tensor(TensorList, int64_t)> cat_op;
 constinit Op<Tensor(const Tensor&, IntArrayRef, const Scalar&)> pad_op;
 
 // As in PyTorch, a tensor of shape [0] joins any other, so that a loop can start from one.
-bool is_placeholder(const Tensor& tensor) { return tensor.sizes() == IntArrayRef{0}; }
+bool joins_any(const Tensor& tensor) { return tensor.sizes() == IntArrayRef{0}; }
 
 TensorSpec cat_shape(TensorList tensors, int64_t dim) {
   TENON_CHECK(!tensors.empty(), "needs at least one tensor");
-  const Tensor* found = std::ranges::find_if_not(tensors, is_placeholder);
+  const Tensor* found = std::ranges::find_if_not(tensors, joins_any);
   const Tensor& model = found == tensors.end() ? tensors[0] : *found;
   TENON_CHECK(model.dim() > 0, "0-dimensional tensors cannot be concatenated; use stack");
   dim = wrap_dim(dim, model.dim());
@@ -26,7 +26,7 @@ TensorSpec cat_shape(TensorList tensors, int64_t dim) {
   MemoryFormat format = model.suggest_memory_format();
   for (const Tensor& tensor : tensors) {
     dtype = promote_types(dtype, tensor.dtype());
-    if (is_placeholder(tensor)) continue;
+    if (joins_any(tensor)) continue;
     if (tensor.dim() == model.dim()) sizes[dim] = tensor.size(dim);
     TENON_CHECK(tensor.sizes() == sizes,
                 "the tensors must have the same shape except in the concatenated dimension, but shapes {} "
@@ -44,7 +44,7 @@ Tensor cat_reference(TensorList tensors, int64_t dim) {
   Tensor joined = empty_strided(spec.sizes, spec.strides, tensors[0].options().dtype(spec.dtype));
   int64_t start = 0;
   for (const Tensor& tensor : tensors) {
-    if (is_placeholder(tensor)) continue;
+    if (joins_any(tensor)) continue;
     joined.narrow(dim, start, tensor.size(dim)).copy_(tensor);
     start += tensor.size(dim);
   }
@@ -53,7 +53,7 @@ Tensor cat_reference(TensorList tensors, int64_t dim) {
 
 Backward cat_gradient(Recorder& /*recorder*/, TensorList tensors, int64_t dim) {
   std::vector<int64_t> lengths;
-  for (const Tensor& tensor : tensors) lengths.push_back(is_placeholder(tensor) ? 0 : tensor.size(dim));
+  for (const Tensor& tensor : tensors) lengths.push_back(joins_any(tensor) ? 0 : tensor.size(dim));
   return [lengths, dim](BackwardPass& pass) {
     const std::vector<Tensor> pieces = pass.grad().split_with_sizes(lengths, dim);
     for (size_t i = 0; i < pieces.size(); ++i) {
@@ -113,6 +113,23 @@ void declare_copies() {
             return [opposite](BackwardPass& pass) { pass.set(0, constant_pad_nd(pass.grad(), opposite)); };
           },
   });
+
+  cat_op.add_batch_rule([](const Batch& batch, TensorList tensors, int64_t dim) {
+    if (std::ranges::any_of(tensors, joins_any)) return Tensor();
+    std::vector<Tensor> batches;
+    for (const Tensor& tensor : tensors) batches.push_back(batch.stacked(tensor));
+    return cat_op(batches, behind_batch(dim));
+  });
+  cat_op.add_tangent_rule([](const Tangents& tangents, TensorList tensors, int64_t dim) {
+    std::vector<Tensor> pieces;
+    for (const Tensor& tensor : tensors) pieces.push_back(tangents.or_zeros(tensor));
+    return cat_op(pieces, dim);
+  });
+  pad_op.add_batch_rule([](const Batch& batch, const Tensor& self, IntArrayRef pad, const Scalar& value) {
+    return pad_op(batch.stacked(self), pad, value);
+  });
+  pad_op.add_tangent_rule([](const Tangents& tangents, const Tensor& self, IntArrayRef pad,
+                             const Scalar& /*value*/) { return pad_op(tangents.of(self), pad, 0); });
 }
 
 Tensor cat(TensorList tensors, int64_t dim) { return cat_op(tensors, dim); }

@@ -15,6 +15,7 @@ constinit const detail::GraphOps detail::graph_ops = {
     .add = [](const Tensor& a, const Tensor& b) { return a.add(b); },
     .add_in_place = [](const Tensor& target, const Tensor& addend) { target.add_(addend); },
     .copy = [](const Tensor& target, const Tensor& source) { target.copy_(source); },
+    .clone = [](const Tensor& tensor) { return tensor.clone(); },
     .sum_to = [](const Tensor& tensor, IntArrayRef sizes) { return tensor.sum_to_size(sizes); },
     .convert = [](const Tensor& tensor, Device device, Dtype dtype) { return tensor.to(device, dtype); },
     .as_strided =

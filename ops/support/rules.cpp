@@ -1,6 +1,7 @@
 #include "rules.h"
 
 #include "autograd/src/call/autocasting.h"
+#include "ops/transforms/batching.h"
 #include "tenon/backend.h"
 #include "tenon/grad_mode.h"
 
@@ -110,8 +111,12 @@ int64_t length_of(const Tensor& tensor, int64_t dim) {
 
 bool has_values(const Tensor& tensor) { return tensor.impl().storage->backend().holds_data(); }
 
+bool is_plain_number(const Tensor& tensor) {
+  return tensor.numel() == 1 && tensor.is_cpu() && !tensor.requires_grad() && !detail::is_transformed(tensor);
+}
+
 bool holds_everywhere(const Tensor& condition) {
-  return !has_values(condition) || condition.all().item<bool>();
+  return !has_values(condition) || detail::all_examples(condition).all().item<bool>();
 }
 
 }  // namespace tenon

@@ -146,6 +146,9 @@ int64_t length_of(const Tensor& tensor, int64_t dim);
 /// Whether the elements can be read: false on kMeta, where checks of values are skipped.
 bool has_values(const Tensor& tensor);
 
+/// Whether `item()` gives all that there is to the tensor: one value, with no derivative and no batch.
+bool is_plain_number(const Tensor& tensor);
+
 /// Whether every element is true, or none can be read.
 bool holds_everywhere(const Tensor& condition);
 

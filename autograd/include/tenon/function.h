@@ -13,6 +13,7 @@
 #include "tenon/detail/profile_scope.h"
 #include "tenon/detail/type_name.h"
 #include "tenon/gradient.h"
+#include "tenon/transform_rules.h"
 #include "tenon/value.h"
 
 namespace tenon {
@@ -55,6 +56,7 @@ class AutogradContext {
   std::vector<Saved> saved_;
   std::vector<bool> needs_grad_;
   const BackwardPass* pass_ = nullptr;
+  std::optional<TensorList> given_;  // the saved tensors, while a transform calls a rule
   bool materialize_grads_ = true;
 };
 
@@ -89,7 +91,26 @@ class FunctionCall {
   /// Attaches forward's results to the autograd graph.
   autograd::variable_list finish(const autograd::variable_list& results);
 
+  /// A Function's forward, and the rules for transforms that it has.
+  struct Rules {
+    std::function<autograd::variable_list()> forward = {};
+    std::function<autograd::variable_list(const func::Batch&)> vmap = {};
+    BackwardFunction jvp = nullptr;
+  };
+  /// Whether an input has a tangent or stands for a batch.
+  bool is_transformed() const;
+  /// In that case, this takes the place of calling forward and `finish`.
+  autograd::variable_list run_transformed(const Rules& rules);
+
+  static autograd::variable_list as_list(const Tensor& result) { return {result}; }
+  static autograd::variable_list as_list(autograd::variable_list results) { return results; }
+
  private:
+  static autograd::variable_list by_tensor_input(autograd::variable_list gradients,
+                                                 const std::vector<bool>& is_tensor);
+  autograd::variable_list transformed_results(const Rules& rules);
+  static autograd::variable_list call_rule(BackwardFunction rule, autograd::AutogradContext context,
+                                           TensorList saved, TensorList incoming);
   void add_tensor(const Tensor& tensor);
   void check_for_nan(const autograd::variable_list& results) const;
   void check_writes(const autograd::variable_list& results) const;
@@ -113,6 +134,8 @@ namespace autograd {
 /// `static Tensor forward(AutogradContext*, ...)`, which may return a variable_list instead, and `static
 /// variable_list backward(AutogradContext*, variable_list grads)`. `backward` returns one gradient for each
 /// argument of forward, with an undefined tensor for an argument that has no gradient.
+///
+/// T may also define the rules `jvp` and `vmap`; see docs/transforms.md.
 template <class T>
 struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is never constructed
   /// Runs T::forward with recording off, and records T::backward as the gradient function of its results.
@@ -123,19 +146,37 @@ struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is nev
           variable_list(T::backward(context, grads));
         }, "a Function needs `static variable_list backward(AutogradContext*, variable_list grads)`");
     static const auto* const name = new std::string(detail::type_name(typeid(T)));
-    detail::FunctionCall call(*name, [](AutogradContext* context, variable_list& grads) -> variable_list {
+    using Call = detail::FunctionCall;
+    Call call(*name, [](AutogradContext* context, variable_list& grads) -> variable_list {
       return T::backward(context, grads);
     });
     (call.add_argument(args), ...);
     const detail::ProfileScope profile(detail::Activity::Operator, *name, call.inputs());
-    const auto result = [&] {
-      const NoGradGuard no_grad;
-      return T::forward(call.context(), std::forward<Args>(args)...);
-    }();
-    if constexpr (std::is_convertible_v<decltype(result), Tensor>) {
-      return Tensor(call.finish({result})[0]);
+    const auto forward = [&] { return T::forward(call.context(), std::forward<Args>(args)...); };
+    variable_list outputs;
+    if (call.is_transformed()) {
+      Call::Rules rules = {.forward = [&] { return Call::as_list(forward()); }};
+      if constexpr (requires { &T::vmap; }) {
+        rules.vmap = [&](const func::Batch& batch) {
+          return Call::as_list(T::vmap(call.context(), batch, args...));
+        };
+      }
+      if constexpr (requires { &T::jvp; }) {
+        rules.jvp = [](AutogradContext* context, variable_list& tangents) {
+          return Call::as_list(T::jvp(context, tangents));
+        };
+      }
+      outputs = call.run_transformed(rules);
     } else {
-      return call.finish(result);
+      outputs = call.finish([&] {
+        const NoGradGuard no_grad;
+        return Call::as_list(forward());
+      }());
+    }
+    if constexpr (std::is_convertible_v<decltype(forward()), Tensor>) {
+      return Tensor(std::move(outputs[0]));
+    } else {
+      return outputs;
     }
   }
 };

@@ -17,6 +17,7 @@ namespace detail {
 struct BackwardTask;
 struct Node;
 class Engine;
+class ForwardMode;
 class FunctionCall;
 class Recording;
 }  // namespace detail
@@ -51,6 +52,7 @@ class Recorder {
   void mark_non_differentiable(size_t output) { constant_outputs_.push_back(output); }
 
  private:
+  friend class detail::ForwardMode;
   friend class detail::FunctionCall;
   friend class detail::Recording;
   Recorder(detail::Node& node, const Tensor* overwritten) : node_(node), overwritten_(overwritten) {}

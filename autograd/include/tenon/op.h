@@ -7,6 +7,7 @@
 #include "tenon/detail/typed_call.h"
 #include "tenon/gradient.h"
 #include "tenon/operator.h"
+#include "tenon/transform_rules.h"
 
 namespace tenon {
 
@@ -86,6 +87,21 @@ class Op<Result(Args...)> {
   /// Adds the kernel for some dtypes on one type of device. Do so before other threads call the operator.
   const Op& add_kernel(DeviceType device, DtypeSet dtypes, Kernel kernel) const {
     detail::register_kernel(declared(), device, dtypes, kernel.erased());
+    return *this;
+  }
+
+  /// Gives `vmap` a direct way through the operator, in place of its reference. The rule computes the outputs
+  /// of all the examples, in order; they are then reshaped to [batch size, ...]. To leave a call to the
+  /// reference, it returns `{}`.
+  const Op& add_batch_rule(detail::Callback<Result(const func::Batch&, Args...)> rule) const {
+    declared().record().batch_rule = rule.erased();
+    return *this;
+  }
+
+  /// Gives `jvp` a direct way through the operator. The rule runs after the kernel, and returns the tangent
+  /// of each output, with an undefined tensor for zeros.
+  const Op& add_tangent_rule(detail::Callback<Result(const func::Tangents&, Args...)> rule) const {
+    declared().record().tangent_rule = rule.erased();
     return *this;
   }
 

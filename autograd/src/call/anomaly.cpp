@@ -53,7 +53,7 @@ constinit thread_local bool detail::looking_for_nan = false;
 
 bool detail::has_nan(const Tensor& tensor) {
   if (!tensor.defined() || !tensor.is_floating_point()) return false;
-  if (!tensor.impl().storage->backend().holds_data()) return false;
+  if (!tensor.impl().storage->backend().holds_data() || is_placeholder(tensor)) return false;
   return tensor.dtype() == kFloat64 ? has_nan_as<double>(tensor) : has_nan_as<float>(tensor);
 }
 

@@ -7,6 +7,7 @@
 #include "core/src/dispatch/dispatch.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "tenon/grad_mode.h"
+#include "transform.h"
 #include "watcher.h"
 
 namespace tenon {
@@ -44,13 +45,8 @@ struct AutocastScope final : Interceptor {
     SmallVector<Tensor, 6> tensors;
     for (const Call::Input& input : call.inputs)
       tensors.push_back(is_written(op.record(), input) ? *input.tensor : cast(*input.tensor));
-    SmallVector<TensorList, 8> by_argument(op.arguments().size());
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      TensorList& list = by_argument[call.inputs[i].argument];
-      list = TensorList(list.empty() ? &tensors[i] : list.data(), list.size() + 1);
-    }
     const auto forward = [&](const Call& converted) { next(op, converted, outputs); };
-    call.with_tensors(by_argument.data(), std::cref(forward));
+    with_inputs(op, call, tensors, std::cref(forward));
     return true;
   }
 
@@ -105,7 +101,7 @@ bool AutocastAs::converts(const Tensor& argument) const {
 
 Tensor AutocastAs::operator()(const Tensor& argument) const {
   if (!dtype_ || !converts(argument)) return argument;
-  const bool is_weight = argument.requires_grad() && argument.is_leaf();
+  const bool is_weight = argument.requires_grad() && argument.is_leaf() && !is_transformed(argument);
   if (is_weight && dtype_ == scope_->dtype && scope_->watcher == innermost_watcher)
     return scope_->lower(argument);
   return graph_ops.convert(argument, argument.device(), *dtype_);

@@ -12,6 +12,7 @@
 #include "core/src/tensor/raw_tensor.h"
 #include "tenon/detail/typed_call.h"
 #include "tenon/grad_mode.h"
+#include "transform.h"
 #include "watcher.h"
 
 namespace tenon {
@@ -106,7 +107,19 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   }
 }
 
-[[gnu::always_inline]] inline void run(const OperatorRecord& record, const Call& call, Outputs& outputs) {
+constexpr auto kRunKernel = [](const Dispatch& dispatch, Outputs& outputs) {
+  const NoGradGuard no_grad;
+  dispatch.run(outputs);
+};
+
+constexpr auto kRunKernelInPlace = [](const Dispatch& dispatch) {
+  const NoGradGuard no_grad;
+  dispatch.run_in_place();
+};
+
+template <class Compute = decltype(kRunKernel)>
+[[gnu::always_inline]] inline void run(const OperatorRecord& record, const Call& call, Outputs& outputs,
+                                       const Compute& compute = {}) {
   const Dispatch dispatch(record, call);
   const bool differentiated = grad_enabled && any_input_requires_grad(call);
   if (differentiated && record.written_arguments != 0) check_written_arguments(record, call);
@@ -121,10 +134,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   if (differentiated && record.gradient_kind != GradientKind::NotDifferentiable) {
     recording.emplace(record, call, nullptr);
   }
-  {
-    const NoGradGuard no_grad;
-    dispatch.run(outputs);
-  }
+  compute(dispatch, outputs);
   if (record.traits.view) {
     for (const Tensor& view : outputs) {
       track_view(view, *call.inputs[0].tensor, grad_enabled, outputs.size() > 1);
@@ -138,7 +148,9 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
   recording->announce();
 }
 
-[[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const Call& call) {
+template <class Write = decltype(kRunKernelInPlace)>
+[[gnu::always_inline]] inline bool run_in_place(const OperatorRecord& record, const Call& call,
+                                                const Write& write = {}) {
   const Dispatch dispatch(record, call);
   if (!record.shape || record.traits.view) return false;
   dispatch.check_writable_in_place();
@@ -150,10 +162,7 @@ void check_written_arguments(const OperatorRecord& op, const Call& call) {
 
   std::optional<Recording> recording;
   if (differentiated) recording.emplace(record, call, &target);
-  {
-    const NoGradGuard no_grad;
-    dispatch.run_in_place();
-  }
+  write(dispatch);
   if (recording) {
     recording->finish(target);
     record_write(target, recording->edge_for(target, 0));
@@ -168,6 +177,23 @@ bool run_call(const Operator& op, const Call& call, Outputs* outputs) {
   if (outputs == nullptr) return run_in_place(op.record(), call);
   run(op.record(), call, *outputs);
   return true;
+}
+
+void Transform::record(const Operator& op, const Call& call, Outputs& outputs, const Compute& compute) {
+  run(op.record(), call, outputs, compute);
+}
+
+void Transform::record_in_place(const Operator& op, const Call& call, const std::function<void()>& write) {
+  run_in_place(op.record(), call, [&](const Dispatch& /*checked*/) { write(); });
+}
+
+// The outputs lose the reference's history, so that the operator's own gradient rule still decides.
+void Transform::record_reference(const Operator& op, const Call& call, Outputs& outputs) {
+  record(op, call, outputs, [&](const Dispatch& checked, Outputs& results) {
+    call.apply_reference(op.record().reference, results);
+    lay_out_as_specified(results, checked.specs(), call);
+    for (Tensor& result : results) result = result.defined() ? alias(result) : Tensor();
+  });
 }
 
 void invoke(const Operator& op, const Call& call, Outputs& outputs) try {

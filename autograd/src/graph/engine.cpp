@@ -182,6 +182,25 @@ class Engine {
     return std::move(results_);
   }
 
+  static SmallVector<Tensor, 3> run_alone(Node& node, const Tensor& gradient) {
+    std::vector<Task> tasks(node.inputs.size() + 1);
+    Task& task = tasks.back();
+    task.node = &node;
+    task.grads.push_back(gradient);
+    BackwardPass pass(task, node, task.grads);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      tasks[i].node = node.inputs[i].node.get();
+      task.next.push_back(&tasks[i]);
+      pass.inputs_.push_back({.needed = tasks[i].node != nullptr});
+    }
+    node.backward(pass);
+    SmallVector<Tensor, 3> results(node.inputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (pass.needs(i)) results[i] = tasks[i].grads.empty() ? pass.inputs_[i].gradient : tasks[i].grads[0];
+    }
+    return results;
+  }
+
  private:
   using Task = BackwardTask;
 
@@ -336,6 +355,10 @@ std::vector<Tensor> starting_gradients(TensorList outputs, TensorList given) {
 }
 
 }  // namespace
+
+SmallVector<Tensor, 3> run_backward_function(Node& node, const Tensor& gradient) {
+  return Engine::run_alone(node, gradient);
+}
 
 void backward_with_progress(const Tensor& loss, bool retain_graph,
                             const std::function<void(const Node&)>& after_node) {

@@ -13,6 +13,7 @@ namespace tenon {
 using autograd::variable_list;
 
 variable_list autograd::AutogradContext::get_saved_variables() const {
+  if (given_) return given_->vec();
   TENON_CHECK(pass_,
               "get_saved_variables: the saved tensors are available only inside the function's backward");
   variable_list tensors;
@@ -122,21 +123,26 @@ Backward FunctionCall::make_backward(const variable_list& results) const {
           const BackwardPass* outer;
           ~Leave() { context.pass_ = outer; }
         } leave{*context, std::exchange(context->pass_, &pass)};
-        variable_list given = backward(context.get(), grads);
-
-        while (given.size() > is_tensor.size() && !given.back().defined()) given.pop_back();
-        TENON_CHECK(given.size() == is_tensor.size(),
-                    "backward returned {} gradients, but forward has {} arguments; return one for each "
-                    "argument, with an undefined Tensor where there is no gradient",
-                    given.size(), is_tensor.size());
-        for (size_t argument = 0, input = 0; argument < given.size(); ++argument) {
-          TENON_CHECK(is_tensor[argument] || !given[argument].defined(),
-                      "backward returned a gradient for argument {}, which is not a tensor; return an "
-                      "undefined Tensor in that position",
-                      argument);
-          if (is_tensor[argument]) pass.set(input++, std::move(given[argument]));
-        }
+        variable_list given = by_tensor_input(backward(context.get(), grads), is_tensor);
+        for (size_t i = 0; i < given.size(); ++i) pass.set(i, std::move(given[i]));
       };
+}
+
+variable_list FunctionCall::by_tensor_input(variable_list gradients, const std::vector<bool>& is_tensor) {
+  while (gradients.size() > is_tensor.size() && !gradients.back().defined()) gradients.pop_back();
+  TENON_CHECK(gradients.size() == is_tensor.size(),
+              "backward returned {} gradients, but forward has {} arguments; return one for each "
+              "argument, with an undefined Tensor where there is no gradient",
+              gradients.size(), is_tensor.size());
+  variable_list of_tensors;
+  for (size_t argument = 0; argument < gradients.size(); ++argument) {
+    TENON_CHECK(is_tensor[argument] || !gradients[argument].defined(),
+                "backward returned a gradient for argument {}, which is not a tensor; return an "
+                "undefined Tensor in that position",
+                argument);
+    if (is_tensor[argument]) of_tensors.push_back(std::move(gradients[argument]));
+  }
+  return of_tensors;
 }
 
 variable_list FunctionCall::finish(const variable_list& results) try {

@@ -4,6 +4,7 @@
 #include "core/src/tensor/raw_tensor.h"
 #include "graph.h"
 #include "tenon/grad_mode.h"
+#include "tenon/transform_rules.h"
 
 namespace tenon {
 
@@ -64,7 +65,8 @@ Tensor BackwardPass::operator[](Saved saved) const {
 }
 
 Tensor BackwardPass::without_curvature(Tensor gradient) const {
-  if (!GradMode::is_enabled()) return gradient;
+  // The transforms give zeros for an unused input anyway, and the node's inputs may not outlive them.
+  if (!GradMode::is_enabled() || detail::is_transforming()) return gradient;
   Tensor result = detail::alias(gradient);
   const auto node = detail::pass_gradient_through(node_.name, result, detail::edge_of(gradient));
   for (const detail::Edge& input : node_.inputs) node->inputs.push_back(input);

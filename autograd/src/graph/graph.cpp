@@ -1,5 +1,7 @@
 #include "graph.h"
 
+#include <unordered_set>
+
 #include "core/src/tensor/layout.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "graph_ops.h"
@@ -12,6 +14,16 @@ namespace {
 constinit thread_local uint64_t next_sequence = 0;
 constinit thread_local Node* doomed_nodes = nullptr;
 constinit thread_local bool destroying_nodes = false;
+
+bool is_only_user(const Tensor& gradient) {
+  const TensorImpl& impl = gradient.impl();
+  if (impl.use_count() != 1 || (impl.storage->is_borrowed() && !is_placeholder(gradient))) return false;
+  if (!covers_storage(gradient)) return false;
+  // A view of a temporary keeps that temporary alive, and is still its memory's only user.
+  const bool owns_base =
+      impl.autograd && impl.autograd->base.defined() && impl.autograd->base.impl().use_count() == 1;
+  return impl.storage->use_count() == (owns_base ? 2 : 1);
+}
 
 }  // namespace
 
@@ -88,28 +100,40 @@ Ref<Node> pass_gradient_through(std::string_view name, const Tensor& tensor, Edg
   return node;
 }
 
+bool has_other_leaves(const Tensor& output, TensorList leaves) {
+  std::unordered_set<const Node*> seen;
+  for (const Tensor& leaf : leaves) {
+    if (leaf.is_leaf()) seen.insert(edge_of(leaf).node.get());
+  }
+  std::vector<const Node*> pending = {edge_of(output).node.get()};
+  while (!pending.empty()) {
+    const Node* node = pending.back();
+    pending.pop_back();
+    if (node == nullptr || !seen.insert(node).second) continue;
+    if (node->is_leaf()) return true;
+    for (const Edge& input : node->inputs) pending.push_back(input.node.get());
+  }
+  return false;
+}
+
+// A transform would answer a write in place with a copy, and cannot follow one below the operators.
 bool is_exclusively_owned(const Tensor& gradient) {
-  const TensorImpl& impl = gradient.impl();
-  if (GradMode::is_enabled() || impl.use_count() != 1 || impl.storage->is_borrowed()) return false;
-  if (gradient.nbytes() != impl.storage->size_bytes() || !is_dense(gradient)) return false;
-  // A view of a temporary keeps that temporary alive, and is still its memory's only user.
-  const bool owns_base =
-      impl.autograd && impl.autograd->base.defined() && impl.autograd->base.impl().use_count() == 1;
-  return impl.storage->use_count() == (owns_base ? 2 : 1);
+  return !GradMode::is_enabled() && !gradient.impl().storage->shadows && is_only_user(gradient);
 }
 
 bool can_add_in_place(const Tensor& gradient) {
-  if (!GradMode::is_enabled()) return is_exclusively_owned(gradient);
   const Ref<AutogradState>& state = gradient.impl().autograd;
   // A recorded write to a view or to a leaf may be refused.
-  if (state && (state->base.defined() || state->leaf)) return false;
-  const NoGradGuard no_grad;
-  return is_exclusively_owned(gradient);
+  if (GradMode::is_enabled() && state && (state->base.defined() || state->leaf)) return false;
+  return is_only_user(gradient);
 }
 
 void accumulate(GradSink& sink, const Tensor& gradient) {
   const std::lock_guard lock(sink.mutex);
   if (!sink.open) return;
+  TENON_CHECK(!is_placeholder(gradient),
+              "inside vmap, each example has a gradient of its own, which grad() cannot hold; use func::grad "
+              "or func::per_sample_grads");
   TENON_CHECK(gradient.sizes() == sink.sizes,
               "set_data changed a tensor from shape {} to {} after the forward pass", gradient.sizes(),
               sink.sizes);

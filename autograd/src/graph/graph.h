@@ -67,8 +67,12 @@ struct SavedTensor {
   }
 
   bool is_present() const { return value.defined() || packed; }
-  /// A C++ number in the guise of a tensor would not be one after a round trip.
-  bool is_packable() const { return value.defined() && !value.impl().is_wrapped_number; }
+  /// A C++ number in the guise of a tensor would not be one after a round trip, and a tensor would lose its
+  /// tangent or its batch.
+  bool is_packable() const {
+    return value.defined() && !value.impl().is_wrapped_number && !value.impl().storage->shadows &&
+           !value.impl().storage->is_placeholder;
+  }
   void replace_by(PackedTensor* replacement) {
     packed = Ref<PackedTensor>::share(replacement);
     value.reset();
@@ -174,6 +178,12 @@ bool can_add_in_place(const Tensor& gradient);
 
 /// Adds `gradient` to the sink's grad(), adopting it if it can.
 void accumulate(GradSink& sink, const Tensor& gradient);
+
+/// Runs a node's backward function alone, for the inputs that have an edge, and returns what it sets.
+SmallVector<Tensor, 3> run_backward_function(Node& node, const Tensor& gradient);
+
+/// Whether the graph of `output` has a leaf besides those of `leaves`.
+bool has_other_leaves(const Tensor& output, TensorList leaves);
 
 /// `loss.backward()`, which calls `after_node` as each node is done. A leaf is done when its grad() is final.
 void backward_with_progress(const Tensor& loss, bool retain_graph,

@@ -9,6 +9,7 @@ struct GraphOps {
   Tensor (*add)(const Tensor& a, const Tensor& b);
   void (*add_in_place)(const Tensor& target, const Tensor& addend);
   void (*copy)(const Tensor& target, const Tensor& source);
+  Tensor (*clone)(const Tensor& tensor);
   Tensor (*sum_to)(const Tensor& tensor, IntArrayRef sizes);
   Tensor (*convert)(const Tensor& tensor, Device device, Dtype dtype);
   Tensor (*as_strided)(const Tensor& tensor, const Layout& layout);

@@ -115,11 +115,16 @@ void Tensor::remove_hook(unsigned id) const {
               id);
 }
 
-Tensor Tensor::detach() const { return detail::alias(*this); }
+Tensor Tensor::detach() const {
+  Tensor result = detail::alias(*this);
+  result.impl().is_detached = static_cast<bool>(impl().storage->shadows);
+  return result;
+}
 
 Tensor Tensor::data() const { return detach(); }
 
 Tensor& Tensor::detach_() const {
+  impl().is_detached = static_cast<bool>(impl().storage->shadows);
   if (!impl().autograd) return self();
   TENON_CHECK(!state_of(*this).base.defined(), "detach_: a view cannot be detached in place; use detach()");
   if (is_leaf()) {

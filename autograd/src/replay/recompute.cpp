@@ -5,6 +5,8 @@
 // that backward asks for one, the function runs again, and the saved tensors of that second graph, matched
 // by position, refill them all. The second graph is then thrown away.
 
+#include "recompute.h"
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -293,9 +295,11 @@ void Dropped::after_use() {
 
 }  // namespace
 
+constinit thread_local int recomputation_pauses = 0;
+
 void run_recomputed(TensorList arguments, const std::function<void()>& forward,
                     std::function<void(TensorList)> replay) {
-  if (!GradMode::is_enabled()) return forward();
+  if (!GradMode::is_enabled() || recomputation_pauses > 0) return forward();
   Ref<Segment>::make(arguments, std::move(replay))->run_forward(forward);
 }
 

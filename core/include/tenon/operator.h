@@ -82,6 +82,8 @@ struct OperatorRecord {
   // Filled by the registry.
   std::string_view label = {};  // the name in messages: built-ins drop their namespace
   uint64_t written_arguments = 0;
+  ErasedFunction batch_rule = nullptr;
+  ErasedFunction tangent_rule = nullptr;
   std::array<std::array<ErasedFunction, kDtypeCount>, kMaxDeviceTypes> kernels = {};
 };
 

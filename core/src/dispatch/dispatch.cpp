@@ -51,6 +51,16 @@ bool aliases_an_input(const Tensor& result, const Call& call) {
   });
 }
 
+void with_inputs(const Operator& op, const Call& call, TensorList inputs,
+                 const std::function<void(const Call&)>& use) {
+  SmallVector<TensorList, 8> by_argument(op.arguments().size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorList& list = by_argument[call.inputs[i].argument];
+    list = TensorList(list.empty() ? &inputs[i] : list.data(), list.size() + 1);
+  }
+  call.with_tensors(by_argument.data(), use);
+}
+
 Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(call) {
   find_device();
   if (!op.shape) return;
@@ -86,6 +96,7 @@ void Dispatch::find_device() {
       continue;
     }
     if (!std::exchange(has_dtype, true)) dtype_ = tensor.dtype();
+    has_placeholder_ |= is_placeholder(tensor);
     if (is_written(op_, input)) check_no_self_overlap(tensor);
     const bool follows_others = op_.traits.pointwise && tensor.dim() == 0 && tensor.is_cpu();
     if (!deciding && (op_.traits.mixes_devices || !follows_others)) {
@@ -130,6 +141,7 @@ void Dispatch::run(Outputs& outputs) const {
 
 // A kernel may do a small job without parallel_for, and must round as it does in a large one.
 inline void Dispatch::run_kernel(Outputs& outputs) const {
+  if (has_placeholder_) refuse_placeholder();
   const DenormalScope denormals;
   const ProfileKernel profile(device_);
   call_.apply_kernel(kernel_, outputs);

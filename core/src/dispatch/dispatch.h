@@ -27,6 +27,10 @@ DimVector strides_of(const TensorSpec& spec);
 /// Whether `result` lies in the memory of one of the call's tensors. A reference's result may.
 bool aliases_an_input(const Tensor& result, const Call& call);
 
+/// Hands `use` the same call with other tensors, which are given in the order of the call's inputs.
+void with_inputs(const Operator& op, const Call& call, TensorList inputs,
+                 const std::function<void(const Call&)>& use);
+
 /// For a scope, this thread runs each operator in those dtypes as its reference, down to the primitives. So
 /// a test gets a result that owes nothing to the kernels that it checks. The innermost scope counts.
 class ForceReference {
@@ -50,6 +54,7 @@ class Dispatch {
   Dispatch(const OperatorRecord& op, const Call& call);
 
   const Specs& specs() const { return specs_; }
+  Device device() const { return device_; }
 
   /// Computes the outputs by the kernel or, where there is none, by the reference.
   void run(Outputs& outputs) const;
@@ -72,6 +77,7 @@ class Dispatch {
   Dtype dtype_ = kFloat32;
   ErasedFunction kernel_ = nullptr;
   bool computes_ = true;  // false where tensors are shapes alone
+  bool has_placeholder_ = false;
 };
 
 }  // namespace tenon::detail

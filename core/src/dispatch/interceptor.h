@@ -38,6 +38,9 @@ class Interceptor {
       next->before_host_read(tensor, how);
   }
 
+  /// The next older interceptor, or null.
+  Interceptor* outer() const { return outer_; }
+
  protected:
   virtual void before_host_read(const Tensor& /*tensor*/, HostRead /*how*/) {}
 

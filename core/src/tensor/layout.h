@@ -43,6 +43,11 @@ DimVector dense_strides_like(const Tensor& tensor);
 /// Whether the elements fill a range of memory exactly once, in any order.
 bool is_dense(const Tensor& tensor);
 
+/// Whether the tensor sees each element of its storage once.
+inline bool covers_storage(const Tensor& tensor) {
+  return tensor.nbytes() == tensor.impl().storage->size_bytes() && is_dense(tensor);
+}
+
 /// Whether two indices may reach one element. Only layouts made by as_strided give a false alarm.
 bool may_overlap_itself(IntArrayRef sizes, IntArrayRef strides);
 

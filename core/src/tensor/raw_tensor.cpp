@@ -59,7 +59,9 @@ Tensor alias(const Tensor& tensor, IntArrayRef sizes, IntArrayRef strides, int64
   TENON_CHECK(offset >= 0 && (extent == 0 || offset <= capacity - extent),
               "sizes {}, strides {} and offset {} reach outside a storage of {} elements", sizes, strides,
               offset, capacity);
-  return Tensor(Ref<TensorImpl>::make(impl.storage, impl.dtype, sizes, strides, offset));
+  auto view = Ref<TensorImpl>::make(impl.storage, impl.dtype, sizes, strides, offset);
+  view->is_detached = impl.is_detached;
+  return Tensor(std::move(view));
 }
 
 Tensor alias(const Tensor& tensor) {
@@ -67,12 +69,21 @@ Tensor alias(const Tensor& tensor) {
   const Layout& layout = impl.layout;
   auto copy = Ref<TensorImpl>::make(impl.storage, impl.dtype, layout.sizes, layout.strides, layout.offset);
   copy->is_wrapped_number = impl.is_wrapped_number;
+  copy->is_detached = impl.is_detached;
   return Tensor(std::move(copy));
+}
+
+void refuse_placeholder() {
+  TENON_FAIL(
+      "the tensor stands for a whole batch of vmap, so its values cannot be read outside an operator, in "
+      "another thread, or after vmap has returned; use where() in place of a branch, and return the tensors "
+      "that you need from the function");
 }
 
 void copy_elements(const Tensor& destination, const Tensor& source) {
   if (destination.numel() == 0 || !backend(destination).holds_data()) return;
   TENON_CHECK(backend(source).holds_data(), "a tensor on {} has no values to read", source.device());
+  if (is_placeholder(source) || is_placeholder(destination)) refuse_placeholder();
   Interceptor::announce_read(source, HostRead::Copy);
   const IntArrayRef sizes = destination.sizes();
   if (source.sizes() != sizes) {

@@ -17,6 +17,15 @@ Tensor alias(const Tensor& tensor, IntArrayRef sizes, IntArrayRef strides, int64
 /// The same elements under a new handle.
 Tensor alias(const Tensor& tensor);
 
+/// Whether this thread made the tensor's storage since the serial number was `first_serial`.
+inline bool is_made_since(const Tensor& tensor, uint64_t first_serial) {
+  return tensor.impl().storage->serial() - first_serial < Storage::next_serial() - first_serial;
+}
+
+/// See Storage::is_placeholder.
+inline bool is_placeholder(const Tensor& tensor) { return tensor.impl().storage->is_placeholder; }
+[[noreturn]] void refuse_placeholder();
+
 /// `source` is broadcast and converted, and may be on any device. The two must not overlap.
 void copy_elements(const Tensor& destination, const Tensor& source);
 void fill_elements(const Tensor& destination, const Scalar& value);

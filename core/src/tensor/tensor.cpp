@@ -119,6 +119,7 @@ void* Tensor::data_ptr() const {
               "data_ptr: a tensor on {} has no address that can be returned as a pointer; copy the tensor "
               "with cpu() first",
               device());
+  if (detail::is_placeholder(*this)) detail::refuse_placeholder();
   detail::Interceptor::announce_read(*this, detail::HostRead::Pointer);
   return numel() == 0 ? nullptr : detail::host_bytes(*this);
 }

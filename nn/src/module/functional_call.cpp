@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "autograd/src/replay/recompute.h"
 #include "member_table.h"
 #include "module_tree.h"
 #include "unlisted_members.h"
@@ -66,9 +67,11 @@ SubstituteParameters::SubstituteParameters(const Module& model, const StateDict&
     if (plan_change(*own)) unlisted_originals_.emplace_back(own, *own);
   }
   for (const auto& [own, substitute] : changes) *own = substitute;
+  ++detail::recomputation_pauses;
 }
 
 SubstituteParameters::~SubstituteParameters() {
+  --detail::recomputation_pauses;
   for (const auto& [place, original] : unlisted_originals_) {
     if (const auto member = member_at(place); member && member->module == nullptr) *place = original;
   }

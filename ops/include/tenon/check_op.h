@@ -33,6 +33,10 @@ enum class OpCheck : uint8_t {
   Meta,
   /// CheckOpOptions::device gives the same results and gradients as the CPU.
   OtherDevice,
+  /// In float64, forward mode and batched gradients match finite differences, also for the gradient itself.
+  ForwardMode,
+  /// `vmap` over any one tensor, or all of them, gives the results and the gradients of a loop.
+  Batching,
 };
 
 /// Describes the operator to check_op, and selects the checks to run.

@@ -15,6 +15,14 @@ struct GradcheckOptions {
   double eps = 1e-6;
   double atol = 1e-5;
   double rtol = 1e-3;
+  /// Also compares the Jacobian from forward mode with the finite differences.
+  bool check_forward_ad = false;
+  /// Also checks the Jacobians that `vmap` gives in one pass, of the backward pass and, with
+  /// `check_forward_ad`, of forward mode.
+  bool check_batched_grad = false;
+  /// Compares one random projection of each input's Jacobian, which takes a few calls of `f` however large
+  /// the input is. Where a projection is wrong, it searches for the worst element.
+  bool fast_mode = false;
 };
 
 /// Says whether a check passed, and identifies the Jacobian entry whose error was largest relative to its
@@ -26,6 +34,8 @@ struct GradcheckResult {
   int64_t output_element = 0;
   double analytical = 0;
   double numerical = 0;
+  /// Where `analytical` comes from.
+  const char* method = "reverse mode";
 
   operator bool() const { return passed; }
 };

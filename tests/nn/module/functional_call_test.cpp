@@ -88,7 +88,7 @@ TEST_CASE("a substituted batch norm updates the given statistics, and not its ow
   CHECK_VALUES(norm.running_mean, {0, 0});
 }
 
-TEST_CASE("recompute needs the substitution to last until the backward pass") {
+TEST_CASE("recompute gives the substitutes their gradients, also after the substitution has ended") {
   const nn::Sequential model{nn::Linear(3, 3), nn::Tanh()};
   const Tensor weight = randn({3, 3}).requires_grad_();
   const Tensor x = randn({2, 3});
@@ -99,7 +99,7 @@ TEST_CASE("recompute needs the substitution to last until the backward pass") {
     CHECK_SAME(weight.grad(), autograd::grad({model(x).sum()}, {weight})[0]);
     late = autograd::recompute(model, x).sum();
   }
-  CHECK_ERROR(late.backward(), "recompute's replay");
+  CHECK_SAME(autograd::grad({late}, {weight})[0], weight.grad());
 }
 
 TEST_CASE("a wrong substitute is an error that changes nothing") {

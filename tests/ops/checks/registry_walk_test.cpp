@@ -53,6 +53,21 @@ TEST_CASE("float32 gradients, which run on the fast kernels, match float64's") {
   on_each_simd_target([] { check_builtins(OpCheck::Float32Gradients); });
 }
 
+TEST_CASE("forward mode and batched gradients match finite differences") {
+  check_builtins(OpCheck::ForwardMode);
+}
+
+TEST_CASE("vmap gives the results and gradients of a loop") { check_builtins(OpCheck::Batching); }
+
+TEST_CASE("every operator runs under vmap without a loop over the examples") {
+  for (const Operator* op : builtins()) {
+    if (op->name() == "tenon::arange") continue;  // it takes no tensor
+    CAPTURE(op->name());
+    const bool is_pointwise = op->traits().pointwise && !op->traits().random;
+    CHECK((op->has_reference() || op->traits().view || is_pointwise || op->record().batch_rule != nullptr));
+  }
+}
+
 TEST_CASE("kMeta gives the CPU's shapes, strides and dtypes, forward and backward") {
   check_builtins(OpCheck::Meta);
 }

@@ -153,6 +153,14 @@ class TypedCall final : public Call {
   Backward apply_gradient_rule(ErasedFunction rule, Recorder& recorder) const override {
     return apply_(reinterpret_cast<Backward (*)(Recorder&, Args...)>(rule), recorder);
   }
+  [[gnu::cold]] void apply_rule(ErasedFunction rule, const func::Batch& batch,
+                                Outputs& outputs) const override {
+    apply_transform_rule(rule, batch, outputs);
+  }
+  [[gnu::cold]] void apply_rule(ErasedFunction rule, const func::Tangents& tangents,
+                                Outputs& outputs) const override {
+    apply_transform_rule(rule, tangents, outputs);
+  }
   [[gnu::cold]] void with_tensors(const TensorList* tensors,
                                   const std::function<void(const Call&)>& use) const override {
     apply_([&](const auto&... arguments) {
@@ -174,6 +182,12 @@ class TypedCall final : public Call {
                            std::index_sequence<kPositions...> /*positions*/,
                            const std::remove_reference_t<Args>&... arguments) {
     use(TypedCall(Op<Result(Args...)>::bind(replaced(arguments, tensors[kPositions])...)));
+  }
+
+  template <class Context>
+  void apply_transform_rule(ErasedFunction rule, const Context& context, Outputs& outputs) const {
+    if constexpr (!std::is_void_v<Result>)
+      append_all(outputs, apply_(reinterpret_cast<Result (*)(const Context&, Args...)>(rule), context));
   }
 
   template <class List, class Function>

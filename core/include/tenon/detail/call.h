@@ -8,6 +8,10 @@
 namespace tenon {
 class BackwardPass;
 class Recorder;
+namespace func {
+class Batch;
+class Tangents;
+}  // namespace func
 }  // namespace tenon
 
 namespace tenon::detail {
@@ -35,6 +39,8 @@ class Call {
   virtual double apply_flop_count(ErasedFunction count) const = 0;
   virtual std::function<void(BackwardPass&)> apply_gradient_rule(ErasedFunction rule,
                                                                  Recorder& recorder) const = 0;
+  virtual void apply_rule(ErasedFunction rule, const func::Batch& batch, Outputs& outputs) const = 0;
+  virtual void apply_rule(ErasedFunction rule, const func::Tangents& tangents, Outputs& outputs) const = 0;
 
   /// Hands `use` the same call with other tensors, which are given as one list for each argument.
   virtual void with_tensors(const TensorList* tensors, const std::function<void(const Call&)>& use) const = 0;

@@ -16,6 +16,7 @@ class Backend;
 namespace tenon::detail {
 
 struct AutogradState;
+struct Shadow;
 
 /// A block of one device's memory, shared by a tensor and its views.
 class Storage final : public RefCounted {
@@ -49,6 +50,11 @@ class Storage final : public RefCounted {
   /// must swap them back later.
   void swap_contents(Storage& other);
 
+  /// What the running function transforms keep for these elements: tangents, or the values of a whole batch.
+  Ref<Shadow> shadows;
+  /// Whether the elements stand for a batch of `vmap`, so that this storage's own memory must not be used.
+  bool is_placeholder = false;
+
  private:
   Device device_;
   bool borrowed_ = false;
@@ -76,6 +82,8 @@ struct TensorImpl final : RefCounted {
   bool is_contiguous = true;
   /// Whether this tensor wraps a C++ number. Such a tensor has the lowest priority in type promotion.
   bool is_wrapped_number = false;
+  /// Whether `detach` has cut this handle off from the derivatives in its storage's shadows.
+  bool is_detached = false;
   int64_t numel = 1;
   Ref<Storage> storage;
   Layout layout;

@@ -1,0 +1,144 @@
+// Function transforms, with the meaning of torch.func's. They nest in any order. See docs/transforms.md.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tenon/state_dict.h"
+#include "tenon/tensor.h"
+
+namespace tenon {
+namespace func {
+
+/// What a random draw inside `vmap` does: it throws, or the examples get numbers of their own, or they all
+/// get the same numbers.
+enum class Randomness : uint8_t { Error, Different, Same };
+
+struct VmapOptions {
+  /// For each argument, the dimension that counts the examples, or `std::nullopt` if all examples share the
+  /// argument. A single entry applies to every argument.
+  std::vector<std::optional<int64_t>> in_dims = {0};
+  /// The dimension of each result that counts the examples.
+  int64_t out_dims = 0;
+  Randomness randomness = Randomness::Error;
+};
+
+}  // namespace func
+
+namespace detail {
+
+using TensorSlots = std::vector<Tensor*>;
+
+/// Lists the tensors in a value, which may be a tensor, a StateDict, or a tuple or container of such values.
+template <class T>
+void list_tensors(T& value, TensorSlots& slots) {
+  if constexpr (std::is_same_v<T, Tensor>) {
+    slots.push_back(&value);
+  } else if constexpr (std::is_same_v<T, StateDict>) {
+    for (auto& entry : value) slots.push_back(&entry.second);
+  } else if constexpr (requires { std::tuple_size<T>::value; }) {
+    std::apply([&](auto&... items) { (list_tensors(items, slots), ...); }, value);
+  } else if constexpr (requires { *value.begin() = *value.begin(); }) {
+    for (auto& item : value) list_tensors(item, slots);
+  }
+}
+
+template <class T>
+TensorSlots tensors_in(T& value) {
+  TensorSlots slots;
+  list_tensors(value, slots);
+  return slots;
+}
+
+/// The type in which a transform keeps its copy of an argument or a result. A Parameter becomes a Tensor.
+template <class T>
+using Held = std::conditional_t<std::is_base_of_v<Tensor, std::decay_t<T>>, Tensor, std::decay_t<T>>;
+
+/// A copy of a callable, or a pointer to a named one that cannot be copied, such as a module.
+template <class F>
+auto hold_callable(F&& f) {
+  if constexpr (std::is_lvalue_reference_v<F> && !std::is_copy_constructible_v<std::decay_t<F>>) {
+    return &f;
+  } else {
+    return std::make_shared<std::decay_t<F>>(std::forward<F>(f));
+  }
+}
+
+/// Puts placeholders into `arguments`, calls `body`, and puts batches into the results that it lists.
+void run_vmap(const func::VmapOptions& options, const std::vector<TensorSlots>& arguments,
+              const std::function<TensorSlots()>& body);
+
+/// Each puts variables into `argument`, calls `body`, and puts the derivatives of its result there.
+using Differentiate = void(const TensorSlots& argument, const std::function<Tensor()>& body);
+Differentiate run_grad, run_jacrev, run_jacfwd;
+
+template <class F>
+auto derivative_of(Differentiate* run, F&& f) {
+  return [run, f = hold_callable(std::forward<F>(f))](const auto& first, const auto&... rest) {
+    Held<decltype(first)> argument = first;
+    run(tensors_in(argument), [&]() -> Tensor { return (*f)(std::as_const(argument), rest...); });
+    return argument;
+  };
+}
+
+}  // namespace detail
+
+namespace func {
+
+/// Returns `f(primals)` and its derivative along `tangents`, which have the shapes and dtypes of `primals`.
+std::tuple<Tensor, Tensor> jvp(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                               const std::vector<Tensor>& primals, const std::vector<Tensor>& tangents);
+
+/// Turns `f`, a function of one example, into a function of a batch. `f` runs once, and its operators run on
+/// the whole batch. An argument or the result may also be a StateDict, or a tuple or vector of tensors.
+template <class F>
+auto vmap(F&& f, VmapOptions options = {}) {
+  return [f = detail::hold_callable(std::forward<F>(f)), options = std::move(options)](const auto&... given) {
+    std::tuple<detail::Held<decltype(given)>...> arguments(given...);
+    std::optional<detail::Held<decltype(std::apply(*f, arguments))>> result;
+    const auto slots = [](auto&... each) {
+      return std::vector<detail::TensorSlots>{detail::tensors_in(each)...};
+    };
+    detail::run_vmap(options, std::apply(slots, arguments), [&] {
+      auto copies = arguments;
+      return detail::tensors_in(result.emplace(std::apply(*f, copies)));
+    });
+    return *std::move(result);  // NOLINT(bugprone-unchecked-optional-access): run_vmap has called the body
+  };
+}
+
+// Each of these turns `f` into a function with the same arguments, which returns a derivative with respect to
+// the first. If that argument is a StateDict or a vector of tensors, so is the derivative. No grad() changes.
+
+/// The gradient of a result with one element, in the shape of the argument.
+template <class F>
+auto grad(F&& f) {
+  return detail::derivative_of(detail::run_grad, std::forward<F>(f));
+}
+
+/// The Jacobian, as [result's shape..., argument's shape...], by reverse mode. It suits small results.
+template <class F>
+auto jacrev(F&& f) {
+  return detail::derivative_of(detail::run_jacrev, std::forward<F>(f));
+}
+
+/// The same Jacobian by forward mode. It suits small arguments.
+template <class F>
+auto jacfwd(F&& f) {
+  return detail::derivative_of(detail::run_jacfwd, std::forward<F>(f));
+}
+
+/// The second derivatives, as [result's shape..., argument's shape..., argument's shape...]. The argument is
+/// one tensor.
+template <class F>
+auto hessian(F&& f) {
+  return jacfwd(jacrev(std::forward<F>(f)));
+}
+
+}  // namespace func
+}  // namespace tenon

@@ -1,0 +1,65 @@
+// The direct rules of the norms for `vmap` and `jvp`. The Jacobian of a norm without weights is symmetric, so
+// its backward operator also maps tangents.
+
+#include "ops/support/transform_rules.h"
+
+#include "per_channel.h"
+
+namespace tenon {
+namespace {
+
+using Optional = OptionalTensor;
+
+template <const op::RowNorm& kForward, const op::RowNormBackward& kBackward>
+void add_row_norm_rules() {
+  kForward.add_batch_rule([](const Batch& batch, const Tensor& input, int64_t rank, const Optional& weight,
+                             const Optional& bias, double eps) {
+    return batch.varies(weight) || batch.varies(bias)
+               ? Tensor()
+               : kForward(batch.stacked(input), rank, weight, bias, eps);
+  });
+  kForward.add_tangent_rule([](const Tangents& tangents, const Tensor& input, int64_t rank,
+                               const Optional& weight, const Optional& bias, double eps) {
+    Tensor sum = tangents.of(input);
+    if (sum.defined()) sum = kBackward(sum, input, rank, {}, eps, false)[0];
+    if (sum.defined() && weight.defined()) sum = sum * weight;
+    const Tensor dw = tangents.of(weight);
+    return plus(sum, dw.defined() ? kForward(input, rank, dw, tangents.of(bias), eps) : tangents.of(bias));
+  });
+  kBackward.add_batch_rule([](const Batch& batch, const Tensor& grad, const Tensor& input, int64_t rank,
+                              const Optional& weight, double eps, bool affine) {
+    if (batch.varies(weight)) return std::vector<Tensor>();
+    const Tensor dy = batch.stacked(grad);
+    const Tensor x = batch.stacked(input);
+    std::vector<Tensor> gradients = kBackward(dy, x, rank, weight, eps, false);
+    if (!affine) return gradients;
+    // Each example sums over its own rows alone.
+    DimVector sums = x.sizes();
+    std::fill(sums.begin() + 1, sums.end() - rank, 1);
+    gradients.push_back((widen(dy) * kForward(widen(x), rank, {}, {}, eps)).sum_to_size(sums));
+    gradients.push_back(widen(dy).sum_to_size(sums));
+    return gradients;
+  });
+}
+
+op::TensorTriple batch_norm_tangent(const Tangents& tangents, const Tensor& input, const Optional& weight,
+                                    const Optional& bias, double eps) {
+  const Tensor& mean = tangents.output(1);
+  const Tensor& variance = tangents.output(2);
+  Tensor sum = tangents.of(input);
+  if (sum.defined()) sum = std::get<0>(op::batch_norm_backward(sum, input, mean, variance, weight, eps));
+  const Tensor dw = tangents.of(weight);
+  const Tensor db = tangents.of(bias);
+  if (dw.defined()) return {plus(sum, std::get<0>(op::batch_norm_training(input, dw, db, eps))), {}, {}};
+  return {plus(sum, db.defined() ? along_channels(db, input) : db), {}, {}};
+}
+
+}  // namespace
+
+void add_norm_transform_rules() {
+  add_row_norm_rules<op::layer_norm, op::layer_norm_backward>();
+  add_row_norm_rules<op::rms_norm, op::rms_norm_backward>();
+  op::batch_norm_training.add_tangent_rule(batch_norm_tangent);
+}
+
+}  // namespace tenon
