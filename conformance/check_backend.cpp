@@ -18,6 +18,10 @@ std::vector<CheckOpResult> check_backend(Device device) {
   };
   std::vector<CheckOpResult> results;
   for (auto [name, entry] : detail::builtin_samples()) {
+    if (entry.needs && !declared.contains(*entry.needs)) {
+      results.push_back({.name = name, .skipped = options.dtypes});
+      continue;
+    }
     std::erase_if(entry.samples,
                   [&](const OpSample& sample) { return std::ranges::any_of(sample, is_foreign); });
     results.push_back(check_op(find_operator(name), entry.samples, options));

@@ -16,6 +16,8 @@ struct OpSamples {
   std::vector<Sample> samples = {};
   /// What it returns depends on its input's strides by definition.
   bool reads_strides = false;
+  /// A dtype that the operator's format prescribes, so that a device without it cannot run the operator.
+  std::optional<Dtype> needs = std::nullopt;
 };
 
 /// The samples of each operator, by qualified name.

@@ -3,6 +3,8 @@
 namespace tenon::detail {
 
 void add_quantization_samples(SampleTable& table) {
+  for (const char* name : {"tenon::quantize_weight", "tenon::dequantize", "tenon::quantized_linear"})
+    table[name].needs = kBFloat16;
   const Ints offsets = {0, 3, 3, 4};
   for (const int64_t bits : {4, 8}) {
     table.add("quantize_weight", {constant({19, 37}), bits});

@@ -14,6 +14,8 @@ TEST_CASE("the OpenCL back end passes the generic test, and trains") {
   const Outcome checked = run(folder, "build/check_opencl");
   CHECK_MESSAGE(checked.status == 0, checked.output, checked.errors);
   CHECK(number_after(" of", checked) == static_cast<double>(detail::builtin_samples().size()));
+  // The three quantised operators need bfloat16, which this device lacks.
+  CHECK(number_after("skipped is", checked) == 3);
 
   write_digit_files(folder.path());
   const data::LabelledImages digits = make_digits(2000);
