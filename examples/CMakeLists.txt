@@ -30,6 +30,10 @@ set_source_files_properties(common/plot.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_sources(moe PRIVATE moe/trainer/text.cpp)
 target_compile_definitions(moe PRIVATE TENON_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+add_executable(burgers burgers/main.cpp)
+target_link_libraries(burgers PRIVATE example_support)
+tenon_set_warnings(burgers)
+
 # Each of these checks its own claims, so the tests run it as it is.
 set(examples attention conv_filters custom_op dilated_knn)
 foreach(example IN LISTS examples)

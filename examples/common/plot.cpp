@@ -57,7 +57,7 @@ std::vector<Point> thinned(std::vector<Point> points) {
   return means;
 }
 
-// Starts at 0, and has marks at multiples of 1, 2 or 5 times a power of ten.
+// It has marks at multiples of 1, 2 or 5 times a power of ten.
 class Axis {
  public:
   Axis(double least, double greatest, double from_pixel, double to_pixel)
@@ -90,8 +90,8 @@ class Axis {
   int64_t last_ = 0;
 };
 
-std::string grid(const Axis& across, const Axis& up) {
-  std::string svg = label((kLeft + kRight) / 2, kBottom + 34, "middle", "step");
+std::string grid(const Axis& across, const Axis& up, const std::string& across_name) {
+  std::string svg = label((kLeft + kRight) / 2, kBottom + 34, "middle", across_name);
   for (const double step : across.marks()) {
     svg += fmt::format("<path d='M{:.1f} {}V{}' stroke='#ddd'/>\n", across.pixel(step), kTop, kBottom);
     svg += label(across.pixel(step), kBottom + 17, "middle", fmt::format("{:.10g}", step));
@@ -103,18 +103,19 @@ std::string grid(const Axis& across, const Axis& up) {
   return svg;
 }
 
-std::string chart(const std::string& name, const Curves& curves) {
+std::string chart(const std::string& name, const Curves& curves, const std::string& across_name) {
   Point least{};
   Point greatest{};
   for (const auto& curve : curves) {
     for (const Point& point : curve.second) {
-      least.value = std::min(least.value, point.value);
+      least = {std::min(least.step, point.step), std::min(least.value, point.value)};
       greatest = {std::max(greatest.step, point.step), std::max(greatest.value, point.value)};
     }
   }
-  const Axis across(0, greatest.step, kLeft, kRight);
+  const Axis across(least.step, greatest.step, kLeft, kRight);
   const Axis up(least.value, greatest.value, kBottom, kTop);
-  std::string svg = label(kLeft, kTop - 10, "start", name, "font-weight='bold'") + grid(across, up);
+  std::string svg =
+      label(kLeft, kTop - 10, "start", name, "font-weight='bold'") + grid(across, up, across_name);
   size_t index = 0;
   for (const auto& [curve_name, points] : curves) {
     const std::string colour = fmt::format("hsl({},70%,42%)", (210 + 360 * index / curves.size()) % 360);
@@ -137,7 +138,7 @@ std::string chart(const std::string& name, const Curves& curves) {
 
 }  // namespace
 
-std::string plot_as_svg(const std::string& title, const Curves& curves) {
+std::string plot_as_svg(const std::string& title, const Curves& curves, const std::string& across_name) {
   // The shortest names come first, which puts the loss on top.
   std::map<std::pair<size_t, std::string>, Curves> groups;
   for (const auto& [name, points] : curves) {
@@ -149,7 +150,8 @@ std::string plot_as_svg(const std::string& title, const Curves& curves) {
   std::string body = label(kWidth / 2, 26, "middle", title, "font-size='16'");
   double top = kTitleHeight;
   for (const auto& [key, group] : groups) {
-    body += fmt::format("<g transform='translate(0 {})'>\n{}</g>\n", top, chart(key.second, group));
+    body +=
+        fmt::format("<g transform='translate(0 {})'>\n{}</g>\n", top, chart(key.second, group, across_name));
     top += kChartHeight;
   }
   return fmt::format(

@@ -8,8 +8,9 @@
 #include "autograd/src/call/autocasting.h"
 #include "ops.h"
 #include "ops/creation/ops.h"
+#include "ops/reduction/ops.h"
 #include "ops/support/layer_rules.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 
 namespace tenon {
 namespace {
@@ -84,9 +85,8 @@ std::vector<TensorSpec> backward_shape(const Tensor& grad, const Tensor& query, 
   return specs;
 }
 
-// The softmax of the masked scores, and its statistics.
-op::TensorPair attention_weights(const Tensor& query, const Tensor& key, const Tensor& mask, bool is_causal,
-                                 double scale) {
+Tensor masked_scores(const Tensor& query, const Tensor& key, const Tensor& mask, bool is_causal,
+                     double scale) {
   Tensor scores = (widen(query) * scale).matmul(widen(key).mT());
   if (mask.defined()) {
     // A bool mask is added too, as in PyTorch, so it does not hide a NaN.
@@ -97,6 +97,13 @@ op::TensorPair attention_weights(const Tensor& query, const Tensor& key, const T
     const Tensor future = arange(key.size(-2), indices) > arange(query.size(-2), indices).unsqueeze(1);
     scores = scores.masked_fill(future, -INFINITY);
   }
+  return scores;
+}
+
+// The softmax of the masked scores, and its statistics.
+op::TensorPair attention_weights(const Tensor& query, const Tensor& key, const Tensor& mask, bool is_causal,
+                                 double scale) {
+  const Tensor scores = masked_scores(query, key, mask, is_causal, scale);
   const Tensor largest = key.size(-2) > 0 ? scores.detach().amax(-1, true) : scores.detach().sum(-1, true);
   const Tensor shift = largest.masked_fill(largest == -INFINITY, 0);
   const Tensor weights = (scores - shift).exp();
@@ -139,6 +146,27 @@ std::vector<Tensor> backward_reference(const Tensor& grad, const Tensor& query, 
                                    kept.mT().matmul(dy).to(query.dtype())};
   if (for_mask) gradients.push_back(d_scores.sum_to_size(mask.sizes()).to(mask.dtype()));
   return gradients;
+}
+
+op::TensorTriple attention_tangent(const Tangents& tangents, const Tensor& query, const Tensor& key,
+                                   const Tensor& value, const Optional& mask, double dropout_p,
+                                   bool is_causal, double scale, RandomStream stream,
+                                   bool /*keep_unrounded*/) {
+  // Only a mask can leave a query with no key, where a plain softmax would give NaN.
+  const Tensor weights = mask.defined() ? std::get<0>(attention_weights(query, key, mask, is_causal, scale))
+                                        : masked_scores(query, key, mask, is_causal, scale).softmax(-1);
+  const auto scores_of = [&](const Tensor& q, const Tensor& k) {
+    return q.defined() && k.defined() ? masked_scores(q, k, {}, false, scale) : Tensor();
+  };
+  const auto mix = [&](const Tensor& shares, const Tensor& values) {
+    return shares.defined() && values.defined()
+               ? dropped(shares, query, key, dropout_p, stream).matmul(widen(values))
+               : Tensor();
+  };
+  Tensor change =
+      plus(plus(scores_of(tangents.of(query), key), scores_of(query, tangents.of(key))), tangents.of(mask));
+  if (change.defined()) change = op::softmax_backward(change.to(weights).expand_as(weights), weights, -1);
+  return {plus(mix(change, value), mix(weights, tangents.of(value))), {}, {}};
 }
 
 Backward attention_gradient(Recorder& recorder, const Tensor& query, const Tensor& key, const Tensor& value,
@@ -248,6 +276,7 @@ void declare_attention() {
       .reference = forward_reference,
       .gradient = attention_gradient,
   });
+  op::attention.add_tangent_rule(attention_tangent);
   declare_through_reference(op::attention_backward, "tenon::scaled_dot_product_attention_backward",
                             {"grad", "query", "key", "value", "attn_mask", "output", "statistics",
                              "dropout_p", "is_causal", "scale", "stream", "for_mask"},

@@ -24,7 +24,8 @@ void add_row_norm_rules() {
     if (sum.defined()) sum = kBackward(sum, input, rank, {}, eps, false)[0];
     if (sum.defined() && weight.defined()) sum = sum * weight;
     const Tensor dw = tangents.of(weight);
-    return plus(sum, dw.defined() ? kForward(input, rank, dw, tangents.of(bias), eps) : tangents.of(bias));
+    return plus(std::move(sum),
+                dw.defined() ? kForward(input, rank, dw, tangents.of(bias), eps) : tangents.of(bias));
   });
   kBackward.add_batch_rule([](const Batch& batch, const Tensor& grad, const Tensor& input, int64_t rank,
                               const Optional& weight, double eps, bool affine) {
@@ -50,8 +51,23 @@ op::TensorTriple batch_norm_tangent(const Tangents& tangents, const Tensor& inpu
   if (sum.defined()) sum = std::get<0>(op::batch_norm_backward(sum, input, mean, variance, weight, eps));
   const Tensor dw = tangents.of(weight);
   const Tensor db = tangents.of(bias);
-  if (dw.defined()) return {plus(sum, std::get<0>(op::batch_norm_training(input, dw, db, eps))), {}, {}};
-  return {plus(sum, db.defined() ? along_channels(db, input) : db), {}, {}};
+  if (dw.defined())
+    return {plus(std::move(sum), std::get<0>(op::batch_norm_training(input, dw, db, eps))), {}, {}};
+  return {plus(std::move(sum), db.defined() ? along_channels(db, input) : db), {}, {}};
+}
+
+// The variance's tangent changes the output as a tangent of the weight would.
+Tensor inference_tangent(const Tangents& tangents, const Tensor& input, const Tensor& mean,
+                         const Tensor& variance, const Optional& weight, const Optional& bias, double eps) {
+  Tensor dw = tangents.of(weight);
+  if (const Tensor dv = tangents.of(variance); dv.defined()) {
+    const Tensor relative = -0.5 * dv / (variance + eps);
+    dw = plus(dw, weight.defined() ? relative * weight : relative);
+  }
+  Tensor sum = op::batch_norm_inference(tangents.or_zeros(input), tangents.or_zeros(mean), variance, weight,
+                                        tangents.of(bias), eps);
+  return plus(std::move(sum),
+              dw.defined() ? op::batch_norm_inference(input, mean, variance, dw, {}, eps) : dw);
 }
 
 }  // namespace
@@ -59,6 +75,7 @@ op::TensorTriple batch_norm_tangent(const Tangents& tangents, const Tensor& inpu
 void add_norm_transform_rules() {
   add_row_norm_rules<op::layer_norm, op::layer_norm_backward>();
   add_row_norm_rules<op::rms_norm, op::rms_norm_backward>();
+  op::batch_norm_inference.add_tangent_rule(inference_tangent);
   op::batch_norm_training.add_tangent_rule(batch_norm_tangent);
 }
 

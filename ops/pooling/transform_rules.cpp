@@ -10,9 +10,14 @@ namespace {
 
 op::TensorPair max_pool_tangent(const Tangents& tangents, const Tensor& input, const Window& window) {
   const Tensor& winner = tangents.output(1);
-  const Tensor picked = zeros_like(tangents.output(0));
+  Tensor picked = zeros_like(tangents.output(0));
   for_each_tap(window, tangents.of(input), [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-    outputs(picked).copy_(where(outputs(winner) == tap, inputs, outputs(picked)));
+    const Tensor updated = where(outputs(winner) == tap, inputs, outputs(picked));
+    if (updated.sizes() == picked.sizes()) {
+      picked = updated;
+    } else {
+      outputs(picked).copy_(updated);
+    }
   });
   return {picked, Tensor()};
 }

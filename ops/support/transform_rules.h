@@ -8,10 +8,15 @@ namespace tenon {
 using func::Batch;
 using func::Tangents;
 
-/// The sum of two tangents, either of which may be undefined.
-inline Tensor plus(const Tensor& a, const Tensor& b) {
-  if (!a.defined()) return b;
-  return b.defined() ? a + b : a;
+/// The sum of two tangents, either of which may be undefined. It overwrites `a` if nothing else can see that.
+inline Tensor plus(Tensor a, const Tensor& b) {
+  if (!a.defined() || !b.defined()) return a.defined() ? std::move(a) : b;
+  const detail::TensorImpl& impl = a.impl();
+  const bool is_scratch = impl.use_count() == 1 && impl.storage->use_count() == 1 && !impl.storage->shadows &&
+                          !a.requires_grad() && detail::is_dense(a);
+  const bool fits =
+      a.dtype() == b.dtype() && detail::broadcasts_to(b.sizes(), a.sizes()) && !b.impl().storage->shadows;
+  return is_scratch && fits ? a.add_(b) : a + b;
 }
 
 /// For an operator that is linear in its first argument, and has no other with a tangent.

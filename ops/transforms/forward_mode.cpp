@@ -4,7 +4,7 @@
 
 #include "calls.h"
 #include "core/src/tensor/raw_tensor.h"
-#include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 #include "tenon/grad_mode.h"
 
 namespace tenon {
@@ -71,8 +71,7 @@ Tensor ForwardMode::pointwise_tangent(const Operator& op, const Call& call, cons
       if (saved.own_output >= 0) saved = SavedTensor::of(alias(output), edge_of(output));
     }
     const Tensor spread = tangent.sizes() == output.sizes() ? tangent : tangent.expand_as(output);
-    const Tensor share = run_backward_function(*node, spread.to(output))[i];
-    if (share.defined()) sum = sum.defined() ? sum + share : share;
+    sum = plus(std::move(sum), run_backward_function(*node, spread.to(output))[i]);
   }
   return sum;
 }

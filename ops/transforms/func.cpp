@@ -160,7 +160,7 @@ void run_jacfwd(const TensorSlots& argument, const std::function<Tensor()>& body
     bases[i] = bases[i].to(primals[i]).reshape(joined(total, primals[i].sizes()));
   const auto f = [&](const std::vector<Tensor>& inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) *argument[i] = inputs[i];
-    return body();
+    return checked_result(body());
   };
   const auto column_for = [&](const std::vector<Tensor>& tangents) {
     return std::get<1>(func::jvp(f, primals, tangents));
@@ -175,37 +175,34 @@ void run_jacfwd(const TensorSlots& argument, const std::function<Tensor()>& body
   rethrow_in("jacfwd");
 }
 
-}  // namespace detail
-
-std::tuple<Tensor, Tensor> func::jvp(const std::function<Tensor(const std::vector<Tensor>&)>& f,
-                                     const std::vector<Tensor>& primals,
-                                     const std::vector<Tensor>& tangents) try {
+std::vector<Tensor> run_jvp(const TensorSlots& primals, const TensorSlots& tangents,
+                            const std::function<TensorSlots()>& body) try {
   TENON_CHECK(primals.size() == tangents.size(), "needs one tangent for each of the {} primals, got {}",
               primals.size(), tangents.size());
-  std::vector<Tensor> inputs;
   for (size_t i = 0; i < primals.size(); ++i) {
-    detail::check_differentiable(primals[i]);
-    detail::check_differentiable(tangents[i]);
-    const auto wanted = detail::OutputInfo::of(primals[i]);
-    const auto given = detail::OutputInfo::of(tangents[i]);
+    check_differentiable(*primals[i]);
+    check_differentiable(*tangents[i]);
+    const auto wanted = OutputInfo::of(*primals[i]);
+    const auto given = OutputInfo::of(*tangents[i]);
     TENON_CHECK(wanted == given, "primal {} is {}, but its tangent is {}", i, wanted, given);
     // A tangent belongs to a storage, and the function may also reach the primal's by another name.
-    inputs.push_back(primals[i].clone());
+    *primals[i] = primals[i]->clone();
   }
-  const uint64_t first_serial = detail::Storage::next_serial();
-  Tensor result;
-  Tensor tangent;
+  const uint64_t first_serial = Storage::next_serial();
+  std::vector<Tensor> found;
   {
-    detail::ForwardMode forward;
-    for (size_t i = 0; i < inputs.size(); ++i) forward.set_tangent(inputs[i], tangents[i]);
-    result = detail::checked_result(f(inputs));
-    tangent = forward.tangent_of(result);
+    ForwardMode forward;
+    for (size_t i = 0; i < primals.size(); ++i) forward.set_tangent(*primals[i], *tangents[i]);
+    for (const Tensor* result : body()) {
+      const Tensor tangent = forward.tangent_of(*result);
+      found.push_back(tangent.defined() || !result->defined() ? tangent : zeros_like(*result));
+    }
   }
-  if (!tangent.defined()) tangent = zeros_like(result);
-  detail::unshare(&tangent, first_serial);
-  return {result, tangent};
+  unshare(tensors_in(found), first_serial);
+  return found;
 } catch (...) {
-  detail::rethrow_in("jvp");
+  rethrow_in("jvp");
 }
 
+}  // namespace detail
 }  // namespace tenon

@@ -73,6 +73,23 @@ auto hold_callable(F&& f) {
 void run_vmap(const func::VmapOptions& options, const std::vector<TensorSlots>& arguments,
               const std::function<TensorSlots()>& body);
 
+/// Puts copies with tangents into `primals`, calls `body`, and returns the tangents of the results that it
+/// lists.
+std::vector<Tensor> run_jvp(const TensorSlots& primals, const TensorSlots& tangents,
+                            const std::function<TensorSlots()>& body);
+
+template <class F, class Primals>
+auto jvp_of(F& f, Primals primals, const TensorSlots& tangents) {
+  std::optional<Held<decltype(f(std::as_const(primals)))>> held;
+  std::vector<Tensor> found = run_jvp(tensors_in(primals), tangents,
+                                      [&] { return tensors_in(held.emplace(f(std::as_const(primals)))); });
+  std::tuple results(*held,
+                     *held);  // NOLINT(bugprone-unchecked-optional-access): run_jvp has called the body
+  size_t next = 0;
+  for (Tensor* slot : tensors_in(std::get<1>(results))) *slot = std::move(found[next++]);
+  return results;
+}
+
 /// Each puts variables into `argument`, calls `body`, and puts the derivatives of its result there.
 using Differentiate = void(const TensorSlots& argument, const std::function<Tensor()>& body);
 Differentiate run_grad, run_jacrev, run_jacfwd;
@@ -91,8 +108,20 @@ auto derivative_of(Differentiate* run, F&& f) {
 namespace func {
 
 /// Returns `f(primals)` and its derivative along `tangents`, which have the shapes and dtypes of `primals`.
-std::tuple<Tensor, Tensor> jvp(const std::function<Tensor(const std::vector<Tensor>&)>& f,
-                               const std::vector<Tensor>& primals, const std::vector<Tensor>& tangents);
+/// The result may also be a StateDict, or a tuple or vector of tensors, and its derivative then has that
+/// form.
+template <class F>
+auto jvp(F&& f, const std::vector<Tensor>& primals, std::vector<Tensor> tangents) {
+  return detail::jvp_of(f, primals, detail::tensors_in(tangents));
+}
+
+/// The same for a function of named tensors, such as a module's parameters. Each needs a tangent of its name.
+template <class F, std::same_as<StateDict> Named>
+auto jvp(F&& f, const Named& primals, Named tangents) {
+  detail::TensorSlots in_order;
+  for (const auto& entry : primals) in_order.push_back(&tangents.at(entry.first));
+  return detail::jvp_of(f, primals, in_order);
+}
 
 /// Turns `f`, a function of one example, into a function of a batch. `f` runs once, and its operators run on
 /// the whole batch. An argument or the result may also be a StateDict, or a tuple or vector of tensors.

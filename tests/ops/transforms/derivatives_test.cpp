@@ -101,6 +101,12 @@ TEST_CASE("a Jacobian has the result's shape and then the argument's") {
   CHECK(reverse["b"].sizes() == IntArrayRef{2, 4, 3, 4});
   CHECK_SAME(reverse["unused"], zeros({2, 4, 2, 3}));
   for (const auto& [name, jacobian] : reverse) CHECK_CLOSE(forward[name], jacobian, 1e-12);
+  const auto loss = [](const StateDict& in) { return (in["a"].square() * in["b"]).sum(); };
+  const auto [gradient, product] = jvp(grad(loss), StateDict{{"a", tensor(2.0)}, {"b", tensor(3.0)}},
+                                       StateDict{{"b", tensor(10.0)}, {"a", tensor(1.0)}});
+  CHECK_VALUES(gradient["a"], 12);
+  CHECK_VALUES(product["a"], 46);
+  CHECK_VALUES(product["b"], 4);
   CHECK_ERROR(grad([](const Tensor& x) { return x; })(a), "grad", "one element", "jacrev");
 }
 
