@@ -34,10 +34,10 @@ target_link_libraries(tenon_tests PRIVATE
 
 set(suites core autograd ops kernels fuse registry_walk transforms nn properties)
 if(TENON_BUILD_EXAMPLES)
-  target_sources(tenon_tests PRIVATE examples/download_test.cpp examples/gpt2_test.cpp examples/gpu_scripts_test.cpp
+  target_sources(tenon_tests PRIVATE examples/burgers_test.cpp examples/download_test.cpp examples/gpt2_test.cpp examples/gpu_scripts_test.cpp
     examples/mnist_test.cpp examples/moe_test.cpp distributed/launch_test.cpp examples/opencl_test.cpp
     examples/resnet_test.cpp examples/restart_test.cpp examples/short_programs_test.cpp)
-  foreach(example gpt2 mnist mnist_short moe moe_short resnet)
+  foreach(example burgers gpt2 mnist mnist_short moe moe_short resnet)
     string(TOUPPER ${example} name)
     target_compile_definitions(tenon_tests PRIVATE TENON_${name}_PROGRAM="$<TARGET_FILE:${example}>")
     add_dependencies(tenon_tests ${example})

@@ -77,7 +77,7 @@ void train(Solution& u, int64_t steps) {
 
 int main(int argc, char** argv) try {
   const std::string path = argc > 1 ? argv[1] : "burgers.svg";
-  const int64_t steps = argc > 2 ? std::atoll(argv[2]) : 3000;
+  const int64_t steps = argc > 2 ? std::strtoll(argv[2], nullptr, 10) : 3000;
   TENON_CHECK(argc <= 3 && path.ends_with(".svg") && steps > 0, "usage: burgers [PLOT.svg [STEPS]]");
   TENON_CHECK(std::ofstream(path, std::ios::app).good(), "cannot write to {}", path);
   tenon::manual_seed(0);

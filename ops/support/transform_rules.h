@@ -10,7 +10,8 @@ using func::Tangents;
 
 /// The sum of two tangents, either of which may be undefined. It overwrites `a` if nothing else can see that.
 inline Tensor plus(Tensor a, const Tensor& b) {
-  if (!a.defined() || !b.defined()) return a.defined() ? std::move(a) : b;
+  if (!a.defined()) return b;
+  if (!b.defined()) return a;
   const detail::TensorImpl& impl = a.impl();
   const bool is_scratch = impl.use_count() == 1 && impl.storage->use_count() == 1 && !impl.storage->shadows &&
                           !a.requires_grad() && detail::is_dense(a);

@@ -21,7 +21,7 @@ Tensor ForwardMode::tangent_of(const Tensor& tensor) const {
 
 void ForwardMode::set_tangent(const Tensor& tensor, const Tensor& tangent) {
   const StartCallsAt older(outer());
-  has_recorded_tangents_ = has_recorded_tangents_ || tangent.requires_grad();
+  if (tangent.requires_grad()) note_recorded_tangents();
   tangents_.write(tensor, tangent);
 }
 

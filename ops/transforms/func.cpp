@@ -104,8 +104,8 @@ void run_vmap(const func::VmapOptions& options, const std::vector<TensorSlots>& 
   }
   unshare(results, first_serial);
   // The function's writes to its arguments reach the caller's tensors only now.
-  for (size_t i = 0; i < written.size(); ++i) {
-    if (written[i].defined() && !is_made_since(written[i], first_serial)) written[i] = written[i].clone();
+  for (Tensor& values : written) {
+    if (values.defined() && !is_made_since(values, first_serial)) values = values.clone();
   }
   for (size_t i = 0; i < written.size(); ++i) {
     if (written[i].defined()) batches[i].copy_(written[i]);

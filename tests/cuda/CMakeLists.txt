@@ -9,6 +9,7 @@ add_library(tenon_cuda_cases OBJECT
   runtime_test.cpp
   step_test.cpp
   transformer_test.cpp
+  transforms_test.cpp
 )
 tenon_set_up_tests(tenon_cuda_cases)
 target_precompile_headers(tenon_cuda_cases REUSE_FROM tenon_test_support)

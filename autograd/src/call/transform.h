@@ -77,10 +77,11 @@ class Transform : public Interceptor {
   /// Records a call likewise, and runs its reference in place of the kernel.
   static void record_reference(const Operator& op, const Call& call, Outputs& outputs);
 
-  bool has_recorded_tangents_ = false;
+  void note_recorded_tangents() { has_recorded_tangents_ = true; }
 
  private:
   Transform* previous_;
+  bool has_recorded_tangents_ = false;
   /// Autocast has to come first, since a transform promises the dtypes that the shape rule gives.
   std::optional<AutocastGuard> autocast_;
 };

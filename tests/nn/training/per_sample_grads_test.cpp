@@ -12,9 +12,9 @@ void check_like_loop(const nn::Module& model, const Loss& loss_of_one, const Ten
   for (const auto& [name, parameter] : model.named_parameters()) {
     if (!parameter.requires_grad()) continue;
     ++trained;
-    std::vector<Tensor> expected;
+    std::vector<Tensor> expected(inputs.size(0));
     for (int64_t i = 0; i < inputs.size(0); ++i)
-      expected.push_back(autograd::grad({loss_of_one(inputs[i], targets[i])}, {parameter})[0]);
+      expected[i] = autograd::grad({loss_of_one(inputs[i], targets[i])}, {parameter})[0];
     CHECK_CLOSE(each[name], stack(expected), 1e-10);
     CHECK_FALSE(each[name].requires_grad());
     CHECK_FALSE(parameter.grad().defined());

@@ -37,7 +37,7 @@ TEST_CASE("jvp gives the value and the directional derivative") {
                    },
                    x),
                {3, 3});
-  CHECK_VALUES(slope([&](const Tensor& /*z*/) { return x; }, x), {0, 0});
+  CHECK_VALUES(slope([&](const Tensor& /*z*/) { return x.detach(); }, x), {0, 0});
   CHECK_VALUES(slope([](const Tensor& z) { return zeros({2}).masked_fill_(tensor({true, false}), z[1]); }, x),
                {1, 0});
 

@@ -179,7 +179,7 @@ TEST_CASE("vmap draws the same or different numbers, and a gradient meets the sa
 
 TEST_CASE("vmap works inside and around autocast, recomputation and fuse") {
   const Tensor xs = variable({3, 4});
-  const auto fused = fuse([](auto x) { return x * x.sigmoid(); });
+  const auto fused = fuse([](const auto& x) { return x * x.sigmoid(); });
   check_like_loop([&](const Tensor& x) { return fused(x); }, xs);
   const auto body = [](const Tensor& x) { return (x * x).exp(); };
   check_like_loop([&](const Tensor& x) { return autograd::recompute(body, x); }, xs);
