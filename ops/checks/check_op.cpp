@@ -6,6 +6,7 @@
 #include "batched_loop.h"
 #include "comparison.h"
 #include "core/src/dispatch/dispatch.h"
+#include "ops/transforms/forward_mode.h"
 #include "tenon/autograd.h"
 #include "tenon/gradcheck.h"
 #include "tenon/ops.h"
@@ -190,6 +191,8 @@ class Checker {
     if (!options_.second_derivatives) return;
     const GradcheckResult second = gradgradcheck(f, variables, options);
     TENON_CHECK(second, "the second derivative {}", second);
+    // Without a graph, the backward pass runs other operators than those just checked.
+    compare_values(tangents_of_gradients(sample, false), tangents_of_gradients(sample, true), 1e-9);
   }
 
   void batching(const OpSample& sample, Dtype dtype) const {
@@ -269,12 +272,26 @@ class Checker {
     return flat.empty() ? Tensor() : cat(flat);
   }
 
-  Named gradients_of(const OpSample& sample) const {
+  Named tangents_of_gradients(const OpSample& sample, bool create_graph) const {
+    detail::ForwardMode forward;
+    for (const Tensor& variable : variables_in(sample))
+      forward.set_tangent(variable, variable.detach().cos());
+    Named named = gradients_of(sample, create_graph);
+    for (auto& [name, gradient] : named) {
+      name.insert(0, "the tangent of ");
+      const Tensor tangent = forward.tangent_of(gradient);
+      gradient = tangent.defined() ? tangent : zeros_like(gradient);
+    }
+    return named;
+  }
+
+  Named gradients_of(const OpSample& sample, bool create_graph = false) const {
     const Tensors variables = variables_in(sample);
     const Tensor outputs = variables.empty() ? Tensor() : differentiable_outputs(sample);
     if (!outputs.defined()) return {};
     const Tensor weights = (arange(outputs.numel(), kFloat64) + 1).sin().to(outputs);
-    const Tensors gradients = autograd::grad({outputs}, variables, {weights}, false, false, true);
+    const Tensors gradients =
+        autograd::grad({outputs}, variables, {weights}, create_graph, create_graph, true);
     Named named;
     for (const auto& [name, argument] : arguments_of(sample)) {
       if (!argument.requires_grad()) continue;

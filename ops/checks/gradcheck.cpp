@@ -1,6 +1,7 @@
 #include "tenon/gradcheck.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <ostream>
 
@@ -41,6 +42,8 @@ struct Method {
   bool is_forward;
   bool is_batched;
 };
+
+constexpr Method kReverse = {"reverse mode", false, false};
 
 // The derivatives of a function with respect to one of its inputs, which it may also reach by another name.
 class Derivatives {
@@ -139,12 +142,12 @@ class WorstEntry {
     result_ = start;
   }
 
-  double atol() const { return options_.atol; }
+  const GradcheckOptions& options() const { return options_; }
   const GradcheckResult& result() const { return result_; }
 
  private:
   const GradcheckOptions& options_;
-  GradcheckResult result_;
+  GradcheckResult result_ = {.input = options_.fast_mode ? -1 : 0};
   double most_ = -HUGE_VAL;
 };
 
@@ -167,17 +170,10 @@ Tensor unit_vector(int64_t size, int64_t index) {
   return unit;
 }
 
-// Compares v'Ju for random u and v. If that is wrong, then so is one of the two halves of its sum, so halving
-// u and then v leads to a wrong entry in a few steps. Each step keeps the half that is worse.
-void check_projections(Derivatives& derivatives, int64_t input, const Method& method, WorstEntry& worst) {
-  // Its own generator keeps the check repeatable, and leaves the program's random numbers alone.
-  const Generator generator(1);
-  const auto random_weights = [&](int64_t size) {
-    const Tensor values = empty({size}, kFloat64).uniform_(-1, 1, generator);
-    return values + values.sign();
-  };
-  const Tensor u = random_weights(derivatives.inputs());
-  const Tensor v = random_weights(derivatives.outputs());
+// Compares v'Ju with finite differences. If that is wrong, then so is one of the two halves of its sum, so
+// halving u and then v leads to a wrong entry in a few steps. Returns whether the projection was right.
+bool check_projection(Derivatives& derivatives, const Method& method, const Tensor& u, const Tensor& v,
+                      GradcheckResult entry, WorstEntry& worst) {
   using Range = std::pair<int64_t, int64_t>;
   const auto within = [](const Tensor& all, Range range) {
     return constant_pad_nd(all.slice(0, range.first, range.second),
@@ -189,30 +185,55 @@ void check_projections(Derivatives& derivatives, int64_t input, const Method& me
     return std::pair(image.dot(method.is_forward ? weights : along),
                      derivatives.difference(along).dot(weights));
   };
-  const auto error_of = [&](Range inputs, Range outputs) {
+  Range inputs = {0, u.numel()};
+  Range outputs = {0, v.numel()};
+  const auto error = [&] {
     const auto [analytical, numerical] = projections(within(u, inputs), within(v, outputs));
     return (analytical - numerical).abs().nan_to_num(HUGE_VAL, HUGE_VAL).item<double>();
   };
-  Range inputs = {0, u.numel()};
-  Range outputs = {0, v.numel()};
-  const auto [analytical, numerical] = projections(u, v);
   // A relative tolerance for the whole sum would hide one wrong entry among many. A false alarm costs only
   // the search, since the entry that it finds decides.
-  if ((analytical - numerical).abs().item<double>() <= worst.atol()) return;
+  if (error() <= worst.options().atol) return true;
   for (Range* range : {&inputs, &outputs}) {
     while (range->second - range->first > 1) {
       const auto [first, end] = *range;
       const int64_t middle = first + (end - first) / 2;
       *range = {first, middle};
-      const double of_first_half = error_of(inputs, outputs);
+      const double of_first_half = error();
       *range = {middle, end};
-      if (of_first_half >= error_of(inputs, outputs)) *range = {first, middle};
+      if (of_first_half >= error()) *range = {first, middle};
     }
   }
-  const auto entry = projections(unit_vector(u.numel(), inputs.first), unit_vector(v.numel(), outputs.first));
-  worst.consider(
-      {.input = input, .input_element = inputs.first, .output_element = outputs.first, .method = method.name},
-      entry.first.view({1, 1}), entry.second.view({1, 1}));
+  entry.input_element = inputs.first;
+  entry.output_element = outputs.first;
+  const auto [analytical, numerical] =
+      projections(unit_vector(u.numel(), inputs.first), unit_vector(v.numel(), outputs.first));
+  worst.consider(entry, analytical.view({1, 1}), numerical.view({1, 1}));
+  return false;
+}
+
+void check_projections(Derivatives& derivatives, int64_t input, const Method& method, WorstEntry& worst) {
+  // Its own generator keeps the check repeatable, and leaves the program's random numbers alone.
+  const Generator generator(1);
+  const auto random_weights = [&](int64_t size) {
+    const Tensor values = empty({size}, kFloat64).uniform_(-1, 1, generator);
+    return values + values.sign();
+  };
+  const Tensor u = random_weights(derivatives.inputs());
+  const Tensor v = random_weights(derivatives.outputs());
+  const GradcheckResult entry = {.input = input, .method = method.name};
+  if (check_projection(derivatives, method, u, v, entry, worst) || !worst.result()) return;
+
+  // Large entries have led the search astray with errors that their tolerance allows. So it runs again with
+  // weights that fall as the tolerances rise, first those of the outputs and then those of the inputs.
+  const auto by_tolerance = [&](const Tensor& weights, const Tensor& slopes) {
+    const Tensor tolerances = worst.options().atol + worst.options().rtol * slopes.abs() + DBL_MIN;
+    return weights * tolerances.min() / tolerances;
+  };
+  check_projection(derivatives, method, u, by_tolerance(v, derivatives.difference(u)), entry, worst);
+  derivatives.record_again();
+  check_projection(derivatives, method, by_tolerance(u, derivatives.by(kReverse, v.unsqueeze(0))[0]), v,
+                   entry, worst);
 }
 
 }  // namespace
@@ -222,7 +243,7 @@ GradcheckResult gradcheck(const GradcheckFunction& f, const std::vector<Tensor>&
   TENON_CHECK(options.eps > 0, "eps must be positive, got {}", options.eps);
   const AutoGradMode recording(true);
   requiring_grad(inputs);
-  std::vector<Method> methods = {{"reverse mode", false, false}};
+  std::vector<Method> methods = {kReverse};
   if (options.check_batched_grad) methods.push_back({"batched reverse mode", false, true});
   if (options.check_forward_ad) methods.push_back({"forward mode", true, false});
   if (options.check_forward_ad && options.check_batched_grad)
@@ -270,6 +291,7 @@ GradcheckResult gradgradcheck(const GradcheckFunction& f, const std::vector<Tens
 }
 
 std::string to_string(const GradcheckResult& result) {
+  if (result.input < 0) return "passed: every projection matches the finite differences";
   const std::string method = result.method == std::string_view(GradcheckResult().method)
                                  ? ""
                                  : detail::message(", in {}", {result.method});

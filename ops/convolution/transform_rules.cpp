@@ -21,6 +21,7 @@ Tensor batched_conv2d(const Batch& batch, const Tensor& input, const Tensor& wei
                       const OptionalTensor& bias, const Window& window, int64_t groups) {
   if (!batch.varies(weight) && !batch.varies(bias))
     return op::conv2d(batch.folded(input), weight, bias, window, groups);
+  if (batch.size() == 0) return {};
   return by_example(batch, op::conv2d(side_by_side(batch, input), batch.folded(weight), batch.folded(bias),
                                       window, groups * batch.size()));
 }
@@ -30,6 +31,7 @@ Tensor batched_input_grad(const Batch& batch, const Tensor& grad, const Tensor& 
   if (!batch.varies(weight))
     return op::conv2d_input_grad(batch.folded(grad), weight, with_size(sizes, 0, batch.size() * sizes[0]),
                                  window, groups);
+  if (batch.size() == 0) return {};
   return by_example(batch, op::conv2d_input_grad(side_by_side(batch, grad), batch.folded(weight),
                                                  with_size(sizes, 1, batch.size() * sizes[1]), window,
                                                  groups * batch.size()));
@@ -37,6 +39,7 @@ Tensor batched_input_grad(const Batch& batch, const Tensor& grad, const Tensor& 
 
 Tensor batched_weight_grad(const Batch& batch, const Tensor& grad, const Tensor& input, const Window& window,
                            int64_t groups) {
+  if (batch.size() == 0) return {};
   return op::conv2d_weight_grad(side_by_side(batch, grad), side_by_side(batch, input), window,
                                 groups * batch.size());
 }

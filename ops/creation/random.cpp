@@ -241,7 +241,7 @@ Tensor randperm(int64_t n, const std::optional<Generator>& generator, const Tens
                     [&](const Tensor& t) {
                       check_integers_fit(0, n - 1, t.dtype());
                       // vmap sees only the draws of operators.
-                      if (detail::is_batching()) {
+                      if (detail::newest_batching() != nullptr) {
                         t.copy_(t.new_empty({n}, kFloat64).uniform_(0, 1, generator).argsort());
                         return;
                       }

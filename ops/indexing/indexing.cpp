@@ -57,6 +57,11 @@ class Selection {
     if (!rows_.defined()) return view_.view(view_.sizes());
     const Tensor picked = goes_by_address() ? memory().index_select(0, addresses())
                                             : as_rows().index_select(0, rows_.reshape({-1}));
+    // Only the numbers of a batch leave `rows_` without dimensions, and outside vmap they give a view.
+    for (auto* vmap = rows_.dim() == 0 ? detail::newest_batching() : nullptr; vmap != nullptr;
+         vmap = detail::newest_batching(vmap->outer())) {
+      vmap->forbid_writes(picked);
+    }
     return picked.view(picked_sizes()).permute(result_order());
   }
 
@@ -127,8 +132,7 @@ class Selection {
     // Checked here, since a sum of indices can be in range when one of them is not.
     const int64_t size = view_.size(dim_);
     bool may_be_negative = true;
-    if (readable && index.numel() > 0) {
-      const Tensor all = detail::all_examples(index);
+    if (const Tensor all = detail::all_examples(index); readable && all.numel() > 0) {
       const auto least = all.min().item<int64_t>();
       for (const auto value : {least, all.max().item<int64_t>()}) {
         TENON_CHECK(value >= -size && value < size, "index {} is out of range for dimension {} of shape {}",
@@ -218,7 +222,7 @@ Tensor as_fill_mask(const Tensor& self, ArrayRef<TensorIndex> indices) {
   const Tensor& mask = indices[0].tensor();
   const bool is_plain = mask.dtype() == kBool && mask.dim() > 0 && mask.sizes() == self.sizes() &&
                         mask.device() == self.device() && !mask.is_alias_of(self);
-  return is_plain && !self.requires_grad() ? mask : Tensor();
+  return is_plain && (!self.requires_grad() || detail::is_placeholder(mask)) ? mask : Tensor();
 }
 
 }  // namespace

@@ -20,6 +20,15 @@ void add_scatter_rules() {
       });
 }
 
+// A shared tensor is not expanded, or its gradient would be that large for each example.
+Tensor batched_gather(const Batch& batch, const Tensor& self, int64_t dim, const Tensor& index) {
+  if (batch.varies(self) || self.dim() == 0 || index.dim() != self.dim())
+    return op::gather(stacked_vectors(batch, self), behind_batch(dim), stacked_vectors(batch, index));
+  dim = wrap_dim(dim, self.dim());
+  const Tensor all = batch.stacked(index).movedim(0, dim);
+  return op::gather(self, dim, all.flatten(dim, dim + 1)).view(all.sizes()).movedim(dim, 0);
+}
+
 Tensor batched_index_select(const Batch& batch, const Tensor& self, int64_t dim, const Tensor& index) {
   if (self.dim() == 0 || (batch.varies(self) && batch.varies(index))) return {};
   dim = wrap_dim(dim, self.dim());
@@ -33,9 +42,7 @@ Tensor batched_index_select(const Batch& batch, const Tensor& self, int64_t dim,
 
 void add_indexing_transform_rules() {
   op::gather.add_tangent_rule(kLinear<op::gather>);
-  op::gather.add_batch_rule([](const Batch& batch, const Tensor& self, int64_t dim, const Tensor& index) {
-    return op::gather(stacked_vectors(batch, self), behind_batch(dim), stacked_vectors(batch, index));
-  });
+  op::gather.add_batch_rule(batched_gather);
   op::index_select.add_batch_rule(batched_index_select).add_tangent_rule(kLinear<op::index_select>);
   add_scatter_rules<op::scatter>();
   add_scatter_rules<op::scatter_add>();

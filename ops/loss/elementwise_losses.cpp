@@ -62,8 +62,8 @@ void check_constant_factors(const char* name, const Tensor& factors, const Tenso
 }
 
 void check_probabilities(const char* name, const Tensor& values) {
-  if (values.numel() == 0 || !has_values(values)) return;
   const Tensor all = detail::all_examples(values);
+  if (all.numel() == 0 || !has_values(all)) return;
   const auto least = all.min().item<double>();
   const auto most = all.max().item<double>();
   TENON_CHECK(least >= 0 && most <= 1,
@@ -77,6 +77,7 @@ void declare_elementwise_losses() {
   binary_cross_entropy_terms.declare({
       .name = "tenon::binary_cross_entropy_terms",
       .arguments = {"input", "target"},
+      .traits = {.pointwise = true},
       .shape =
           [](const Tensor& input, const Tensor& target) {
             check_floating("input", input);

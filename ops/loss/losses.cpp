@@ -69,7 +69,7 @@ op::TensorPair nll_terms_reference(const Tensor& log_probs, const Tensor& target
   const Tensor ignored = target == ignore_index;
   const Tensor classes = target.masked_fill(ignored, 0);
   const Tensor weights =
-      weight.defined() ? weight.detach().index_select(0, classes) : log_probs.new_ones(target.sizes());
+      weight.defined() ? weight.index_select(0, classes) : log_probs.new_ones(target.sizes());
   const Tensor losses = -log_probs.gather(1, classes.unsqueeze(1)).squeeze(1) * weights;
   return {losses.masked_fill(ignored, 0), weights.masked_fill(ignored, 0)};
 }

@@ -10,6 +10,7 @@
 
 #include "ops.h"
 #include "ops/support/layer_rules.h"
+#include "ops/transforms/calls.h"
 #include "tenon/function.h"
 #include "tenon/saved_tensors.h"
 
@@ -111,7 +112,7 @@ Tensor detail::projected_cross_entropy(const Tensor& input, const Projection& pr
   variable_list inputs = {rows, projection.weight, projection.bias};
   while (!inputs.back().defined()) inputs.pop_back();
   const bool can_sum_early = !projection.has_other_parameters && !is_transforming() &&
-                             std::ranges::all_of(inputs, &Tensor::defined) &&
+                             !InsideGrad::is_active() && std::ranges::all_of(inputs, &Tensor::defined) &&
                              needs_gradient({&rows, &projection.weight, &projection.bias});
   Tensor total = can_sum_early ? SummedLoss::apply(inputs, projection, classes, options)
                                : recomputed_losses(rows, projection, classes, options);

@@ -4,6 +4,7 @@
 
 #include "ops.h"
 #include "ops/support/rules.h"
+#include "ops/support/transform_rules.h"
 #include "row_tiles.h"
 
 namespace tenon {
@@ -138,6 +139,14 @@ void declare_distances() {
   });
   declare_through_reference(op::distances_backward, "tenon::distances_backward",
                             {"grad", "x1", "x2", "distances", "p"}, backward_shape, backward_reference);
+  op::distances.add_batch_rule([](const Batch& batch, const Tensor& x1, const Tensor& x2, double p) {
+    return op::distances(batch.folded(x1), batch.folded(x2), p);
+  });
+  op::distances_backward.add_batch_rule([](const Batch& batch, const Tensor& grad, const Tensor& x1,
+                                           const Tensor& x2, const Tensor& distances, double p) {
+    return op::distances_backward(batch.folded(grad), batch.folded(x1), batch.folded(x2),
+                                  batch.folded(distances), p);
+  });
 }
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> compute_mode) {

@@ -32,12 +32,14 @@ op::TensorPair run_recurrent_steps(const Tensor& projected, const Tensor& h, con
                                    const Tensor& weight, const Tensor& bias, bool reverse);
 
 void declare_recurrent_steps();
+void add_recurrent_transform_rules();
 namespace cpu {
 void add_recurrent_kernels();
 }  // namespace cpu
 
 inline void register_recurrent() {
   declare_recurrent_steps();
+  add_recurrent_transform_rules();
   cpu::add_recurrent_kernels();
 }
 

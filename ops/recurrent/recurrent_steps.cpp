@@ -1,8 +1,10 @@
 #include <algorithm>
 
 #include "autograd/src/call/autocasting.h"
+#include "core/src/tensor/raw_tensor.h"
 #include "ops.h"
 #include "ops/support/layer_rules.h"
+#include "ops/transforms/calls.h"
 #include "tenon/autograd.h"
 
 namespace tenon {
@@ -112,8 +114,7 @@ std::vector<Tensor> backward_reference(const Tensor& grad, const Optional& c_gra
   for (Tensor& input : inputs) {
     if (!input.defined()) continue;
     // A node for each input, since one may be computed from another.
-    input = creates_graph && input.requires_grad() ? input.expand(input.sizes())
-                                                   : input.detach().requires_grad_();
+    input = detail::as_variable(creates_graph ? input : detail::alias(input));
     given.push_back(input);
   }
   const auto [outputs, last_c, kept] =

@@ -4,6 +4,7 @@
 
 #include "core/src/tensor/raw_tensor.h"
 #include "ops.h"
+#include "ops/support/transform_rules.h"
 
 namespace tenon {
 namespace {
@@ -39,6 +40,13 @@ Backward gradient(Recorder& recorder, const Tensor& self, IntArrayRef dims, bool
   };
 }
 
+Tensor tangent(const Tangents& tangents, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
+               bool root) {
+  const Tensor roots = tangents.output().reshape(reduced_sizes(self.sizes(), dims, true));
+  const Tensor slopes = root ? widen(self) / roots.masked_fill(roots == 0, INFINITY) : widen(self) * 2;
+  return (slopes * tangents.of(self)).sum(dims, keepdim) / divisor;
+}
+
 }  // namespace
 
 void declare_sum_of_squares() {
@@ -54,6 +62,7 @@ void declare_sum_of_squares() {
       .reference = reference,
       .gradient = gradient,
   });
+  op::sum_of_squares.add_tangent_rule(tangent);
 }
 
 void finish_sum_of_squares(const Tensor& out, const Tensor& sums, double divisor, bool root) {

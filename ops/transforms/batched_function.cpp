@@ -59,7 +59,8 @@ CustomCall::Derivative for_batches(CustomCall::Derivative derivative, int64_t si
 void Batching::adopt(const CustomCall& call) {
   const StartCallsAt older(outer());
   const auto is_batch = [&](const Tensor& tensor) { return varies(tensor); };
-  if (std::ranges::none_of(call.inputs, is_batch)) return adopt_in_older(call);
+  if (std::ranges::none_of(call.inputs, is_batch) && std::ranges::none_of(call.outputs, is_batch))
+    return adopt_in_older(call);
 
   CustomCall batched;
   std::vector<bool> inputs_vary;

@@ -57,7 +57,8 @@ void Batching::make_varying(const Tensor& tensor) {
   if (varies(tensor)) return;
   TENON_CHECK(is_made_since(tensor, first_serial_),
               "inside vmap, each example would write other values to one tensor of shape {} that all of them "
-              "share; pass that tensor as an argument, or for a norm's running statistics call eval()",
+              "share; pass that tensor as an argument, or for running statistics call eval(), or for an "
+              "embedding leave out max_norm",
               tensor.sizes());
   const AutoGradMode recording(true);
   const Ref<AutogradState>& state = tensor.impl().autograd;
@@ -74,11 +75,14 @@ void Batching::copy(const Tensor& target, const Tensor& source) {
   TENON_CHECK(
       !target.impl().is_detached || !GradMode::is_enabled() || !source.requires_grad(),
       "inside vmap, values that require grad cannot be written to a detached tensor; write to its clone");
+  TENON_CHECK(!read_only_.contains(target.impl().storage->serial()),
+              "inside vmap, an index that differs from example to example selects a copy, so a write to that "
+              "would be lost; use index_put_");
   // A tensor that does not vary has no shadow to protect it from later writes, so it is copied now.
-  const Tensor values = varies(source) ? stacked(source.expand_as(target)).to(target)
-                                       : stacked(source.to(target, false, true).expand_as(target));
+  Tensor values = varies(source) ? stacked(source.expand_as(target)).to(target)
+                                 : stacked(source.to(target, false, true).expand_as(target));
   make_varying(target);
-  batches_.write(target, values);
+  batches_.write(target, std::move(values));
   target.impl().storage->bump_version();
 }
 
@@ -207,19 +211,15 @@ bool Batching::intercept(const Operator& op, const Call& call, Outputs* outputs)
   return true;
 }
 
-bool is_batching() {
-  Transform* next = Transform::newest();
-  while (next != nullptr && dynamic_cast<const Batching*>(next) == nullptr)
-    next = Transform::newest(next->outer());
-  return next != nullptr;
+Batching* newest_batching(Interceptor* from) {
+  while (from != nullptr && dynamic_cast<Batching*>(from) == nullptr) from = from->outer();
+  return dynamic_cast<Batching*>(from);
 }
 
 Tensor all_examples(const Tensor& tensor) {
   Tensor values = tensor;
-  for (Transform* next = Transform::newest(); next != nullptr && is_placeholder(values);
-       next = Transform::newest(next->outer())) {
-    const auto* batching = dynamic_cast<const Batching*>(next);
-    if (batching != nullptr && batching->varies(values)) values = batching->stacked(values);
+  for (const Batching* next = newest_batching(); next != nullptr; next = newest_batching(next->outer())) {
+    if (next->varies(values)) values = next->stacked(values);
   }
   return values;
 }

@@ -5,6 +5,8 @@
 // graph of the batches serves one that is taken outside. A placeholder requires grad if its batch does.
 #pragma once
 
+#include <set>
+
 #include "autograd/src/call/transform.h"
 #include "core/src/random/random_tape.h"
 #include "shadows.h"
@@ -23,6 +25,9 @@ class Batching final : public Transform {
   Tensor placeholder_for(const Tensor& batch);
   /// See func::Batch::stacked.
   Tensor stacked(const Tensor& tensor) const;
+
+  /// Refuses writes to a copy that would be a view outside vmap, since they would be lost.
+  void forbid_writes(const Tensor& copy) { read_only_.insert(copy.impl().storage->serial()); }
 
   /// A rule for an operator that fills a tensor like `self` from `stream`.
   Tensor draw(const Tensor& self, RandomStream stream,
@@ -48,12 +53,13 @@ class Batching final : public Transform {
   func::Randomness randomness_;
   Shadows batches_;
   uint64_t first_serial_ = Storage::next_serial();
+  std::set<uint64_t> read_only_;
   std::vector<Draw> draws_;
   RandomTape tape_{RandomTape::Mode::Record, draws_};
 };
 
-/// Whether this thread is inside a vmap.
-bool is_batching();
+/// The newest vmap that is not newer than `from`, or null.
+Batching* newest_batching(Interceptor* from = innermost_interceptor);
 
 /// The tensor with the examples of every running vmap in front, so that a check can read its values.
 Tensor all_examples(const Tensor& tensor);

@@ -7,6 +7,8 @@
 
 namespace tenon::detail {
 
+constinit thread_local int InsideGrad::depth_ = 0;
+
 bool stays_in_place(const Operator& op, const Call& call) {
   if (op.record().shape != nullptr) Dispatch(op.record(), call).check_writable_in_place();
   return &op == &op::copy.entry();

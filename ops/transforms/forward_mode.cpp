@@ -39,13 +39,15 @@ void ForwardMode::attach(TensorList outputs, TensorList tangents) {
 
 void ForwardMode::copy(const Operator& op, const Call& call) {
   const Tensor& target = *call.inputs[0].tensor;
-  const Tensor tangent = tangent_of(*call.inputs[1].tensor);
-  TENON_CHECK(!target.impl().is_detached || !tangent.defined(),
+  const Tensor& source = *call.inputs[1].tensor;
+  TENON_CHECK(!target.impl().is_detached || !has_tangent(source),
               "inside jvp, values with a tangent cannot be written to a detached tensor; write to its clone");
   next(op, call, nullptr);
   if (!target.is_floating_point() || target.impl().is_detached) return;
-  if (!tangent.defined() && covers_storage(target)) return tangents_.erase(target);
-  tangents_.write(target, (tangent.defined() ? tangent.to(target) : target.new_zeros({})).expand_as(target));
+  if (!has_tangent(source) && covers_storage(target)) return tangents_.erase(target);
+  Tensor tangent =
+      (has_tangent(source) ? tangent_of(source).to(target) : target.new_zeros({})).expand_as(target);
+  tangents_.write(target, std::move(tangent));
 }
 
 // A pointwise operator's Jacobians are diagonal, so its gradient rule also maps each input's tangent to that
@@ -118,7 +120,12 @@ bool ForwardMode::intercept(const Operator& op, const Call& call, Outputs* outpu
   const bool is_pointwise = record.traits.pointwise && record.gradient_kind == GradientKind::Rule;
   const bool is_constant =
       record.gradient_kind == GradientKind::NotDifferentiable && record.written_arguments == 0;
-  if (op.has_reference() && !is_pointwise && !is_constant && record.tangent_rule == nullptr) {
+  // A reference that is recorded saves its intermediate values, and the backward pass needs their tangents.
+  const bool is_recorded_reference =
+      record.gradient_kind == GradientKind::ThroughReference && GradMode::is_enabled() &&
+      std::ranges::any_of(call.tensors(), [](const Tensor* input) { return input->requires_grad(); });
+  const bool has_rule = record.tangent_rule != nullptr && !is_recorded_reference;
+  if (op.has_reference() && !is_pointwise && !is_constant && !has_rule) {
     const StartCallsAt here(this);
     record_reference(op, call, *outputs);
     return true;
@@ -131,7 +138,7 @@ bool ForwardMode::intercept(const Operator& op, const Call& call, Outputs* outpu
   }
   next(op, call, outputs);
   Outputs tangents;
-  if (record.tangent_rule != nullptr) {
+  if (has_rule) {
     call.apply_rule(record.tangent_rule, func::Tangents(*this, *outputs), tangents);
   } else if (is_pointwise && outputs->size() == 1) {
     tangents.push_back(pointwise_tangent(op, call, (*outputs)[0]));

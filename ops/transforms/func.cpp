@@ -1,5 +1,7 @@
 #include "tenon/func.h"
 
+#include <algorithm>
+
 #include "batching.h"
 #include "calls.h"
 #include "core/src/tensor/raw_tensor.h"
@@ -10,6 +12,32 @@
 namespace tenon {
 namespace detail {
 namespace {
+
+const TensorSlots& only_tensors(const TensorSlots& slots, const char* what) {
+  TENON_CHECK(
+      std::ranges::count(slots, nullptr) == 0,
+      "{} holds something that is not a tensor, such as a struct or a number; use tensors in a tuple, a "
+      "vector or a StateDict",
+      what);
+  return slots;
+}
+
+// A shadow may share the memory of a caller's tensor, and a variable shares that of its argument.
+class Unchanged {
+ public:
+  void watch(const Tensor& tensor) { versions_.emplace_back(tensor, tensor.impl().storage->version()); }
+
+  void check(const char* what) const {
+    for (const auto& [tensor, version] : versions_) {
+      TENON_CHECK(tensor.impl().storage->version() == version,
+                  "the function wrote in place to {} of shape {}; write to a clone instead", what,
+                  tensor.sizes());
+    }
+  }
+
+ private:
+  std::vector<std::pair<Tensor, uint64_t>> versions_;
+};
 
 void check_differentiable(const Tensor& argument) {
   TENON_CHECK(argument.defined(), "an argument is an undefined tensor");
@@ -35,11 +63,17 @@ class Pullback {
     TENON_CHECK(!argument.empty(), "the first argument holds no tensor");
     const bool may_record = GradMode::is_enabled();
     const AutoGradMode recording(true);
-    for (Tensor* slot : argument) {
+    Unchanged unchanged;
+    for (Tensor* slot : only_tensors(argument, "the first argument")) {
       check_differentiable(*slot);
+      unchanged.watch(*slot);
       variables_.push_back(*slot = as_variable(may_record ? *slot : alias(*slot)));
     }
-    result_ = checked_result(body());
+    {
+      const InsideGrad inside;
+      result_ = checked_result(body());
+    }
+    unchanged.check("its first argument");
     // The gradients need a graph only if something outside could ask for their derivatives.
     records_ = may_record && (Transform::needs_graph() || has_other_leaves(result_, variables_));
   }
@@ -77,7 +111,12 @@ void run_vmap(const func::VmapOptions& options, const std::vector<TensorSlots>& 
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::optional<int64_t> dim = in_dims[in_dims.size() == 1 ? 0 : i];
     for (Tensor* slot : arguments[i]) {
-      if (!dim || !slot->defined()) continue;
+      if (!dim) continue;
+      TENON_CHECK(
+          slot != nullptr,
+          "argument {} holds something that is not a tensor, so its entry in in_dims must be std::nullopt",
+          i);
+      if (!slot->defined()) continue;
       TENON_CHECK(*dim >= -slot->dim() && *dim < slot->dim(),
                   "argument {} has shape {}, so it has no dimension {} to map over", i, slot->sizes(), *dim);
       slots.push_back(slot);
@@ -91,15 +130,22 @@ void run_vmap(const func::VmapOptions& options, const std::vector<TensorSlots>& 
   TENON_CHECK(!batches.empty(), "no argument has a dimension to map over");
 
   const uint64_t first_serial = Storage::next_serial();
+  Unchanged unchanged;
+  for (const Tensor& batch : batches) unchanged.watch(batch);
   TensorSlots results;
   std::vector<Tensor> written(batches.size());
   {
     Batching batching(batches[0].size(0), options.randomness);
     for (size_t i = 0; i < slots.size(); ++i) *slots[i] = batching.placeholder_for(batches[i]);
-    results = body();
+    results = only_tensors(body(), "the result");
+    unchanged.check("the whole batch of an argument, a tensor");
     for (Tensor* result : results) *result = batching.stacked(*result);
     for (size_t i = 0; i < slots.size(); ++i) {
-      if (slots[i]->impl().storage->version() > 0) written[i] = batching.stacked(*slots[i]);
+      if (slots[i]->impl().storage->version() == 0) continue;
+      TENON_CHECK(std::ranges::count_if(
+                      batches, [&](const Tensor& other) { return ranges_intersect(other, batches[i]); }) <= 1,
+                  "the function wrote in place to an argument that shares memory with another; pass a clone");
+      written[i] = batching.stacked(*slots[i]);
     }
   }
   unshare(results, first_serial);
@@ -149,7 +195,7 @@ void run_jacfwd(const TensorSlots& argument, const std::function<Tensor()>& body
   std::vector<Tensor> primals;
   std::vector<int64_t> counts;
   int64_t total = 0;
-  for (const Tensor* slot : argument) {
+  for (const Tensor* slot : only_tensors(argument, "the first argument")) {
     check_differentiable(*slot);
     primals.push_back(*slot);
     total += counts.emplace_back(slot->numel());
@@ -179,6 +225,7 @@ std::vector<Tensor> run_jvp(const TensorSlots& primals, const TensorSlots& tange
                             const std::function<TensorSlots()>& body) try {
   TENON_CHECK(primals.size() == tangents.size(), "needs one tangent for each of the {} primals, got {}",
               primals.size(), tangents.size());
+  Unchanged unchanged;
   for (size_t i = 0; i < primals.size(); ++i) {
     check_differentiable(*primals[i]);
     check_differentiable(*tangents[i]);
@@ -187,13 +234,16 @@ std::vector<Tensor> run_jvp(const TensorSlots& primals, const TensorSlots& tange
     TENON_CHECK(wanted == given, "primal {} is {}, but its tangent is {}", i, wanted, given);
     // A tangent belongs to a storage, and the function may also reach the primal's by another name.
     *primals[i] = primals[i]->clone();
+    unchanged.watch(*tangents[i]);
   }
   const uint64_t first_serial = Storage::next_serial();
   std::vector<Tensor> found;
   {
     ForwardMode forward;
     for (size_t i = 0; i < primals.size(); ++i) forward.set_tangent(*primals[i], *tangents[i]);
-    for (const Tensor* result : body()) {
+    const TensorSlots results = only_tensors(body(), "the result");
+    unchanged.check("a tangent");
+    for (const Tensor* result : results) {
       const Tensor tangent = forward.tangent_of(*result);
       found.push_back(tangent.defined() || !result->defined() ? tangent : zeros_like(*result));
     }

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/src/dispatch/dispatch.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
@@ -96,21 +97,25 @@ void Shadows::attach(const Tensor& whole, Tensor values) {
     shadow = fresh.get();
     shadow->next = std::exchange(storage.shadows, std::move(fresh));
   }
+  // A small part must not keep a large shadow shared, or each write of a loop over rows would copy all of it.
+  if (values.nbytes() < values.impl().storage->size_bytes() / 4) values = values.clone();
+  whole.impl().storage->shadowing_thread = this_thread_mark();
   shadow->layout = whole.impl().layout;
   shadow->values = GradMode::is_enabled() || !values.requires_grad() ? std::move(values) : alias(values);
 }
 
-void Shadows::write(const Tensor& target, const Tensor& values) {
+void Shadows::write(const Tensor& target, Tensor values) {
   const Shadow* old = find(target);
   // A write that autograd does not record leaves the history as it was.
   const bool keeps_history = old != nullptr && (target.impl().is_detached ||
                                                 (!GradMode::is_enabled() && old->values.requires_grad()));
-  if (covers_storage(target) && !keeps_history) return attach(target, values);
+  if (covers_storage(target) && !keeps_history) return attach(target, std::move(values));
   if (old == nullptr) {
     const Tensor whole = whole_storage(alias(target));
     attach(whole, whole.new_zeros(sizes_for(whole.sizes())));
   }
   Shadow& shadow = *find(target);
+  if (values.is_alias_of(shadow.values)) values = values.clone();
   const TensorImpl& impl = shadow.values.impl();
   const bool is_shared = impl.use_count() > 1 || impl.storage->use_count() > 1 || impl.is_detached;
   if (is_shared || !is_in_order(shadow) || !is_dense(shadow.values)) lay_out_anew(shadow);

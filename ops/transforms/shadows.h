@@ -27,7 +27,7 @@ class Shadows {
   /// Makes `values` the shadow of the storage of `whole`, which must see all that its views will.
   void attach(const Tensor& whole, Tensor values);
   /// Changes the part of the shadow that `target` sees. Where there is no shadow yet, the rest is zeros.
-  void write(const Tensor& target, const Tensor& values);
+  void write(const Tensor& target, Tensor values);
   void erase(const Tensor& tensor);
 
   DimVector sizes_for(IntArrayRef sizes) const;

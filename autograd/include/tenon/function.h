@@ -97,9 +97,7 @@ class FunctionCall {
     std::function<autograd::variable_list(const func::Batch&)> vmap = {};
     BackwardFunction jvp = nullptr;
   };
-  /// Whether an input has a tangent or stands for a batch.
-  bool is_transformed() const;
-  /// In that case, this takes the place of calling forward and `finish`.
+  /// Inside `vmap` or `jvp`, this takes the place of calling forward and `finish`.
   autograd::variable_list run_transformed(const Rules& rules);
 
   static autograd::variable_list as_list(const Tensor& result) { return {result}; }
@@ -154,7 +152,7 @@ struct Function {  // NOLINT(bugprone-crtp-constructor-accessibility): it is nev
     const detail::ProfileScope profile(detail::Activity::Operator, *name, call.inputs());
     const auto forward = [&] { return T::forward(call.context(), std::forward<Args>(args)...); };
     variable_list outputs;
-    if (call.is_transformed()) {
+    if (detail::is_transforming()) {
       Call::Rules rules = {.forward = [&] { return Call::as_list(forward()); }};
       if constexpr (requires { &T::vmap; }) {
         rules.vmap = [&](const func::Batch& batch) {

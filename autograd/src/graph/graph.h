@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tenon/gradient.h"
+#include "tenon/transform_rules.h"
 
 namespace tenon::detail {
 
@@ -70,8 +71,8 @@ struct SavedTensor {
   /// A C++ number in the guise of a tensor would not be one after a round trip, and a tensor would lose its
   /// tangent or its batch.
   bool is_packable() const {
-    return value.defined() && !value.impl().is_wrapped_number && !value.impl().storage->shadows &&
-           !value.impl().storage->is_placeholder;
+    return value.defined() && !value.impl().is_wrapped_number && !value.impl().storage->is_placeholder &&
+           !is_transforming();
   }
   void replace_by(PackedTensor* replacement) {
     packed = Ref<PackedTensor>::share(replacement);

@@ -98,6 +98,9 @@ void Tensor::backward(std::nullopt_t /*gradient*/, std::optional<bool> retain_gr
 unsigned Tensor::add_hook(std::function<Tensor(const Tensor&)> hook) const {
   const detail::Edge& edge = edge_of(*this);
   TENON_CHECK(edge, "register_hook: the tensor does not require grad");
+  TENON_CHECK(!detail::is_placeholder(*this),
+              "register_hook: a backward pass outside vmap could not run a hook on one example; use an "
+              "autograd::Function");
   // Unique in the process, since a tensor's hooks are spread over the nodes that it has had.
   static std::atomic<unsigned> next_id = 0;
   const unsigned id = next_id++;
@@ -136,6 +139,8 @@ Tensor& Tensor::detach_() const {
 }
 
 void Tensor::set_data(const Tensor& values) const {
+  TENON_CHECK(!impl().storage->shadows && !values.impl().storage->shadows,
+              "set_data: vmap and jvp cannot follow this change; use copy_ instead");
   TENON_CHECK(!requires_grad() || values.is_floating_point(),
               "set_data: a tensor that requires grad must stay floating point, but the new data is {}",
               values.dtype());

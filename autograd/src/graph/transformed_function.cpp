@@ -38,8 +38,6 @@ class PauseTangents {
 
 }  // namespace
 
-bool FunctionCall::is_transformed() const { return std::ranges::any_of(inputs_, detail::is_transformed); }
-
 // Each result gets a storage of its own, since that is where its tangent will be kept.
 variable_list FunctionCall::transformed_results(const Rules& rules) {
   const NoGradGuard no_grad;
@@ -51,12 +49,13 @@ variable_list FunctionCall::transformed_results(const Rules& rules) {
     batched = next->run_batch_rule(rules.vmap, inputs_, context_->to_save_);
   }
   variable_list results = batched ? *std::move(batched) : rules.forward();
-  TENON_CHECK(context_->dirty_.empty(),
+  TENON_CHECK(context_->dirty_.empty() || std::ranges::none_of(inputs_, is_transformed),
               "a Function that changes its inputs in place cannot run inside vmap or jvp");
+  if (!context_->dirty_.empty()) return results;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor result = results[i];
     if (!result.defined()) continue;
-    if (is_made_since(result, first_serial) && covers_storage(result) &&
+    if (is_made_since(result, first_serial) && covers_storage(result) && !result.impl().is_detached &&
         !shares_memory(result, TensorList(results.data(), i)))
       continue;
     results[i] = graph_ops.clone(result);
@@ -83,6 +82,7 @@ variable_list FunctionCall::run_transformed(const Rules& rules) {
   } catch (...) {
     rethrow_in(node_->name);
   }
+  if (!context_->dirty_.empty()) return finish(results);
   call.inputs = inputs_;
   call.saved = context_->to_save_;
   const variable_list constants = context_->constant_;

@@ -51,6 +51,8 @@ bool aliases_an_input(const Tensor& result, const Call& call) {
   });
 }
 
+const void* this_thread_mark() { return static_cast<const void*>(&innermost_interceptor); }
+
 void with_inputs(const Operator& op, const Call& call, TensorList inputs,
                  const std::function<void(const Call&)>& use) {
   SmallVector<TensorList, 8> by_argument(op.arguments().size());
@@ -96,7 +98,7 @@ void Dispatch::find_device() {
       continue;
     }
     if (!std::exchange(has_dtype, true)) dtype_ = tensor.dtype();
-    has_placeholder_ |= is_placeholder(tensor);
+    was_transformed_ |= tensor.impl().storage->shadowing_thread != nullptr;
     if (is_written(op_, input)) check_no_self_overlap(tensor);
     const bool follows_others = op_.traits.pointwise && tensor.dim() == 0 && tensor.is_cpu();
     if (!deciding && (op_.traits.mixes_devices || !follows_others)) {
@@ -106,6 +108,18 @@ void Dispatch::find_device() {
     TENON_CHECK(tensor.device() == device_ || follows_others || op_.traits.mixes_devices,
                 "the tensors must be on one device, but '{}' is on {} and '{}' on {}",
                 op_.arguments[deciding->argument], device_, op_.arguments[input.argument], tensor.device());
+  }
+}
+
+void Dispatch::check_transformed_inputs() const {
+  for (const Call::Input& input : call_.inputs) {
+    if (!input.tensor->defined()) continue;
+    const Storage& storage = *input.tensor->impl().storage;
+    if (storage.is_placeholder) refuse_placeholder();
+    TENON_CHECK(
+        !storage.shadows || storage.shadowing_thread == this_thread_mark(),
+        "'{}' has a tangent from a jvp in another thread, which this call would lose; compute in that thread",
+        op_.arguments[input.argument]);
   }
 }
 
@@ -141,7 +155,7 @@ void Dispatch::run(Outputs& outputs) const {
 
 // A kernel may do a small job without parallel_for, and must round as it does in a large one.
 inline void Dispatch::run_kernel(Outputs& outputs) const {
-  if (has_placeholder_) refuse_placeholder();
+  if (was_transformed_) check_transformed_inputs();
   const DenormalScope denormals;
   const ProfileKernel profile(device_);
   call_.apply_kernel(kernel_, outputs);

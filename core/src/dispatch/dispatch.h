@@ -27,6 +27,9 @@ DimVector strides_of(const TensorSpec& spec);
 /// Whether `result` lies in the memory of one of the call's tensors. A reference's result may.
 bool aliases_an_input(const Tensor& result, const Call& call);
 
+/// See Storage::shadowing_thread.
+const void* this_thread_mark();
+
 /// Hands `use` the same call with other tensors, which are given in the order of the call's inputs.
 void with_inputs(const Operator& op, const Call& call, TensorList inputs,
                  const std::function<void(const Call&)>& use);
@@ -66,6 +69,7 @@ class Dispatch {
 
  private:
   void find_device();
+  void check_transformed_inputs() const;
   Tensor allocate_output(const TensorSpec& spec) const;
   void run_kernel(Outputs& outputs) const;
   void run_reference(Outputs& outputs) const;
@@ -77,7 +81,7 @@ class Dispatch {
   Dtype dtype_ = kFloat32;
   ErasedFunction kernel_ = nullptr;
   bool computes_ = true;  // false where tensors are shapes alone
-  bool has_placeholder_ = false;
+  bool was_transformed_ = false;
 };
 
 }  // namespace tenon::detail

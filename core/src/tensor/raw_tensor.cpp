@@ -76,8 +76,8 @@ Tensor alias(const Tensor& tensor) {
 void refuse_placeholder() {
   TENON_FAIL(
       "the tensor stands for a whole batch of vmap, so its values cannot be read outside an operator, in "
-      "another thread, or after vmap has returned; use where() in place of a branch, and return the tensors "
-      "that you need from the function");
+      "another thread, or after vmap has returned; branches, printing and the routing of experts need a loop "
+      "over the examples instead");
 }
 
 void copy_elements(const Tensor& destination, const Tensor& source) {

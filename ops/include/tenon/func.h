@@ -34,17 +34,24 @@ namespace detail {
 
 using TensorSlots = std::vector<Tensor*>;
 
-/// Lists the tensors in a value, which may be a tensor, a StateDict, or a tuple or container of such values.
+/// Lists the tensors in a value, through tuples, optionals, maps and other containers. Anything else that the
+/// value holds is listed as null, since it might hide a tensor.
 template <class T>
 void list_tensors(T& value, TensorSlots& slots) {
-  if constexpr (std::is_same_v<T, Tensor>) {
+  if constexpr (std::is_const_v<T>) {
+    slots.push_back(nullptr);
+  } else if constexpr (std::is_base_of_v<Tensor, T>) {
     slots.push_back(&value);
-  } else if constexpr (std::is_same_v<T, StateDict>) {
-    for (auto& entry : value) slots.push_back(&entry.second);
+  } else if constexpr (requires { value.begin()->second; }) {
+    for (auto& entry : value) list_tensors(entry.second, slots);
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
     std::apply([&](auto&... items) { (list_tensors(items, slots), ...); }, value);
-  } else if constexpr (requires { *value.begin() = *value.begin(); }) {
+  } else if constexpr (requires { value.has_value() && &*value; }) {
+    if (value) list_tensors(*value, slots);
+  } else if constexpr (requires { &*value.begin(); }) {
     for (auto& item : value) list_tensors(item, slots);
+  } else {
+    slots.push_back(nullptr);
   }
 }
 
@@ -57,7 +64,28 @@ TensorSlots tensors_in(T& value) {
 
 /// The type in which a transform keeps its copy of an argument or a result. A Parameter becomes a Tensor.
 template <class T>
-using Held = std::conditional_t<std::is_base_of_v<Tensor, std::decay_t<T>>, Tensor, std::decay_t<T>>;
+using Held = std::conditional_t<
+    std::is_base_of_v<Tensor, std::decay_t<T>>, Tensor,
+    std::conditional_t<std::is_same_v<std::decay_t<T>, TensorList>, std::vector<Tensor>, std::decay_t<T>>>;
+
+template <class T>
+Held<const T&> held_copy(const T& value) {
+  if constexpr (std::is_same_v<T, TensorList>) {
+    return value.vec();
+  } else {
+    return value;
+  }
+}
+
+/// Numbers and text among the arguments of a vmap are shared, whatever `in_dims` says.
+template <class T>
+TensorSlots mapped_tensors_in(T& argument) {
+  if constexpr (std::is_scalar_v<T> || std::is_convertible_v<T, std::string_view>) {
+    return {};
+  } else {
+    return tensors_in(argument);
+  }
+}
 
 /// A copy of a callable, or a pointer to a named one that cannot be copied, such as a module.
 template <class F>
@@ -97,7 +125,7 @@ Differentiate run_grad, run_jacrev, run_jacfwd;
 template <class F>
 auto derivative_of(Differentiate* run, F&& f) {
   return [run, f = hold_callable(std::forward<F>(f))](const auto& first, const auto&... rest) {
-    Held<decltype(first)> argument = first;
+    Held<decltype(first)> argument = held_copy(first);
     run(tensors_in(argument), [&]() -> Tensor { return (*f)(std::as_const(argument), rest...); });
     return argument;
   };
@@ -128,10 +156,10 @@ auto jvp(F&& f, const Named& primals, Named tangents) {
 template <class F>
 auto vmap(F&& f, VmapOptions options = {}) {
   return [f = detail::hold_callable(std::forward<F>(f)), options = std::move(options)](const auto&... given) {
-    std::tuple<detail::Held<decltype(given)>...> arguments(given...);
+    std::tuple<detail::Held<decltype(given)>...> arguments(detail::held_copy(given)...);
     std::optional<detail::Held<decltype(std::apply(*f, arguments))>> result;
     const auto slots = [](auto&... each) {
-      return std::vector<detail::TensorSlots>{detail::tensors_in(each)...};
+      return std::vector<detail::TensorSlots>{detail::mapped_tensors_in(each)...};
     };
     detail::run_vmap(options, std::apply(slots, arguments), [&] {
       auto copies = arguments;

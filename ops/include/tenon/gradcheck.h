@@ -29,6 +29,7 @@ struct GradcheckOptions {
 /// tolerance. Elements are numbered in row-major order.
 struct GradcheckResult {
   bool passed = true;
+  /// -1 if the fast mode had no reason to look at any entry.
   int64_t input = 0;
   int64_t input_element = 0;
   int64_t output_element = 0;

@@ -73,6 +73,21 @@ TEST_CASE("per-sample gradients of a language model are those of a loop") {
   check_like_loop(model, loss, tensor({{0, 1, 1, 6}, {3, 0, 2, 2}}), tensor({{1, 1, 6, -100}, {0, 2, 2, 5}}));
 }
 
+TEST_CASE("per-sample gradients have derivatives on request, and inside another transform") {
+  const nn::Linear model(2, 1, {.bias = false});
+  const Tensor xs = tensor({{1.0, 2.0}, {3.0, 0.0}});
+  const Loss loss = [&](const Tensor& x, const Tensor& /*target*/) { return model(x).square(); };
+  const auto total = [&](const func::PerSampleOptions& options) {
+    return func::per_sample_grads(model, loss, xs, xs, options)["weight"].sum();
+  };
+  CHECK_VALUES(autograd::grad({total({.create_graph = true})}, {model.weight})[0], {{24, 12}});
+  const auto at = [&](const Tensor& weight) {
+    const nn::SubstituteParameters guard(model, {{"weight", weight}});
+    return total({});
+  };
+  CHECK_VALUES(func::grad(at)(ones({1, 2})), {{24, 12}});
+}
+
 TEST_CASE("each sample gets its own dropout") {
   const nn::Sequential model{nn::Dropout(0.5), nn::Linear(100, 1)};
   const NoGradGuard no_grad;

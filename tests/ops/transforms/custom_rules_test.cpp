@@ -82,6 +82,23 @@ TEST_CASE("a Function that is written with operators needs no rules, and its bac
   CHECK_CLOSE(func::jacfwd(func::jacfwd(total))(xs[0]), (4 * (2 * xs[0]).exp() * scale).diag(), 1e-12);
 }
 
+TEST_CASE("a Function keeps its derivative if it detaches its result, or draws for each example") {
+  struct Noisy : autograd::Function<Noisy> {
+    static Tensor forward(AutogradContext* /*context*/, const Tensor& x) {
+      return (x + rand_like(x)).detach();
+    }
+    static Tensors backward(AutogradContext* /*context*/, const Tensors& grads) { return grads; }
+  };
+  const Tensor xs = randn({3, 2}, kFloat64);
+  const auto total = [&](const Tensor& w) {
+    return func::vmap([&](const Tensor& x) { return Noisy::apply(w) * x; },
+                      {.randomness = func::Randomness::Different})(xs)
+        .sum();
+  };
+  CHECK_CLOSE(func::grad(total)(xs[0]), xs.sum(0), 1e-12);
+  CHECK_CLOSE(func::jacfwd(total)(xs[0]), xs.sum(0), 1e-12);
+}
+
 TEST_CASE("a Function that reads memory gives its own rules, or is refused by name") {
   const Tensor xs = randn({3, 2}, kFloat64);
   check_slopes([](const Tensor& x) { return WithRules::apply(x * x); }, xs, 6 * xs);

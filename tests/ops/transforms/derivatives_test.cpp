@@ -1,3 +1,6 @@
+#include <future>
+#include <map>
+
 #include "checks.h"
 
 namespace tenon::test {
@@ -155,6 +158,74 @@ TEST_CASE("gradcheck names the mode and the element that is wrong, also in fast 
     CHECK(to_string(result).ends_with("in forward mode"));
     CHECK_SAME(inputs[1], before);
   }
+}
+
+TEST_CASE("the fast mode finds a small wrong entry beside large ones that are nearly right") {
+  const Tensor slopes = cat({full({100}, 1000, kFloat64), full({100}, 0.05, kFloat64)});
+  const Tensor claimed = cat({full({100}, 1000.1, kFloat64), zeros({100}, kFloat64)});
+  const auto f = [&](const Tensors& in) { return in[0] * claimed + in[0].detach() * (slopes - claimed); };
+  const Tensors inputs = {variable({200})};
+  CHECK(gradcheck(f, inputs, {.fast_mode = true}).input_element >= 100);
+  CHECK_FALSE(gradcheck(f, inputs, {.fast_mode = true}));
+  CHECK_FALSE(gradcheck([&](const Tensors& in) { return f(in).sum(); }, inputs, {.fast_mode = true}));
+  CHECK(gradcheck([&](const Tensors& in) { return f(in).slice(0, 0, 100); }, inputs, {.fast_mode = true}));
+}
+
+TEST_CASE("both kinds of Hessian agree for layers, with a graph or without, and on a constant row") {
+  nn::GRU gru(3, 3);
+  nn::BatchNorm1d norm(3);
+  gru.to(kFloat64);
+  norm.to(kFloat64);
+  norm.eval();
+  norm.weight.detach().fill_(2);
+  const Tensor x = cat({randn({2, 3}, kFloat64), zeros({1, 3}, kFloat64)});
+  const std::vector<std::function<Tensor(const Tensor&)>> layers = {
+      [&](const Tensor& z) { return std::get<0>(gru(z)); }, std::ref(norm),
+      [](const Tensor& z) { return layer_norm(z, {3}); },
+      [](const Tensor& z) { return z.norm(2, 1) + z.std(1); }, [](const Tensor& z) { return cdist(z, z); }};
+  for (const bool records : {true, false}) {
+    const AutoGradMode mode(records);
+    for (const auto& layer : layers) {
+      const auto f = [&](const Tensor& z) { return layer(z).pow(3).sum(); };
+      CHECK_CLOSE(jacfwd(f)(x), grad(f)(x), 1e-9);
+      CHECK_CLOSE(func::hessian(f)(x), jacrev(jacrev(f))(x), 1e-9);
+    }
+  }
+}
+
+TEST_CASE("the transforms find the tensors in any container, and refuse a struct") {
+  const Tensor x = tensor({1.0, 2.0});
+  const auto mixed = [](const Tensors& in) {
+    return std::tuple(std::map<int, Tensor>{{1, in[0] * 3}}, std::optional(in[0] * 4),
+                      OptionalTensor(in[0] * 5));
+  };
+  const auto [map, optional, maybe] = std::get<1>(jvp(mixed, {x}, {ones({2})}));
+  CHECK_VALUES(map.at(1) + optional.value_or(x) + maybe, {12, 12});
+  CHECK_VALUES(func::vmap([](TensorList in) { return in[0].sum(); })(TensorList(x)), {1, 2});
+  struct Hidden {
+    Tensor value;
+  };
+  CHECK_ERROR(jvp([](const Tensors& in) { return Hidden{in[0]}; }, {x}, {x}), "the result", "struct");
+  CHECK_ERROR(func::vmap([](const Tensor& a, const Hidden& b) { return a * b.value; })(x, Hidden{x}),
+              "argument 1", "in_dims");
+}
+
+TEST_CASE("a derivative that would be lost is an error") {
+  const Tensor x = variable({2}) * 1;
+  CHECK_ERROR(grad([](const Tensor& z) { return z.relu_().sum(); })(x), "grad", "wrote in place");
+  const auto in_thread = [](const Tensor& z) {
+    return std::async(std::launch::async, [&] { return z * z; }).get();
+  };
+  CHECK_ERROR(slope(in_thread, x), "mul", "another thread");
+  const Tensor tangent = ones_like(x);
+  CHECK_ERROR(jvp([&](const Tensors& in) { return in[0] + tangent.zero_(); }, {x}, {tangent}), "a tangent");
+
+  const Tensor logits = randn({3, 2}, kFloat64);
+  const auto loss = [&](const Tensor& weight) {
+    return cross_entropy(logits, tensor({0, 1, 1}), {.weight = weight});
+  };
+  const Tensor weight = tensor({1.0, 2.0}, kFloat64);
+  CHECK_CLOSE(slope(loss, weight), (loss(weight + 1e-6) - loss(weight - 1e-6)) / 2e-6, 1e-6);
 }
 
 TEST_SUITE_END();

@@ -141,6 +141,12 @@ TEST_CASE("what cannot work under vmap is an error that names the operator") {
               })(xs),
               "per_sample_grads");
 
+  CHECK_ERROR(vmap([](const Tensor& x) { return x.clone()[x.argmax()].zero_(); })(xs), "index_put_");
+  const Tensor plain = ones({2, 3});
+  CHECK_ERROR(vmap([](const Tensor& a, const Tensor& b) { return a.add_(b); })(plain, plain),
+              "shares memory");
+  CHECK_ERROR(vmap([&](const Tensor& x) { return x.clone() + plain.zero_()[0]; })(plain), "wrote in place");
+
   Tensor escaped;
   vmap([&](const Tensor& x) { return escaped = x * 2; })(xs);
   CHECK_ERROR(escaped + 1, "after vmap has returned");

@@ -52,6 +52,8 @@ class Storage final : public RefCounted {
 
   /// What the running function transforms keep for these elements: tangents, or the values of a whole batch.
   Ref<Shadow> shadows;
+  /// Marks the thread whose transforms those are.
+  const void* shadowing_thread = nullptr;
   /// Whether the elements stand for a batch of `vmap`, so that this storage's own memory must not be used.
   bool is_placeholder = false;
 
