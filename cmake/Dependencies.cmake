@@ -19,6 +19,7 @@ tenon_require(nlohmann_json nlohmann-json3-dev 3)
 tenon_require(ZLIB zlib1g-dev)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 tenon_require(stb libstb-dev)
+tenon_require(protozero libprotozero-dev)
 
 # libbacktrace lies in g++'s own folder, where Clang also looks for libraries. Clang cannot use the other headers
 # in that folder, so the build includes a copy of this one.

@@ -13,35 +13,24 @@
 #include <cstring>
 #include <filesystem>
 #include <mutex>
+#include <protozero/pbf_writer.hpp>
 
 #include "tenon/error.h"
 
 namespace tenon {
 namespace {
 
+using protozero::pbf_writer;
+
 enum EventField : uint8_t { kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5, kSessionLog = 7 };
 enum SummaryField : uint8_t { kValue = 1 };
 enum ValueField : uint8_t { kTag = 1, kSimpleValue = 2 };
 enum SessionLogField : uint8_t { kStatus = 1 };
-constexpr int64_t kStatusStart = 1;
+constexpr int32_t kStatusStart = 1;
 
 template <class T>
 std::string bytes_of(T value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-
-// The low three bits of a field's key say how its value is encoded.
-std::string field(int number, int64_t value) { return varint(number << 3 | 0) + varint(value); }
-std::string field(int number, double value) { return varint(number << 3 | 1) + bytes_of(value); }
-std::string field(int number, float value) { return varint(number << 3 | 5) + bytes_of(value); }
-std::string field(int number, const std::string& value) {
-  return varint(number << 3 | 2) + varint(value.size()) + value;
 }
 
 // CRC-32C, which zlib lacks, masked as the format demands.
@@ -69,20 +58,36 @@ SummaryWriter::SummaryWriter(const std::string& folder, const SummaryWriterOptio
   TENON_CHECK(!error, "SummaryWriter: cannot make the folder '{}': {}", folder, error.message());
   file_.reset(std::fopen(path_.c_str(), "wbxe"));
   TENON_CHECK(file_, "SummaryWriter: cannot create {}: {}", path_, std::strerror(errno));
-  write_event(0, field(kFileVersion, "brain.Event:2"));
-  if (options.purge_step >= 0)
-    write_event(options.purge_step, field(kSessionLog, field(kStatus, kStatusStart)));
+  std::string version;
+  pbf_writer(version).add_string(kFileVersion, "brain.Event:2");
+  write_event(0, version);
+  if (options.purge_step < 0) return;
+  std::string restart;
+  pbf_writer event(restart);
+  pbf_writer(event, kSessionLog).add_enum(kStatus, kStatusStart);
+  write_event(options.purge_step, restart);
 }
 
 void SummaryWriter::add_scalar(const std::string& tag, double value, int64_t step) {
   TENON_CHECK(!tag.empty(), "add_scalar: the tag is empty");
-  write_event(step, field(kSummary,
-                          field(kValue, field(kTag, tag) + field(kSimpleValue, static_cast<float>(value)))));
+  std::string payload;
+  {  // A nested message gets its length when its writer ends.
+    pbf_writer event(payload);
+    pbf_writer summary(event, kSummary);
+    pbf_writer scalar(summary, kValue);
+    scalar.add_string(kTag, tag);
+    scalar.add_float(kSimpleValue, static_cast<float>(value));
+  }
+  write_event(step, payload);
 }
 
 void SummaryWriter::write_event(int64_t step, const std::string& payload) {
   TENON_CHECK(file_, "SummaryWriter: this writer has been moved from");
-  const std::string event = field(kWallTime, seconds_since_1970()) + field(kStep, step) + payload;
+  std::string event;
+  pbf_writer fields(event);
+  fields.add_double(kWallTime, seconds_since_1970());
+  fields.add_int64(kStep, step);
+  event += payload;
   const std::string record = with_checksum(bytes_of<uint64_t>(event.size())) + with_checksum(event);
   // A reader stops at a broken record, and one that follows the file has already seen its start. So a record
   // that was cut short is finished before the next begins.
