@@ -82,6 +82,9 @@ void save_sharded(const StateDict& state, const std::string& folder, int64_t max
 /// `pytorch_model.bin` or the index of either. Nothing in a file is executed. An element type that Tenon
 /// lacks is converted to a wider dtype.
 StateDict load(const std::string& path);
+/// Loads a single file in any of those formats from memory, such as one that is embedded in the program.
+/// The tensors are copies, so `bytes` may be freed afterwards.
+StateDict load_bytes(std::string_view bytes);
 /// Reads only the headers, and returns a tensor on kMeta with the shape and dtype of each stored one.
 StateDict load_shapes(const std::string& path);
 /// Reads only the metadata in the headers. For a file written by `torch.save`, it returns the

@@ -1,5 +1,6 @@
 // Finding the files that a path stands for, and the format of each.
 
+#include <cstring>
 #include <filesystem>
 #include <set>
 
@@ -32,7 +33,7 @@ std::string file_for(const std::string& path) {
 }
 
 // The first bytes decide, whatever the name says.
-FileContents contents_of(const std::shared_ptr<const InputFile>& file) {
+FileContents contents_of(const std::shared_ptr<const ByteSource>& file) {
   constexpr size_t kTarMarkAt = 257;
   const std::string start = file->read_up_to(0, 512);
   // The length of a safetensors header may look like any format's first bytes, but its top half is zero.
@@ -80,6 +81,37 @@ FileContents contents_of_shards(const std::string& index_path) {
   return all;
 }
 
+StateDict read_tensors(const FileContents& files) {
+  StateDict state;
+  // Tensors that share their elements in the file share them in memory.
+  std::map<const StoredElements*, Tensor> storages;
+  for (const StoredTensor& tensor : files.tensors) {
+    try {
+      Tensor& storage = storages[tensor.elements.get()];
+      if (!storage.defined()) storage = tensor.elements->read(0, tensor.elements->count);
+      state[tensor.name] = alias(storage, tensor.sizes, tensor.strides, tensor.offset);
+    } catch (...) {
+      rethrow_in(message("tensor '{}'", {tensor.name}));
+    }
+  }
+  return state;
+}
+
+class BytesInMemory final : public ByteSource {
+ public:
+  explicit BytesInMemory(std::string_view bytes) : bytes_(bytes) {}
+
+  int64_t size_bytes() const override { return std::ssize(bytes_); }
+  void read(int64_t offset, void* bytes, int64_t count) const override {
+    TENON_CHECK(offset >= 0 && count <= size_bytes() - offset,
+                "the data is cut short: it ends after {} bytes", size_bytes());
+    if (count > 0) std::memcpy(bytes, bytes_.data() + offset, count);
+  }
+
+ private:
+  std::string_view bytes_;
+};
+
 }  // namespace
 
 FileContents open_tensor_files(const std::string& path) {
@@ -91,22 +123,15 @@ FileContents open_tensor_files(const std::string& path) {
 }  // namespace detail
 
 StateDict load(const std::string& path) try {
-  const detail::FileContents files = detail::open_tensor_files(path);
-  StateDict state;
-  // Tensors that share their elements in the file share them in memory.
-  std::map<const detail::StoredElements*, Tensor> storages;
-  for (const detail::StoredTensor& tensor : files.tensors) {
-    try {
-      Tensor& storage = storages[tensor.elements.get()];
-      if (!storage.defined()) storage = tensor.elements->read(0, tensor.elements->count);
-      state[tensor.name] = detail::alias(storage, tensor.sizes, tensor.strides, tensor.offset);
-    } catch (...) {
-      detail::rethrow_in(detail::message("tensor '{}'", {tensor.name}));
-    }
-  }
-  return state;
+  return detail::read_tensors(detail::open_tensor_files(path));
 } catch (...) {
   detail::rethrow_in("load: " + path);
+}
+
+StateDict load_bytes(std::string_view bytes) try {
+  return detail::read_tensors(detail::contents_of(std::make_shared<detail::BytesInMemory>(bytes)));
+} catch (...) {
+  detail::rethrow_in("load_bytes");
 }
 
 StateDict load_shapes(const std::string& path) try {

@@ -274,6 +274,19 @@ TEST_CASE("a wrong index is refused with the cause") {
   check(R"({"a":"one","b":"two"})", "'a' is in one too");
 }
 
+TEST_CASE("load_bytes reads what load reads, and keeps none of the bytes") {
+  for (const char* name : {"dtypes.safetensors", "deflated.npz", "training.pt", "legacy.bin"}) {
+    const std::string path = fixture_path("files/") + name;
+    std::string bytes = read_file(path);
+    const StateDict state = load_bytes(bytes);
+    CHECK_ERROR(load_bytes(bytes.substr(0, bytes.size() / 2)), "load_bytes");
+    bytes.assign(bytes.size(), '\0');
+    CHECK(state.keys() == load(path).keys());
+    for (const auto& [key, tensor] : load(path)) CHECK_SAME(state[key], tensor);
+  }
+  CHECK_ERROR(load_bytes({}), "load_bytes");
+}
+
 TEST_CASE("every reader gives a result or an Error for each file of the fuzzer's corpus") {
   const TempFolder folder;
   int accepted = 0;
