@@ -119,6 +119,10 @@ detail::RandomTape::RandomTape(Mode mode, std::vector<Draw>& draws)
 detail::RandomTape::~RandomTape() { innermost_tape = outer_; }
 
 RandomStream detail::RandomTape::play(int64_t elements) {
+  TENON_CHECK(
+      mode_ != Mode::Refuse,
+      "the model draws random numbers, as dropout does in training mode; call eval() on the model, or "
+      "pass the random numbers as an input");
   const int64_t recorded = played_ < draws_.size() ? draws_[played_].elements : 0;
   TENON_CHECK(elements == recorded,
               "it differs from the forward pass: the function now draws {} random numbers, where the forward "

@@ -13,10 +13,10 @@ struct Draw {
 };
 
 /// For a scope, notes each range that this thread reserves from any generator, or hands the noted ranges
-/// out again and leaves the generators where they are.
+/// out again and leaves the generators where they are, or throws before any generator has moved.
 class RandomTape {
  public:
-  enum class Mode : uint8_t { Record, Play };
+  enum class Mode : uint8_t { Record, Play, Refuse };
 
   RandomTape(Mode mode, std::vector<Draw>& draws);
   RandomTape(const RandomTape&) = delete;

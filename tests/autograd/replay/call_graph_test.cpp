@@ -61,7 +61,7 @@ TEST_CASE("a call graph keeps the operators that an exporter knows, with their a
   CHECK(names_in(graph) == std::vector<std::string>{"conv2d", "to", "sigmoid", "mul"});
   CHECK(graph.steps[0].call.arguments[3].to<Window>().rows.stride == 2);
 
-  const CallGraph primitive = trace(function, x, [](const Operator& /*op*/) { return false; });
+  const CallGraph primitive = trace(function, x, {.keeps = [](const auto&...) { return false; }});
   CHECK(std::ranges::count(names_in(primitive), "bmm") == 1);
   conv.weight.detach().mul_(2);
   CHECK_CLOSE(graph.run(x)[0], function(x)[0], 1e-6);
