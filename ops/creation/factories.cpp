@@ -224,7 +224,7 @@ Tensor logspace(const Scalar& start, const Scalar& end, int64_t steps, double ba
 Tensor eye(int64_t n, const TensorOptions& options) { return eye(n, n, options); }
 Tensor eye(int64_t n, int64_t m, const TensorOptions& options) {
   Tensor matrix = filled("eye", {n, m}, 0, options);
-  detail::fill_elements(detail::alias(matrix, {std::min(n, m)}, {m + 1}, 0), 1);
+  matrix.detach().diagonal().fill_(1);
   return matrix;
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "autograd/src/call/autocasting.h"
+#include "autograd/src/replay/call_graph.h"
 #include "ops/support/rules.h"
 #include "tenon/grad_mode.h"
 
@@ -116,7 +117,7 @@ class Selection {
   void apply_index(const Tensor& index) {
     // One integer of any dtype counts as a number.
     if (index.dim() > 0 || index.is_floating_point()) check_index_dtype(index);
-    const bool readable = has_values(index);
+    const bool readable = has_values(index) && !detail::is_traced(index);
     if (index.dim() == 0 && readable) {
       view_ = view_.select(dim_, index.item<int64_t>());
       return;
@@ -158,7 +159,7 @@ class Selection {
   bool overlaps_itself() const { return detail::may_overlap_itself(view_.sizes(), view_.strides()); }
 
   bool goes_by_address() const {
-    if (indexed_.size() == 1 || view_.numel() == 0) return false;
+    if (indexed_.size() == 1 || view_.numel() == 0 || detail::is_tracing()) return false;
     // Elements that share memory could not be told apart in a gradient.
     if (view_.requires_grad() && overlaps_itself()) return false;
     const Tensor arranged = indexed_first();

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "autograd/src/replay/call_graph.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "ops.h"
 #include "ops/support/rules.h"
@@ -13,7 +14,7 @@ namespace {
 op::TensorTriple sort_reference(const Tensor& ids, int64_t num_experts) {
   const Tensor listed = ids.reshape({-1});
   const Tensor wrong = (listed < -1) | (listed >= num_experts);
-  TENON_CHECK(!wrong.any().item<bool>(),
+  TENON_CHECK(detail::is_traced(wrong) || !wrong.any().item<bool>(),
               "expert id {} is out of range for {} experts; only -1 marks a dropped choice",
               listed.masked_select(wrong)[0].item<int64_t>(), num_experts);
   const Tensor keys = listed.masked_fill(listed < 0, num_experts);
@@ -88,16 +89,23 @@ Routing::Routing(Tensor ids, int64_t num_experts, const RoutingOptions& options,
   if (options.capacity) ids = within_capacity(ids, num_experts, *options.capacity, options.priorities);
   std::tie(row_slots_, slot_rows_, counts_) = op::moe_sort(ids, num_experts);
   offsets_.resize(num_experts + 1);
+  const detail::TracedRouting traced = detail::traced_routing(ids);
+  padded_ = padded_ || traced == detail::TracedRouting::Padded;
   if (padded_) {
-    const int64_t rows = detail::checked_numel({num_experts, *options.capacity});
-    for (int64_t e = 0; e <= num_experts; ++e) offsets_[e] = e * *options.capacity;
+    const int64_t capacity = options.capacity.value_or(is_map ? ids.size(0) : ids.numel());
+    const int64_t rows = detail::checked_numel({num_experts, capacity});
+    for (int64_t e = 0; e <= num_experts; ++e) offsets_[e] = e * capacity;
     const Tensor dropped = slot_rows_ < 0;
-    slot_rows_ =
-        (ids * *options.capacity + places_in_queue(ids, slot_rows_, counts_)).masked_fill(dropped, -1);
+    slot_rows_ = (ids * capacity + places_in_queue(ids, slot_rows_, counts_)).masked_fill(dropped, -1);
     // The dropped slots all land in one spare row.
     row_slots_ = inverse_of(slot_rows_.masked_fill(dropped, rows).flatten(), rows + 1).narrow(0, 0, rows);
   } else if (ids.is_meta()) {
     offsets_.back() = ids.numel();
+  } else if (traced != detail::TracedRouting::None) {
+    for (int64_t e = 1; e < num_experts && traced == detail::TracedRouting::Evenly; ++e)
+      offsets_[e] = detail::ceil_div(e * ids.numel(), num_experts);
+    offsets_.back() = ids.numel();
+    row_slots_ = row_slots_.masked_fill(arange(ids.numel(), ids.options()) >= counts_.sum(), -1);
   } else {
     const Tensor on_host = counts_.cpu();
     const int64_t* counts = on_host.data_ptr<int64_t>();
@@ -133,7 +141,10 @@ Routing Routing::from_map(const Tensor& mask, const RoutingOptions& options) {
   });
 }
 
-Tensor Routing::offsets() const { return tensor(offsets_, TensorOptions(kInt64).device(device())); }
+Tensor Routing::offsets() const {
+  if (!padded_ && detail::is_traced(counts_)) return constant_pad_nd(counts_.cumsum(0), {1, 0});
+  return tensor(offsets_, TensorOptions(kInt64).device(device()));
+}
 
 Tensor Routing::row_experts() const {
   return searchsorted(offsets(), arange(num_rows(), device()), false, /*right*/ true) - 1;

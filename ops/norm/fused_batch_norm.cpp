@@ -1,6 +1,7 @@
 // conv2d, batch_norm, and perhaps relu and max_pool2d, as one.
 
 #include "autograd/src/call/autocasting.h"
+#include "autograd/src/replay/call_graph.h"
 #include "core/src/tensor/raw_tensor.h"
 #include "ops/convolution/ops.h"
 #include "ops/pointwise/ops.h"
@@ -123,10 +124,11 @@ Tensor fused(const char* name, bool relu, int64_t pool, const Tensor& images, co
     return op::batch_norm_relu_pool(op::conv2d(input, weight, bias, window, groups), running_mean,
                                     running_var, norm.weight, norm.bias, norm.eps, pool);
   }
-  // Folding costs a pass over the weights, and would round 16-bit ones.
+  // Folding costs a pass over the weights, and would round 16-bit ones. A trace must not depend on the batch
+  // size.
   const DimVector output = window.output_sizes(input.sizes());
   if (needs_gradient({&input, &weight, &bias, &norm.weight, &norm.bias}) || weight.element_size() < 4 ||
-      weight.numel() / weight.size(0) > output[0] * output[2] * output[3]) {
+      detail::is_tracing() || weight.numel() / weight.size(0) > output[0] * output[2] * output[3]) {
     const Tensor y = op::batch_norm_inference(op::conv2d(input, weight, bias, window, groups), running_mean,
                                               running_var, norm.weight, norm.bias, norm.eps);
     return relu ? y.relu_() : y;

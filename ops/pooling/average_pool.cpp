@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "autograd/src/call/autocasting.h"
+#include "autograd/src/replay/call_graph.h"
 #include "core/src/device/capture.h"
 #include "ops.h"
 #include "ops/support/rules.h"
@@ -118,14 +119,14 @@ constexpr int64_t kSegmentOutputs = 256;
 
 bool suits_segments(const Tensor& images, const Window& window, int64_t outputs) {
   return images.size(2) == 1 && window.rows.taps == 1 && images.size(0) * images.size(1) <= 64 &&
-         outputs >= 16 * kSegmentOutputs && window.columns.taps <= images.size(3);
+         outputs >= 16 * kSegmentOutputs && window.columns.taps <= images.size(3) && !detail::is_tracing();
 }
 
 // Not if the maps are larger than the images, nor without a kernel, since the reference holds every term.
 bool repays_maps(const Tensor& images, double overlap, bool by_segments) {
   const double terms = overlap * static_cast<double>(std::max(images.size(2), images.size(3)));
   return op::resample2d.entry().has_kernel(images.device().type(), images.dtype()) &&
-         (by_segments || terms <= static_cast<double>(images.numel()));
+         (by_segments || detail::is_tracing() || terms <= static_cast<double>(images.numel()));
 }
 
 Tensor average_by_segments(const Tensor& images, const WindowAxis& axis, int64_t outputs,

@@ -11,6 +11,10 @@ inline constinit Op<Tensor(const Tensor&, const AxisMap&, const AxisMap&)> resam
 
 }  // namespace op
 
+/// A map owns its terms, so a trace can keep a copy.
+template <>
+inline constexpr bool detail::kCanBox<AxisMap> = true;
+
 /// How many windows of a pooling hold each input, along the axis where that is most. A map of them has that
 /// many terms for each input, and above kMostOverlap it would dwarf the images.
 double overlap_of(const Window& window, IntArrayRef input_sizes, IntArrayRef output_sizes);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "autograd/src/replay/call_graph.h"
 #include "ops.h"
 #include "ops/moe/ops.h"
 #include "ops/support/rules.h"
@@ -110,6 +111,7 @@ void declare_grouped_products() {
 
 Tensor moe::grouped_linear(const Tensor& rows, const Tensor& weights, const Routing& routing,
                            const OptionalTensor& bias) {
+  if (detail::is_tracing()) detail::attach_to_next_step(routing.offsets());
   return op::grouped_linear(rows, weights, routing.host_offsets(), bias);
 }
 

@@ -1,6 +1,7 @@
 // Between weights and their codes; see Note [Quantised layout]. The references round in float32, step by step
 // as the kernels do, so that both choose the same codes.
 
+#include "autograd/src/replay/call_graph.h"
 #include "ops.h"
 #include "ops/support/rules.h"
 #include "tenon/quantized.h"
@@ -125,7 +126,7 @@ Tensor quantized_embedding(const QuantizedTensor& weight, const Tensor& indices,
                 "the indices must be int64 or int32, got {}", indices.dtype());
     const Tensor rows = indices.to(kInt64);
     const Tensor valid = (rows >= 0) & (rows < weight.out_features);
-    TENON_CHECK(holds_everywhere(valid), "index {} is out of range for {} rows",
+    TENON_CHECK(detail::is_traced(valid) || holds_everywhere(valid), "index {} is out of range for {} rows",
                 rows.masked_select(~valid)[0].item<int64_t>(), weight.out_features);
     const Tensor block = rows.floor_divide(kBlockRows);
     const Tensor lane = rows % kBlockRows;
