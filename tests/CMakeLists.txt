@@ -29,6 +29,7 @@ list(FILTER cases EXCLUDE REGEX "/(runtime|dataset|threads|host_process)_test.cp
 add_executable(tenon_tests support/digits.cpp support/read_any_file.cpp support/sealed_device.cpp ${cases})
 tenon_set_up_tests(tenon_tests)
 target_precompile_headers(tenon_tests REUSE_FROM tenon_test_support)
+target_include_directories(tenon_tests SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
 target_link_libraries(tenon_tests PRIVATE
   tenon_thread_cases tenon_test_support tenon::tenon fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
@@ -88,6 +89,7 @@ add_subdirectory(fuzz)
 add_subdirectory(distributed)
 if(TENON_LM)
   add_subdirectory(lm)
+  add_subdirectory(onnx)
 endif()
 
 if(TENON_INSTALL AND NOT CMAKE_CROSSCOMPILING)

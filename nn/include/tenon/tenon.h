@@ -35,6 +35,7 @@
 #include "tenon/nn/sequential.h"
 #include "tenon/nn/summary.h"
 #include "tenon/nn/weight_slots.h"
+#include "tenon/onnx.h"
 #include "tenon/op.h"
 #include "tenon/ops.h"
 #include "tenon/optim/grad_scaler.h"
