@@ -92,7 +92,8 @@ Routing::Routing(Tensor ids, int64_t num_experts, const RoutingOptions& options,
   const detail::TracedRouting traced = detail::traced_routing(ids);
   padded_ = padded_ || traced == detail::TracedRouting::Padded;
   if (padded_) {
-    const int64_t capacity = options.capacity.value_or(is_map ? ids.size(0) : ids.numel());
+    const int64_t most = options.capacity.value_or(is_map ? ids.size(0) : ids.numel());
+    const int64_t capacity = options.pad ? most : most + 1;
     const int64_t rows = detail::checked_numel({num_experts, capacity});
     for (int64_t e = 0; e <= num_experts; ++e) offsets_[e] = e * capacity;
     const Tensor dropped = slot_rows_ < 0;

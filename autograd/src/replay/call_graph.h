@@ -56,7 +56,8 @@ struct CallGraph {
 enum class TracedRouting : uint8_t {
   /// It reads them all the same, and so the trace fails.
   None,
-  /// Each expert gets rows for the worst case. That suits any experts, but most of their work is on padding.
+  /// Each expert gets rows for the worst case, and one more, so that code that sees the padding shows it on
+  /// any input. That suits any experts, but most of their work is on padding.
   Padded,
   /// There is one row for each choice, with the dropped ones last, and the offsets on the host are made up.
   /// So the function's results are wrong, and only the tensor that grouped_linear attaches has the true
