@@ -123,7 +123,7 @@ void write_values() {
   add("special_values", [](const Tensor& x, const Tensor&) {
     const Tensor v =
         tensor({0.0, -0.0, 1e-20, -1.0, 2.5, HUGE_VAL, -HUGE_VAL}).to(kFloat32) * x.new_ones({x.size(0), 1});
-    const Tensor nan = v - v;
+    const Tensor nan = v * 0;
     return Tensors{v.expm1() * 1e20,
                    v.log1p() * 1e20,
                    v.unsqueeze(2).atan2(v.unsqueeze(1)),

@@ -35,7 +35,7 @@ namespace tenon::detail {
 using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 void save_onnx(const TensorFunction& function, TensorList examples, const std::string& path,
-               const onnx::SaveOptions& options);
+               onnx::SaveOptions options);
 
 /// Appends a tensor, or the tensors in nested tuples and vectors.
 template <class Result>
@@ -57,8 +57,9 @@ using OneTensor = const Tensor&;
 
 /// Calls `model` with one argument for each input if it takes that, and otherwise with the whole list.
 template <class Model, size_t... kInputs>
-void save_onnx(Model& model, TensorList examples, const std::string& path, onnx::SaveOptions options,
+void save_onnx(Model& model, TensorList examples, const std::string& path, const onnx::SaveOptions& given,
                std::index_sequence<kInputs...> /*positions*/) {
+  onnx::SaveOptions options = given;
   if constexpr (requires { options.state = model.state_dict(); }) {
     if (options.state.empty()) options.state = model.state_dict();
   }
@@ -73,7 +74,7 @@ void save_onnx(Model& model, TensorList examples, const std::string& path, onnx:
     }
     return outputs;
   };
-  save_onnx(function, examples, path, options);
+  save_onnx(function, examples, path, std::move(options));
 }
 
 }  // namespace tenon::detail

@@ -74,11 +74,14 @@ class Exporter {
     bytes_for_each_ =
         (detail::bytes_allocated_by_thread() - allocated) / std::max<int64_t>(example_batch_, 1);
     if (!has_routed_) return merged(TracedRouting::AllToLast, TracedRouting::AllToLast);
+    const std::vector<Tensor> plain = function_(inputs_for(example_batch_));
     try {
+      check_outputs(plain, /*compares_values*/ false);
       return merged(TracedRouting::Evenly, TracedRouting::AllToLast);
     } catch (const Error&) {
       // Something other than grouped_linear, such as a list of experts, may have used the made-up offsets.
-      check_padding_is_harmless();
+      trace(example_batch_, TracedRouting::Padded);
+      check_outputs(plain, /*compares_values*/ true);
       return merged(TracedRouting::Padded, TracedRouting::Padded);
     }
   }
@@ -128,8 +131,9 @@ class Exporter {
     std::vector<Trace> traces;
     const auto add = [&](int64_t batch, bool is_needed = true) {
       std::optional<Graph> graph = graph_at(batch, traces.empty() ? first : other, is_needed);
-      if (graph) traces.push_back({batch, *std::move(graph)});
-      return graph.has_value();
+      if (!graph) return false;
+      traces.push_back({batch, *std::move(graph)});
+      return true;
     };
     if (example_batch_ == 0) {
       add(0);
@@ -167,13 +171,13 @@ class Exporter {
     }
   }
 
-  // Padding changes the rows between permute and unpermute, which is right only if nothing else sees them.
-  void check_padding_is_harmless() {
-    trace(example_batch_, TracedRouting::Padded);
-    const std::vector<Tensor> plain = function_(inputs_for(example_batch_));
-    const auto is_close = [](const Tensor& a, const Tensor& b) {
+  // A traced Routing has more rows than a plain one, which is right only if the last trace's outputs do not
+  // show it.
+  void check_outputs(const std::vector<Tensor>& plain, bool compares_values) const {
+    const auto is_close = [&](const Tensor& a, const Tensor& b) {
       const double tolerance = a.element_size() == 2 ? 3e-2 : 1e-3;
-      return a.sizes() == b.sizes() && a.to(kFloat64).allclose(b.to(kFloat64), tolerance, tolerance, true);
+      return a.sizes() == b.sizes() &&
+             (!compares_values || a.to(kFloat64).allclose(b.to(kFloat64), tolerance, tolerance, true));
     };
     TENON_CHECK(
         std::ranges::equal(last_outputs_, plain, is_close),
@@ -197,12 +201,12 @@ class Exporter {
 namespace tenon {
 
 void detail::save_onnx(const TensorFunction& function, TensorList examples, const std::string& path,
-                       const onnx::SaveOptions& options) try {
+                       onnx::SaveOptions options) try {
   for (const Tensor& example : examples) {
     TENON_CHECK(example.defined() && !example.is_meta(), "each example must be a tensor with values");
   }
-  onnx::SaveOptions named = options;
-  onnx::complete_names(named.input_names, examples.size(), "input");
+
+  onnx::complete_names(options.input_names, examples.size(), "input");
 
   const NoGradGuard no_grad;
   const NoAutocast no_autocast;
@@ -211,15 +215,15 @@ void detail::save_onnx(const TensorFunction& function, TensorList examples, cons
   const onnx::Graph graph = onnx::Exporter(function, examples, onnx::batch_dims_of(examples, options)).run();
 
   TENON_CHECK(!graph.outputs.empty(), "the model returned no tensors");
-  onnx::complete_names(named.output_names, graph.outputs.size(), "output");
+  onnx::complete_names(options.output_names, graph.outputs.size(), "output");
   std::set<std::string> seen;
-  for (const auto* names : {&named.input_names, &named.output_names}) {
+  for (const auto* names : {&options.input_names, &options.output_names}) {
     for (const std::string& name : *names) {
       TENON_CHECK(!name.empty() && seen.insert(name).second,
                   "each input and output needs a name of its own, but '{}' is empty or is used twice", name);
     }
   }
-  onnx::write_model(graph, path, named);
+  onnx::write_model(graph, path, options);
 } catch (...) {
   rethrow_in("onnx::save: " + path);
 }

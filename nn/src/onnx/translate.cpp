@@ -189,13 +189,10 @@ class Translator {
 
   // A tensor with the value's shape and dtype, and its rank in type promotion.
   Tensor stand_in(Id id) const {
-    const auto found = calls_.constants.find(slots_[id].owner);
-    const TensorSpec& spec = calls_.values[id];
-    const Tensor tensor = detail::allocate(spec.sizes, spec.dtype, kMeta);
-    if (found != calls_.constants.end() && found->first == id &&
-        found->second.tensor.impl().is_wrapped_number)
+    const auto found = calls_.constants.find(id);
+    if (found != calls_.constants.end() && found->second.tensor.impl().is_wrapped_number)
       return found->second.tensor;
-    return tensor;
+    return detail::allocate(calls_.values[id].sizes, calls_.values[id].dtype, kMeta);
   }
 
   void translate(const CallGraph::Step& traced) {

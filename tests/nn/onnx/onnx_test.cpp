@@ -143,6 +143,8 @@ TEST_CASE("an exported Mixture of Experts does not depend on the example's routi
     return moe::permute(x, routing).slice(0, 0, routing.host_offsets()[1]);
   };
   CHECK_ERROR(exported(counts_rows), "how many rows each expert");
+  const auto returns_rows = [](const Tensor& x) { return moe::permute(x, moe::Routing::from_map(x > 1)); };
+  CHECK_ERROR(exported(returns_rows), "how many rows each expert");
 }
 
 TEST_CASE("export refuses a model whose steps depend on values") {
