@@ -75,6 +75,14 @@ inline void refuse_training_flags(const CLI::App& app, std::vector<std::string> 
   }
 }
 
+inline void add_export(CLI::App& app, RunFlags& flags) {
+  app.add_option("--export", flags.onnx, "Write the network to this ONNX file, for any batch size")
+      ->check(check_writable)
+      ->check([](const std::string& path) {
+        return path.ends_with(".onnx") ? "" : "must end in .onnx, got '" + path + "'";
+      });
+}
+
 enum class SaveTarget : uint8_t { File, Folder, Adapter };
 
 /// Adds the common flags to `app`, and parses. Throws on a bad flag. After --help it ends the program.
@@ -125,5 +133,5 @@ inline void parse_command_line(CLI::App& app, RunFlags& flags, int argc, char** 
   if (*profile) flags.profile = trace;
   const std::string in_folder =
       target == SaveTarget::Folder && !flags.save.empty() ? flags.save + "/model.safetensors" : "";
-  check_distinct_files({flags.checkpoint, flags.save, in_folder, flags.plot, trace, flags.dump});
+  check_distinct_files({flags.checkpoint, flags.save, in_folder, flags.plot, trace, flags.dump, flags.onnx});
 }

@@ -36,7 +36,7 @@ tenon::Device set_up(RunFlags& flags) {
   if (world().size() > 1) speaker = " on rank " + std::to_string(world().rank());
   if (world().rank() > 0) {
     TENON_CHECK(std::freopen("/dev/null", "w", stdout), "cannot silence this rank");
-    flags.save = flags.log = flags.plot = flags.dump = "";
+    flags.save = flags.log = flags.plot = flags.dump = flags.onnx = "";
     flags.profile.reset();
   }
   if (flags.threads > 0) tenon::set_num_threads(flags.threads);

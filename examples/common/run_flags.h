@@ -19,5 +19,6 @@ struct RunFlags {
   std::string log;
   std::string plot;
   std::string dump;                    // only some examples have the flag
+  std::string onnx;                    // likewise
   std::optional<std::string> profile;  // the file for the trace, or empty for the table alone
 };

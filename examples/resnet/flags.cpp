@@ -25,10 +25,12 @@ Flags parse_flags(int argc, char** argv) {
   add_size(app, "--workers", flags.workers, "Threads that read images; the result is the same", 0);
   app.add_option("--dump", flags.dump, "Write the network's inputs and logits to this safetensors file")
       ->check(check_writable);
+  add_export(app, flags);
   parse_command_line(app, flags, argc, argv, SaveTarget::Folder);
   if (flags.data.empty()) refuse_training_flags(app);
-  if (flags.data.empty() && flags.images.empty()) {
-    throw std::runtime_error("give images to classify, or --data FOLDER to fine-tune on");
+  if (flags.data.empty() && flags.images.empty() && flags.onnx.empty()) {
+    throw std::runtime_error(
+        "give images to classify, or --data FOLDER to fine-tune on, or --export FILE.onnx");
   }
   return flags;
 }

@@ -188,6 +188,11 @@ void run(Flags flags) {
   if (!flags.data.empty()) fine_tune(model, config, flags);
   if (!flags.save.empty())
     save_model(model.state_dict(), {{"config.json", updated_config(flags.model, config)}}, flags.save);
+  if (!flags.onnx.empty()) {
+    model.eval();
+    const Tensor example = tenon::zeros({1, 3, config.image_size, config.image_size}, device);
+    tenon::onnx::save(model, {example}, flags.onnx, {.dynamic_batch = true});
+  }
   classify(model, config, flags);
 }
 

@@ -22,13 +22,14 @@ TEST_CASE("mnist learns, prints a line an epoch, and saves the same file at any 
   write_digit_files(folder.path());
   for (const std::string model : {"cnn", "mlp"}) {
     const std::string flags = "--data . --epochs 2 --batch-size 16 --lr 0.01 --save weights --model " + model;
-    const Outcome outcome = run_mnist(folder, flags + " --threads 1");
+    const Outcome outcome = run_mnist(folder, flags + " --threads 1 --export model.onnx");
     INFO(outcome.output, outcome.errors);
     REQUIRE(outcome.status == 0);
     CHECK(std::ranges::count(outcome.output, '\n') == 4);
     CHECK(outcome.output.find('\r') == std::string::npos);
     CHECK(outcome.output.ends_with("\ntest accuracy 100.00%\n"));
     CHECK(load(folder / "weights").contains(model == "cnn" ? "12.bias" : "5.bias"));
+    CHECK(read_file(folder / "model.onnx").find(model == "cnn" ? "12.bias" : "5.bias") != std::string::npos);
 
     const std::string weights = read_file(folder / "weights");
     for (const char* more : {" --threads 2", " --threads 5", " --seed 1"}) {
@@ -72,6 +73,7 @@ TEST_CASE("mnist ends on bad input with one clear line, before it trains") {
   check("--data . --device cuda:99", "is not available");
   check("--data . --device meta", "meta");
   check("--data . --save absent/weights", "--save");
+  check("--data . --export weights.safetensors", "must end in .onnx");
   check("--data . --profile absent/trace.json", "--profile: cannot write");
   check("--data . --colour", "--colour");
   std::filesystem::resize_file(folder / "t10k-images-idx3-ubyte.gz", 1000);

@@ -41,6 +41,9 @@ TEST_CASE("resnet fine-tunes on a folder, saves a model that classifies, and nam
   CHECK_MESSAGE(classified.output.find("%  light\ndata/dark") != std::string::npos, classified.errors);
   CHECK(classified.output.ends_with("%  dark \"é\"\n"));
 
+  REQUIRE(resnet("--model tuned --export tuned.onnx").status == 0);
+  CHECK(read_file(folder / "tuned.onnx").find("layer4.0.bn2.running_var") != std::string::npos);
+
   model.fc.bias.detach().fill_(NAN);
   save(model.state_dict(), folder / "model.safetensors");
   check_refusal(resnet("--model . data/light/1.png"), "outputs for data/light/1.png are not finite");

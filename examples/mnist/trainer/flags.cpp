@@ -18,6 +18,7 @@ Flags parse_flags(int argc, char** argv) {
   app.add_option("--epochs", flags.epochs, "Passes over the training set")->check(check_positive);
   app.add_option("--batch-size", flags.batch_size, "Images in a step")->check(check_positive);
   app.add_option("--lr", flags.lr, "Adam's peak learning rate")->check(check_positive);
+  add_export(app, flags);
   parse_command_line(app, flags, argc, argv);
   if (flags.data.empty()) {
     throw std::runtime_error("give --data FOLDER or set TENON_DATA; ./run mnist downloads the data");

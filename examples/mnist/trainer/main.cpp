@@ -118,6 +118,8 @@ void run(Flags flags) {
   profile.report();
   const double share = accuracy(model, test, device);
   if (!flags.save.empty()) tenon::save(model.state_dict(), flags.save);
+  if (!flags.onnx.empty())
+    tenon::onnx::save(model, {test.images.slice(0, 0, 1).to(device)}, flags.onnx, {.dynamic_batch = true});
   dashboard.finish("accuracy/test", share);
   fmt::print("test accuracy {:.2f}%\n", 100 * share);
 }
