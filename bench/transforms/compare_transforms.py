@@ -66,9 +66,7 @@ def main() -> None:
     paths = [str(bench), str(bench / "models"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     installed = [peer for peer in PEERS if all(map(importlib.util.find_spec, (peer, "safetensors")))]
-    print(
-        f"Times are milliseconds, and a ratio is that time over Tenon's. Peers: {', '.join(installed) or 'none'}."
-    )
+    print(f"Times are milliseconds, with the ratio to Tenon's. Peers: {', '.join(installed) or 'none'}.")
     for case in arguments.names or CASES:
         figures = contest(arguments, case, installed if case in WITH_PEERS else [])
         tenon = figures.pop("tenon")
@@ -77,9 +75,7 @@ def main() -> None:
             line += f"   which is {tenon['ms'] / tenon['forward_ms']:.2f} forward passes"
         for peer, found in figures.items():
             if not abs(found["norm"] - tenon["norm"]) <= 1e-3 * tenon["norm"]:
-                sys.exit(
-                    f"On {case}, the norm of the result is {found['norm']} for {peer}, but {tenon['norm']} for Tenon."
-                )
+                sys.exit(f"On {case}, {peer}'s result has the norm {found['norm']}, not {tenon['norm']}.")
             line += f"   {peer} {found['ms']:8.3f} ({found['ms'] / tenon['ms']:.2f})"
         print(line, flush=True)
 

@@ -62,8 +62,8 @@ def prepare(case: str, state: Arrays) -> Callable[[], Any]:
     def loss(weights: Arrays, x: Array, y: Array) -> Array:
         return cross_entropy(model(weights | statistics, x), y.reshape(-1))
 
-    def hvp(weights: Arrays, direction: Arrays, x: Array, y: Array) -> Any:
-        return jax.jvp(lambda at: jax.grad(loss)(at, x, y), (weights,), (direction,))[1]
+    def hvp(weights: Arrays, direction: Arrays, x: Array, y: Array) -> Arrays:
+        return dict(jax.jvp(lambda at: jax.grad(loss)(at, x, y), (weights,), (direction,))[1])
 
     if case == "jacobian":
         run, arguments = jax.jit(jax.jacrev(mlp, 1)), [parameters, inputs[0]]

@@ -19,7 +19,8 @@ def load_model(case: str, state: Tensors) -> nn.Module:
     if case.endswith("cnn"):
         model = make_cnn(len(state["0.weight"]), 3)
     elif case.endswith("gpt"):
-        model = Gpt(len(state["token.weight"]), *state["position.weight"].shape, 4)
+        length, width = state["position.weight"].shape
+        model = Gpt(len(state["token.weight"]), length, width, 4)
         state = {
             k.replace(".norm.", ".project.0.").replace(".qkv.", ".project.1."): v for k, v in state.items()
         }

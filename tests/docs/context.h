@@ -13,10 +13,11 @@
 #include "../../examples/gpt2/gpt2.h"
 
 namespace dist = tenon::distributed;
+namespace func = tenon::func;
 namespace moe = tenon::moe;
 
-extern Tensor a, advantage, b, bias, candidates, expert_ids, images, is_padding, labels, loss, memory, next,
-    points, probs, qkv, state, text, tokens, weights, x;
+extern Tensor a, advantage, b, bias, candidates, dw, dx, expert_ids, images, is_padding, labels, loss, memory,
+    next, points, probs, qkv, state, text, tokens, w, weights, x, xs;
 extern int64_t B, C, E, H, T, step;
 extern std::string path;
 extern tenon::Device device;
@@ -28,6 +29,9 @@ extern tenon::optim::StepLR schedule;
 extern const tenon::Op<Tensor(const Tensor&, double)> scale;
 extern const tenon::DtypeSet kMyDtypes;
 extern Config config;
+extern tenon::StateDict direction;
+extern tenon::GradcheckFunction f;
+extern std::vector<Tensor> inputs;
 
 using Gated = nn::Linear;
 tenon::Backend& my_backend();
