@@ -70,11 +70,34 @@ Tensor inference_tangent(const Tangents& tangents, const Tensor& input, const Te
               dw.defined() ? op::batch_norm_inference(input, mean, variance, dw, {}, eps) : dw);
 }
 
+op::TensorTriple batched_group_norm(const Batch& batch, const Tensor& input, int64_t groups,
+                                    const Optional& weight, const Optional& bias, double eps) {
+  if (batch.varies(weight) || batch.varies(bias)) return {};
+  return op::group_norm(batch.folded(input), groups, weight, bias, eps);
+}
+
+op::TensorTriple batched_group_norm_backward(const Batch& batch, const Tensor& grad, const Tensor& input,
+                                             const Tensor& mean, const Tensor& variance,
+                                             const Optional& weight, double eps) {
+  if (batch.varies(weight) || batch.size() == 0 || input.numel() == 0) return {};
+  const Tensor dy = batch.folded(grad);
+  const Tensor x = batch.folded(input);
+  const auto sums = [&](const Tensor& terms) {
+    const Tensor by_image = terms.dim() > 2 ? terms.flatten(2).sum(2) : terms;
+    return by_image.unflatten(0, {batch.size(), -1}).sum(1);
+  };
+  return {
+      std::get<0>(op::group_norm_backward(dy, x, batch.folded(mean), batch.folded(variance), weight, eps)),
+      sums(widen(dy) * std::get<0>(op::group_norm(widen(x), mean.size(1), {}, {}, eps))), sums(widen(dy))};
+}
+
 }  // namespace
 
 void add_norm_transform_rules() {
   add_row_norm_rules<op::layer_norm, op::layer_norm_backward>();
   add_row_norm_rules<op::rms_norm, op::rms_norm_backward>();
+  op::group_norm.add_batch_rule(batched_group_norm);
+  op::group_norm_backward.add_batch_rule(batched_group_norm_backward);
   op::batch_norm_inference.add_tangent_rule(inference_tangent);
   op::batch_norm_training.add_tangent_rule(batch_norm_tangent);
 }
