@@ -38,9 +38,7 @@ using TensorSlots = std::vector<Tensor*>;
 /// value holds is listed as null, since it might hide a tensor.
 template <class T>
 void list_tensors(T& value, TensorSlots& slots) {
-  if constexpr (std::is_const_v<T>) {
-    slots.push_back(nullptr);
-  } else if constexpr (std::is_base_of_v<Tensor, T>) {
+  if constexpr (std::is_convertible_v<T*, Tensor*>) {
     slots.push_back(&value);
   } else if constexpr (requires { value.begin()->second; }) {
     for (auto& entry : value) list_tensors(entry.second, slots);
