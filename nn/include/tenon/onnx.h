@@ -52,8 +52,11 @@ void append_tensors(std::vector<Tensor>& list, const Result& result) {
   }
 }
 
+/// Repeats a type for each of a pack of numbers. nvcc cannot expand a plain alias that ignores its number.
 template <size_t>
-using OneTensor = const Tensor&;
+struct OneTensor {
+  using Type = const Tensor&;
+};
 
 /// Calls `model` with one argument for each input if it takes that, and otherwise with the whole list.
 template <class Model, size_t... kInputs>
@@ -65,7 +68,8 @@ void save_onnx(Model& model, TensorList examples, const std::string& path, const
   }
   const auto function = [&](const std::vector<Tensor>& inputs) {
     std::vector<Tensor> outputs;
-    if constexpr (sizeof...(kInputs) > 0 && std::is_invocable_v<Model&, OneTensor<kInputs>...>) {
+    if constexpr (sizeof...(kInputs) > 0 &&
+                  std::is_invocable_v<Model&, typename OneTensor<kInputs>::Type...>) {
       append_tensors(outputs, model(inputs[kInputs]...));
     } else {
       static_assert(std::is_invocable_v<Model&, const std::vector<Tensor>&>,
@@ -101,7 +105,7 @@ void save(Model&& model, const std::vector<Tensor>& examples, const std::string&
     TENON_FAIL("onnx::save: the model cannot be called with {} tensors", examples.size());
   } else {
     [&]<size_t... kInputs>(std::index_sequence<kInputs...> positions) {
-      if constexpr (std::is_invocable_v<Model&, detail::OneTensor<kInputs>...>) {
+      if constexpr (std::is_invocable_v<Model&, typename detail::OneTensor<kInputs>::Type...>) {
         if (examples.size() == kCount) return detail::save_onnx(model, examples, path, options, positions);
       }
       save<Model&, kCount + 1>(model, examples, path, options);
