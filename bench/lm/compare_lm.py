@@ -1,6 +1,6 @@
 """Times a published language model in Tenon, in transformers with peft, and in llama.cpp.
 
-The tasks are a prompt of 256 tokens, the generation of 32 tokens, and a step of LoRA with rank 8 on two
+The tasks are a prompt of 256 tokens, the generation of 32 tokens, and a step of LoRA with rank 8 on
 windows of 256 tokens. Each contender runs alone, in a process of its own, and its best run counts.
 """
 
@@ -31,9 +31,8 @@ def output_of(command: list[object], threads: int) -> str:
 def time_side(command: list[object], dtype: str, arguments: argparse.Namespace) -> Figures:
     figures: Figures = {}
     for task in arguments.tasks:
-        found = json.loads(
-            output_of([*command, arguments.model, arguments.text, dtype, task], arguments.threads)
-        )
+        details = [arguments.model, arguments.text, dtype, task, arguments.device, arguments.windows]
+        found = json.loads(output_of([*command, *details], arguments.threads))
         found[f"{task}_mib"] = found.pop("peak_mib")
         figures |= found
     return figures
@@ -91,7 +90,12 @@ def parse_arguments() -> argparse.Namespace:
         "--gguf", type=Path, help="a folder in which to keep this model's files for llama.cpp"
     )
     parser.add_argument("--threads", type=int, default=2)
-    return parser.parse_args()
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--windows", type=int, default=2, help="how many a step of LoRA trains on")
+    arguments = parser.parse_args()
+    if arguments.llama_cpp and arguments.device != "cpu":
+        parser.error("llama.cpp is timed only on the CPU")
+    return arguments
 
 
 def main() -> None:

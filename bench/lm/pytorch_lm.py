@@ -13,14 +13,17 @@ import transformers
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import Figures, Step, keep_freed_memory
 
-PROMPT, GENERATED, WINDOWS = 256, 32, 2
+PROMPT, GENERATED = 256, 32
+FOLDER, TEXT, DTYPE, TASK, DEVICE, WINDOWS = sys.argv[1:]
 
 
 def best_rate(tokens: int, runs: int, work: Step) -> float:
     best = 0.0
-    for _ in range(runs):
+    for _ in range(runs if DEVICE == "cpu" else 2 * runs):
         start = time.perf_counter()
         work()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
         best = max(best, tokens / (time.perf_counter() - start))
     return best
 
@@ -53,15 +56,16 @@ def time_lora(model: transformers.PreTrainedModel, batch: torch.Tensor, task: st
 
 
 def main() -> None:
-    folder, text, dtype, task = sys.argv[1:]
     keep_freed_memory()
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
-    tokens = transformers.AutoTokenizer.from_pretrained(folder)(
-        Path(text).read_text(), verbose=False
+    model = transformers.AutoModelForCausalLM.from_pretrained(FOLDER, dtype=getattr(torch, DTYPE)).to(DEVICE)
+    tokens = transformers.AutoTokenizer.from_pretrained(FOLDER)(
+        Path(TEXT).read_text(), verbose=False
     ).input_ids
-    batch = torch.tensor(tokens[: WINDOWS * PROMPT]).view(WINDOWS, PROMPT)
-    figures = time_inference(model, batch) if task == "inference" else time_lora(model, batch, task)
-    print(json.dumps(figures | {"peak_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
+    batch = torch.tensor(tokens[: int(WINDOWS) * PROMPT], device=DEVICE).view(int(WINDOWS), PROMPT)
+    figures = time_inference(model, batch) if TASK == "inference" else time_lora(model, batch, TASK)
+    resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak = resident if DEVICE == "cpu" else torch.cuda.max_memory_allocated()
+    print(json.dumps(figures | {"peak_mib": peak / 2**20}))
 
 
 if __name__ == "__main__":

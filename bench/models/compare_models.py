@@ -74,7 +74,7 @@ def layouts_of(model: str, side: str) -> tuple[str, ...]:
 
 def run_tenon(arguments: argparse.Namespace, model: str, dtype: str, layout: str, *flags: str) -> Figures:
     command = [arguments.program, model, f"--dtype={dtype}", *flags]
-    command += [f"--{name}={getattr(arguments, name)}" for name in ("scale", "seconds", "threads")]
+    command += [f"--{name}={getattr(arguments, name)}" for name in ("scale", "seconds", "threads", "device")]
     if layout != "plain":
         command.append(f"--layout={layout}")
     result = subprocess.run(command, check=False, stdout=subprocess.PIPE)
@@ -114,7 +114,15 @@ def contest(arguments: argparse.Namespace, model: str, dtype: str) -> Outcome:
             """A peer starts when it is first asked, so that its imports disturb no timing."""
             if peer not in twins:
                 script = str(Path(__file__).with_name(PEERS[peer][1]))
-                command = [sys.executable, script, file, model, dtype, str(arguments.threads)]
+                command = [
+                    sys.executable,
+                    script,
+                    file,
+                    model,
+                    dtype,
+                    str(arguments.threads),
+                    arguments.device,
+                ]
                 twins[peer] = Twin(cleanup, command)
             return twins[peer].ask(f"{peer} {layout} {arguments.seconds}")
 
@@ -185,12 +193,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1, help="for each contender in each round")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="JAX runs only on the CPU")
     parser.add_argument("--profile", action="store_true", help="print Tenon's time by operator instead")
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(MODELS):
         parser.error(f"there is no model '{name}'; the models are {', '.join(MODELS)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if arguments.device != "cpu" and "jax" in (arguments.peers or []):
+        parser.error("the peer jax runs only on the CPU")
     arguments.cases = [
         (model, dtype)
         for dtype in arguments.dtype or DTYPES
@@ -220,8 +231,9 @@ def main() -> None:
                 run_tenon(arguments, model, dtype, layout, "--profile")
         return
     if arguments.peers is None:
-        arguments.peers = list(filter(is_installed, PEERS))
-        for peer in (peer for peer in PEERS if peer not in arguments.peers):
+        possible = [peer for peer in PEERS if peer != "jax" or arguments.device == "cpu"]
+        arguments.peers = list(filter(is_installed, possible))
+        for peer in (peer for peer in possible if peer not in arguments.peers):
             print(f"Left out: {absence(peer)}.")
     configure_peers()
     print("Times are milliseconds a step. Tenon's images are channels-last (CL), except in the column NCHW.")

@@ -15,6 +15,7 @@ int main(int argc, char** argv) try {
       ->check(CLI::IsMember({"float32", "bfloat16", "float64"}));
   app.add_option("--layout", settings.layout, "For resnet, mobilenet and unet; channels_last by default")
       ->check(CLI::IsMember({"nchw", "channels_last"}));
+  app.add_option("--device", settings.device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--scale", settings.scale, "Multiplies the batch and the widths")
       ->check(CLI::Range(0.01, 100.0));
   app.add_option("--seconds", settings.seconds, "Time spent on each");

@@ -22,12 +22,14 @@ def load_state(model: nn.Module, task: Task) -> None:
 
 def prepare(task: Task, peer: str, layout: str) -> Training:
     configuration = Configuration(peer, tuned=True, compiled=peer == "compiled")
-    if configuration.compiled:
+    if configuration.compiled and task.device == "cpu":
         ensure_vectorised_compiler()
     make_model, loss_of = NETWORKS[task.model]
-    model = make_model(**task.sizes).to(torch.float64 if task.dtype == "float64" else torch.float32)
+    model = make_model(**task.sizes).to(
+        task.device, torch.float64 if task.dtype == "float64" else torch.float32
+    )
     load_state(model, task)
-    batch = {name: torch.tensor(array) for name, array in task.batch.items()}
+    batch = {name: torch.tensor(array, device=task.device) for name, array in task.batch.items()}
     if layout == "channels_last":
         model.to(memory_format=torch.channels_last)
         batch = {k: v.to(memory_format=torch.channels_last) if v.dim() == 4 else v for k, v in batch.items()}
@@ -42,15 +44,23 @@ def prepare(task: Task, peer: str, layout: str) -> Training:
     def gradient_norm() -> float:
         return float(nn.utils.get_total_norm([weight.grad.double() for weight in model.parameters()]))
 
-    step = training_step(
-        in_mixed_precision(loss) if task.dtype == "bfloat16" else loss, optimizer, configuration
-    )
-    return Training(step, gradient_norm)
+    with torch.device(task.device):
+        timed_loss = in_mixed_precision(loss) if task.dtype == "bfloat16" else loss
+    step = training_step(timed_loss, optimizer, configuration)
+
+    def step_and_wait() -> Tensor:
+        value = step()
+        torch.cuda.synchronize()
+        return value
+
+    return Training(step if task.device == "cpu" else step_and_wait, gradient_norm)
 
 
 def main() -> None:
     task = read_task()
     torch.set_num_threads(task.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # so that both sides compute in float32
     serve(functools.partial(prepare, task))
 
 

@@ -26,10 +26,12 @@ constexpr Model kModels[] = {{"llama", llama},
                              {"gat", gat},
                              {"pinn", pinn, false, "float64"}};
 
-void convert(Task& task, bool to_float64, bool to_channels_last) {
+void convert(Task& task, bool to_float64, bool to_channels_last, tenon::Device device) {
+  task.network->to(device);
   if (to_float64) task.network->to(tenon::kFloat64);
   if (to_channels_last) task.network->to(tenon::MemoryFormat::ChannelsLast);
   for (auto& [name, tensor] : task.batch) {
+    tensor = tensor.to(device);
     if (to_float64 && tensor.is_floating_point()) tensor = tensor.to(tenon::kFloat64);
     if (to_channels_last && tensor.dim() == 4) tensor = tensor.contiguous(tenon::MemoryFormat::ChannelsLast);
   }
@@ -55,6 +57,7 @@ std::function<Tensor()> training(const Task& task, const Options& options, bool 
     const Tensor loss = task.loss(task.batch);
     loss.backward();
     optimizer->step();
+    if (loss.is_cuda()) tenon::cuda::synchronize();
     return loss.detach();
   };
 }
@@ -82,7 +85,7 @@ void measure(const std::string& name, const Settings& settings) {
   tenon::set_num_threads(settings.threads);
   tenon::manual_seed(0);
   Task task = model->make(settings.scale);
-  convert(task, dtype == "float64", layout == "channels_last");
+  convert(task, dtype == "float64", layout == "channels_last", tenon::Device(settings.device));
   if (!settings.save.empty()) save_for_peers(task, settings.save);
 
   const bool in_bfloat16 = dtype == "bfloat16";

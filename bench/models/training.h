@@ -7,6 +7,7 @@ struct Settings {
   /// Empty means the model's own: float64 for the physics-informed network, and otherwise float32.
   std::string dtype;
   std::string layout = "channels_last";
+  std::string device = "cpu";
   double scale = 1;
   double seconds = 2;
   int threads = 2;

@@ -29,6 +29,7 @@ class Task:
     model: str
     dtype: str
     threads: int
+    device: str
     state: dict[str, Any]
     batch: dict[str, Any]
     sizes: dict[str, int]
@@ -47,7 +48,7 @@ class Training:
 def read_task() -> Task:
     """Reads the task that the command line names."""
     parser = argparse.ArgumentParser()
-    for name in ("file", "model", "dtype", "threads"):
+    for name in ("file", "model", "dtype", "threads", "device"):
         parser.add_argument(name)
     arguments = parser.parse_args()
     with safe_open(arguments.file, "numpy") as file:
@@ -61,6 +62,7 @@ def read_task() -> Task:
         model=arguments.model,
         dtype=arguments.dtype,
         threads=int(arguments.threads),
+        device=arguments.device,
         state=under("state/", tensors),
         batch=under("batch/", tensors),
         sizes={name: int(size) for name, size in under("sizes/", metadata).items()},

@@ -1,8 +1,7 @@
 tenon_find_sources(cases cases/*.cpp)
-add_executable(tenon_bench_operators
-  main.cpp coverage.cpp server.cpp trial.cpp ${cases} ../peak.cpp ../timing.cpp)
-target_include_directories(tenon_bench_operators PRIVATE . ..)
-target_link_libraries(tenon_bench_operators PRIVATE tenon::tenon fmt::fmt hwy::hwy nlohmann_json::nlohmann_json)
+add_executable(tenon_bench_operators main.cpp coverage.cpp server.cpp trial.cpp ${cases})
+target_include_directories(tenon_bench_operators PRIVATE .)
+target_link_libraries(tenon_bench_operators PRIVATE tenon_bench_measures nlohmann_json::nlohmann_json)
 tenon_set_warnings(tenon_bench_operators)
 # The time goes into the library. -O1 is enough to inline its wrappers, which matter in the small cases.
 set_source_files_properties(trial.cpp ${cases} PROPERTIES COMPILE_OPTIONS -O1)

@@ -25,7 +25,7 @@ from operators.report import Measurement, Variant
 
 MAIN_DTYPES = ("float32", "bfloat16", "float64", "int64", "bool")
 DTYPES = (*MAIN_DTYPES, "float16", "int32", "int16", "int8", "uint8")
-SHORTEST_BATCH_SECONDS = 20e-6
+SHORTEST_BATCH_SECONDS = {"cpu": 20e-6, "cuda": 200e-6}
 Message = dict[str, Any]
 
 
@@ -68,7 +68,7 @@ def time_in_turns(
 ) -> None:
     """Keeps each side's best burst."""
     seconds = options.burst_ms / 1e3 / (4 if result.variant.size == "small" else 1)
-    burst = {"seconds": seconds, "batch_seconds": SHORTEST_BATCH_SECONDS}
+    burst = {"seconds": seconds, "batch_seconds": SHORTEST_BATCH_SECONDS[options.device]}
     ours, theirs = [], []
     for done in range(3 * options.rounds):
         # A narrow loss may be noise, so it gets more rounds.
@@ -157,6 +157,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--csv", type=Path, metavar="FILE", help="also write every row there")
     add("--rounds", type=int, default=3, help="bursts for each side")
     add("--burst-ms", type=float, default=4, help="the length of a burst; a quarter of it for small cases")
+    add("--device", choices=SHORTEST_BATCH_SECONDS, default="cpu")
     add("--threads", type=int, default=2)
     add("--tenon-only", action="store_true", help="leave PyTorch out even if it is installed")
     if parser.parse_intermixed_args().quick:
@@ -183,16 +184,15 @@ def measure_all(options: argparse.Namespace) -> tuple[list[Measurement], float]:
     """Gives the measurements and, if a case needs it, the machine's peak in float32 GFLOP/s."""
     with contextlib.ExitStack() as cleanup:
         tensors = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="tenon-bench-")).name
-        tenon = Server(
-            "Tenon", [str(options.program.resolve()), "--serve", tensors], options.threads, cleanup
-        )
+        command = [str(options.program.resolve()), "--serve", tensors, options.device]
+        tenon = Server("Tenon", command, options.threads, cleanup)
         chosen = chosen_variants(tenon, options)
         if not chosen:
             sys.exit("No case matches those filters.")
         pytorch = None
         if not options.tenon_only:
             command = [sys.executable, "-m", "operators.pytorch_server", tensors, str(options.threads)]
-            pytorch = Server("PyTorch", command, options.threads, cleanup)
+            pytorch = Server("PyTorch", [*command, options.device], options.threads, cleanup)
         measurements = []
         for done, (variant, place) in enumerate(chosen):
             if sys.stderr.isatty():
@@ -201,7 +201,7 @@ def measure_all(options: argparse.Namespace) -> tuple[list[Measurement], float]:
                 measurements.append(measurement)
         if sys.stderr.isatty():
             print("\033[K", end="", file=sys.stderr, flush=True)
-        needs_peak = any(m.billions_a_second(m.flops) for m in measurements)
+        needs_peak = options.device == "cpu" and any(m.billions_a_second(m.flops) for m in measurements)
         return measurements, tenon.ask("peak")["gflops"] if needs_peak else 0
 
 

@@ -53,14 +53,14 @@ def grouped_linear(rows: Tensor, choices: Tensor, weights: Tensor) -> Call:
 
 
 @functools.cache
-def rotations(length: int, width: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def rotations(length: int, width: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
     rates = 10000.0 ** (torch.arange(0, width, 2, dtype=torch.float64) / -width)
     angles = torch.arange(length).unsqueeze(1) * rates.repeat(2)
-    return angles.cos().to(dtype), angles.sin().to(dtype)
+    return angles.cos().to(device, dtype), angles.sin().to(device, dtype)
 
 
 def rotary_embedding(x: Tensor) -> Tensor:
-    cos, sin = rotations(x.size(-2), x.size(-1), x.dtype)
+    cos, sin = rotations(x.size(-2), x.size(-1), x.dtype, x.device)
     first, second = x.chunk(2, -1)
     return x * cos + torch.cat((-second, first), -1) * sin
 
@@ -86,7 +86,8 @@ def linear_in_int8(x: Tensor, weight: Tensor) -> Call:
 
 
 def dilated_select(candidates: Tensor, k: int, dilation: int) -> Tensor:
-    matches = candidates % dilation == torch.arange(candidates.size(-2)).unsqueeze(1) % dilation
+    places = torch.arange(candidates.size(-2), device=candidates.device)
+    matches = candidates % dilation == places.unsqueeze(1) % dilation
     seen = matches.cumsum(-1)
     slots = torch.where(matches & (seen <= k), seen - 1, k)
     return candidates.new_zeros(*candidates.shape[:-1], k + 1).scatter_(-1, slots, candidates)[..., :k]

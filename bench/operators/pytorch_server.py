@@ -19,6 +19,7 @@ from operators.agreement import as_accurate, faults, form_fault
 from operators.pytorch_names import NAMES
 
 Message = dict[str, Any]
+TENSOR_PATH, THREADS, DEVICE = sys.argv[1:]
 
 
 def read_tensor(memory: mmap.mmap, entry: Message) -> Tensor:
@@ -41,8 +42,8 @@ class Trial:
         for entry in description["inputs"]:
             values = read_tensor(memory, entry)
             dtype = torch.float64 if exact and values.is_floating_point() else values.dtype
-            laid_out = torch.empty_strided(entry["sizes"], entry["strides"], dtype=dtype).copy_(values)
-            self.inputs.append(laid_out.requires_grad_(entry["requires_grad"]))
+            laid_out = torch.empty_strided(entry["sizes"], entry["strides"], dtype=dtype, device=DEVICE)
+            self.inputs.append(laid_out.copy_(values).requires_grad_(entry["requires_grad"]))
         expression = description["exact_pytorch" if exact else "pytorch"]
         source = ("" if description["prepares"] else "lambda: ") + as_python(expression)
         self.forward = eval(source, NAMES | dict(zip("abcdef", self.inputs, strict=False)))
@@ -55,7 +56,7 @@ class Trial:
             self.gradient = torch.empty_like(results[0]).copy_(gradient)
             results += torch.autograd.grad(results[0], self.inputs, self.gradient)
         self.backward = "output_gradient" in description
-        self.results = [result.detach() for result in results]
+        self.results = [result.detach().cpu() for result in results]
 
     def forward_and_backward(self) -> None:
         returned = self.forward()
@@ -71,6 +72,8 @@ class Trial:
             start = time.perf_counter()
             for _ in calls:
                 run()
+            if DEVICE == "cuda":
+                torch.cuda.synchronize()
             elapsed = time.perf_counter() - start
             times.append(elapsed / batch)
             spent += elapsed
@@ -99,9 +102,9 @@ def disagreement(description: Message, memory: mmap.mmap, theirs: list[Tensor]) 
 
 
 def main() -> None:
-    tensor_path, threads = Path(sys.argv[1]), int(sys.argv[2])
     keep_freed_memory()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(int(THREADS))
+    torch.backends.cudnn.allow_tf32 = False  # so that both sides compute in float32
     torch.manual_seed(0)
     warnings.filterwarnings("ignore", message=".*is non-contiguous")  # as the strided cases intend
     for line in sys.stdin:
@@ -109,7 +112,7 @@ def main() -> None:
         reply: Message
         try:
             if request["action"] == "prepare":
-                with tensor_path.open("r+b") as file:
+                with Path(TENSOR_PATH).open("r+b") as file:
                     memory = mmap.mmap(file.fileno(), 0)
                 trial = Trial(request, memory)
                 reply = {"disagreement": disagreement(request, memory, trial.results)}

@@ -50,6 +50,8 @@ def speed(measurement: Measurement, peak_gflops: float) -> str:
         dtype = measurement.variant.dtype
         if "float" not in dtype:
             return f"{gflops:.1f} GOP/s"
+        if not peak_gflops:
+            return f"{gflops:.0f} GFLOP/s"
         # A vector holds half as many doubles. The 16-bit floats are measured against float32's peak.
         share = gflops / peak_gflops * (2 if dtype == "float64" else 1)
         return f"{gflops:.0f} GFLOP/s, {share:.0%} of peak"

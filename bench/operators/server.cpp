@@ -37,7 +37,7 @@ Json list_variants() {
 Json write_tensor(std::ostream& file, const Tensor& tensor) {
   constexpr std::streamoff kAlignment = 64;
   const std::streamoff offset = (file.tellp() + (kAlignment - 1)) / kAlignment * kAlignment;
-  const Tensor values = tensor.detach().contiguous();
+  const Tensor values = tensor.detach().cpu().contiguous();
   file.seekp(offset).write(static_cast<const char*>(values.data_ptr()), values.nbytes());
   return {{"offset", offset},
           {"dtype", to_string(tensor.dtype())},
@@ -78,14 +78,16 @@ Json describe(const Case& entry, const Trial& trial, const std::string& tensor_p
 }
 
 /// The median seconds of a call, in a burst of about `seconds`. Calls are timed in batches, which double
-/// until reading the clock no longer matters.
-double time_burst(const Trial& trial, double seconds, double shortest_batch_seconds) {
+/// until reading the clock, and waiting for a GPU, no longer matter.
+double time_burst(const Trial& trial, Device device, double seconds, double shortest_batch_seconds) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   int batch = 1;
+  if (device != kCPU) cuda::synchronize();
   for (double spent = 0; spent < seconds;) {
     const auto start = Clock::now();
     for (int call = 0; call < batch; ++call) trial.run();
+    if (device != kCPU) cuda::synchronize();
     const double elapsed = std::chrono::duration<double>(Clock::now() - start).count();
     times.push_back(elapsed / batch);
     spent += elapsed;
@@ -97,18 +99,19 @@ double time_burst(const Trial& trial, double seconds, double shortest_batch_seco
 
 }  // namespace
 
-void serve(const std::string& tensor_path) {
+void serve(const std::string& tensor_path, Device device) {
   std::optional<Trial> trial;
   const auto answer = [&](const Json& request) -> Json {
     const std::string action = request.at("action");
     if (action == "list") return {{"variants", list_variants()}};
     if (action == "peak") return {{"gflops", measure_peak_gflops(get_num_threads())}};
     if (action == "time") {
-      return {{"seconds", time_burst(trial.value(), request.at("seconds"), request.at("batch_seconds"))}};
+      return {
+          {"seconds", time_burst(trial.value(), device, request.at("seconds"), request.at("batch_seconds"))}};
     }
     if (action != "prepare") throw std::invalid_argument("There is no action '" + action + "'.");
     const Case& entry = *all_cases().at(request.at("case"));
-    trial.emplace(entry, variants_of(entry).at(request.at("variant")));
+    trial.emplace(entry, variants_of(entry).at(request.at("variant")), device);
     return trial->can_run() ? describe(entry, *trial, tensor_path) : Json{{"no_gradient", true}};
   };
   for (std::string line; std::getline(std::cin, line);) {

@@ -68,7 +68,7 @@ Tensor with_strides(const Tensor& values, Strides strides, bool first) {
   }
   std::vector<int64_t> sizes = values.sizes().vec();
   sizes.back() *= 2;
-  return empty(sizes, values.dtype()).slice(-1, 0, sizes.back(), 2).copy_(values);
+  return values.new_empty(sizes).slice(-1, 0, sizes.back(), 2).copy_(values);
 }
 
 bool allows(const Case& entry, const Variant& variant) {
@@ -106,11 +106,11 @@ std::vector<Variant> variants_of(const Case& entry) {
   return variants;
 }
 
-Trial::Trial(const Case& entry, const Variant& variant) : backward_(variant.backward) {
+Trial::Trial(const Case& entry, const Variant& variant, Device device) : backward_(variant.backward) {
   manual_seed(0);
   for (size_t i = 0; i < kMostInputs && entry.inputs[i].small[0] > 0; ++i) {
     const Input& input = entry.inputs[i];
-    Tensor values = draw(input, variant);
+    Tensor values = draw(input, variant).to(device);
     if (variant.strided) values = with_strides(values, input.strides, i == 0).detach();
     if (backward_ && input.differentiable && values.is_floating_point()) values.requires_grad_();
     inputs_[i] = values;

@@ -23,7 +23,7 @@ std::vector<Variant> variants_of(const Case& entry);
 class Trial {
  public:
   /// The same arguments always give the same inputs.
-  Trial(const Case& entry, const Variant& variant);
+  Trial(const Case& entry, const Variant& variant, Device device = kCPU);
 
   /// False for a backward pass of a call that has no gradient.
   bool can_run() const { return !backward_ || output_gradient_.defined(); }
