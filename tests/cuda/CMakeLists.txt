@@ -6,6 +6,7 @@ add_library(tenon_cuda_cases OBJECT
   kernels_test.cpp
   moe_test.cpp
   profiler_test.cpp
+  quantization_test.cpp
   runtime_test.cpp
   step_test.cpp
   transformer_test.cpp

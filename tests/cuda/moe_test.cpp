@@ -107,7 +107,7 @@ TEST_CASE("a dropped choice's probability is never read") {
 TEST_CASE("grouped products leave out idle experts, and take any layout and alignment") {
   manual_seed(3);
   for (const std::vector<int64_t>& offsets :
-       {std::vector<int64_t>{0, 0, 8, 8, 11, 12, 12}, {0, 3, 6, 9}, {0, 0, 5}}) {
+       {std::vector<int64_t>{0, 0, 8, 8, 11, 12, 12}, {0, 3, 6, 9}, {0, 0, 5}, {0, 1, 1, 66}, {0, 33, 66}}) {
     const auto linear = [&](const Tensors& t) { return op::grouped_linear(t[0], t[1], offsets, t[2]); };
     const int64_t experts = std::ssize(offsets) - 1;
     for (const Dtype dtype : {kFloat32, kBFloat16, kFloat64}) {
@@ -143,14 +143,29 @@ TEST_CASE(
   check_outer({0, 1, 1, 2501}, 8, 16, kFloat16);
 }
 
+TEST_CASE("a few long rows are multiplied in one launch, with a bias") {
+  manual_seed(8);
+  for (const Dtype dtype : {kFloat32, kBFloat16, kFloat16}) {
+    const Tensors operands = {whole_numbers({3, 1208}, dtype).slice(1, 8),
+                              whole_numbers({4, 11, 1200}, dtype), whole_numbers({4, 11}, dtype)};
+    const Function grouped = [](const Tensors& t) {
+      return op::grouped_linear(t[0], t[1], {0, 0, 2, 2, 3}, t[2]);
+    };
+    check_same_on_gpu(grouped, operands);
+    check_same_on_gpu([](const Tensors& t) { return linear(t[0][1], t[1][2], t[2][3]); }, operands);
+    const Tensors there = {operands[0].cuda(), operands[1].cuda(), operands[2].cuda()};
+    CHECK(launches_of([&] { grouped(there); }) == 1);
+  }
+}
+
 TEST_CASE("a large expert gets a call of its own") {
   manual_seed(7);
-  const Tensor rows = whole_numbers({3, 2048});
+  const Tensor rows = whole_numbers({5, 2048});
   const Tensor weights = whole_numbers({2, 2048, 2048});
   const Tensors there = {rows.cuda(), weights.cuda()};
   Tensor product;
-  CHECK(launches_of([&] { product = op::grouped_linear(there[0], there[1], {0, 1, 3}, {}); }) == 2);
-  CHECK_SAME(product, op::grouped_linear(rows, weights, {0, 1, 3}, {}));
+  CHECK(launches_of([&] { product = op::grouped_linear(there[0], there[1], {0, 1, 5}, {}); }) == 2);
+  CHECK_SAME(product, op::grouped_linear(rows, weights, {0, 1, 5}, {}));
 }
 
 TEST_CASE("top-k of a short row picks the CPU's entries, with ties, NaN and the extreme integers") {

@@ -194,6 +194,8 @@ TEST_CASE("SwiGLU and the rotary embedding take any width and layout") {
               return rotary_embedding(t[0], {.offset = 100'000'000, .interleaved = interleaved});
             },
             {x}, tolerance);
+        check_same_on_gpu([=](const Tensors& t) { return rotate_pairs(t[0], t[1], interleaved); },
+                          {x, rand({2, 1, 13, width}, kFloat64)}, tolerance);
       }
     }
   }

@@ -150,20 +150,23 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Tensor&
   if (for_mask) detail::copy_elements(out[3], scores_grad.sum_to_size(mask.sizes()));
 }
 
+void rotation_kernel(Tensor& out, const Tensor& x, const Tensor& table, bool interleaved, bool inverse) {
+  if (out.numel() == 0) return;
+  const Tensor input = with_dense_rows(x);
+  const Tensor angles = with_dense_rows(table.to(kFloat32));
+  const auto leading = [&](IntArrayRef all) { return DimVector(all.slice(0, x.dim() - 1)); };
+  const Walk rows = walk_of(leading(x.sizes()), {leading(out.strides()), leading(input.strides()),
+                                                 leading(detail::broadcast_strides(angles, x.sizes()))});
+  launch_rotation({rows, array_of(out), array_of(input), pointer_to<float>(angles), x.size(-1) / 2,
+                   interleaved, inverse});
+}
+
 void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bool interleaved,
                    bool inverse) {
   if (out.numel() == 0) return;
-  const Tensor input = with_dense_rows(x);
-  const size_t leading = x.dim() - 1;
-  DimVector position_steps(leading, 0);
-  position_steps.back() = 1;
-  const Walk rows =
-      walk_of(x.sizes().slice(0, leading), {DimVector(out.strides().slice(0, leading)),
-                                            DimVector(input.strides().slice(0, leading)), position_steps});
-  const int64_t pairs = x.size(-1) / 2;
-  const Tensor table = x.new_empty({x.size(-2), 2, detail::round_up(pairs, Rotary::kTableStep)}, kFloat32);
-  launch_rotary({rows, array_of(out), array_of(input), x.size(-2), pairs, interleaved,
-                 pointer_to<float>(table), table.size(2), base, offset, inverse});
+  const Tensor table = x.new_empty({x.size(-2), x.size(-1)}, kFloat32);
+  launch_rotary_table({pointer_to<float>(table), x.size(-2), x.size(-1) / 2, base, offset});
+  rotation_kernel(out, x, table, interleaved, inverse);
 }
 
 }  // namespace
@@ -171,6 +174,7 @@ void rotary_kernel(Tensor& out, const Tensor& x, double base, int64_t offset, bo
 void add_attention_kernels() {
   add_kernel<forward_kernel>(op::attention, kBelowFloat64);
   add_kernel<backward_kernel>(op::attention_backward, kBelowFloat64);
+  add_kernel<rotation_kernel>(op::rotate_pairs, kBelowFloat64);
   add_kernel<rotary_kernel>(op::rotary_embedding, kBelowFloat64);
 }
 

@@ -88,24 +88,26 @@ void launch_query_gradient(const Attention& job);
 /// The results are the gradients of the key and the value.
 void launch_key_gradients(const Attention& job);
 
-/// The operands of `rows` are the output, the input, and the position.
-struct Rotary {
-  /// The table's rows are a multiple of this long.
-  static constexpr int64_t kTableStep = 8;
+/// Writes contiguous [positions, 2 * pairs]: each position's cosines, and then its sines.
+struct RotaryTable {
+  float* out;
+  int64_t positions;
+  int64_t pairs;
+  double base;
+  int64_t offset;
+};
+void launch_rotary_table(const RotaryTable& job);
 
+/// The operands of `rows` are the output, the input and the table. Their rows have no gaps.
+struct Rotation {
   Walk rows;
   Array out;
   Array input;
-  int64_t positions;
+  float* table;
   int64_t pairs;
   bool interleaved;
-  /// Working memory of [positions, 2, table_width], for the cosines and the sines.
-  float* table;
-  int64_t table_width;
-  double base;
-  int64_t offset;
   bool inverse;
 };
-void launch_rotary(const Rotary& job);
+void launch_rotation(const Rotation& job);
 
 }  // namespace tenon::cuda

@@ -10,25 +10,26 @@ constexpr int kPositionsPerThread = 16;
 
 // Many cards are slow in float64, so it serves only to bring each angle within half a turn of 0, and a thread
 // finds its pair's frequency once for several positions.
-__global__ void fill_table(const __grid_constant__ Rotary job) {
+__global__ void fill_table(const __grid_constant__ RotaryTable job) {
   constexpr double kTurn = 2 * std::numbers::pi;
-  const int64_t first = thread_number() / job.table_width * kPositionsPerThread;
-  const int64_t pair = thread_number() % job.table_width;
+  const int64_t first = thread_number() / job.pairs * kPositionsPerThread;
+  const int64_t pair = thread_number() % job.pairs;
   const double turns_per_position =
       std::pow(job.base, static_cast<double>(-pair) / static_cast<double>(job.pairs)) / kTurn;
   for (int64_t position = first; position < std::min(first + kPositionsPerThread, job.positions);
        ++position) {
     const double turns = static_cast<double>(job.offset + position) * turns_per_position;
     const auto angle = static_cast<float>((turns - std::nearbyint(turns)) * kTurn);
-    float* cosine = job.table + 2 * position * job.table_width + pair;
+    float* cosine = job.out + 2 * position * job.pairs + pair;
     cosine[0] = std::cos(angle);
-    cosine[job.table_width] = std::sin(job.inverse ? -angle : angle);
+    cosine[job.pairs] = std::sin(angle);
   }
 }
 
 // A thread turns the pairs that fill two chunks: neighbours, or one from each half of the row.
 template <class Stored, bool kInterleaved>
-__global__ void __launch_bounds__(kBlock) turn(const __grid_constant__ Rotary job, int64_t threads_per_row) {
+__global__ void __launch_bounds__(kBlock)
+    turn(const __grid_constant__ Rotation job, int64_t threads_per_row) {
   constexpr int kChunk = Row<Stored>::kChunk;
   using Values = Row<Stored>::Values;
   const int64_t row = thread_number() / threads_per_row;
@@ -43,15 +44,23 @@ __global__ void __launch_bounds__(kBlock) turn(const __grid_constant__ Rotary jo
   const Chunk chunks[] = {part(job.input, at[1], 0).chunk_at(first(0)),
                           part(job.input, at[1], 1).chunk_at(first(1))};
   Values x[] = {Row<Stored>::values_of(chunks[0]), Row<Stored>::values_of(chunks[1])};
-  const float* table = job.table + 2 * at[2] * job.table_width + pair;
-  const Values cosines = *reinterpret_cast<const Values*>(table);
-  const Values sines = *reinterpret_cast<const Values*>(table + job.table_width);
+  const auto from_table = [&](int which) {
+    const Row<float> angles(job.table + at[2] + which * job.pairs, job.pairs);
+    Chunk parts[kChunk / angles.kChunk];
+    TENON_UNROLLED
+    for (int i = 0; i < kChunk / angles.kChunk; ++i)
+      parts[i] = angles.chunk_at(pair + int64_t{i} * angles.kChunk);
+    return same_bits<Values>(parts);
+  };
+  const Values cosines = from_table(0);
+  const Values sines = from_table(1);
   TENON_UNROLLED
   for (int i = 0; i < kChunk; ++i) {
     float& a = kInterleaved ? x[2 * i / kChunk].at[2 * i % kChunk] : x[0].at[i];
     float& b = kInterleaved ? x[2 * i / kChunk].at[2 * i % kChunk + 1] : x[1].at[i];
-    const float turned = a * cosines.at[i] - b * sines.at[i];
-    b = b * cosines.at[i] + a * sines.at[i];
+    const float sine = job.inverse ? -sines.at[i] : sines.at[i];
+    const float turned = a * cosines.at[i] - b * sine;
+    b = b * cosines.at[i] + a * sine;
     a = turned;
   }
   part(job.out, at[0], 0).set_values(first(0), x[0]);
@@ -60,8 +69,11 @@ __global__ void __launch_bounds__(kBlock) turn(const __grid_constant__ Rotary jo
 
 }  // namespace
 
-void launch_rotary(const Rotary& job) {
-  launch(fill_table, grid_for(blocks_for(job.positions, kPositionsPerThread) * job.table_width), job);
+void launch_rotary_table(const RotaryTable& job) {
+  launch(fill_table, grid_for(blocks_for(job.positions, kPositionsPerThread) * job.pairs), job);
+}
+
+void launch_rotation(const Rotation& job) {
   in_stored_below_double(job.out.dtype, [&]<class Stored>() {
     const int64_t threads = blocks_for(job.pairs, Row<Stored>::kChunk);
     launch(job.interleaved ? turn<Stored, true> : turn<Stored, false>, grid_for(job.rows.count * threads),

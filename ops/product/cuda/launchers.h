@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/cuda_backend/runtime.h"
-#include "ops/toolkit/cuda/arrays.h"
+#include "ops/toolkit/cuda/few_rows.h"
 
 namespace tenon::cuda {
 
@@ -18,5 +18,18 @@ struct IntegerProduct {
   int64_t k;
 };
 void launch_integer_product(const IntegerProduct& job);
+
+/// Every row of the input and of the weights begins and ends at a multiple of 16 bytes.
+struct FewRowsProduct {
+  FewRows input;
+  /// The first matrix of the stack, and the number of elements from each to the next.
+  Matrix weights;
+  int64_t matrix_step;
+  /// Contiguous [matrices, outputs], or absent.
+  Array bias;
+  /// Contiguous [rows, outputs].
+  Array out;
+};
+void launch_few_rows_product(const FewRowsProduct& job);
 
 }  // namespace tenon::cuda

@@ -1,4 +1,6 @@
-// The operators that multiply matrices, of which cuBLAS does all but the integers.
+// The operators that multiply matrices. cuBLAS does most of them.
+
+#include "product_kernels.h"
 
 #include <algorithm>
 
@@ -29,17 +31,39 @@ void product_kernel(Tensor& out, const Tensor& self, const Tensor& mat2) {
                           a.size(2)});
 }
 
-Tensor as_one_matrix(const Tensor& input) { return input.reshape({1, -1, input.size(-1)}); }
-
-void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
-  if (out.numel() == 0 || weight.size(1) == 0)
-    return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
-  const Tensor rows = as_one_matrix(input);
-  const Tensor columns = weight.t().unsqueeze(0);
-  if (bias.defined() && multiply_with_epilogue(out, rows, columns, {contiguous(bias, out.dtype())})) return;
-  if (bias.defined()) detail::copy_elements(out, bias);
-  multiply(out, rows, columns, bias.defined());
+// Whether every row begins and ends at a multiple of 16 bytes.
+bool is_in_whole_lines(const Tensor& rows) {
+  const auto spans_lines = [&](int64_t count) { return count * rows.element_size() % 16 == 0; };
+  return starts_aligned(rows.data_ptr()) && rows.stride(-1) == 1 && spans_lines(rows.size(-1)) &&
+         rows.size(-1) <= INT32_MAX / 2 &&
+         std::all_of(rows.strides().begin(), rows.strides().end() - 1, spans_lines);
 }
+
+// Returns false, with nothing computed, if the operands do not suit the kernel.
+bool multiply_few_rows(const Tensor& out, const Tensor& input, const Tensor& weights, IntArrayRef offsets,
+                       const Tensor& bias) {
+  if (out.dtype() == kFloat64 || !is_in_whole_lines(input) || !is_in_whole_lines(weights)) return false;
+  const int64_t width = input.size(-1);
+  const Matrix rows{array_of(input), input.numel() / width, width, offsets.empty() ? width : input.stride(0)};
+  const Tensor shifts = contiguous(bias, out.dtype());
+  launch_few_rows_product({{rows, offsets},
+                           {array_of(weights), weights.size(-2), width, weights.stride(-2)},
+                           weights.stride(0),
+                           array_of(shifts),
+                           array_of(out)});
+  return true;
+}
+
+// The kernel for a few rows reads an expert's weights again for each row. Reading 32 MiB takes about as long
+// as starting cuBLAS's grouped product.
+bool are_few_rows(const Tensor& weights, IntArrayRef offsets) {
+  int64_t repeats = 0;
+  for (size_t e = 1; e < offsets.size(); ++e)
+    repeats += std::max<int64_t>(offsets[e] - offsets[e - 1] - 1, 0);
+  return offsets.back() <= FewRows::kMost && repeats * (weights.nbytes() / weights.size(0)) <= 32 << 20;
+}
+
+Tensor as_one_matrix(const Tensor& input) { return input.reshape({1, -1, input.size(-1)}); }
 
 void linear_activation_kernel(op::TensorPair& out, const Tensor& input, const Tensor& weight,
                               const OptionalTensor& bias, Activation activation, bool /*keep_input*/) {
@@ -74,35 +98,6 @@ Tensor group_of(const Tensor& rows, IntArrayRef offsets, int64_t e) {
 
 Tensor readable_matrix(const Tensor& matrix) { return readable_by_blas(matrix.unsqueeze(0)).squeeze(0); }
 
-void grouped_linear_kernel(Tensor& out, const Tensor& rows, const Tensor& weights, IntArrayRef offsets,
-                           const OptionalTensor& bias) {
-  if (out.numel() == 0) return;
-  const int64_t experts = weights.size(0);
-  if (bias.defined() && are_equal_groups(offsets)) {
-    detail::copy_elements(as_equal_groups(out, offsets), bias.unsqueeze(1));
-  } else if (bias.defined()) {
-    std::vector<int64_t> row_experts;
-    for (int64_t e = 0; e < experts; ++e) row_experts.resize(offsets[e + 1], e);
-    detail::copy_elements(out, bias.index_select(0, tensor(row_experts, out.options().dtype(kInt64))));
-  }
-  if (rows.size(1) == 0) return bias.defined() ? void() : detail::fill_elements(out, 0);
-  if (are_equal_groups(offsets))
-    return multiply(out, as_equal_groups(rows, offsets), weights.mT(), bias.defined());
-  const Tensor left = readable_matrix(rows);
-  const Tensor right = readable_by_blas(weights.mT());
-  std::vector<MatrixProduct> products;
-  for (int64_t e = 0; e < experts; ++e) {
-    if (offsets[e] == offsets[e + 1]) continue;
-    products.push_back({group_of(out, offsets, e), group_of(left, offsets, e), right.narrow(0, e, 1)});
-  }
-  multiply_each(products, bias.defined());
-}
-
-bool is_in_whole_lines(const Tensor& rows) {
-  return rows.element_size() == 2 && starts_aligned(rows.data_ptr()) && rows.stride(1) == 1 &&
-         rows.stride(0) % 8 == 0 && rows.size(1) % 8 == 0 && rows.size(1) <= INT32_MAX / 2;
-}
-
 // On an H100, a call of cuBLAS takes the host about as long as Tenon's kernel needs for 1.2e9 multiply-adds,
 // or one of its blocks for 800 rows.
 bool are_small_groups(const Tensor& out, IntArrayRef offsets) {
@@ -117,7 +112,8 @@ void grouped_outer_kernel(Tensor& out, const Tensor& left, const Tensor& right, 
   if (out.numel() == 0 || left.size(0) == 0) return detail::fill_elements(out, 0);
   if (are_equal_groups(offsets))
     return multiply(out, as_equal_groups(left, offsets).mT(), as_equal_groups(right, offsets), false);
-  if (is_in_whole_lines(left) && is_in_whole_lines(right) && are_small_groups(out, offsets)) {
+  if (out.element_size() == 2 && is_in_whole_lines(left) && is_in_whole_lines(right) &&
+      are_small_groups(out, offsets)) {
     const Tensor uploaded = tensor(offsets.vec(), out.options().dtype(kInt64));
     return launch_grouped_outer(
         {array_of(out), matrix_of(left), matrix_of(right), pointer_to<int64_t>(uploaded), out.size(0)});
@@ -139,6 +135,44 @@ void grouped_outer_kernel(Tensor& out, const Tensor& left, const Tensor& right, 
 }
 
 }  // namespace
+
+void linear_kernel(Tensor& out, const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
+  if (out.numel() == 0 || weight.size(1) == 0)
+    return bias.defined() ? detail::copy_elements(out, bias) : detail::fill_elements(out, 0);
+  if (input.numel() == weight.size(1) && multiply_few_rows(out, input, weight, {}, bias)) return;
+  const Tensor rows = as_one_matrix(input);
+  const Tensor columns = weight.t().unsqueeze(0);
+  if (bias.defined() && multiply_with_epilogue(out, rows, columns, {contiguous(bias, out.dtype())})) return;
+  if (bias.defined()) detail::copy_elements(out, bias);
+  multiply(out, rows, columns, bias.defined());
+}
+
+void grouped_linear_kernel(Tensor& out, const Tensor& rows, const Tensor& weights, IntArrayRef offsets,
+                           const OptionalTensor& bias) {
+  if (out.numel() == 0) return;
+  if (rows.size(1) > 0 && are_few_rows(weights, offsets) &&
+      multiply_few_rows(out, rows, weights, offsets, bias))
+    return;
+  const int64_t experts = weights.size(0);
+  if (bias.defined() && are_equal_groups(offsets)) {
+    detail::copy_elements(as_equal_groups(out, offsets), bias.unsqueeze(1));
+  } else if (bias.defined()) {
+    std::vector<int64_t> row_experts;
+    for (int64_t e = 0; e < experts; ++e) row_experts.resize(offsets[e + 1], e);
+    detail::copy_elements(out, bias.index_select(0, tensor(row_experts, out.options().dtype(kInt64))));
+  }
+  if (rows.size(1) == 0) return bias.defined() ? void() : detail::fill_elements(out, 0);
+  if (are_equal_groups(offsets))
+    return multiply(out, as_equal_groups(rows, offsets), weights.mT(), bias.defined());
+  const Tensor left = readable_matrix(rows);
+  const Tensor right = readable_by_blas(weights.mT());
+  std::vector<MatrixProduct> products;
+  for (int64_t e = 0; e < experts; ++e) {
+    if (offsets[e] == offsets[e + 1]) continue;
+    products.push_back({group_of(out, offsets, e), group_of(left, offsets, e), right.narrow(0, e, 1)});
+  }
+  multiply_each(products, bias.defined());
+}
 
 void add_product_kernels() {
   add_kernel<product_kernel>(op::mm);
