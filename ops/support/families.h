@@ -24,9 +24,9 @@
 // clang-format off
 #define TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X)                                         \
   X(creation) X(pointwise) X(indexing) X(ordering) X(reduction) X(product) X(convolution)  \
-  X(pooling) X(norm) X(attention) X(moe) X(loss) X(optimizer) X(quantization)
-// Views and copies need no kernels of their own, and the recurrent cells run on a GPU as their references.
-#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X) X(recurrent)
+  X(pooling) X(norm) X(attention) X(moe) X(loss) X(optimizer) X(quantization) X(recurrent)
+// Views and copies need no kernels of their own.
+#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X)
 // clang-format on
 
 namespace tenon {

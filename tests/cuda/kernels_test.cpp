@@ -24,10 +24,34 @@ TEST_CASE("every operator gives the CPU's results and gradients, in every floati
 }
 
 TEST_CASE("the hot operators have kernels, and do not fall back to their references") {
-  for (const char* name :
-       {"gelu", "silu_backward", "lerp", "dropout", "prod", "cumsum", "softmax", "log_softmax_backward",
-        "layer_norm", "layer_norm_backward", "rms_norm", "rms_norm_backward", "batch_norm_training",
-        "batch_norm_backward", "batch_norm_inference", "nll_terms", "scatter_max", "mm", "linear"}) {
+  for (const char* name : {"gelu",
+                           "silu_backward",
+                           "lerp",
+                           "dropout",
+                           "prod",
+                           "cumsum",
+                           "softmax",
+                           "log_softmax_backward",
+                           "layer_norm",
+                           "layer_norm_backward",
+                           "rms_norm",
+                           "rms_norm_backward",
+                           "batch_norm_training",
+                           "batch_norm_backward",
+                           "batch_norm_inference",
+                           "nll_terms",
+                           "scatter_max",
+                           "mm",
+                           "linear",
+                           "group_norm",
+                           "group_norm_backward",
+                           "recurrent_steps",
+                           "recurrent_steps_backward",
+                           "rotate_pairs",
+                           "quantized_linear",
+                           "var",
+                           "searchsorted",
+                           "flip"}) {
     CAPTURE(name);
     for (const Dtype dtype : {kFloat32, kBFloat16, kFloat16})
       CHECK(find_operator(std::string("tenon::") + name).has_kernel(kCUDA, dtype));
@@ -210,12 +234,26 @@ TEST_CASE("softmax, the norms and cross entropy hold for rows of one warp and of
     check_same_on_gpu([](const Tensors& t) { return cross_entropy(t[0], t[1], {.ignore_index = 2}); },
                       {affine[0], randint(5, {rows})}, 2e-5);
   }
+}
+
+TEST_CASE("batch norm and group norm take both layouts, in packs or not, around a large mean") {
+  manual_seed(10);
   for (const MemoryFormat format : {MemoryFormat::Contiguous, MemoryFormat::ChannelsLast}) {
-    const Tensors images = {(randn({5, 35, 11, 13}) + 1e5).contiguous(format).requires_grad_(), leaf({35}),
-                            leaf({35})};
-    check_same_on_gpu([](const Tensors& t) { return batch_norm(t[0], {}, {}, {t[1], t[2], true}); }, images,
-                      2e-5);
-    check_same_on_gpu([](const Tensors& t) { return group_norm(t[0], 7, t[1], t[2]); }, images, 2e-5);
+    for (const auto& [sizes, groups] : {std::pair(DimVector{5, 35, 11, 13}, 7),
+                                        {{3, 24, 18, 16}, 2},
+                                        {{2, 2, 132, 128}, 1},
+                                        {{2, 600, 1, 2}, 2}}) {
+      const Tensors images = {(randn(sizes) + 1e5).contiguous(format).requires_grad_(), leaf({sizes[1]}),
+                              leaf({sizes[1]})};
+      check_same_on_gpu([](const Tensors& t) { return batch_norm(t[0], {}, {}, {t[1], t[2], true}); }, images,
+                        2e-5);
+      check_same_on_gpu([groups = groups](const Tensors& t) { return group_norm(t[0], groups, t[1], t[2]); },
+                        images, 2e-5);
+    }
+    const Tensors halves = {randn({3, 16, 4, 6}).to(kFloat16).contiguous(format).requires_grad_()};
+    check_same_on_gpu([](const Tensors& t) { return batch_norm(t[0], {}, {}, {.training = true}); }, halves,
+                      2e-3);
+    check_same_on_gpu([](const Tensors& t) { return group_norm(t[0], 4); }, halves, 2e-3);
   }
 }
 
@@ -258,6 +296,56 @@ TEST_CASE(
     return variance;
   };
   CHECK_CLOSE(variance_in(kCUDA), variance_in(kFloat64), 1e-6);
+}
+
+TEST_CASE("a variance is taken in one pass, over pieces too, and keeps a small spread around a large mean") {
+  manual_seed(11);
+  const Tensor x = randn({1100, 12}) + 1e5;
+  for (const Tensor& input : {x, in_reverse_order(x), x.slice(1, 1)}) {
+    check_same_on_gpu([](const Tensors& t) { return cat({t[0].var(0), t[0].std(1), t[0].var().view(1)}); },
+                      {input}, 1e-6);
+  }
+  const Tensor there = x.cuda();
+  CHECK(launches_of([&] { there.var(1); }) == 2);
+}
+
+TEST_CASE("flip and searchsorted take several blocks and any strides") {
+  manual_seed(12);
+  const Tensor x = whole_numbers({5, 12, 28});
+  for (const Tensor& input : {x, in_reverse_order(x), with_gaps(x).to(kInt16)}) {
+    for (const DimVector& dims : {DimVector{0}, {2}, {1, 2}, {0, 1, 2}})
+      check_same_on_gpu([&](const Tensors& t) { return t[0].flip(dims); }, {input});
+    for (const bool right : {false, true}) {
+      const Function search = [=](const Tensors& t) { return searchsorted(t[0], t[1], false, right); };
+      const Tensor sorted = std::get<0>(input.sort());
+      check_same_on_gpu(search, {in_reverse_order(sorted), input});
+      check_same_on_gpu(search, {sorted[1][2], input});
+    }
+  }
+}
+
+TEST_CASE("recurrent layers take two launches a step, and have the CPU's gradients") {
+  const auto check_layer = [](auto layer) {
+    const Tensor x = randn({6, 9, 5});
+    const auto results_on = [&](Device device) {
+      layer.to(device);
+      layer.zero_grad();
+      Tensors results = results_of([&](const Tensors& t) { return std::get<0>(layer(t[0])); },
+                                   {x.to(device).detach().requires_grad_()});
+      for (const Tensor& parameter : layer.parameters()) results.push_back(parameter.grad().clone());
+      return results;
+    };
+    const Tensors expected = results_on(kCPU);
+    const Tensors actual = results_on(kCUDA);
+    for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i], expected[i], 2e-5);
+    const auto launches_for = [&](int64_t steps) {
+      return launches_of([&] { layer(ones({steps, 2, 5}, kCUDA)); });
+    };
+    CHECK(launches_for(4) - launches_for(3) == 4);
+  };
+  manual_seed(13);
+  check_layer(nn::LSTM(5, 36, {.bidirectional = true}));
+  check_layer(nn::GRU(5, 36, {.bidirectional = true}));
 }
 
 TEST_CASE("products take every orientation, and round to TF32 only on request") {

@@ -1,4 +1,4 @@
-// How the kernels of batch norm go through a tensor, channel by channel.
+// How the kernels of batch norm and group norm go through a tensor, channel by channel.
 //
 // A ReLU and a max pooling can follow the norm in the same passes. The backward finds their winners again
 // from the norm's input, by the forward's own arithmetic, so the norm's output is never stored.
@@ -37,19 +37,27 @@ void with_layers(const Normalisation& norm, const Body& body) {
 struct Spread {
   int64_t cells;
   unsigned width;
+  // A pack holds neighbouring channels of one pixel if those are innermost, and else pixels of one channel.
+  bool packs_channels;
+  // The elements from one outer position to the next.
+  int64_t outer_step;
   // With pooling: an image's cells, and those of them that have an output.
   int64_t down = 1;
   int64_t across = 1;
   int64_t output_height = 0;
   int64_t output_width = 0;
 
-  __device__ int64_t pack() const { return int64_t{blockIdx.x} * width + threadIdx.x % width; }
+  __device__ int64_t first_channel(int pack_size) const {
+    return (int64_t{blockIdx.x} * width + threadIdx.x % width) * (packs_channels ? pack_size : 1);
+  }
+  // The channel of element `c` of a pack.
+  __device__ int64_t channel_of(int64_t first, int c) const { return packs_channels ? first + c : first; }
   __device__ int64_t first_cell() const {
     return int64_t{blockIdx.y} * (blockDim.x / width) + threadIdx.x / width;
   }
 };
 
-// A pack of channels of one pixel, or with pooling of one window. A window that the image's edge cuts short
+// One pack, or with pooling a pack of channels of one window. A window that the image's edge cuts short
 // gives no output.
 template <class Stored, int kCount>
 struct Cell {
@@ -75,8 +83,9 @@ struct Cell {
   }
 };
 
+// `start` is the offset of the channel's first element.
 template <class Stored, int kCount, class Does>
-__device__ Cell<Stored, kCount> fetch_cell(const ChannelSums& job, const Spread& spread, int64_t channel,
+__device__ Cell<Stored, kCount> fetch_cell(const ChannelSums& job, const Spread& spread, int64_t start,
                                            int64_t i) {
   const Channels& shape = job.shape;
   Cell<Stored, kCount> cell;
@@ -86,17 +95,16 @@ __device__ Cell<Stored, kCount> fetch_cell(const ChannelSums& job, const Spread&
     const int64_t row = i / spread.across % spread.down;
     const int64_t column = i % spread.across;
     cell.first =
-        ((image * norm.height + row * norm.pool) * norm.width + column * norm.pool) * shape.channels +
-        channel;
+        ((image * norm.height + row * norm.pool) * norm.width + column * norm.pool) * shape.channels + start;
     cell.output =
-        ((image * spread.output_height + row) * spread.output_width + column) * shape.channels + channel;
+        ((image * spread.output_height + row) * spread.output_width + column) * shape.channels + start;
     cell.has_output = row < spread.output_height && column < spread.output_width;
     cell.rows = static_cast<int>(std::min<int64_t>(norm.pool, norm.height - row * norm.pool));
     cell.columns = static_cast<int>(std::min<int64_t>(norm.pool, norm.width - column * norm.pool));
   } else {
-    cell.first = kCount > 1 || shape.inner == 1
-                     ? i * shape.channels + channel
-                     : (i / shape.inner * shape.channels + channel) * shape.inner + i % shape.inner;
+    cell.first = start + (spread.packs_channels
+                              ? i * spread.outer_step
+                              : i * kCount / shape.inner * (spread.outer_step - shape.inner) + i * kCount);
     cell.output = cell.first;
   }
   cell.first_input = pack_at<Stored, kCount>(job.input, cell.first);
@@ -108,13 +116,14 @@ __device__ Cell<Stored, kCount> fetch_cell(const ChannelSums& job, const Spread&
 template <class Stored, int kCount, class Does, class Body>
 __device__ void for_each_cell(const ChannelSums& job, const Spread& spread, int64_t channel, Body body) {
   constexpr int kAtOnce = Does::kPooled ? 1 : 4;
+  const int64_t start = job.shape.start_of(channel);
   const int64_t step = int64_t{gridDim.y} * (blockDim.x / spread.width);
   for (int64_t i = spread.first_cell(); i < spread.cells; i += kAtOnce * step) {
     Cell<Stored, kCount> cells[kAtOnce];
     TENON_UNROLLED
     for (int k = 0; k < kAtOnce; ++k)
       cells[k] =
-          fetch_cell<Stored, kCount, Does>(job, spread, channel, std::min(i + k * step, spread.cells - 1));
+          fetch_cell<Stored, kCount, Does>(job, spread, start, std::min(i + k * step, spread.cells - 1));
     TENON_UNROLLED
     for (int k = 0; k < kAtOnce; ++k) {
       if (i + k * step < spread.cells) body(i + k * step, cells[k]);
@@ -181,20 +190,26 @@ struct Layers {
 inline Spread spread_of(const ChannelSums& job, int pack_size, bool pooled) {
   const Channels& shape = job.shape;
   const Normalisation& norm = job.norm;
-  const unsigned width = shape.inner == 1 ? power_of_two(shape.channels / pack_size, 1, kWarp) : 1;
-  if (!pooled) return {shape.outer * shape.inner, width};
+  const int64_t outer_step = shape.channels / shape.samples * shape.inner;
+  if (shape.inner > 1) return {shape.outer * shape.inner / pack_size, 1, false, outer_step};
+  const unsigned width = power_of_two(outer_step / pack_size, 1, kWarp);
+  if (!pooled) return {shape.outer, width, true, outer_step};
   const int64_t down = blocks_for(norm.height, norm.pool);
   const int64_t across = blocks_for(norm.width, norm.pool);
   const int64_t cells = shape.outer / (norm.height * norm.width) * down * across;
-  return {cells, width, down, across, norm.height / norm.pool, norm.width / norm.pool};
+  return {cells, width, true, outer_step, down, across, norm.height / norm.pool, norm.width / norm.pool};
 }
 
-// Threads for about four pixels each.
-inline Grid grid_of(const Channels& shape, int pack_size, unsigned width, int64_t layers) {
-  return {blocks_for(shape.channels / pack_size, width),
-          power_of_two(shape.outer * shape.inner * width / layers / 4, kWarp, kBlock), layers};
+// Threads for about four packs each.
+inline Grid grid_of(const Channels& shape, int pack_size, const Spread& spread, int64_t layers) {
+  const int64_t packs = spread.packs_channels ? shape.outer : spread.cells;
+  return {blocks_for(shape.channels / (spread.packs_channels ? pack_size : 1), spread.width),
+          power_of_two(packs * spread.width / layers / 4, kWarp, kBlock), layers};
 }
 
-inline int64_t channels_in_a_run(const Channels& shape) { return shape.inner == 1 ? shape.channels : 1; }
+// A pack's size must divide this.
+inline int64_t run_of(const Channels& shape) {
+  return shape.inner == 1 ? shape.channels / shape.samples : shape.inner;
+}
 
 }  // namespace tenon::cuda::by_channel

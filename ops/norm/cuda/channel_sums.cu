@@ -15,14 +15,15 @@ __device__ void add_cells(double (&sums)[3][kCount], const ChannelSums& job, Spr
   // Without a gradient, the thread's own first element stands in for the mean.
   if (!Does::kBackward) {
     const int64_t first = std::min(spread.first_cell(), spread.cells - 1);
-    layers.mean =
-        converted_items<T>(fetch_cell<Stored, kCount, Does>(job, spread, channel, first).first_input);
+    layers.mean = converted_items<T>(
+        fetch_cell<Stored, kCount, Does>(job, spread, job.shape.start_of(channel), first).first_input);
   }
   for (int c = 0; c < kCount && Does::kBackward; ++c) {
-    layers.mean.at[c] = value_of<T>(job.norm.mean, channel + c);
+    const int64_t own_channel = spread.channel_of(channel, c);
+    layers.mean.at[c] = value_of<T>(job.norm.mean, own_channel);
     if (!Does::kRectified) continue;
-    layers.scale.at[c] = scale_of<T>(job.norm, channel + c);
-    layers.shift.at[c] = value_of<T>(job.norm.bias, channel + c);
+    layers.scale.at[c] = scale_of<T>(job.norm, own_channel);
+    layers.shift.at[c] = value_of<T>(job.norm.bias, own_channel);
   }
   T own[3][kCount] = {};
   int count = 0;
@@ -44,8 +45,9 @@ __device__ void add_cells(double (&sums)[3][kCount], const ChannelSums& job, Spr
     for (int k = 0; k < 3; ++k) sums[k][c] = own[k][c];
     if (Does::kBackward) continue;
     if (std::isinf(own[1][c])) sums[1][c] = sums[2][c] / kShrinking<T> / kShrinking<T>;
-    const double moved = static_cast<double>(layers.mean.at[c]) -
-                         read_pack<Stored, 1>(job.input, (channel + c) * job.shape.inner).at[0];
+    const double moved =
+        static_cast<double>(layers.mean.at[c]) -
+        read_pack<Stored, 1>(job.input, spread.channel_of(job.shape.start_of(channel), c)).at[0];
     sums[1][c] += moved * (2 * sums[0][c] + moved * count);
     sums[0][c] += moved * count;
   }
@@ -54,7 +56,7 @@ __device__ void add_cells(double (&sums)[3][kCount], const ChannelSums& job, Spr
 template <class Stored, int kCount, class Does>
 __global__ void __launch_bounds__(kBlock, kResidentBlocks)
     channel_sums(const __grid_constant__ ChannelSums job, Spread spread) {
-  const int64_t channel = spread.pack() * kCount;
+  const int64_t channel = spread.first_channel(kCount);
   const bool exists = channel < job.shape.channels;
   double sums[3][kCount] = {};
   if (exists) add_cells<Stored, kCount, Does>(sums, job, spread, channel);
@@ -70,27 +72,25 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks)
       sums[k / kCount][k % kCount] += shared[k * kBlock + threadIdx.x + distance];
   }
   if (!exists || threadIdx.x >= spread.width) return;
-  for (unsigned k = 0; k < kSums; ++k) {
-    job.sums[(3 * int64_t{blockIdx.y} + k / kCount) * job.shape.channels + channel + k % kCount] =
-        sums[k / kCount][k % kCount];
+  for (int k = 0; k < 3; ++k) {
+    double* const out = job.sums + (3 * int64_t{blockIdx.y} + k) * job.shape.channels + channel;
+    for (int c = 1; c < kCount; ++c) spread.packs_channels ? out[c] = sums[k][c] : sums[k][0] += sums[k][c];
+    out[0] = sums[k][0];
   }
 }
 
 }  // namespace
 
 void launch_channel_sums(const ChannelSums& job) {
-  in_packs(job.input.dtype, channels_in_a_run(job.shape), {job.input, job.grad},
-           [&]<class Stored, int kCount>() {
-             const auto launch_for = [&]<class Does>() {
-               const Spread spread = spread_of(job, kCount, Does::kPooled);
-               launch(channel_sums<Stored, kCount, Does>,
-                      grid_of(job.shape, kCount, spread.width, job.pieces), job, spread);
-             };
-             if (!job.grad.data) return launch_for.template operator()<Work<false>>();
-             if (job.row_statistics.data)
-               return launch_for.template operator()<Work<true, false, false, true>>();
-             with_layers<true>(job.norm, launch_for);
-           });
+  in_packs(job.input.dtype, run_of(job.shape), {job.input, job.grad}, [&]<class Stored, int kCount>() {
+    const auto launch_for = [&]<class Does>() {
+      const Spread spread = spread_of(job, kCount, Does::kPooled);
+      launch(channel_sums<Stored, kCount, Does>, grid_of(job.shape, kCount, spread, job.pieces), job, spread);
+    };
+    if (!job.grad.data) return launch_for.template operator()<Work<false>>();
+    if (job.row_statistics.data) return launch_for.template operator()<Work<true, false, false, true>>();
+    with_layers<true>(job.norm, launch_for);
+  });
 }
 
 }  // namespace tenon::cuda

@@ -29,11 +29,20 @@ void launch_row_norm(const RowNorm& job);
 bool fits_in_registers(const RowNorm& job);
 void launch_row_norm_in_registers(const RowNorm& job);
 
-/// Contiguous [outer, channels, inner].
+/// Contiguous [outer, channels, inner]. For group norm, the channels of each sample count as channels of
+/// their own. If they are innermost, the tensor is then [samples, outer, channels / samples].
 struct Channels {
   int64_t outer = 0;
   int64_t channels = 0;
   int64_t inner = 0;
+  int64_t samples = 1;
+
+  /// The offset of a channel's first element.
+  TENON_HD int64_t start_of(int64_t channel) const {
+    if (samples == 1 || inner > 1) return channel * inner;
+    const int64_t in_sample = channel % (channels / samples);
+    return (channel - in_sample) * outer + in_sample;
+  }
 };
 
 /// Batch norm's parameters, in the widened dtype, and the layers that follow it.
@@ -65,7 +74,7 @@ struct ChannelSums {
 };
 void launch_channel_sums(const ChannelSums& job);
 
-/// Batch norm after its sums. Per-channel arrays have the widened dtype.
+/// Batch norm or group norm after its sums. Per-channel arrays have the widened dtype.
 struct BatchNorm {
   enum Kind : uint8_t { Inference, Training, Backward };
   Kind kind;
@@ -75,6 +84,11 @@ struct BatchNorm {
   Array bias_grad = {};
   /// Working memory of [4, channels].
   Array factors = {};
+  /// For group norm, the channels in a group, and the groups' statistics. The norm's own mean is then a copy
+  /// of the group's for each channel, and its weight and bias are those of one sample.
+  int64_t group_size = 0;
+  Array group_mean = {};
+  Array group_variance = {};
 };
 void launch_batch_norm(const BatchNorm& job);
 

@@ -19,10 +19,12 @@ class Staging {
   Array widened(const Tensor& tensor) { return keep(contiguous(tensor, detail::widened(input_.dtype()))); }
   Array scratch(IntArrayRef sizes) { return keep(input_.new_empty(sizes, detail::widened(input_.dtype()))); }
 
-  // Enough pieces to fill a GPU, each of at least 128 elements.
-  Tensor sums_for(ChannelSums& job) const {
+  // Enough pieces to fill a GPU, each of at least 128 elements. Unless the channels are innermost, a piece of
+  // one channel has a whole block to keep busy.
+  Tensor sums_for(ChannelSums& job, int64_t most_pieces = 1024) const {
+    const int64_t least = job.shape.inner == 1 ? 128 : 8192;
     job.pieces = std::clamp<int64_t>(
-        std::min(job.shape.outer * job.shape.inner / 128, 65536 / job.shape.channels), 1, 1024);
+        std::min(job.shape.outer * job.shape.inner / least, 65536 / job.shape.channels), 1, most_pieces);
     Tensor sums = input_.new_empty({job.pieces, 3, job.shape.channels}, kFloat64);
     job.sums = pointer_to<double>(sums);
     return sums;
@@ -121,7 +123,8 @@ void run_batch_norm(BatchNorm job, const NormLayers& layers, const Tensor& out, 
     const int64_t channels = input.size(1);
     const int64_t inner =
         format == MemoryFormat::ChannelsLast ? 1 : input.numel() / (input.size(0) * channels);
-    job.sums = {.shape = {input.numel() / (channels * inner), channels, inner},
+    const int64_t samples = job.group_size > 0 ? input.size(0) : 1;
+    job.sums = {.shape = {input.numel() / (samples * channels * inner), samples * channels, inner, samples},
                 .input = staging.like_input(input, format),
                 .grad = staging.like_input(grad, format),
                 .norm = {.mean = staging.widened(layers.mean),
@@ -133,9 +136,12 @@ void run_batch_norm(BatchNorm job, const NormLayers& layers, const Tensor& out, 
                          .pool = static_cast<int>(layers.pool),
                          .height = pools ? input.size(2) : 0,
                          .width = pools ? input.size(3) : 0}};
-    const Tensor sums = job.kind == BatchNorm::Inference ? Tensor() : staging.sums_for(job.sums);
+    // In group norm, one thread adds up the pieces of a channel.
+    const Tensor sums = job.kind == BatchNorm::Inference
+                            ? Tensor()
+                            : staging.sums_for(job.sums, job.group_size > 0 ? 64 : 1024);
     job.out = array_of(result);
-    job.factors = staging.scratch({4, channels});
+    job.factors = staging.scratch({4, samples * channels});
     launch_batch_norm(job);
   });
 }
@@ -194,6 +200,35 @@ void relu_backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tenso
   find_gradients({mean, variance, weight, bias, eps, true, pool}, out, input, grad);
 }
 
+void group_norm_kernel(op::TensorTriple& out, const Tensor& input, int64_t groups,
+                       const OptionalTensor& weight, const OptionalTensor& bias, double eps) {
+  const auto& [y, mean, variance] = out;
+  if (input.numel() == 0) return train({mean, variance, {}, {}, eps}, y, input);
+  run_batch_norm({.kind = BatchNorm::Training,
+                  .group_size = input.size(1) / groups,
+                  .group_mean = array_of(mean),
+                  .group_variance = array_of(variance)},
+                 {mean.new_empty({input.size(0), input.size(1)}), {}, weight, bias, eps}, y, input);
+}
+
+void group_norm_backward_kernel(op::TensorTriple& out, const Tensor& grad, const Tensor& input,
+                                const Tensor& mean, const Tensor& variance, const OptionalTensor& weight,
+                                double eps) {
+  auto& [dx, dw, db] = out;
+  if (input.numel() == 0) return find_gradients({{}, {}, {}, {}, eps}, out, input, grad);
+  const int64_t group_size = input.size(1) / mean.size(1);
+  const Tensor variances = contiguous(variance, dw.dtype());
+  const Tensor by_sample = dw.new_empty({2, input.size(0), input.size(1)});
+  run_batch_norm({.kind = BatchNorm::Backward,
+                  .weight_grad = array_of(by_sample[0]),
+                  .bias_grad = array_of(by_sample[1]),
+                  .group_size = group_size,
+                  .group_variance = array_of(variances)},
+                 {mean.unsqueeze(2).expand({-1, -1, group_size}), {}, weight, {}, eps}, dx, input, grad);
+  dw = by_sample[0].sum(0);
+  db = by_sample[1].sum(0);
+}
+
 }  // namespace
 
 void add_norm_kernels() {
@@ -201,6 +236,8 @@ void add_norm_kernels() {
   add_kernel<row_norm_kernel<false>>(op::rms_norm, kFloatingDtypes);
   add_kernel<row_norm_backward_kernel<true>>(op::layer_norm_backward, kFloatingDtypes);
   add_kernel<row_norm_backward_kernel<false>>(op::rms_norm_backward, kFloatingDtypes);
+  add_kernel<group_norm_kernel>(op::group_norm, kFloatingDtypes);
+  add_kernel<group_norm_backward_kernel>(op::group_norm_backward, kFloatingDtypes);
   add_kernel<inference_kernel>(op::batch_norm_inference, kFloatingDtypes);
   add_kernel<training_kernel>(op::batch_norm_training, kFloatingDtypes);
   add_kernel<backward_kernel>(op::batch_norm_backward, kFloatingDtypes);

@@ -42,4 +42,16 @@ struct Nonzero {
 };
 void launch_nonzero(const Nonzero& job);
 
+/// The operands of `walk` are the output, the values, and the start of each value's sequence.
+struct Search {
+  Walk walk;
+  int64_t* out;
+  Array values;
+  Array sequences;
+  int64_t length;
+  int64_t step;
+  bool right;
+};
+void launch_search(const Search& job);
+
 }  // namespace tenon::cuda

@@ -63,10 +63,19 @@ void nonzero_kernel(Tensor& out, const Tensor& self) {
   launch_nonzero(job);
 }
 
+void search_kernel(Tensor& out, const Tensor& sequences, const Tensor& values, bool right) {
+  if (out.numel() == 0) return;
+  DimVector starts(values.dim(), 0);
+  std::copy(sequences.strides().begin(), sequences.strides().end() - 1, starts.begin());
+  launch_search({walk_of(out.sizes(), {out.strides(), values.strides(), starts}), pointer_to<int64_t>(out),
+                 array_of(values), array_of(sequences), sequences.size(-1), sequences.stride(-1), right});
+}
+
 }  // namespace
 
 void add_ordering_kernels() {
   add_kernel<sorted_indices_kernel>(op::sorted_indices);
+  add_kernel<search_kernel>(op::searchsorted);
   add_kernel<nonzero_kernel>(op::nonzero);
 }
 

@@ -1,5 +1,6 @@
 #include "launchers.h"
 #include "ops/pointwise/formula_kernels.h"
+#include "ops/shape/ops.h"
 #include "ops/toolkit/cuda/operands.h"
 
 namespace tenon::cuda {
@@ -27,6 +28,25 @@ void apply(FormulaId formula, Dtype computed_in, const Tensor& out, ArrayRef<con
   launch_pointwise(job, computed_in);
 }
 
+// A copy that reads the flipped dimensions with negative strides, from their ends.
+void flip_kernel(Tensor& out, const Tensor& self, IntArrayRef dims) {
+  if (out.numel() == 0) return;
+  Array source = array_of(self);
+  DimVector strides = self.strides();
+  const auto flipped = dim_mask(dims, self.dim());
+  for (int64_t d = 0; d < self.dim() && !dims.empty(); ++d) {
+    if (!flipped[d]) continue;
+    source.data = static_cast<char*>(source.data) + (self.size(d) - 1) * strides[d] * self.element_size();
+    strides[d] = -strides[d];
+  }
+  launch_pointwise({.formula = FormulaId::Copy,
+                    .walk = walk_of(out.sizes(), {out.strides(), strides}),
+                    .out = array_of(out),
+                    .inputs = {{source}},
+                    .input_count = 1},
+                   detail::widened(self.dtype()));
+}
+
 }  // namespace
 
 void apply_formula(FormulaId formula, const Tensor& out, ArrayRef<const Tensor*> inputs) {
@@ -37,6 +57,9 @@ void convert(const Tensor& destination, const Tensor& source) {
   apply_formula(FormulaId::Copy, destination, &source);
 }
 
-void add_pointwise_kernels() { add_formula_kernels(kCUDA, apply); }
+void add_pointwise_kernels() {
+  add_formula_kernels(kCUDA, apply);
+  add_kernel<flip_kernel>(op::flip);
+}
 
 }  // namespace tenon::cuda

@@ -1,8 +1,10 @@
 // Each step is one product with weights that are packed once for the sequence, and one pass over the gates.
 
 #include "core/src/cpu/simd.h"
-#include "ops/product/ops.h"
+#include "core/src/tensor/host_device.h"
+#include "ops/recurrent/cell_rows.h"
 #include "ops/recurrent/ops.h"
+#include "ops/recurrent/weight_gradients.h"
 #include "ops/toolkit/cpu/gemm/gemm.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,72 +16,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 
-// Each function does one step of one sequence. Gates lie `size` apart, and `kept` is as op::recurrent_steps
-// describes it.
+#include "ops/recurrent/cell_rules.inc"
 
-template <class P>
-HWY_INLINE P sigmoid(P x) {
-  return P(1) / (P(1) + exp(-x));
+template <class T>
+[[gnu::flatten]] void step_forward(CellRows<T, Wide<T>> rows) {
+  for_each_pack<PackFor<T>>(rows.size, [rows](auto at) HWY_ATTR { advance_cell<PackFor<T>>(at, rows); });
 }
 
-// `before` is an LSTM's previous c, or a GRU's previous h.
-template <class T, class P = PackFor<T>>
-void step_forward(Wide<T>* h, Wide<T>* kept, const Wide<T>* of_state, const T* given, const Wide<T>* before,
-                  int64_t size, bool is_lstm) {
-  for_each_pack<P>(size, [=](auto at) HWY_ATTR {
-    const auto sum = [=](int gate)
-                         HWY_ATTR { return at.load(of_state + gate * size) + at.load(given + gate * size); };
-    const P first = sigmoid(sum(0));
-    const P second = sigmoid(sum(1));
-    const P own = at.load(of_state + 2 * size);
-    const P candidate = tanh(at.load(given + 2 * size) + (is_lstm ? own : first * own));
-    const P fourth = is_lstm ? sigmoid(sum(3)) : own;
-    const P old = at.load(before);
-    at.store(kept, first);
-    at.store(kept + size, second);
-    at.store(kept + 2 * size, candidate);
-    at.store(kept + 3 * size, fourth);
-    if (!is_lstm) return at.store(h, (old - candidate) * second + candidate);
-    const P c = second * old + first * candidate;
-    at.store(kept + 4 * size, c);
-    at.store(h, fourth * tanh(c));
-  });
-}
-
-// The gradient of h is `grad` plus `carried`. `d_before` holds what the later step gave directly to the state
-// that `before` names, and gets this step's. Only a GRU writes `d_own`, the gradient of the state's part.
-template <class T, class P = PackFor<T>>
-void step_backward(T* d_given, T* d_own, Wide<T>* d_before, const Wide<T>* grad, const Wide<T>* carried,
-                   const Wide<T>* kept, const Wide<T>* before, int64_t size, bool is_lstm) {
-  for_each_pack<P>(size, [=](auto at) HWY_ATTR {
-    const auto slope = [](P of_sigmoid) HWY_ATTR { return (P(1) - of_sigmoid) * of_sigmoid; };
-    const P first = at.load(kept);
-    const P second = at.load(kept + size);
-    const P candidate = at.load(kept + 2 * size);
-    const P fourth = at.load(kept + 3 * size);
-    const P through_candidate = P(1) - candidate * candidate;
-    const P dh = at.load(grad) + at.load(carried);
-    if (is_lstm) {
-      const P squashed = tanh(at.load(kept + 4 * size));
-      const P dc = fma(dh * fourth, P(1) - squashed * squashed, at.load(d_before));
-      at.store(d_given, dc * candidate * slope(first));
-      at.store(d_given + size, dc * at.load(before) * slope(second));
-      at.store(d_given + 2 * size, dc * first * through_candidate);
-      at.store(d_given + 3 * size, dh * squashed * slope(fourth));
-      return at.store(d_before, dc * second);
-    }
-    const P total = dh + at.load(d_before);
-    const P d_candidate = total * (P(1) - second) * through_candidate;
-    const P gates[] = {d_candidate * fourth * slope(first),
-                       total * (at.load(before) - candidate) * slope(second)};
-    for (const int gate : {0, 1}) {
-      at.store(d_given + gate * size, gates[gate]);
-      at.store(d_own + gate * size, gates[gate]);
-    }
-    at.store(d_given + 2 * size, d_candidate);
-    at.store(d_own + 2 * size, d_candidate * first);
-    at.store(d_before, total * second);
-  });
+template <class T>
+[[gnu::flatten]] void step_backward(CellGradientRows<T, Wide<T>> rows) {
+  for_each_pack<PackFor<T>>(rows.size,
+                            [rows](auto at) HWY_ATTR { differentiate_cell<PackFor<T>>(at, rows); });
 }
 
 }  // namespace tenon::cpu::HWY_NAMESPACE
@@ -153,8 +100,8 @@ void forward_kernel(op::TensorTriple& out, const Tensor& projected, const Tensor
       const Sum* before = i == 0        ? elements<Sum>(first) + n * size
                           : c.defined() ? row_at<Sum>(kept, earlier, n) + 4 * size
                                         : row_at<Sum>(outputs, earlier, n);
-      step(row_at<Sum>(outputs, t, n), row_at<Sum>(kept, t, n), elements<Sum>(of_state) + n * weight.size(0),
-           row_at<T>(given, t, n), before, size, c.defined());
+      step({row_at<Sum>(outputs, t, n), row_at<Sum>(kept, t, n), elements<Sum>(of_state) + n * weight.size(0),
+            row_at<T>(given, t, n), before, size, c.defined()});
     });
     earlier = t;
   }
@@ -168,12 +115,7 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Optiona
                      const Tensor& projected, const Tensor& h, const OptionalTensor& c, const Tensor& weight,
                      const OptionalTensor& /*bias*/, const Tensor& all_outputs, const Tensor& all_kept,
                      bool reverse) {
-  if (projected.numel() == 0) {
-    for (const Tensor& gradient : out) {
-      if (gradient.defined()) detail::fill_elements(gradient, 0);
-    }
-    return;
-  }
+  if (projected.numel() == 0) return clear_gradients(out);
   const int64_t steps = grad.size(0);
   const int64_t batch = grad.size(1);
   const int64_t size = grad.size(2);
@@ -195,23 +137,16 @@ void backward_kernel(std::vector<Tensor>& out, const Tensor& grad, const Optiona
       const Sum* before = i == 0        ? elements<Sum>(first) + n * size
                           : c.defined() ? row_at<Sum>(kept, earlier, n) + 4 * size
                                         : row_at<Sum>(outputs, earlier, n);
-      step(row_at<T>(out[0], t, n), row_at<T>(d_own, t, n), elements<Sum>(d_before) + n * size,
-           row_at<Sum>(dy, t, n), i + 1 == steps ? elements<Sum>(nothing) : elements<Sum>(carried) + n * size,
-           row_at<Sum>(kept, t, n), before, size, c.defined());
+      step({row_at<T>(out[0], t, n), row_at<T>(d_own, t, n), elements<Sum>(d_before) + n * size,
+            row_at<Sum>(dy, t, n),
+            i + 1 == steps ? elements<Sum>(nothing) : elements<Sum>(carried) + n * size,
+            row_at<Sum>(kept, t, n), before, size, c.defined()});
     });
     multiply(matrix_at(row_at<T>(d_own, t, 0), weight.size(0)));
   }
   detail::copy_elements(out[1], c.defined() ? carried : carried + d_before);
   if (c.defined()) detail::copy_elements(out[2], d_before);
-
-  // The weights' gradient is one product over all the steps.
-  const Tensor states = empty({steps, batch, h.size(1)}, dtype_of<T>);
-  detail::copy_elements(states[reverse ? steps - 1 : 0], h);
-  if (steps > 1)
-    detail::copy_elements(states.narrow(0, reverse ? 0 : 1, steps - 1),
-                          outputs.narrow(0, reverse ? 1 : 0, steps - 1));
-  out[3] = op::mm(d_own.flatten(0, 1).t(), states.flatten(0, 1));
-  if (out[4].defined()) out[4] = d_own.sum({0, 1});
+  find_weight_gradients(out, d_own, h, outputs, reverse);
 }
 
 }  // namespace

@@ -7,8 +7,10 @@ namespace tenon::cuda {
 
 /// Operand 0 of both walks is the input, and operand 1 of `kept` the output.
 struct Reduction {
-  /// A sum of squares takes float32 or a 16-bit float, and is summed in doubles.
-  enum Kind : uint8_t { Sum, Product, Maximum, Minimum, SumOfSquares };
+  /// The last two take float32 or a 16-bit float, and sum in doubles. Moments are two sums, of the squared
+  /// and of the plain distances from an output's first element. All of the first are written before the
+  /// second.
+  enum Kind : uint8_t { Sum, Product, Maximum, Minimum, SumOfSquares, Moments };
   Kind kind;
   Walk kept = {};
   Walk reduced = {};
@@ -24,6 +26,19 @@ struct Reduction {
   const int64_t* input_positions = nullptr;
 };
 void launch_reduction(const Reduction& job);
+
+/// Divides sums of squares, and perhaps takes their roots. All the arrays are contiguous.
+struct Spreads {
+  Array out;
+  int64_t count;
+  const double* squares;
+  /// If not null, the plain sums of as many `terms` each, by which the squares are centred.
+  const double* sums;
+  double terms;
+  double divisor;
+  bool root;
+};
+void launch_spreads(const Spreads& job);
 
 /// The operands of `lines` are the output, the input and, in the backward, the forward's output.
 struct Softmax {

@@ -33,6 +33,29 @@ struct Squares : Total<double, false> {
   }
 };
 
+// The first element's squared distance from the mean is at most the sum of all those squares, so centring
+// afterwards cancels few of a double's digits.
+struct Moments {
+  double squares;
+  double sum;
+  float origin;
+
+  __device__ static Moments nothing() { return {}; }
+  __device__ void take_next(double element, int64_t /*position*/, const Reduction& /*job*/) {
+    const double distance = element - origin;
+    squares += distance * distance;
+    sum += distance;
+  }
+  __device__ void take(Moments other, const Reduction& /*job*/) {
+    squares += other.squares;
+    sum += other.sum;
+  }
+  __device__ void write(const Reduction& job, int64_t offset, int64_t /*input_offset*/) const {
+    store(job.values, offset, squares);
+    store(job.values, offset + job.kept.count * job.pieces, sum);
+  }
+};
+
 // NaN beats every number, and among equals the lowest position wins.
 template <class T>
 struct Extreme {
@@ -119,7 +142,8 @@ __device__ void take_share(Result (&results)[kOutputs], const Reduction& job, in
 // `sharing` threads work on the same outputs. They are neighbours if `adjacent`, and else a row of threads
 // apart.
 template <class T, class Result, Access kAccess>
-__global__ void __launch_bounds__(kBlock, kResidentBlocks)
+__global__ void __launch_bounds__(kBlock,
+                                  std::is_same_v<Result, Moments> ? kResidentBlocks - 1 : kResidentBlocks)
     reduce(const __grid_constant__ Reduction job, int sharing, bool adjacent) {
   constexpr int kOutputs = kAccess == Access::FourOutputs ? 4 : 1;
   const int thread = static_cast<int>(threadIdx.x);
@@ -132,6 +156,9 @@ __global__ void __launch_bounds__(kBlock, kResidentBlocks)
 
   Result results[kOutputs];
   for (Result& result : results) result = Result::nothing();
+  if constexpr (std::is_same_v<Result, Moments>) {
+    for (int c = 0; c < kOutputs; ++c) results[c].origin = load<float>(job.input, at[0] + c);
+  }
   if (exists) take_share<T, kAccess>(results, job, at[0], share, sharing);
   TENON_SHARED(Result, shown, size_t{kOutputs} * kBlock);
   for (int distance = sharing / 2; distance > 0; distance /= 2) {
@@ -166,11 +193,22 @@ void launch_with(const Reduction& job, bool adjacent) {
   if (job.kind == Reduction::Product) kernel = reduce<T, Total<T, true>, kAccess>;
   if constexpr (std::is_same_v<T, float>) {
     if (job.kind == Reduction::SumOfSquares) kernel = reduce<T, Squares, kAccess>;
+    if (job.kind == Reduction::Moments) kernel = reduce<T, Moments, kAccess>;
   }
   launch(kernel, {blocks_for(teams, threads / sharing), threads, job.pieces}, job, sharing, adjacent);
 }
 
+__global__ void finish_spreads(const __grid_constant__ Spreads job) {
+  const int64_t i = thread_number();
+  if (i >= job.count) return;
+  const double squares = job.squares[i] - (job.sums ? job.sums[i] * (job.sums[i] / job.terms) : 0);
+  const double mean_square = (squares < 0 ? 0 : squares) / job.divisor;
+  store(job.out, i, job.root ? std::sqrt(mean_square) : mean_square);
+}
+
 }  // namespace
+
+void launch_spreads(const Spreads& job) { launch(finish_spreads, grid_for(job.count), job); }
 
 void launch_reduction(const Reduction& job) {
   // Neighbouring threads read neighbouring memory.

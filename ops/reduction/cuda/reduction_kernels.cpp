@@ -3,7 +3,7 @@
 #include "launchers.h"
 #include "ops/reduction/ops.h"
 #include "ops/reduction/sum_of_squares.h"
-#include "ops/toolkit/cuda/operands.h"
+#include "ops/toolkit/cuda/row_operands.h"
 
 namespace tenon::cuda {
 namespace {
@@ -29,9 +29,9 @@ void reduce(Reduction::Kind kind, const Tensor& values, const Tensor& positions,
   const int64_t pieces = detail::ceil_div(input.numel() / outputs, piece_length);
   const auto partial = [&](const Tensor& whole, Dtype dtype, bool needed) {
     if (pieces == 1 || !needed) return whole;
-    return detail::allocate({outputs, pieces}, dtype, input.device());
+    return detail::allocate({whole.defined() ? whole.numel() : outputs, pieces}, dtype, input.device());
   };
-  const bool squares = kind == Reduction::SumOfSquares;
+  const bool squares = kind == Reduction::SumOfSquares || kind == Reduction::Moments;
   const Tensor first_values = partial(values, squares ? kFloat64 : detail::widened(input.dtype()), true);
   const Tensor first_positions = partial(positions, kInt64, positions.defined());
   DimVector out_strides = detail::contiguous_strides(kept);
@@ -55,11 +55,22 @@ void reduce_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool /*kee
   reduce(kKind, out, {}, self, dims);
 }
 
-void sum_of_squares_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
-                           bool root) {
-  Tensor sums = out.new_empty(out.sizes(), kFloat64);
-  reduce_kernel<Reduction::SumOfSquares>(sums, self, dims, keepdim);
-  finish_sum_of_squares(out, sums, divisor, root);
+template <Reduction::Kind kKind>
+void spread_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, bool keepdim, double divisor,
+                   bool root) {
+  if (out.numel() == 0) return;
+  constexpr bool kCentred = kKind == Reduction::Moments;
+  Tensor sums = out.new_empty({kCentred ? 2 : 1, out.numel()}, kFloat64);
+  reduce_kernel<kKind>(sums, self, dims, keepdim);
+  const double* const squares = pointer_to<double>(sums);
+  launch_spreads({array_of(out), out.numel(), squares, kCentred ? squares + out.numel() : nullptr,
+                  reduced_count(self, dims), divisor, root});
+}
+
+template <bool kRoot>
+void variance_kernel(Tensor& out, const Tensor& self, IntArrayRef dims, double correction, bool keepdim) {
+  spread_kernel<Reduction::Moments>(out, self, dims, keepdim,
+                                    std::max(reduced_count(self, dims) - correction, 0.0), kRoot);
 }
 
 template <Reduction::Kind kKind>
@@ -96,7 +107,9 @@ void scan_kernel(Tensor& out, const Tensor& self, int64_t dim) {
 
 void add_reduction_kernels() {
   add_kernel<reduce_kernel<Reduction::Sum>>(op::sum);
-  add_kernel<sum_of_squares_kernel>(op::sum_of_squares, {kFloat16, kBFloat16, kFloat32});
+  add_kernel<spread_kernel<Reduction::SumOfSquares>>(op::sum_of_squares, kBelowFloat64);
+  add_kernel<variance_kernel<false>>(op::variance, kBelowFloat64);
+  add_kernel<variance_kernel<true>>(op::deviation, kBelowFloat64);
   add_kernel<reduce_kernel<Reduction::Product>>(op::prod);
   add_kernel<reduce_kernel<Reduction::Maximum>>(op::amax);
   add_kernel<reduce_kernel<Reduction::Minimum>>(op::amin);
