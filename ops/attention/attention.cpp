@@ -118,11 +118,20 @@ Tensor dropped(const Tensor& values, const Tensor& query, const Tensor& key, dou
   return values * (draws.narrow(-1, 0, query.size(-2)).mT() >= p) * op::dropout_scale(p);
 }
 
+// Grouped heads repeat their keys with a stride of 0. Given just one of them, matmul copies nothing.
+Tensor without_repeated_heads(const Tensor& heads) {
+  const bool repeats =
+      heads.dim() > 2 && heads.size(-3) > 1 && heads.stride(-3) == 0 && !needs_gradient({&heads});
+  return repeats ? heads.narrow(-3, 0, 1) : heads;
+}
+
 op::TensorTriple forward_reference(const Tensor& query, const Tensor& key, const Tensor& value,
                                    const Optional& mask, double dropout_p, bool is_causal, double scale,
                                    RandomStream stream, bool keep_unrounded) {
-  const auto [weights, statistics] = attention_weights(query, key, mask, is_causal, scale);
-  const Tensor output = dropped(weights, query, key, dropout_p, stream).matmul(widen(value));
+  const auto [weights, statistics] =
+      attention_weights(query, without_repeated_heads(key), mask, is_causal, scale);
+  const Tensor output =
+      dropped(weights, query, key, dropout_p, stream).matmul(widen(without_repeated_heads(value)));
   return {output.to(query.dtype()), statistics, keep_unrounded ? output.detach().clone() : Tensor()};
 }
 

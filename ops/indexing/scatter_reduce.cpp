@@ -85,9 +85,8 @@ Tensor scatter_reduce_reference(const Tensor& self, int64_t dim, const Tensor& i
   const Tensor sums =
       widen(include_self ? self : self.scatter(dim, index, 0)).scatter_add(dim, index, widen(src));
   if (reduce == "sum") return sums.to(self.dtype());
-  const Tensor one = self.new_ones({}, kInt64);
   const Tensor counts = self.new_full(self.sizes(), include_self, kInt64)
-                            .scatter_add_(dim, index, one.expand_as(index))
+                            .scatter_add_(dim, index, ones_like(index, kInt64))
                             .clamp_min_(1);
   return (self.is_floating_point() ? sums / counts : sums.floor_divide(counts)).to(self.dtype());
 }

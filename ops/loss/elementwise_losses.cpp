@@ -4,6 +4,7 @@
 #include "loss_reduction.h"
 #include "ops.h"
 #include "ops/pointwise/ops.h"
+#include "ops/reduction/ops.h"
 #include "ops/support/rules.h"
 #include "ops/transforms/batching.h"
 #include "tenon/grad_mode.h"
@@ -114,8 +115,10 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions&
                                                  : floating_dtype(input, target);
     check_sizes("weight", options.weight, input.sizes());
     if (options.weight.defined()) check_subtractable(input, target);
-    return reduce_weighted(errors_in(dtype, input, target).square(), options.weight, dtype, options.reduction,
-                           true);
+    const Tensor errors = errors_in(dtype, input, target);
+    if (options.reduction == Reduction::Mean && !options.weight.defined() && errors.dtype() == kFloat32)
+      return op::sum_of_squares(errors, {}, false, static_cast<double>(errors.numel()), false).to(dtype);
+    return reduce_weighted(errors.square(), options.weight, dtype, options.reduction, true);
   });
 }
 

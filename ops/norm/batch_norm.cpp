@@ -25,6 +25,30 @@ Tensor inference_reference(const Tensor& input, const Tensor& mean, const Tensor
   return (bias.defined() ? y + along_channels(bias, input) : y).to(input.dtype());
 }
 
+Backward inference_gradient(Recorder& recorder, const Tensor& input, const Tensor& mean,
+                            const Tensor& variance, const Optional& weight, const Optional& /*bias*/,
+                            double eps) {
+  return [input = recorder.save(recorder.needs(2) || recorder.needs(3) ? input : Tensor()),
+          mean = recorder.save(mean), variance = recorder.save(variance), weight = recorder.save(weight),
+          eps](BackwardPass& pass) {
+    const Tensor& grad = pass.grad();
+    if (pass.needs(0))
+      pass.set(0,
+               op::batch_norm_inference(grad, zeros_like(pass[mean]), pass[variance], pass[weight], {}, eps));
+    if (!pass.needs(1) && !pass.needs(2) && !pass.needs(3) && !pass.needs(4)) return;
+    const DimVector dims = all_but_channels(grad);
+    const Tensor inverse_deviation = (widen(pass[variance]) + eps).rsqrt();
+    const Tensor scale = pass[weight].defined() ? inverse_deviation * pass[weight] : inverse_deviation;
+    const Tensor sums = grad.sum(dims, false, detail::widened(grad.dtype()));
+    if (pass.needs(1)) pass.set(1, -sums * scale);
+    if (pass.needs(4)) pass.set(4, sums);
+    if (!pass[input].defined()) return;
+    const Tensor products = ((pass[input] - along_channels(widen(pass[mean]), grad)) * grad).sum(dims);
+    if (pass.needs(2)) pass.set(2, products * scale * inverse_deviation.square() / -2);
+    if (pass.needs(3)) pass.set(3, products * inverse_deviation);
+  };
+}
+
 op::TensorTriple training_reference(const Tensor& input, const Optional& weight, const Optional& bias,
                                     double eps) {
   const DimVector dims = all_but_channels(input);
@@ -85,9 +109,13 @@ void move_toward(const Tensor& running, const Tensor& target, double momentum, d
 }  // namespace
 
 void declare_batch_norm() {
-  declare_through_reference(op::batch_norm_inference, "tenon::batch_norm_inference",
-                            {"input", "mean", "variance", "weight", "bias", "eps"}, inference_shape,
-                            inference_reference);
+  op::batch_norm_inference.declare({
+      .name = "tenon::batch_norm_inference",
+      .arguments = {"input", "mean", "variance", "weight", "bias", "eps"},
+      .shape = inference_shape,
+      .reference = inference_reference,
+      .gradient = inference_gradient,
+  });
 
   // Gives the output, and the batch's mean and biased variance.
   op::batch_norm_training.declare({

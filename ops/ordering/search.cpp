@@ -93,7 +93,9 @@ op::TensorTriple unique_rows_reference(const Tensor& rows) {
   if (count == 0) return {order, order.clone(), order.clone()};
   // Stable sorts from the last column to the first give the dictionary's order.
   for (int64_t column = rows.size(1); column-- > 0;) {
-    order = order.index_select(0, rows.select(1, column).index_select(0, order).argsort());
+    const Tensor keys = rows.select(1, column);
+    order = column + 1 == rows.size(1) ? keys.argsort()
+                                       : order.index_select(0, keys.index_select(0, order).argsort());
   }
   const Tensor sorted = rows.index_select(0, order);
   const Tensor is_new =

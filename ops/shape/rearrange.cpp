@@ -112,9 +112,14 @@ Tensor shuffle_reference(const Tensor& self, int64_t r) {
                                 : self.unflatten(-2, {self.size(-2) / r, r})
                                       .unflatten(-1, {self.size(-1) / r, r})
                                       .movedim({-3, -1}, {-4, -3});
-  const Tensor dense = moved.clone(MemoryFormat::Contiguous);
-  return (kSpreads ? dense.flatten(-2).flatten(-3, -2) : dense.flatten(-5, -3))
-      .contiguous(self.suggest_memory_format());
+  const bool channels_last = self.suggest_memory_format() == MemoryFormat::ChannelsLast;
+  // One copy, in the order of the result's memory. Its channels are one dimension of `moved`, or three.
+  const DimVector channels = kSpreads ? DimVector{1} : DimVector{1, 2, 3};
+  const DimVector last = kSpreads ? DimVector{5} : DimVector{3, 4, 5};
+  const Tensor dense =
+      channels_last ? moved.movedim(channels, last).clone(MemoryFormat::Contiguous).movedim(last, channels)
+                    : moved.clone(MemoryFormat::Contiguous);
+  return kSpreads ? dense.flatten(-2).flatten(-3, -2) : dense.flatten(-5, -3);
 }
 
 }  // namespace

@@ -86,7 +86,7 @@ void normal_kernel(Tensor& out, const Tensor& /*self*/, double mean, double devi
     }
     const auto apply = [&](FormulaId formula, T* results, const T* arguments) {
       const void* inputs[3] = {arguments};
-      formula_loop(formula, dtype_of<T>)(results, inputs, {}, pairs);
+      formula_loop(formula, dtype_of<T>)(results, inputs, {}, pairs, 0);
     };
     apply(FormulaId::Log, logs, logs);
     apply(FormulaId::Cos, cosines, sines);

@@ -262,7 +262,7 @@ class PassRun {
         TENON_CHECK(std::find(divisors, divisors + count, 0) == divisors + count,
                     "an integer was divided by 0");
       }
-      step.formula(values[step.position], inputs, step.instruction->parameters, count);
+      step.formula(values[step.position], inputs, step.instruction->parameters, count, 0);
     }
   }
 

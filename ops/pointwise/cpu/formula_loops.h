@@ -8,9 +8,11 @@
 namespace tenon::cpu {
 
 /// Applies a formula to `count` contiguous elements. `inputs` holds three pointers, null where the formula
-/// takes fewer. `out` may be one of them.
+/// takes fewer. `out` may be one of them. Bit i of `splats` says that input i is the same for every element;
+/// it then points to kSplatLength copies of its value. Only the loops of floating-point dtypes take splats.
 using FormulaLoop = void (*)(void* out, const void* const* inputs, const FormulaParameters& parameters,
-                             int64_t count);
+                             int64_t count, unsigned splats);
+inline constexpr int64_t kSplatLength = 16;
 
 /// The loop for bfloat16, float32, float64, int64 or bool; null outside the formula's domain. No other dtype
 /// has loops: the driver converts.

@@ -16,7 +16,8 @@ using namespace formula;
 
 // Bools compute as bytes, and a result other than 0 is true.
 template <class Formula, class T, class Result = T>
-void plain_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count) {
+void plain_loop(void* out, const void* const* inputs, const FormulaParameters& parameters, int64_t count,
+                unsigned /*splats*/) {
   [=]<size_t... kInputs, size_t... kParameters>(std::index_sequence<kInputs...>,
                                                 std::index_sequence<kParameters...>) HWY_ATTR {
     // Copies, since a store of bytes might otherwise change them.

@@ -23,8 +23,8 @@ struct Loop {
   FormulaLoop function;
   const FormulaParameters& parameters;
 
-  void operator()(void* out, const void* const* inputs, int64_t count) const {
-    function(out, inputs, parameters, count);
+  void operator()(void* out, const void* const* inputs, int64_t count, unsigned splats = 0) const {
+    function(out, inputs, parameters, count, splats);
   }
 };
 
@@ -62,6 +62,14 @@ class TiledRun {
     columns_ = std::min(run_.size, transposes ? std::max(kLongRun, tile / rows_.numel()) : tile);
     strips_ = ceil_div(run_.size, columns_);
     height_ = std::min(tile / columns_, rows_.numel());
+    // Where the operands need no buffer of whole rows, a tile can be as tall as its splats allow.
+    in_rows_and_splats_ = is_floating_point(dtype) && inputs.size() > 1 && run_.size >= 2 * kLongRun &&
+                          is_in_rows_and_splats(out, inputs);
+    if (in_rows_and_splats_) {
+      columns_ = std::min(run_.size, kTaskElements);
+      strips_ = ceil_div(run_.size, columns_);
+      height_ = std::min({tile / kSplatLength, kTaskElements / columns_, rows_.numel()});
+    }
     add_operand(out);
     for (const Tensor* input : inputs) add_operand(*input);
   }
@@ -73,8 +81,9 @@ class TiledRun {
 
  private:
   // A Linear operand's tile is one array. An operand that goes ByRows has contiguous rows of the right dtype.
-  // A Repeating input is the same in every tile, like a number or a bias for each channel.
-  enum class Access : uint8_t { Linear, ByRows, Buffered, Repeating };
+  // A Repeating input is the same in every tile, like a number or a bias for each channel. A Splat
+  // input has one value for each row.
+  enum class Access : uint8_t { Linear, ByRows, Buffered, Repeating, Splat };
 
   struct Operand {
     MatrixRef first_rows;
@@ -89,10 +98,20 @@ class TiledRun {
     return {out.sizes(), strides};
   }
 
+  bool is_in_rows_and_splats(const Tensor& out, Operands inputs) const {
+    bool fits = out.dtype() == dtype_ && run_.strides[0] == 1;
+    bool has_splat = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      has_splat |= run_.strides[i + 1] == 0;
+      fits &= run_.strides[i + 1] == 0 || (run_.strides[i + 1] == 1 && inputs[i]->dtype() == dtype_);
+    }
+    return fits && has_splat;
+  }
+
   void add_operand(const Tensor& tensor) {
     const int index = static_cast<int>(operands_.size());
     const int64_t step = run_.strides[index];
-    bool repeats = index > 0 && (strips_ == 1 || step == 0);
+    bool repeats = index > 0 && !in_rows_and_splats_ && (strips_ == 1 || step == 0);
     bool is_linear = height_ == 1 || strips_ == 1;
     int64_t position = run_.size;
     for (const StridedLoop::Dim& dim : rows_.dims()) {
@@ -104,7 +123,11 @@ class TiledRun {
     Access access = repeats ? Access::Repeating : Access::Buffered;
     if (is_readable && (is_linear || (columns_ >= kLongRun && !repeats)))
       access = is_linear ? Access::Linear : Access::ByRows;
-    goes_by_rows_ = goes_by_rows_ || access == Access::ByRows;
+    if (in_rows_and_splats_ && step == 0) {
+      access = Access::Splat;
+      splats_ |= 1U << (index - 1);
+    }
+    goes_by_rows_ = goes_by_rows_ || access == Access::ByRows || access == Access::Splat;
     operands_.push_back(
         {{detail::host_bytes(tensor), tensor.dtype(), rows_.run_stride(index), step}, access});
   }
@@ -150,14 +173,15 @@ class TiledRun {
       stored[i].data += at[i] * element_size(first_rows.dtype);
       const bool in_place = access == Access::Linear || access == Access::ByRows;
       pointers[i] = in_place ? stored[i].data : buffers[i];
-      steps[i] = (in_place ? first_rows.row_step : columns) * element_size(dtype_);
-      if (access == Access::Buffered && i > 0)
-        copy_matrix({buffers[i], dtype_, columns}, stored[i], rows, columns);
+      const int64_t width = access == Access::Splat ? kSplatLength : columns;
+      steps[i] = (in_place ? first_rows.row_step : width) * element_size(dtype_);
+      if ((access == Access::Buffered && i > 0) || access == Access::Splat)
+        copy_matrix({buffers[i], dtype_, width}, stored[i], rows, width);
     }
     for (int64_t r = 0; r < (goes_by_rows_ ? rows : 1); ++r) {
       const void* inputs[] = {pointers[1] + r * steps[1], pointers[2] + r * steps[2],
                               pointers[3] + r * steps[3]};
-      loop_(pointers[0] + r * steps[0], inputs, goes_by_rows_ ? columns : rows * columns);
+      loop_(pointers[0] + r * steps[0], inputs, goes_by_rows_ ? columns : rows * columns, splats_);
     }
     if (operands_[0].access == Access::Buffered)
       copy_matrix(stored[0], {buffers[0], dtype_, columns}, rows, columns);
@@ -171,6 +195,8 @@ class TiledRun {
   int64_t height_;
   int64_t strips_;  // the tiles across a run
   bool goes_by_rows_ = false;
+  bool in_rows_and_splats_;
+  unsigned splats_ = 0;
   detail::SmallVector<Operand, StridedLoop::kMaxOperands> operands_;
 };
 
@@ -183,11 +209,12 @@ void apply(FormulaId formula, Dtype dtype, const Tensor& out, Operands inputs,
            const FormulaParameters& parameters) {
   TENON_CHECK(dtype != kInt64 || !divides(formula) || inputs[1]->all().item<bool>(),
               "an integer was divided by 0");
-  const auto is_bool = [](const Tensor* tensor) { return tensor->dtype() == kBool; };
-  if (out.dtype() == kBool && std::ranges::all_of(inputs, is_bool) && formula_loop(formula, kBool))
-    dtype = kBool;
-  if (out.dtype() == kBFloat16 && dtype == kFloat32 && are_plain_arrays(out, inputs, kBFloat16))
-    dtype = kBFloat16;
+  const auto are_all = [&](Dtype wanted) {
+    return out.dtype() == wanted &&
+           std::ranges::all_of(inputs, [=](const Tensor* input) { return input->dtype() == wanted; });
+  };
+  if (are_all(kBool) && formula_loop(formula, kBool)) dtype = kBool;
+  if (dtype == kFloat32 && are_all(kBFloat16)) dtype = kBFloat16;
   const Loop loop{formula_loop(formula, dtype), parameters};
   are_plain_arrays(out, inputs, dtype) ? run_on_arrays(loop, out, inputs)
                                        : run_in_blocks(loop, dtype, out, inputs);

@@ -18,6 +18,7 @@ using Terms = ArrayRef<AxisMap::Term>;
 
 // One chain of additions loses digits as it grows, so a longer list is summed by halves.
 inline constexpr size_t kLongestChain = 256;
+inline constexpr int64_t kLongRow = 1024;
 
 // `from` holds the inputs from `first` on, `step` apart.
 template <class At, class T, class P = PackFor<T>>
@@ -45,6 +46,14 @@ HWY_INLINE void mix(To* to, const From* from, int64_t first, int64_t count, Term
     for_each_pack<P>(
         count, [to, a = input(0), b = input(1), of_a = P(terms[0].weight), of_b = P(terms[1].weight)](auto at)
                    HWY_ATTR { at.store(to, fma(at.load(b), of_b, fma(at.load(a), of_a, P(0)))); });
+  } else if (std::is_same_v<To, Wide<From>> && count >= kLongRow && terms.size() > 8 &&
+             terms.size() <= kLongestChain) {
+    // The same chain for each value, but along memory: long rows lie too far apart to be read side by side.
+    std::fill_n(to, count, To{});
+    for (size_t i = 0; i < terms.size(); ++i) {
+      for_each_pack<P>(count, [to, from = input(i), weight = P(terms[i].weight)](auto at)
+                                  HWY_ATTR { at.store(to, fma(at.load(from), weight, at.load(to))); });
+    }
   } else if (terms.size() <= kLongestChain) {
     for_each_pack<P>(count,
                      [=](auto at) HWY_ATTR { at.store(to, sum_in_order(at, from, first, count, terms)); });

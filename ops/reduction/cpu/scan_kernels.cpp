@@ -1,6 +1,7 @@
 // Running sums, products and extremes. Floating point runs in doubles, as PyTorch's does, so a long scan
 // stays accurate.
 
+#include <algorithm>
 #include <functional>
 
 #include "ops/reduction/ops.h"
@@ -63,14 +64,15 @@ void find_records(T* values, int64_t* indices, const T* in, int64_t outer, int64
                  for (int64_t task = begin; task < end; ++task) {
                    const int64_t first = task / strips * length * inner + task % strips * kColumns;
                    if (inner == 1) {
-                     T best = in[first];
-                     for (int64_t i = 0, record = 0; i < length; ++i) {
-                       if (wins(in[first + i], best)) [[unlikely]] {
-                         best = in[first + i];
-                         record = i;
-                       }
-                       values[first + i] = best;
-                       indices[first + i] = record;
+                     // From record to record. Choosing at each element would make a chain of dependent steps.
+                     for (int64_t record = 0; record < length;) {
+                       const T best = in[first + record];
+                       const int64_t next = std::find_if(in + first + record + 1, in + first + length,
+                                                         [&](T value) { return wins(value, best); }) -
+                                            (in + first);
+                       std::fill(values + first + record, values + first + next, best);
+                       std::fill(indices + first + record, indices + first + next, record);
+                       record = next;
                      }
                      continue;
                    }
