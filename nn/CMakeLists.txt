@@ -1,12 +1,14 @@
 tenon_find_sources(sources src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(no_)?mpi[^/]*$")
-tenon_add_layer(nn ON ops
+tenon_add_layer(nn FOR_SIZE ON ops
   PRECOMPILE <algorithm> <cmath> <set> <tenon/ops.h> include/tenon/nn/module.h SOURCES ${sources})
+# These loop over pixels. A precompiled header is valid only for the kind of optimisation that it was made with.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  list(FILTER sources INCLUDE REGEX "/src/data/(codecs/[^/]*|pixels.cpp|transforms.cpp)$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+endif()
 target_link_libraries(tenon_nn PRIVATE tenon_file_libraries)
 target_include_directories(tenon_nn SYSTEM PRIVATE ${protozero_INCLUDE_DIR})
-# An export spends its time in the model and on the disk, so this code is compiled for size.
-list(FILTER sources INCLUDE REGEX "/src/onnx/[^/]*$")
-set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 if(TENON_HAS_MPI)
   set(mpi_sources src/distributed/mpi.cpp src/distributed/mpi_deadline.cpp src/distributed/mpi_library.cpp)
   target_sources(tenon_nn PRIVATE ${mpi_sources})

@@ -1,6 +1,13 @@
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp */cpu/*.cpp toolkit/cpu/gemm/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/(cuda_backend/[^/]*|no_cuda.cpp|samples.cpp)$")
-tenon_add_layer(ops ON autograd PRECOMPILE <algorithm> <cmath> support/handles.h SOURCES ${sources})
+# The kernels, and the operators that take so little time on small tensors that their own code matters.
+file(GLOB hot CONFIGURE_DEPENDS */cpu/*.cpp toolkit/cpu/gemm/*.cpp support/*.cpp pointwise/*.cpp creation/factories.cpp
+  product/products.cpp reduction/reductions.cpp shape/views.cpp shape/composed_views.cpp shape/copies.cpp)
+file(GLOB others CONFIGURE_DEPENDS */*.cpp)
+list(REMOVE_ITEM others ${hot})
+foreach(sources hot others)
+  list(FILTER ${sources} EXCLUDE REGEX "/(cuda_backend/[^/]*|no_cuda.cpp|samples.cpp)$")
+endforeach()
+tenon_add_layer(ops FOR_SIZE ON autograd PRECOMPILE <algorithm> <cmath> support/handles.h SOURCES ${others})
+tenon_add_layer(hot_ops ON ops PRECOMPILE <algorithm> <cmath> support/handles.h SOURCES ${hot})
 
 # Checking the scope of locals would hold these loops' registers in memory, which slows the sanitized tests
 # several times over. Their reads and writes are checked like any other.

@@ -98,7 +98,7 @@ set_source_files_properties(emulator/library_api.cpp PROPERTIES COMPILE_DEFINITI
 add_executable(tenon_emulated_tests emulator_test.cpp installed_test.cpp nccl_failure_test.cpp)
 tenon_set_up_tests(tenon_emulated_tests)
 set(emulated_tenon
-  tenon_emulator tenon_cuda_host tenon_nn tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}
+  tenon_emulator tenon_cuda_host tenon_nn tenon_hot_ops tenon_ops tenon_autograd tenon_core ${TENON_LINKED_DEPENDENCIES}
   ${CMAKE_DL_LIBS})
 target_link_libraries(tenon_emulated_tests PRIVATE tenon_cuda_cases tenon_test_support ${language_model} ${emulated_tenon})
 if(TENON_LM)
