@@ -22,6 +22,7 @@ enum class Values : uint8_t {
   NearOne,   ///< so that a long product stays finite; integers are all 1
   Weights,   ///< scaled by the fan-in, as a layer's are
   Sorted,    ///< signed, and ascending along the last dimension
+  Definite,  ///< symmetric matrices with eigenvalues between 0 and 2
   Mask,      ///< bools
   Indices,   ///< int64 below a bound
   Distinct,  ///< the same, with no index twice along the last dimension
@@ -161,5 +162,6 @@ std::span<const Case> index_cases();
 std::span<const Case> product_cases();
 std::span<const Case> layer_cases();
 std::span<const Case> module_cases();
+std::span<const Case> linalg_cases();
 
 }  // namespace tenon::bench

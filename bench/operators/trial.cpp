@@ -32,6 +32,11 @@ Tensor draw_floats(Values values, IntArrayRef sizes, Dtype dtype) {
       const double bound = 1 / std::sqrt(static_cast<double>(numbers[0].numel()));
       return numbers.uniform_(-bound, bound);
     }
+    case Values::Definite: {
+      const double bound = 0.17 / std::sqrt(static_cast<double>(sizes.back()));
+      numbers.uniform_(-bound, bound);
+      return numbers + numbers.mT() + eye(sizes.back(), dtype);
+    }
     default:
       return numbers.uniform_(-2, 2);
   }
@@ -86,7 +91,7 @@ const std::vector<const Case*>& all_cases() {
   static const std::vector<const Case*> cases = [] {
     std::vector<const Case*> all;
     for (const auto table : {pointwise_cases(), reduction_cases(), copy_cases(), index_cases(),
-                             product_cases(), layer_cases(), module_cases()}) {
+                             product_cases(), layer_cases(), module_cases(), linalg_cases()}) {
       for (const Case& entry : table) all.push_back(&entry);
     }
     return all;

@@ -50,7 +50,8 @@ void adam_reference(TensorList params, TensorList grads, TensorList means, Tenso
       square = maximum(square, maxima[i]);
       maxima[i].copy_(square);
     }
-    const Tensor update = mean / (square.sqrt() * step.deviation_correction() + step.eps);
+    Tensor update = (mean * step.mean_share).add_(grad, step.gradient_share);
+    if (step.adaptive) update = update / (square.sqrt() * step.deviation_correction() + step.eps);
     const double keep = step.decoupled ? 1 - step.lr * step.weight_decay : 1;
     params[i].copy_((widen(params[i]) * keep).sub_(update, step.step_size()));
   }

@@ -14,6 +14,10 @@ void add_optimizer_samples(SampleTable& table) {
         SgdStep{.lr = 0.1, .momentum = 0.9, .nesterov = true, .maximize = true, .first = true}}});
   add(table, {"adam_step"},
       {{list(), list(), list(), squares(), Tensors{}, AdamStep{0.1, 0.9, 0.99, 1e-3, 0.1, false, false, 3}},
+       {list(), list(), list(), squares(), Tensors{},
+        AdamStep{0.1, 0.9, 0.99, 1e-3, 0, false, false, 2, 0.7, 0.2}},
+       {list(), list(), list(), squares(), Tensors{},
+        AdamStep{0.1, 0.9, 0.99, 1e-3, 0, false, false, 2, 1, 0, false}},
        {list(), list(), list(), squares(), squares(), AdamStep{0.1, 0.8, 0.9, 1e-8, 0.2, true, true, 1}}});
   // A centred variance stays positive while the means are small beside the squares.
   const Tensors means = {constant({3, 7}) * 0.1, constant({0}), constant({}) * 0.1};

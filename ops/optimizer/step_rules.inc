@@ -46,7 +46,8 @@ struct SgdRule {
 template <class V>
 struct AdamRule {
   Downhill<V> downhill;
-  V keep, mean_intake, beta2, square_intake, correction, eps, descent;
+  V keep, mean_intake, beta2, square_intake, correction, eps, descent, mean_share, gradient_share;
+  bool blends;
 
   explicit AdamRule(const AdamStep& step)
       : downhill(step.maximize, step.decoupled ? 0 : step.weight_decay),
@@ -54,9 +55,12 @@ struct AdamRule {
         mean_intake(1 - step.beta1),
         beta2(step.beta2),
         square_intake(1 - step.beta2),
-        correction(step.deviation_correction()),
-        eps(step.eps),
-        descent(-step.step_size()) {}
+        correction(step.adaptive ? step.deviation_correction() : 0),
+        eps(step.adaptive ? step.eps : 1),
+        descent(-step.step_size()),
+        mean_share(step.mean_share),
+        gradient_share(step.gradient_share),
+        blends(step.mean_share != 1 || step.gradient_share != 0) {}
 
   template <class At, class T>
   TENON_HD void operator()(At at, const StepRowsOf<T>& rows) const {
@@ -71,7 +75,8 @@ struct AdamRule {
       square = select(at.load(maxima) > square, at.load(maxima), square);
       at.store(maxima, square);
     }
-    at.store(rows.param, fma(mean / fma(sqrt(square), correction, eps), descent, weight * keep));
+    const V direction = blends ? fma(g, gradient_share, mean * mean_share) : mean;
+    at.store(rows.param, fma(direction / fma(sqrt(square), correction, eps), descent, weight * keep));
   }
 };
 

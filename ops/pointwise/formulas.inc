@@ -6,6 +6,8 @@
 
 #include "ops/pointwise/formulas/trigonometric.inc"
 
+#include "ops/pointwise/formulas/special.inc"
+
 #include "ops/pointwise/formulas/combining.inc"
 
 #include "ops/pointwise/formulas/activations.inc"

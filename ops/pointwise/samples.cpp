@@ -30,6 +30,10 @@ void add_pointwise_samples(SampleTable& table) {
             x);
   add_unary(table, {"log", "log1p", "log2", "log10", "sqrt", "rsqrt", "reciprocal"}, positive);
   add_unary(table, {"tan", "asin", "acos", "atanh", "erfinv"}, inside_unit);
+  add_unary(table, {"erfc"}, x);
+  add_unary(table, {"lgamma", "digamma"}, [](IntArrayRef sizes) {
+    return (rand(sizes, kFloat64) * 0.4 + 0.3 + randint(-3, 14, sizes)).requires_grad_();
+  });
   add_unary(table, {"acosh"},
             [](IntArrayRef sizes) { return (rand(sizes, kFloat64) + 1.5).requires_grad_(); });
   add_activation(table, "frac", x);

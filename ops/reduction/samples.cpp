@@ -3,6 +3,7 @@
 namespace tenon::detail {
 
 void add_reduction_samples(SampleTable& table) {
+  add(table, {"logcumsumexp"}, {{x({2, 7}), 1}, {x({4, 2}), 0}, {x({}), 0}, {x({0, 2}), 0}});
   add(table, {"prod"},
       {{x({3, 4}), Ints{0}, true},
        {x({2, 3}), Ints{}, false},

@@ -3,9 +3,12 @@
 #include "ops.h"
 #include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"
+#include "tenon/statistics.h"
 
 namespace tenon {
 namespace {
+
+constinit op::UnaryWith<int64_t> logcumsumexp_op;
 
 Dtype accumulated_dtype(const Tensor& self) { return self.is_floating_point() ? self.dtype() : kInt64; }
 
@@ -92,6 +95,33 @@ Tensor running(Tensor x, int64_t dim, Tensor (*combine)(const Tensor&, const Ten
   return x;
 }
 
+// Adding each odd element to the one before it leaves the same problem at half the length.
+Tensor running_log_sums(const Tensor& x, int64_t dim) {
+  const int64_t length = length_of(x, dim);
+  if (length <= 1) return x.clone();
+  const Tensor evens = x.slice(dim, 0, length, 2);
+  const Tensor odds =
+      running_log_sums(evens.slice(dim, 0, length / 2).logaddexp(x.slice(dim, 1, length, 2)), dim);
+  const Tensor later = odds.slice(dim, 0, (length - 1) / 2).logaddexp(evens.slice(dim, 1));
+  const Tensor sums = x.clone();
+  sums.slice(dim, 1, length, 2).copy_(odds);
+  sums.slice(dim, 2, length, 2).copy_(later);
+  return sums;
+}
+
+// The gradient of element i is the sum over j >= i of grad[j] exp(x[i] - y[j]). With exp(x[i] - y[i]) taken
+// out, that is a recurrence whose factors are at most 1. Where nothing has been added yet, the gradient is 0.
+Backward logcumsumexp_gradient(Recorder& recorder, const Tensor& self, int64_t dim) {
+  return [saved = recorder.save(self), output = recorder.save_output(), dim](BackwardPass& pass) {
+    const Tensor y = widen(pass[output]);
+    const Tensor shift = y.masked_fill(y == -INFINITY, 0);
+    Tensor sums = widen(pass.grad());
+    if (length_of(y, dim) > 1)
+      sums = solve_recurrence(sums, (y.slice(dim, 0, -1) - shift.slice(dim, 1)).exp(), dim);
+    pass.set(0, (pass[saved] - shift).exp() * sums);
+  };
+}
+
 template <Tensor (*kPick)(const Tensor&, const Tensor&)>
 void declare_running_extreme(decltype(op::cummax)& handle, const char* name) {
   handle.declare({
@@ -124,6 +154,19 @@ void declare_running_extreme(decltype(op::cummax)& handle, const char* name) {
 void declare_scans() {
   declare_running_extreme<maximum>(op::cummax, "tenon::cummax");
   declare_running_extreme<minimum>(op::cummin, "tenon::cummin");
+  logcumsumexp_op.declare({
+      .name = "tenon::logcumsumexp",
+      .arguments = {"self", "dim"},
+      .traits = {.autocast = AutocastClass::Float32},
+      .shape =
+          [](const Tensor& self, int64_t dim) {
+            check_floating("self", self);
+            return scan_shape(self, dim);
+          },
+      .reference = [](const Tensor& self,
+                      int64_t dim) { return running_log_sums(widen(self), dim).to(self.dtype()); },
+      .gradient = logcumsumexp_gradient,
+  });
   op::cumsum.declare({
       .name = "tenon::cumsum",
       .arguments = {"self", "dim"},
@@ -159,6 +202,9 @@ void declare_scans() {
       .gradient = prod_gradient,
   });
 }
+
+Tensor Tensor::logcumsumexp(int64_t dim) const { return tenon::logcumsumexp(*this, dim); }
+Tensor logcumsumexp(const Tensor& self, int64_t dim) { return logcumsumexp_op(self, dim); }
 
 Tensor Tensor::prod(std::optional<Dtype> dtype) const {
   return dtype ? op::prod(to(*dtype), {}, false).to(*dtype) : op::prod(*this, {}, false);

@@ -8,6 +8,7 @@
 #include "ops/convolution/ops.h"
 #include "ops/creation/ops.h"
 #include "ops/indexing/ops.h"
+#include "ops/linalg/ops.h"
 #include "ops/loss/ops.h"
 #include "ops/moe/ops.h"
 #include "ops/norm/ops.h"
@@ -25,8 +26,8 @@
 #define TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X)                                         \
   X(creation) X(pointwise) X(indexing) X(ordering) X(reduction) X(product) X(convolution)  \
   X(pooling) X(norm) X(attention) X(moe) X(loss) X(optimizer) X(quantization) X(recurrent)
-// Views and copies need no kernels of their own.
-#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X)
+// Views and copies need no kernels of their own, and linear algebra goes by way of the host.
+#define TENON_FOR_EACH_FAMILY(X) X(shape) TENON_FOR_EACH_FAMILY_WITH_CUDA_KERNELS(X) X(linalg)
 // clang-format on
 
 namespace tenon {

@@ -206,7 +206,10 @@ TEST_CASE("every operator and its gradient can be captured, except those that wa
                                          "trunc_backward"};
   for (const auto& entry : builtin_samples()) {
     const Operator& op = find_operator(entry.first);
-    if (!op.traits().writes.empty() || refused.contains(std::string(op.record().label))) continue;
+    // Linear algebra goes by way of the host.
+    if (!op.traits().writes.empty() || op.record().label.starts_with("linalg_") ||
+        refused.contains(std::string(op.record().label)))
+      continue;
     INFO(entry.first);
     Tensors leaves;
     const Sample sample = on_gpu(entry.second.samples[0], leaves);

@@ -23,6 +23,18 @@ TEST_CASE("every operator gives the CPU's results and gradients, in every floati
   }
 }
 
+TEST_CASE("an operator with only a CPU kernel goes by way of the host, which the profiler shows") {
+  const Tensor a = (randn({3, 4, 4}) + eye(4) * 9).mT();
+  const Profiler profiler;
+  const Tensor solution = linalg_solve(a.to(kCUDA), ones({4}, kCUDA));
+  CHECK(solution.is_cuda());
+  const std::vector<Profiler::Row> rows = profiler.rows();
+  const auto row = std::ranges::find(rows, "linalg_solve", &Profiler::Row::name);
+  REQUIRE(row != rows.end());
+  CHECK(row->reference_calls == 1);
+  CHECK_SAME(solution, linalg_solve(a, ones({4})));
+}
+
 TEST_CASE("the hot operators have kernels, and do not fall back to their references") {
   for (const char* name : {"gelu",
                            "silu_backward",

@@ -8,7 +8,9 @@ add_library(tenon_replay OBJECT
   table.cpp
   table_creation.cpp
   table_layers.cpp
+  table_linalg.cpp
   table_pointwise.cpp
+  table_recipes.cpp
   table_reductions.cpp
   table_shapes.cpp
   table_shorthands.cpp

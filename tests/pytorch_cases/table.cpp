@@ -4,7 +4,8 @@ namespace tenon::cases {
 
 Table make_table() {
   Table table;
-  for (const auto add : {add_creation, add_pointwise, add_reductions, add_shapes, add_layers, add_shorthands})
+  for (const auto add : {add_creation, add_pointwise, add_reductions, add_shapes, add_layers, add_shorthands,
+                         add_linalg, add_recipes})
     add(table);
   return table;
 }

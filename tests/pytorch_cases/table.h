@@ -34,6 +34,8 @@ void add_reductions(Table& table);
 void add_shapes(Table& table);
 void add_layers(Table& table);
 void add_shorthands(Table& table);
+void add_linalg(Table& table);
+void add_recipes(Table& table);
 
 // The parameter types, short enough for one line an overload.
 using T = Tensor;

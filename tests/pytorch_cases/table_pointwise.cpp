@@ -29,6 +29,9 @@ void add_unary(Table& table) {
   FOUR_FORMS(tanh, "", T);
   FOUR_FORMS(atanh, "", T);
   FOUR_FORMS(erf, "", T);
+  FOUR_FORMS(erfc, "", T);
+  THREE_FORMS(lgamma, "", T);
+  THREE_FORMS(digamma, "", T);
   FOUR_FORMS(floor, "", T);
   FOUR_FORMS(ceil, "", T);
   FOUR_FORMS(round, "", T);

@@ -39,6 +39,45 @@ void check_no_self_overlap(const Tensor& target) {
               target.sizes(), target.strides());
 }
 
+void with_inputs_of(const OperatorRecord& op, const Call& call, TensorList inputs,
+                    const std::function<void(const Call&)>& use) {
+  SmallVector<TensorList, 8> by_argument(op.arguments.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorList& list = by_argument[call.inputs[i].argument];
+    list = TensorList(list.empty() ? &inputs[i] : list.data(), list.size() + 1);
+  }
+  call.with_tensors(by_argument.data(), use);
+}
+
+// The CPU's kernel, if it can stand in for another device's by working on copies.
+ErasedFunction host_kernel(const OperatorRecord& op, const Call& call, Dtype dtype) {
+  const bool suits = !call.inputs.empty() && op.written_arguments == 0 && !op.traits.mixes_devices &&
+                     !op.traits.data_dependent_shape;
+  return suits ? op.kernels[static_cast<int>(kCPU)][static_cast<int>(dtype)] : nullptr;
+}
+
+Tensor blank_on_host(const Tensor& like) {
+  return like.defined() ? allocate_strided(like.sizes(), dense_strides_like(like), like.dtype(), kCPU) : like;
+}
+
+void run_on_host(const OperatorRecord& op, const Call& call, Dtype dtype, const Outputs& outputs) {
+  profile_reference();
+  std::vector<Tensor> inputs;
+  for (const Call::Input& input : call.inputs) {
+    inputs.push_back(blank_on_host(*input.tensor));
+    if (input.tensor->defined()) copy_elements(inputs.back(), *input.tensor);
+  }
+  Outputs results;
+  for (const Tensor& output : outputs) results.push_back(blank_on_host(output));
+  with_inputs_of(op, call, inputs, [&](const Call& on_host) {
+    const DenormalScope denormals;
+    on_host.apply_kernel(host_kernel(op, call, dtype), results);
+  });
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].defined()) copy_elements(outputs[i], results[i]);
+  }
+}
+
 }  // namespace
 
 DimVector strides_of(const TensorSpec& spec) {
@@ -55,12 +94,7 @@ const void* this_thread_mark() { return static_cast<const void*>(&innermost_inte
 
 void with_inputs(const Operator& op, const Call& call, TensorList inputs,
                  const std::function<void(const Call&)>& use) {
-  SmallVector<TensorList, 8> by_argument(op.arguments().size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    TensorList& list = by_argument[call.inputs[i].argument];
-    list = TensorList(list.empty() ? &inputs[i] : list.data(), list.size() + 1);
-  }
-  call.with_tensors(by_argument.data(), use);
+  with_inputs_of(op.record(), call, inputs, use);
 }
 
 Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(call) {
@@ -78,8 +112,8 @@ Dispatch::Dispatch(const OperatorRecord& op, const Call& call) : op_(op), call_(
   if (ForceReference::applies_to(dtype_) && op.reference && device_.is_cpu()) [[unlikely]]
     kernel_ = nullptr;
   computes_ = kernel_ || backend_of(device_.type()).holds_data();
-  TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_, "there is no kernel for {} on {}",
-              dtype_, device_.type());
+  TENON_CHECK(kernel_ || op.reference || op.traits.view || !computes_ || host_kernel(op, call, dtype_),
+              "there is no kernel for {} on {}", dtype_, device_.type());
   TENON_CHECK(computes_ || !op.traits.data_dependent_shape,
               "the shape of the result depends on the values of the inputs, and tensors on {} have no values",
               device_);
@@ -139,9 +173,13 @@ Tensor Dispatch::allocate_output(const TensorSpec& spec) const {
 }
 
 void Dispatch::run(Outputs& outputs) const {
-  if (kernel_ || !computes_ || op_.traits.view) {
+  if (kernel_ || !computes_ || op_.traits.view || !op_.reference) {
     for (const TensorSpec& spec : specs_) outputs.push_back(allocate_output(spec));
-    if (kernel_) run_kernel(outputs);
+    if (kernel_) {
+      run_kernel(outputs);
+    } else if (computes_ && !op_.traits.view) {
+      run_on_host(op_, call_, dtype_, outputs);
+    }
   } else {
     run_reference(outputs);
   }

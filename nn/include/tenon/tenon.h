@@ -19,6 +19,8 @@
 #include "tenon/debugging.h"
 #include "tenon/distributed/data_parallel.h"
 #include "tenon/distributions.h"
+#include "tenon/distributions/derived.h"
+#include "tenon/distributions/families.h"
 #include "tenon/func.h"
 #include "tenon/function.h"
 #include "tenon/fuse.h"

@@ -43,7 +43,7 @@ void validate(const LBFGSOptions& o, TensorList params) {
 // The probes that a line search needs at most, in practice.
 constexpr int64_t kWholeSearch = 25;
 
-double inner(const Tensor& a, const Tensor& b) { return (a * b).sum().item<double>(); }
+double dot_of(const Tensor& a, const Tensor& b) { return (a * b).sum().item<double>(); }
 double largest(const Tensor& vector) { return vector.abs().max().item<double>(); }
 
 // All the parameters as one vector, and the loss as a function of it.
@@ -94,7 +94,7 @@ class Problem {
       move(direction, distance);
       const Probe there = evaluate();
       restore();
-      return {distance, there.loss, inner(there.grad, direction), there.grad};
+      return {distance, there.loss, dot_of(there.grad, direction), there.grad};
     } catch (...) {
       restore();
       throw;
@@ -134,7 +134,7 @@ void LBFGS::remember(const Tensor& grad, int64_t history_size) {
   for (Pair& pair : pairs) pair = {pair.move.to(grad), pair.change.to(grad), pair.curvature};
   const Tensor move = history_.last_move.to(grad);
   const Tensor change = grad - history_.last_grad.to(grad);
-  if (const double curvature = inner(move, change); curvature > 1e-10)
+  if (const double curvature = dot_of(move, change); curvature > 1e-10)
     pairs.push_back({move, change, curvature});
   if (std::ssize(pairs) > history_size) pairs.erase(pairs.begin(), pairs.end() - history_size);
 }
@@ -145,13 +145,13 @@ Tensor LBFGS::direction_at(const Tensor& grad) const {
   Tensor direction = -grad;
   std::vector<double> shares(pairs.size());
   for (size_t i = pairs.size(); i-- > 0;) {
-    shares[i] = inner(pairs[i].move, direction) / pairs[i].curvature;
+    shares[i] = dot_of(pairs[i].move, direction) / pairs[i].curvature;
     direction.sub_(pairs[i].change, shares[i]);
   }
   if (!pairs.empty())
-    direction.mul_(pairs.back().curvature / inner(pairs.back().change, pairs.back().change));
+    direction.mul_(pairs.back().curvature / dot_of(pairs.back().change, pairs.back().change));
   for (size_t i = 0; i < pairs.size(); ++i) {
-    direction.add_(pairs[i].move, shares[i] - inner(pairs[i].change, direction) / pairs[i].curvature);
+    direction.add_(pairs[i].move, shares[i] - dot_of(pairs[i].change, direction) / pairs[i].curvature);
   }
   return direction;
 }
@@ -176,7 +176,7 @@ Tensor LBFGS::step(const std::function<Tensor()>& closure) try {
     const bool is_first = !history_.last_move.defined();
     if (!is_first) remember(here.grad, o.history_size);
     const Tensor direction = direction_at(here.grad);
-    const Probe origin{0, here.loss, inner(here.grad, direction), here.grad};
+    const Probe origin{0, here.loss, dot_of(here.grad, direction), here.grad};
     // Nothing is known of the scale at first, so that move is short.
     double distance = is_first ? o.lr * std::min(1.0, 1 / here.grad.abs().sum().item<double>()) : o.lr;
     const bool is_level = origin.slope > -o.tolerance_change;
@@ -238,7 +238,7 @@ void LBFGS::load_state_dict(const StateDict& state) {
       for (size_t i = 0; unread.contains(pair_key(i, "move")); ++i) {
         const Tensor move = take(pair_key(i, "move"));
         const Tensor change = take(pair_key(i, "change"));
-        history.pairs.push_back({move, change, inner(move, change)});
+        history.pairs.push_back({move, change, dot_of(move, change)});
       }
     }
   } catch (...) {

@@ -259,7 +259,8 @@ std::vector<Optimizer::Batch> Optimizer::batches_of(size_t group, ArrayRef<bool>
     if (state.shard) batch->sharded.push_back(param);
     for (size_t i = 0; i < used.size(); ++i) {
       if (!used[i]) continue;
-      fit_slot(state.slots[i], updated, initial);
+      const Tensor model = slots_.model_of != nullptr ? slots_.model_of(updated, i) : updated;
+      if (model.defined()) fit_slot(state.slots[i], model, initial);
       batch->slots[i].push_back(state.slots[i]);
     }
     if (is_narrow) {

@@ -91,12 +91,15 @@ Optimizer::ParamState Optimizer::read_state(StateDict& unread, size_t index, con
 
   for (const char* name : slots_.names) {
     const std::string key = state_key(index, name);
+    const bool is_own = slots_.model_of != nullptr && name != slots_.names.back();
+    const Tensor model = is_own ? slots_.model_of(param, state.slots.size()) : param;
     Tensor& slot = state.slots.emplace_back();
+    if (!model.defined()) continue;
     if (state.slots.size() > required && !unread.contains(key)) continue;
     if (unread.contains(key)) detail::keep_own_part(unread, key, param);
     if (is_shard) unread.erase(key + label);
-    slot = empty_like(state.shard ? state.shard->own_run(param) : param, detail::widened(param.dtype()));
-    const Tensor values = detail::take_tensor(unread, key, is_shard ? slot.sizes() : param.sizes());
+    slot = empty_like(state.shard ? state.shard->own_run(param) : model, detail::widened(param.dtype()));
+    const Tensor values = detail::take_tensor(unread, key, is_shard ? slot.sizes() : model.sizes());
     slot.copy_(state.shard && !is_shard ? state.shard->own_run(values) : values);
   }
   return state;

@@ -1,5 +1,6 @@
 #include "tenon/optim/optimizers.h"
 
+#include "adafactor_step.h"
 #include "core/src/device/capture.h"
 #include "muon_step.h"
 #include "nn/src/distributed/state_shard.h"
@@ -43,6 +44,8 @@ void validate(const OfAdam auto& options, TensorList /*params*/) {
   check_not_negative("weight_decay", options.weight_decay);
   const auto [beta1, beta2] = options.betas;
   check_not_negative("eps", options.eps);
+  if constexpr (requires { options.momentum_decay; })
+    check_not_negative("momentum_decay", options.momentum_decay);
   TENON_CHECK(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1,
               "the betas must be in [0, 1), got {} and {}", beta1, beta2);
 }
@@ -53,7 +56,8 @@ void visit_options(OfAdam auto& options, const auto& member) {
   member("betas.1", std::get<1>(options.betas));
   member("eps", options.eps);
   member("weight_decay", options.weight_decay);
-  member("amsgrad", options.amsgrad);
+  if constexpr (requires { options.amsgrad; }) member("amsgrad", options.amsgrad);
+  if constexpr (requires { options.momentum_decay; }) member("momentum_decay", options.momentum_decay);
   member("maximize", options.maximize);
   if constexpr (requires { options.decoupled_weight_decay; }) {
     member("decoupled_weight_decay", options.decoupled_weight_decay);
@@ -107,6 +111,24 @@ void visit_options(Of<AdadeltaOptions> auto& options, const auto& member) {
   member("maximize", options.maximize);
 }
 
+void validate(const AdafactorOptions& options, TensorList /*params*/) {
+  check_not_negative("weight_decay", options.weight_decay);
+  check_not_negative("eps", std::get<0>(options.eps));
+  check_not_negative("eps", std::get<1>(options.eps));
+  TENON_CHECK(options.beta2_decay <= 0, "beta2_decay must not be positive, got {}", options.beta2_decay);
+  TENON_CHECK(options.d >= 1, "d must be at least 1, got {}", options.d);
+}
+
+void visit_options(Of<AdafactorOptions> auto& options, const auto& member) {
+  member("lr", options.lr);
+  member("beta2_decay", options.beta2_decay);
+  member("eps.0", std::get<0>(options.eps));
+  member("eps.1", std::get<1>(options.eps));
+  member("d", options.d);
+  member("weight_decay", options.weight_decay);
+  member("maximize", options.maximize);
+}
+
 void validate(const MuonOptions& options, TensorList params) {
   for (const Tensor& param : params) {
     TENON_CHECK(param.dim() == 2,
@@ -156,6 +178,8 @@ struct Kind {
 Kind kind_of(const SGDOptions& /*o*/) { return {"SGD", {"momentum_buffer"}, 1}; }
 Kind kind_of(const AdamOptions& /*o*/) { return {"Adam", {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2}; }
 Kind kind_of(const AdamWOptions& /*o*/) { return {"AdamW", {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"}, 2}; }
+Kind kind_of(const NAdamOptions& /*o*/) { return {"NAdam", {"exp_avg", "exp_avg_sq"}, 2}; }
+Kind kind_of(const RAdamOptions& /*o*/) { return {"RAdam", {"exp_avg", "exp_avg_sq"}, 2}; }
 Kind kind_of(const RMSpropOptions& /*o*/) {
   return {"RMSprop", {"square_avg", "momentum_buffer", "grad_avg"}, 1};
 }
@@ -173,15 +197,50 @@ void update(const auto& batch, const SgdStep& step) {
   op::sgd_step(batch.params, batch.grads, batch.slots[0], step);
 }
 
-std::array<bool, 3> slots_used(const OfAdam auto& o) { return {true, true, o.amsgrad}; }
-AdamStep step_of(const OfAdam auto& o, int64_t step) {
+auto slots_used(const OfAdam auto& o) {
+  if constexpr (requires { o.amsgrad; }) {
+    return std::array{true, true, o.amsgrad};
+  } else {
+    return std::array{true, true};
+  }
+}
+AdamStep adam_step_of(const OfAdam auto& o, int64_t step) {
   bool decoupled = true;
   if constexpr (requires { o.decoupled_weight_decay; }) decoupled = o.decoupled_weight_decay;
   return {o.lr, std::get<0>(o.betas), std::get<1>(o.betas), o.eps, o.weight_decay, decoupled, o.maximize,
           step};
 }
+AdamStep step_of(const OfAdam auto& o, int64_t step) { return adam_step_of(o, step); }
+AdamStep step_of(const NAdamOptions& o, int64_t step) {
+  AdamStep adam = adam_step_of(o, step);
+  const auto momentum_at = [&](int64_t n) {
+    return adam.beta1 * (1 - std::pow(0.96, static_cast<double>(n) * o.momentum_decay) / 2);
+  };
+  // The product of the momenta so far needs no state, since it soon becomes too small to matter beside 1.
+  double product = 1;
+  for (int64_t n = 1; n <= step && product > 1e-17; ++n) product *= momentum_at(n);
+  const double adams_correction = 1 - std::pow(adam.beta1, step);
+  adam.mean_share = adams_correction * momentum_at(step + 1) / (1 - product * momentum_at(step + 1));
+  adam.gradient_share = adams_correction * (1 - momentum_at(step)) / (1 - product);
+  return adam;
+}
+AdamStep step_of(const RAdamOptions& o, int64_t step) {
+  AdamStep adam = adam_step_of(o, step);
+  // The lengths of the plain averages that the second moment resembles, in the limit and so far.
+  const double limit = 2 / (1 - adam.beta2) - 1;
+  const double remains = std::pow(adam.beta2, step);
+  const double length = limit - 2 * static_cast<double>(step) * remains / (1 - remains);
+  adam.adaptive = length > 5;
+  if (adam.adaptive)
+    adam.mean_share = std::sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length));
+  // RAdam adds eps before the bias correction.
+  adam.eps *= adam.deviation_correction();
+  return adam;
+}
 void update(const auto& batch, const AdamStep& step) {
-  op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], batch.slots[2], step);
+  // The last slot is always that of the float32 copy.
+  const TensorList maxima = batch.slots.size() > 3 ? TensorList(batch.slots[2]) : TensorList();
+  op::adam_step(batch.params, batch.grads, batch.slots[0], batch.slots[1], maxima, step);
 }
 
 std::array<bool, 3> slots_used(const RMSpropOptions& o) { return {true, o.momentum > 0, o.centered}; }
@@ -253,6 +312,9 @@ void ElementwiseOptimizer<Options>::step() {
 template class OptimizerWith<SGDOptions>;
 template class OptimizerWith<AdamOptions>;
 template class OptimizerWith<AdamWOptions>;
+template class OptimizerWith<NAdamOptions>;
+template class OptimizerWith<RAdamOptions>;
+template class OptimizerWith<AdafactorOptions>;
 template class OptimizerWith<RMSpropOptions>;
 template class OptimizerWith<AdagradOptions>;
 template class OptimizerWith<AdadeltaOptions>;
@@ -261,6 +323,8 @@ template class OptimizerWith<MuonOptions>;
 template class ElementwiseOptimizer<SGDOptions>;
 template class ElementwiseOptimizer<AdamOptions>;
 template class ElementwiseOptimizer<AdamWOptions>;
+template class ElementwiseOptimizer<NAdamOptions>;
+template class ElementwiseOptimizer<RAdamOptions>;
 template class ElementwiseOptimizer<RMSpropOptions>;
 template class ElementwiseOptimizer<AdagradOptions>;
 template class ElementwiseOptimizer<AdadeltaOptions>;
@@ -268,10 +332,32 @@ template class ElementwiseOptimizer<AdadeltaOptions>;
 SGDOptions::operator InGroup() const { return in_group(*this); }
 AdamOptions::operator InGroup() const { return in_group(*this); }
 AdamWOptions::operator InGroup() const { return in_group(*this); }
+NAdamOptions::operator InGroup() const { return in_group(*this); }
+RAdamOptions::operator InGroup() const { return in_group(*this); }
+AdafactorOptions::operator InGroup() const { return in_group(*this); }
 RMSpropOptions::operator InGroup() const { return in_group(*this); }
 AdagradOptions::operator InGroup() const { return in_group(*this); }
 AdadeltaOptions::operator InGroup() const { return in_group(*this); }
 MuonOptions::operator InGroup() const { return in_group(*this); }
+
+Adafactor::Adafactor(Params params, const AdafactorOptions& options)
+    : Adafactor(std::vector{Group{std::move(params)}}, options) {}
+Adafactor::Adafactor(std::vector<Group> groups, const AdafactorOptions& options)
+    : OptimizerWith("Adafactor", {{"row_var", "col_var", "variance"}, 3, false, model_of_square_average},
+                    std::move(groups), options) {}
+
+void Adafactor::step() {
+  const NoGradGuard no_grad;
+  for (size_t group = 0; group < group_count(); ++group) {
+    for (const Batch& batch : begin_step(group, {true, true, true})) {
+      for (size_t i = 0; i < batch.params.size(); ++i) {
+        adafactor_step(batch.params[i], batch.grads[i],
+                       {batch.slots[0][i], batch.slots[1][i], batch.slots[2][i]}, batch.step,
+                       param_groups()[group].options);
+      }
+    }
+  }
+}
 
 Muon::Muon(Params params, const MuonOptions& options)
     : Muon(std::vector{Group{std::move(params)}}, options) {}

@@ -29,6 +29,11 @@ struct AdamStep {
   bool maximize = false;
   /// Counted from 1.
   int64_t step = 1;
+  /// NAdam and RAdam step along `mean_share * first moment + gradient_share * gradient`.
+  double mean_share = 1;
+  double gradient_share = 0;
+  /// Without this, the step is not divided by the root of the second moment.
+  bool adaptive = true;
 
   /// The learning rate over the first moment's bias correction.
   double step_size() const { return lr / (1 - std::pow(beta1, step)); }

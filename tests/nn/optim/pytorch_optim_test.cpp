@@ -93,6 +93,44 @@ void check_schedule(const std::string& name, const Make& make) {
 
 TEST_SUITE_BEGIN("nn");
 
+TEST_CASE("NAdam, RAdam and Adafactor follow PyTorch's weights and state, and resume exactly") {
+  using namespace optim;
+  on_each_simd_target([] {
+    check_optimizer<NAdam>("nadam", {});
+    check_optimizer<NAdam>("nadam_decayed", {0.1, {0.8, 0.9}, 1e-2, 0.1, 2, true, true});
+    check_optimizer<RAdam>("radam", {.lr = 0.1, .weight_decay = 0.1});
+    check_optimizer<RAdam>("radam_decayed", {0.5, {0.8, 0.95}, 1e-2, 0.1, true, true});
+    check_optimizer<Adafactor>("adafactor", {});
+    check_optimizer<Adafactor>("adafactor_decayed", {0.6, -0.5, {0.5, 2}, 1.1, 0.1, true});
+  });
+}
+
+TEST_CASE("Adafactor keeps a vector's whole average and a 16-bit matrix's float32 copy, and resumes them") {
+  const auto train = [](bool is_interrupted) {
+    const std::vector<nn::Parameter> params = {nn::Parameter(tensor({3.0F, 4.0F})),
+                                               nn::Parameter(ones({2, 3, 4}, kBFloat16))};
+    optim::Adafactor optimizer(params);
+    for (int step = 0; step < 2; ++step) {
+      for (const nn::Parameter& param : params) param.mutable_grad() = full_like(param, 2);
+      optimizer.step();
+      if (!is_interrupted) continue;
+      const StateDict saved = through_file(optimizer.state_dict());
+      optimizer = optim::Adafactor(params);
+      optimizer.load_state_dict(saved);
+    }
+    // Each step takes a hundredth of the root mean square off every element.
+    CHECK_CLOSE(params[0], tensor({3.0F, 4.0F}) - 0.0353553 - 0.0350054, 1e-6);
+    return optimizer.state_dict();
+  };
+  const StateDict state = train(false);
+  CHECK_SAME(state["state.0.variance"], full({2}, 4.0));
+  CHECK_SAME(state["state.1.row_var"], full({2, 3, 1}, 4.0));
+  CHECK_SAME(state["state.1.col_var"], full({2, 1, 4}, 4.0));
+  CHECK_FALSE(state.contains("state.0.row_var"));
+  CHECK_FALSE(state.contains("state.1.variance"));
+  for (const auto& [key, value] : train(true)) CHECK_SAME(value, state[key]);
+}
+
 TEST_CASE("RMSprop, Adagrad, Adadelta and Muon follow PyTorch's weights and state, and resume exactly") {
   using namespace optim;
   on_each_simd_target([] {

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from calls import Argument, Number
+from calls import Argument, Input, Number
 from draw import ANY, REAL, Draw
 from overloads import declare, draws
 from torch.nn import functional
@@ -108,3 +108,22 @@ declare(
 def normalize(d: Draw) -> list[Argument]:
     x, dim = along_one(d)
     return [x, float(order(d)), dim, d.pick([1e-12, 1e-3, 1.5])]
+
+
+declare("logcumsumexp", "summed", along_one, REAL, extremes=False, weight=2)
+
+
+def observations(d: Draw) -> Input:
+    shape = d.usually(d.pick([[d.between(3, 6)], [d.between(1, 3), d.between(3, 6)]]), [2, 2, 2])
+    return d.tensor(shape, element=lambda: round(d.rng.gauss(0, 4), 2))
+
+
+declare("corrcoef", "summed", lambda d: [observations(d)], REAL)
+
+
+@draws("cov", "summed", REAL, defaults=3, weight=2)
+def covariance(d: Draw) -> list[Argument]:
+    x = observations(d)
+    counts = d.tensor(d.nearly(x.sizes[-1:]), torch.int64, lambda: d.usually(d.between(1, 3), -1))
+    shares = d.tensor(x.sizes[-1:], element=lambda: d.between(2, 8) / 4)
+    return [x, d.between(0, 1), d.maybe(counts), d.maybe(shares)]

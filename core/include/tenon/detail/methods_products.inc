@@ -18,3 +18,11 @@ Tensor& baddbmm_(const Tensor& batch1, const Tensor& batch2, const Scalar& beta 
 Tensor outer(const Tensor& vec2) const;
 /// Returns the cross products of the vectors along `dim`, which defaults to the first dimension of size 3.
 Tensor cross(const Tensor& other, std::optional<int64_t> dim = {}) const;
+/// These are the functions of the same names in tenon/linalg.h.
+Tensor inverse() const;
+Tensor det() const;
+Tensor logdet() const;
+std::tuple<Tensor, Tensor> slogdet() const;
+Tensor cholesky_solve(const Tensor& factor, bool upper = false) const;
+Tensor matrix_exp() const;
+Tensor matrix_power(int64_t n) const;

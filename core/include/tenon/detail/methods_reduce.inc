@@ -51,6 +51,8 @@ Tensor any(int64_t dim, bool keepdim = false) const;
 Tensor any(OptionalIntArrayRef dim, bool keepdim = false) const;
 /// Computes `log(sum(exp(x)))` along `dim`. The maximum is subtracted first, so that `exp` does not overflow.
 Tensor logsumexp(IntArrayRef dim, bool keepdim = false) const;
+/// The same as a running sum.
+Tensor logcumsumexp(int64_t dim) const;
 /// Computes the vector p-norm; a matrix is treated as a vector of its elements. `p` defaults to 2.
 Tensor norm(const Scalar& p = 2) const;
 Tensor norm(const std::optional<Scalar>& p, IntArrayRef dim, bool keepdim = false) const;

@@ -32,6 +32,9 @@
   X(atanh, Atanh)                  \
   X(erf, Erf)                      \
   X(erfinv, Erfinv)                \
+  X(erfc, Erfc)                    \
+  X(lgamma, Lgamma)                \
+  X(digamma, Digamma)              \
   X(floor, Floor)                  \
   X(ceil, Ceil)                    \
   X(round, Round)                  \

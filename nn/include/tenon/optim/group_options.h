@@ -38,6 +38,34 @@ struct AdamWGroupOptions {
   std::optional<bool> maximize = {};
 };
 
+struct NAdamGroupOptions {
+  std::optional<double> lr = {};
+  std::tuple<std::optional<double>, std::optional<double>> betas = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<double> momentum_decay = {};
+  std::optional<bool> decoupled_weight_decay = {};
+  std::optional<bool> maximize = {};
+};
+
+struct RAdamGroupOptions {
+  std::optional<double> lr = {};
+  std::tuple<std::optional<double>, std::optional<double>> betas = {};
+  std::optional<double> eps = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> decoupled_weight_decay = {};
+  std::optional<bool> maximize = {};
+};
+
+struct AdafactorGroupOptions {
+  std::optional<double> lr = {};
+  std::optional<double> beta2_decay = {};
+  std::tuple<std::optional<double>, std::optional<double>> eps = {};
+  std::optional<double> d = {};
+  std::optional<double> weight_decay = {};
+  std::optional<bool> maximize = {};
+};
+
 struct RMSpropGroupOptions {
   std::optional<double> lr = {};
   std::optional<double> alpha = {};

@@ -105,6 +105,9 @@ class Optimizer {
     size_t required;
     /// True for the built-in optimizers that update each element independently, whose state can be sharded.
     bool shardable = false;
+    /// For slots that are not shaped like their parameter: returns a tensor with the
+    /// slot's shape, or an undefined tensor if this parameter has no such slot.
+    Tensor (*model_of)(const Tensor& param, size_t slot) = nullptr;
   };
 
   Optimizer(const char* name, Slots slots);

@@ -1,6 +1,6 @@
-// The built-in optimizers, with PyTorch's options and arithmetic. Except in Muon, a step makes one pass over
-// each parameter. Each constructor takes the parameters and either a learning rate or an options struct. It
-// can also take parameter groups, whose options override those in the struct.
+// The built-in optimizers, with PyTorch's options and arithmetic. Except in Muon and Adafactor, a step makes
+// one pass over each parameter. Each constructor takes the parameters and either a learning rate or an
+// options struct. It can also take parameter groups, whose options override those in the struct.
 //
 // In the formulas below, g is the gradient, negated if `maximize` is set, plus
 // `weight_decay` times the parameter.
@@ -55,6 +55,48 @@ struct AdamWOptions {
   bool maximize = false;
 
   using InGroup = AdamWGroupOptions;
+  operator InGroup() const;
+};
+
+/// The momentum rises from half of the first beta to all of it, and `momentum_decay` says how quickly.
+struct NAdamOptions {
+  double lr = 2e-3;
+  std::tuple<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum_decay = 4e-3;
+  bool decoupled_weight_decay = false;
+  bool maximize = false;
+
+  using InGroup = NAdamGroupOptions;
+  operator InGroup() const;
+};
+
+struct RAdamOptions {
+  double lr = 1e-3;
+  std::tuple<double, double> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool decoupled_weight_decay = false;
+  bool maximize = false;
+
+  using InGroup = RAdamGroupOptions;
+  operator InGroup() const;
+};
+
+/// Step n moves a parameter by at most `d * min(lr, 1 / sqrt(n))` of its own root mean square, and gives g
+/// squared the weight `n^beta2_decay` in its moving average. Weight decay is applied as in AdamW.
+struct AdafactorOptions {
+  double lr = 1e-2;
+  double beta2_decay = -0.8;
+  /// The least root mean squares that the gradient and the parameter count as having. If the first is 0, the
+  /// epsilon of the state's dtype is used.
+  std::tuple<double, double> eps = {0, 1e-3};
+  double d = 1;
+  double weight_decay = 0;
+  bool maximize = false;
+
+  using InGroup = AdafactorGroupOptions;
   operator InGroup() const;
 };
 
@@ -119,6 +161,9 @@ struct MuonOptions {
 extern template class OptimizerWith<SGDOptions>;
 extern template class OptimizerWith<AdamOptions>;
 extern template class OptimizerWith<AdamWOptions>;
+extern template class OptimizerWith<NAdamOptions>;
+extern template class OptimizerWith<RAdamOptions>;
+extern template class OptimizerWith<AdafactorOptions>;
 extern template class OptimizerWith<RMSpropOptions>;
 extern template class OptimizerWith<AdagradOptions>;
 extern template class OptimizerWith<AdadeltaOptions>;
@@ -158,6 +203,18 @@ class AdamW : public ElementwiseOptimizer<AdamWOptions> {
   using ElementwiseOptimizer::ElementwiseOptimizer;
 };
 
+/// Adam with Nesterov's momentum.
+class NAdam : public ElementwiseOptimizer<NAdamOptions> {
+ public:
+  using ElementwiseOptimizer::ElementwiseOptimizer;
+};
+
+/// Adam with shorter steps while v rests on few gradients, which takes the place of a warm-up.
+class RAdam : public ElementwiseOptimizer<RAdamOptions> {
+ public:
+  using ElementwiseOptimizer::ElementwiseOptimizer;
+};
+
 /// Subtracts `lr * g / (sqrt(v) + eps)` from each parameter, where v is a moving average of g squared.
 class RMSprop : public ElementwiseOptimizer<RMSpropOptions> {
  public:
@@ -174,6 +231,17 @@ class Adagrad : public ElementwiseOptimizer<AdagradOptions> {
 class Adadelta : public ElementwiseOptimizer<AdadeltaOptions> {
  public:
   using ElementwiseOptimizer::ElementwiseOptimizer;
+};
+
+/// Keeps the moving average of g squared only for each row and column of a matrix, and so needs little
+/// memory.
+class Adafactor : public OptimizerWith<AdafactorOptions> {
+ public:
+  Adafactor(Params params, std::floating_point auto lr)
+      : Adafactor(std::move(params), AdafactorOptions{.lr = lr}) {}
+  explicit Adafactor(Params params, const AdafactorOptions& options = {});
+  explicit Adafactor(std::vector<Group> groups, const AdafactorOptions& options = {});
+  void step() override;
 };
 
 /// Orthogonalises each update. It accepts only matrices, so give the other parameters to another optimizer.
