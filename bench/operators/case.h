@@ -154,6 +154,7 @@ struct Case {
 /// Both sides of a case, where one text is valid in both languages.
 #define BOTH(...) CPP(__VA_ARGS__), #__VA_ARGS__
 
+std::span<const Case> composed_cases();
 std::span<const Case> pointwise_cases();
 std::span<const Case> reduction_cases();
 std::span<const Case> copy_cases();

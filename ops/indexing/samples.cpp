@@ -48,6 +48,11 @@ void add_indexing_samples(SampleTable& table) {
   table.add("embedding_backward", {variable({5, 3}), tensor({2, 0, 2, 3, 0}), 5, -1, false});
   table.add("embedding_backward", {variable({5, 3}), tensor({2, 0, 2, 3, 0}, kInt32), 4, 0, true});
   table.add("embedding_backward", {variable({0, 3}), randint(4, {0}), 4, -1, true});
+
+  add(table, {"sum_rows_into"},
+      {{x({4, 3}), tensor({2, 0, 2, 3, 0}), tensor({0, 0, 2, 0, 2}), x({5}), 4},
+       {x({2, 35}), tensor({1, 0, 1}), tensor({1, 0, 1}), kAbsent, 2},
+       {x({4, 3}), randint(4, {0}), randint(2, {0}), x({0}), 2}});
 }
 
 }  // namespace tenon::detail

@@ -1,6 +1,7 @@
 // The losses that have one term for each element. 16-bit floats are rounded once, after the reduction.
 
 #include "autograd/src/call/autocasting.h"
+#include "composed_loss.h"
 #include "loss_reduction.h"
 #include "ops.h"
 #include "ops/pointwise/ops.h"
@@ -25,16 +26,6 @@ void check_subtractable(const Tensor& input, const Tensor& target) {
   TENON_CHECK(input.dtype() != kBool && target.dtype() != kBool,
               "this loss is not defined for bools, got an input of {} and a target of {}", input.dtype(),
               target.dtype());
-}
-
-// A column against a row would compare every prediction with every target.
-void check_pairs_up(const Tensor& input, const Tensor& target) {
-  if (input.sizes() == target.sizes()) return;
-  const DimVector both = broadcast_shapes(input.sizes(), target.sizes());
-  TENON_CHECK(detail::checked_numel(both) <= std::max(input.numel(), target.numel()),
-              "an input of shape {} and a target of shape {} would both be broadcast, to {}; give them the "
-              "same shape, or expand them yourself to compare every pair of elements",
-              input.sizes(), target.sizes(), both);
 }
 
 Tensor errors_in(Dtype dtype, const Tensor& input, const Tensor& target) {

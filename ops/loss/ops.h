@@ -17,11 +17,20 @@ inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Op
                            const Tensor&, int64_t, Reduction, double)>
     cross_entropy_backward;
 
+/// From log-probabilities [T,N,C], padded int64 labels [N,S], the int64 lengths [N] of the inputs and of the
+/// targets, and the blank class, to each sequence's loss [N]. The loss for 16-bit inputs is float32.
+inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Tensor&, int64_t)> ctc_terms;
+inline constinit Op<Tensor(const Tensor&, const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                           int64_t)>
+    ctc_terms_backward;
+
 }  // namespace op
 
 void declare_losses();
 void declare_elementwise_losses();
+void declare_ctc_loss();
 namespace cpu {
+void add_ctc_kernels();
 void add_loss_kernels();
 void add_cross_entropy_kernels();
 }  // namespace cpu
@@ -29,6 +38,8 @@ void add_cross_entropy_kernels();
 inline void register_loss() {
   declare_losses();
   declare_elementwise_losses();
+  declare_ctc_loss();
+  cpu::add_ctc_kernels();
   cpu::add_loss_kernels();
   cpu::add_cross_entropy_kernels();
 }

@@ -14,6 +14,13 @@ void add_cross_entropy(SampleTable& table, const Tensor& logits, const Tensor& t
             {modest(loss.sizes()), logits, target, weight, statistics, total, 1, reduction, smoothing});
 }
 
+void add_ctc(SampleTable& table, const Tensor& log_probs, const Tensor& labels, const Tensor& input_lengths,
+             const Tensor& target_lengths, int64_t blank) {
+  table.add("ctc_terms", {log_probs, labels, input_lengths, target_lengths, blank});
+  table.add("ctc_terms_backward",
+            {modest(input_lengths.sizes()), log_probs, labels, input_lengths, target_lengths, blank});
+}
+
 }  // namespace
 
 void add_loss_samples(SampleTable& table) {
@@ -32,6 +39,11 @@ void add_loss_samples(SampleTable& table) {
   add_cross_entropy(table, modest({3, 3}), tensor({1, 2, 0}), weight, Reduction::None, 0);
   add_cross_entropy(table, modest({2, 3}), tensor({0, 2}), {}, Reduction::Sum, 0.1);
   add_cross_entropy(table, modest({0, 3}), randint(3, {0}), {}, Reduction::Sum, 0);
+
+  add_ctc(table, modest({5, 3, 3}), tensor({{1, 1}, {2, 1}, {9, 9}}), tensor({5, 3, 2}), tensor({2, 2, 0}),
+          0);
+  add_ctc(table, modest({3, 1, 2}), tensor({0}).view({1, 1}), tensor({3}), tensor({1}), 1);
+  add_ctc(table, modest({2, 0, 3}), randint(3, {0, 1}), randint(3, {0}), randint(1, {0}), 0);
 }
 
 }  // namespace tenon::detail

@@ -40,6 +40,7 @@ using FormulaParameters = std::array<double, 3>;
 #define TENON_FOR_EACH_ACTIVATION(X)                                                          \
   X(silu, Silu) X(gelu, Gelu) X(gelu_tanh, GeluTanh) X(log_sigmoid, LogSigmoid)               \
   X(leaky_relu, LeakyRelu) X(elu, Elu) X(softplus, Softplus) X(clamp, Clamp)                  \
+  X(hardshrink, Hardshrink) X(softshrink, Softshrink) X(threshold, Threshold)                 \
   X(hardtanh, Hardtanh) X(nan_to_num, NanToNum) X(hardsigmoid, Hardsigmoid)                   \
   X(hardswish, Hardswish) X(logit, Logit) X(cube, Cube) X(huber, Huber)
 

@@ -14,10 +14,12 @@ TENON_FOR_EACH_UNARY_OP(TENON_UNARY_HANDLES)
 inline constinit Unary silu, gelu, gelu_tanh, log_sigmoid, hardsigmoid, hardswish, logit, cube;
 inline constinit Binary silu_backward, gelu_backward, gelu_tanh_backward, log_sigmoid_backward,
     hardsigmoid_backward, hardswish_backward, logit_backward, cube_backward;
-inline constinit UnaryWith<double> leaky_relu, huber;
-inline constinit BinaryWith<double> leaky_relu_backward, huber_backward;
-inline constinit UnaryWith<double, double> softplus, clamp, hardtanh;
-inline constinit BinaryWith<double, double> softplus_backward, clamp_backward, hardtanh_backward;
+inline constinit UnaryWith<double> leaky_relu, huber, hardshrink, softshrink;
+inline constinit BinaryWith<double> leaky_relu_backward, huber_backward, hardshrink_backward,
+    softshrink_backward;
+inline constinit UnaryWith<double, double> softplus, clamp, hardtanh, threshold;
+inline constinit BinaryWith<double, double> softplus_backward, clamp_backward, hardtanh_backward,
+    threshold_backward;
 inline constinit UnaryWith<double, double, double> elu, nan_to_num;
 inline constinit BinaryWith<double, double, double> elu_backward, nan_to_num_backward;
 

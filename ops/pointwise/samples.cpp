@@ -46,6 +46,9 @@ void add_pointwise_samples(SampleTable& table) {
   add_activation(table, "softplus", x, {2, 1});
   add_activation(table, "clamp", x, {-0.5, 0.25});
   add_activation(table, "hardtanh", x, {-0.5, 0.25});
+  add_activation(table, "hardshrink", x, {0.5});
+  add_activation(table, "softshrink", x, {0.5});
+  add_activation(table, "threshold", x, {0.25, 2});
   add_activation(table, "nan_to_num", x, {1, 2, 3});
   add(table, {"nan_to_num"}, {{tensor({NAN, INFINITY, -INFINITY, 0.5F}, kFloat64), 1, 2, 3}});
   add(table, {"prelu"}, {{x({2, 3, 4}), x({3})}, {x({5}), x({1})}, {x({0, 2}), x({2})}});

@@ -153,6 +153,9 @@ void declare_unary() {
   TENON_DECLARE_WITH(softplus, Softplus, "beta", "threshold");
   TENON_DECLARE_WITH(clamp, Clamp, "min", "max");
   TENON_DECLARE_WITH(hardtanh, Hardtanh, "min_val", "max_val");
+  TENON_DECLARE_WITH(hardshrink, Hardshrink, "lambd");
+  TENON_DECLARE_WITH(softshrink, Softshrink, "lambd");
+  TENON_DECLARE_WITH(threshold, Threshold, "threshold", "value");
   TENON_DECLARE_WITH(nan_to_num, NanToNum, "nan", "posinf", "neginf");
 }
 

@@ -6,6 +6,7 @@ add_library(tenon_replay OBJECT
   replay.cpp
   replay_test.cpp
   table.cpp
+  table_composed.cpp
   table_creation.cpp
   table_layers.cpp
   table_pointwise.cpp

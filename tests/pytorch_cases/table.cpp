@@ -6,6 +6,7 @@ Table make_table() {
   Table table;
   for (const auto add : {add_creation, add_pointwise, add_reductions, add_shapes, add_layers, add_shorthands})
     add(table);
+  add_composed(table);
   return table;
 }
 

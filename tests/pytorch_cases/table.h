@@ -28,6 +28,7 @@ struct Entry {
 using Table = std::multimap<std::string, Entry>;
 
 Table make_table();
+void add_composed(Table& table);
 void add_creation(Table& table);
 void add_pointwise(Table& table);
 void add_reductions(Table& table);

@@ -1,9 +1,10 @@
-// The gradient of an embedding. The lookups are sorted by row, so that each row of the table is written by
-// one thread, which adds its terms in the order of the input.
+// The gradient of an embedding, and the sums of an embedding bag. The terms are sorted by the row that they
+// go to, so that each row is written by one thread, which adds its terms in the order of the input.
 
 #include <numeric>
 
 #include "ops/indexing/ops.h"
+#include "ops/moe/cpu/weighted_rows.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {
@@ -78,11 +79,52 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int
   });
 }
 
+template <class T>
+void sum_rows_into_kernel(Tensor& out, const Tensor& table, const Tensor& sources, const Tensor& targets,
+                          const OptionalTensor& scales, int64_t count) {
+  const Tensor dense_table = contiguous(table, dtype_of<T>);
+  const Tensor dense_sources = contiguous(sources, kInt64);
+  const Tensor dense_targets = contiguous(targets, kInt64);
+  const Tensor dense_scales = contiguous(scales, dtype_of<T>);
+  const Lookups lookups(IntArrayRef(elements<int64_t>(dense_targets), targets.numel()), count);
+  const int64_t* source_rows = elements<int64_t>(dense_sources);
+  const T* factors = elements<T>(dense_scales);
+  const T* values = elements<T>(dense_table);
+  const int64_t table_rows = table.size(0);
+  const int64_t width = table.size(1);
+  const auto weighted_sum = row_loops<T>().weighted_sum;
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& sums) {
+    const int64_t row_cost = (width + 1) * (1 + targets.numel() / std::max<int64_t>(count, 1));
+    parallel_for(0, count, kTaskElements / row_cost, [&](int64_t begin, int64_t end) {
+      std::vector<const T*> rows;
+      std::vector<T> weights;
+      for (int64_t target = begin; target < end; ++target) {
+        rows.clear();
+        weights.clear();
+        for (const int64_t position : lookups.of(target)) {
+          const int64_t row = source_rows[position];
+          TENON_CHECK(row >= 0 && row < table_rows, "index {} is out of range for {} rows", row, table_rows);
+          rows.push_back(values + row * width);
+          weights.push_back(factors ? factors[position] : 1);
+        }
+        T* sum = elements<T>(sums) + target * width;
+        if (rows.empty()) {
+          std::fill_n(sum, width, T{0});
+        } else {
+          weighted_sum(sum, rows.data(), weights.data(), std::ssize(rows), width, false);
+        }
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void add_embedding_kernels() {
   for_each_floating(
       []<class T>() { op::embedding_backward.add_kernel(kCPU, dtype_of<T>, backward_kernel<T>); });
+  op::sum_rows_into.add_kernel(kCPU, kFloat32, sum_rows_into_kernel<float>);
+  op::sum_rows_into.add_kernel(kCPU, kFloat64, sum_rows_into_kernel<double>);
 }
 
 }  // namespace tenon::cpu

@@ -138,6 +138,44 @@ struct NanToNum {
   }
 };
 
+struct Hardshrink {
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .parameters = 1, .linear_in_pieces = true};
+  template <class V>
+  TENON_HD static V forward(V x, V lambd) {
+    return backward(x, x, lambd);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x, V lambd) {
+    return select(abs(x) <= lambd, V(0), dy);
+  }
+};
+
+struct Softshrink {
+  static constexpr FormulaTraits kTraits = Hardshrink::kTraits;
+  template <class V>
+  TENON_HD static V forward(V x, V lambd) {
+    return select(abs(x) <= lambd, V(0), select(x > V(0), x - lambd, x + lambd));
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x, V lambd) {
+    return Hardshrink::backward(dy, x, lambd);
+  }
+};
+
+struct Threshold {
+  static constexpr FormulaTraits kTraits = {
+      .domain = Domain::Floats, .saves = Saves::Input, .parameters = 2, .linear_in_pieces = true};
+  template <class V>
+  TENON_HD static V forward(V x, V threshold, V value) {
+    return select(x <= threshold, value, x);
+  }
+  template <class V>
+  TENON_HD static V backward(V dy, V x, V threshold, V /*value*/) {
+    return select(x <= threshold, V(0), dy);
+  }
+};
+
 struct Hardsigmoid {
   static constexpr FormulaTraits kTraits = {
       .domain = Domain::Floats, .saves = Saves::Input, .linear_in_pieces = true};

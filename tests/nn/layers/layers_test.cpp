@@ -2,83 +2,17 @@
 
 #include <cmath>
 
-#include "checks.h"
-#include "core/src/tensor/layout.h"
+#include "module_replay.h"
 
 namespace tenon::test {
 namespace {
-
-using Call = std::function<Tensor(const Tensor&)>;
-using Shape = std::vector<int64_t>;
 
 const Shape kRows = {3, 4};
 const Shape kSequences = {2, 4, 7};
 const Shape kImages = {2, 4, 4, 5};
 const Shape kVolumes = {1, 2, 2, 3, 4};
 
-Tensor recorded(const std::string& key) {
-  static const StateDict tensors = load(fixture_path("modules.safetensors"));
-  return tensors.at(key);
-}
-
-Tensor wave(IntArrayRef sizes) { return (arange(detail::checked_numel(sizes)) + 1).sin().view(sizes); }
-
-Tensor joined(std::vector<Tensor> tensors) {
-  for (Tensor& tensor : tensors) tensor = tensor.flatten();
-  return cat(tensors);
-}
-
-// Calls `f(tensor, its part of numbers)` for each.
-void for_each_part(const std::vector<Tensor>& tensors, const Tensor& numbers,
-                   const std::function<void(const Tensor&, const Tensor&)>& f) {
-  std::vector<int64_t> lengths;
-  lengths.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) lengths.push_back(tensor.numel());
-  const std::vector<Tensor> parts = numbers.split_with_sizes(lengths);
-  for (size_t i = 0; i < parts.size(); ++i) {
-    CAPTURE(i);
-    f(tensors[i], parts[i].view(tensors[i].sizes()));
-  }
-}
-
-void replay_call(const std::string& name, nn::Module& module, const Shape& shape, const Call& call) {
-  CAPTURE(name);
-  const Tensor x = empty(shape, requires_grad());
-  std::vector<Tensor> tensors = {x.detach()};
-  std::string text = to_string(module);
-  for (const auto& [key, tensor] : module.state_dict()) {
-    text += " " + key;
-    tensors.push_back(tensor);
-  }
-  const Tensor bytes = recorded(name + "/text");
-  CHECK(text == std::string(bytes.data_ptr<uint8_t>(), bytes.data_ptr<uint8_t>() + bytes.numel()));
-  for_each_part(tensors, recorded(name + "/before"),
-                [](const Tensor& t, const Tensor& part) { t.copy_(part); });
-
-  std::vector<Tensor> trained = module.parameters();
-  trained.push_back(x);
-  optim::SGD optimizer(trained, {.lr = 0.05});
-  for (int step = 0; step < 3; ++step) {
-    optimizer.zero_grad();
-    const Tensor y = call(x);
-    ((y * wave(y.sizes())).sum() + y.square().mean()).backward();
-    optimizer.step();
-  }
-  module.eval();
-  tensors.push_back(call(x));
-  for_each_part(tensors, recorded(name + "/after"),
-                [](const Tensor& t, const Tensor& part) { CHECK_CLOSE(t, part, 5e-6); });
-}
-
-template <class M, class F>
-void replay(const std::string& name, M module, const Shape& shape, const F& call) {
-  replay_call(name, module, shape, [&](const Tensor& x) { return call(module, x); });
-}
-
-template <class M>
-void replay(const std::string& name, M module, const Shape& shape) {
-  replay_call(name, module, shape, std::ref(module));
-}
+constexpr ModuleReplay replay("modules.safetensors");  // NOLINT(readability-identifier-naming): a function
 
 }  // namespace
 

@@ -24,6 +24,9 @@ SPREADS = "var std var_mean std_mean"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
 RESAMPLING = "interpolate upsample_bilinear2d"
 ELEMENTWISE_LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
+MULTI_MARGINS = "multi_margin_loss multilabel_margin_loss"
+TRIPLETS = "triplet_margin_loss triplet_margin_with_distance_loss"
+REAL_LOSSES = f"hinge_embedding_loss poisson_nll_loss gaussian_nll_loss {TRIPLETS}"
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -70,6 +73,7 @@ def only_if(condition: object, kinds: Kinds) -> Kinds:
 def missing_kernels(call: Call) -> Kinds:
     """PyTorch's CPU kernel lacks a dtype or a layout, though the operator makes sense for it."""
     lacks = call.is_of(CONVOLUTIONS, RESAMPLING, CLAMPS, "cdist cumsum cumprod scatter_reduce round randperm")
+    lacks |= call.is_of(MULTI_MARGINS, "ctc_loss rrelu")
     if call.is_of(ATTENTION) and "Explicit attn_mask" in call.refusal:  # its fused kernel lacks the strides
         return only_if(any(each.strides and each.strides[-1] != 1 for each in call.inputs), ["accepted"])
     return only_if(lacks and "not implemented for" in call.refusal, ["accepted"])
@@ -110,6 +114,8 @@ def unchecked_arguments(call: Call) -> Kinds:
         ATTENTION: "dropout_p must be",  # if it is negative
         "where": "must be a bool tensor, got uint8",
         "dropout dropout2d": "must be floating point",  # if p is 1
+        f"alpha_dropout feature_alpha_dropout {REAL_LOSSES}": "must be floating point",
+        "multilabel_soft_margin_loss": "must broadcast to the input's shape",
         "dropout2d": "the input must be [N,C",  # likewise
         "randint": "cannot hold every integer",
         "tensor index_put linspace full new_full full_like fill": "does not fit in",
@@ -153,7 +159,13 @@ def wraps_around(call: Call) -> bool:
 
 def crossed_losses(call: Call) -> Kinds:
     """PyTorch broadcasts both sides of a loss, and so compares every input with every target."""
-    if call.refusal or not call.is_of(ELEMENTWISE_LOSSES):
+    losses = "hinge_embedding_loss poisson_nll_loss gaussian_nll_loss"
+    if call.is_of("margin_ranking_loss") and not call.refusal:
+        inputs = loss_shape(call)
+        all_three = math.prod(torch.broadcast_shapes(inputs, call[2].sizes))
+        crossed = all_three > max(math.prod(inputs), math.prod(call[2].sizes))
+        return only_if(crossed, ["refused: would both be broadcast"])
+    if call.refusal or not call.is_of(ELEMENTWISE_LOSSES, losses):
         return []
     larger = max(math.prod(call[0].sizes), math.prod(call[1].sizes))
     return only_if(math.prod(loss_shape(call)) > larger, ["refused: would both be broadcast"])
@@ -187,7 +199,9 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
     rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
+    rules += only_if(call.is_of(MULTI_MARGINS), ["class indices"])
     kinds = [f"refused: {words}" for words in rules]
+    kinds += only_if(call.is_of(MULTI_MARGINS), NUMBERS)  # a mean of no samples is uninitialised memory
     kinds += only_if(call.is_of(ATTENTION), ["shape", "non-finite"])  # the query's, and its sum times 0
     kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["shape"])
     kinds += only_if(call.is_of("contiguous"), ["view"])
@@ -206,7 +220,16 @@ def non_finite_terms(call: Call) -> Kinds:
         if all(map(math.isfinite, operands + call.results())):
             return []  # a mask's -inf is no excuse
         return only_if(call[5], ["non-finite"]) + ["gradient non-finite"]
-    losses = "cross_entropy binary_cross_entropy_with_logits"
+    if call.is_of(MULTI_MARGINS):  # its kernels skip a term that is NaN
+        return NUMBERS + GRADIENTS
+    skips_nan = call.is_of("ctc_loss") or (call.is_of("embedding_bag") and call[4] == 2)
+    if skips_nan and any(map(is_nan_or_infinity, call[0].values)):
+        return NUMBERS + GRADIENTS  # a NaN that no path reaches, or that is not first in a maximum
+    if call.is_of("ctc_loss soft_margin_loss"):  # for a target that cannot be aligned, or infinity over itself
+        return ["gradient non-finite"]
+    if call.is_of("celu hardshrink softshrink"):
+        return GRADIENTS
+    losses = "cross_entropy binary_cross_entropy_with_logits bilinear"
     kinds = only_if(
         call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm var_mean std_mean"), ["non-finite"]
     )
@@ -217,9 +240,13 @@ def non_finite_terms(call: Call) -> Kinds:
     return kinds + only_if(spreads, GRADIENTS)
 
 
+def is_nan_or_infinity(value: float) -> bool:
+    return math.isnan(value) or value == math.inf
+
+
 def singular_points(call: Call) -> Kinds:
     """Where no second derivative exists, PyTorch's is NaN or one-sided as its formula happens to give."""
-    at_zero = call.is_of(NORMS, "atan2 prelu logit") and (
+    at_zero = call.is_of(NORMS, TRIPLETS, "atan2 prelu logit") and (
         0 in call.numbers() + call.results() or call.is_empty()
     )
     if call.is_of("std std_mean") and any(not abs(each) > 1e-6 for each in call.results()):
@@ -235,6 +262,7 @@ def absent_zeros(call: Call) -> Kinds:
     linear = (call.is_of("pad") and call[2] in ("reflect", "replicate")) or (
         call.is_of("scatter_reduce") and call[4] == "prod"
     )
+    linear |= call.is_of("rrelu") and bool(call[3])
     return only_if("second" in call.case and (linear or call.is_empty()), ["second missing"])
 
 
@@ -322,6 +350,7 @@ def wrong_gradients(call: Call) -> Kinds:
         call.is_of("pow") and call[1] is False,  # NaN at 0
         call.is_of("scatter_reduce") and call[2].sizes != call[3].sizes,  # reaches unread elements
         call.is_of("logsumexp") and any(abs(each) > 1e9 for each in call[0].values),  # ties do not share it
+        call.is_of("poisson_nll_loss") and call[3] and call[1].grad and min(call[1].values, default=1) <= 0,
         call.is_of("gelu") and call.is_extreme(1e12),  # overflows
         call.is_of("pow") and has_integers and call.is_extreme(2e9),  # the exponent less 1 overflows
         call.is_of("pad") and call[2] == "reflect" and min(call[1]) < 0 and len(call[1]) == 6,  # stray reads

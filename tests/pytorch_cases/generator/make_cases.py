@@ -21,7 +21,7 @@ from overloads import OVERLOADS, Overload
 from record import Json, record
 
 FOLDER = Path(__file__).resolve().parent.parent
-FAMILIES = """creation pointwise reductions views copies indexing order products layers attention losses
+FAMILIES = """composed creation pointwise reductions views copies indexing order products layers attention losses
     shorthands"""
 
 
