@@ -56,13 +56,13 @@ Tensor tally(const Tensor& numbers, int64_t count) {
   return numbers.new_zeros({count}).scatter_add(0, numbers, numbers.new_ones({}).expand_as(numbers));
 }
 
-// For each of `length` positions, the last entry of `starts` that is not after it.
-Tensor bag_of_each(const Tensor& starts, int64_t length) {
-  if (starts.numel() == 0) return starts.new_zeros({length});
-  const Tensor bounds = constant_pad_nd(starts, {0, 1}, length);
-  TENON_CHECK(holds_everywhere((starts <= bounds.narrow(0, 1, starts.numel())) & (starts[0] == 0)),
+// How many of `length` positions lie from each of `starts` to the next, or to the end.
+Tensor spans_of(const Tensor& starts, int64_t length) {
+  if (starts.numel() == 0) return starts;
+  const Tensor spans = diff(constant_pad_nd(starts, {0, 1}, length));
+  TENON_CHECK(holds_everywhere((starts >= 0) & (spans >= 0) & (starts[0] == 0)),
               "the offsets must start at 0, must not decrease, and must not exceed the {} indices", length);
-  return tally(starts.slice(0, 1), length + 1).narrow(0, 0, length).cumsum(0);
+  return spans;
 }
 
 // For each bag and column, the row that holds the first of the largest values. It is 0 for an empty bag.
@@ -110,15 +110,17 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(const Tensor& weight, c
   TENON_CHECK(count >= 0, "include_last_offset needs at least one offset");
 
   const Tensor listed = indices.to(kInt64);
-  Tensor bags = bag_of_each(offsets.to(kInt64), listed.numel());
+  const Tensor starts = offsets.to(kInt64);
+  Tensor sizes = spans_of(starts, listed.numel());
+  Tensor bags = tally(starts.slice(0, 1), listed.numel() + 1).narrow(0, 0, listed.numel()).cumsum(0);
   if (padding_idx) {
     const int64_t rows = weight.size(0);
     TENON_CHECK(*padding_idx >= -rows && *padding_idx < rows, "padding_idx {} is out of range for {} rows",
                 *padding_idx, rows);
     bags = bags.masked_fill(listed == (*padding_idx + rows) % rows, count);
+    sizes = tally(bags, count + 1);
   }
-  const Tensor all_sizes = tally(bags, count + 1);
-  const Tensor sizes = all_sizes.narrow(0, 0, count);
+  sizes = sizes.narrow(0, 0, count);
   if (mode == kMax) {
     const Tensor rows = rows_of_maxima(weight, listed, bags, count + 1).narrow(0, 0, count);
     return {weight.gather(0, rows).masked_fill(sizes.unsqueeze(1) == 0, 0), bags, sizes, rows};
@@ -126,8 +128,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> embedding_bag(const Tensor& weight, c
   Tensor scales = per_sample_weights;
   // The weight of a padding index may be anything, even NaN.
   if (scales.defined() && padding_idx) scales = scales.masked_fill(bags == count, 0);
-  if (mode == kMean)
-    scales = all_sizes.to(detail::widened(weight.dtype())).reciprocal().index_select(0, bags);
+  if (mode == kMean) {
+    const Tensor shares = sizes.to(detail::widened(weight.dtype())).reciprocal();
+    scales = constant_pad_nd(shares, {0, 1}).index_select(0, bags);
+  }
   const Tensor sums = scale_grad_by_freq ? op::sum_rows_into(embedding(weight, listed, -1, true),
                                                              arange(listed.numel(), listed.options()), bags,
                                                              scales, count + 1)

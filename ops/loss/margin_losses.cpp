@@ -23,11 +23,6 @@ void check_class_scores(const Tensor& input, const Tensor& target) {
   TENON_CHECK(target.dtype() == kInt64, "class indices must be int64, got {}", target.dtype());
 }
 
-void check_classes(const Tensor& target, int64_t least, int64_t classes) {
-  TENON_CHECK(holds_everywhere(target.clamp(least, classes - 1) == target),
-              "a target is out of range: each must be from {} to {}", least, classes - 1);
-}
-
 // The length of the longest list of classes, or the most that it could be where values cannot be read.
 int64_t longest_list(const Tensor& is_listed) {
   if (is_listed.numel() == 0 || !is_listed.is_cpu()) return is_listed.size(1);
@@ -55,8 +50,9 @@ Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Ten
     TENON_CHECK(input1.dim() == input2.dim() && input1.dim() == target.dim(),
                 "the inputs and the target must have the same number of dimensions, got shapes {}, {} and {}",
                 input1.sizes(), input2.sizes(), target.sizes());
-    TENON_CHECK(input1.dtype() != kBool && input2.dtype() != kBool && target.dtype() != kBool,
-                "this loss is not defined for bools");
+    check_floating("input1", input1);
+    check_floating("input2", input2);
+    TENON_CHECK(target.dtype() != kBool, "this loss is not defined for a target of bools");
     const Tensor shortfall = input2.to(dtype) - input1.to(dtype);
     check_pairs_up(shortfall, target);
     const Tensor signed_shortfall = shortfall * target.to(dtype);
@@ -108,7 +104,6 @@ Tensor multi_margin_loss(const Tensor& input, const Tensor& target, const MultiM
     TENON_CHECK(target.dim() <= 1 && target.numel() == x.size(0),
                 "an input of shape {} takes {} class indices, got shape {}", input.sizes(), x.size(0),
                 target.sizes());
-    check_classes(target, 0, classes);
     check_floating("weight", options.weight);
     check_sizes("weight", options.weight, classes);
     const Tensor own = target.reshape({x.size(0), 1});
@@ -125,7 +120,8 @@ Tensor multilabel_margin_loss(const Tensor& input, const Tensor& target,
     check_class_scores(input, target);
     check_sizes("target", atleast_1d(target), sizes_or_one(input));
     const int64_t classes = length_of(input, -1);
-    check_classes(target, -1, classes);
+    TENON_CHECK(holds_everywhere(target.clamp(-1, classes - 1) == target),
+                "a target is out of range: each must be from -1 to {}", classes - 1);
     const Tensor x = atleast_2d(input).to(dtype);
     const Tensor all_listed = (atleast_2d(target) < 0).cumsum(1) == 0;
     // Only the columns that some list reaches take part, which keeps the pairs [N, longest, C] small.

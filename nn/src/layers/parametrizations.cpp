@@ -19,6 +19,14 @@ void rename_old_key(StateDict& state, const std::string& prefix, const char* old
   state[prefix + key_of(name)] = values;
 }
 
+void copy_settings(Module& target, const Module& source) {
+  using detail::ModuleAccess;
+  if (ModuleAccess::training(target) != source.is_training()) target.train(source.is_training());
+  if (const bool channels_last = ModuleAccess::channels_last(source);
+      ModuleAccess::channels_last(target) != channels_last)
+    target.to(channels_last ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous);
+}
+
 // Puts a tensor in a parameter's place for a scope, and leaves the place empty.
 class Loan {
  public:
@@ -43,17 +51,25 @@ WeightParametrization::WeightParametrization(const Parameter& layer_weight, Para
               "weight norm and spectral norm need a weight of at least two dimensions that is not quantised");
 }
 
+void WeightParametrization::take_settings_of(const Module& layer) {
+  TENON_CHECK(layer.parameters().empty(),
+              "weight norm and spectral norm need a layer whose only parameters are a weight and a bias");
+  copy_settings(*this, layer);
+}
+
+void WeightParametrization::give_to(Module& layer, Parameter& layer_weight, Parameter& layer_bias) {
+  copy_settings(layer, *this);
+  eval();
+  layer_weight = Parameter(weight(), parameters().back().requires_grad());
+  layer_bias = bias;
+}
+
 Tensor WeightParametrization::lend_to(Module& layer, Parameter& layer_weight, Parameter& layer_bias,
                                       const std::function<Tensor()>& call) const {
   TENON_CHECK(turns_ != nullptr, "this module has been moved from");
   return reported([&] {
     const std::scoped_lock lock(turns_->mutex);
-    using detail::ModuleAccess;
-    if (ModuleAccess::training(layer) != ModuleAccess::training(*this)) layer.train(is_training());
-    if (const bool channels_last = ModuleAccess::channels_last(*this);
-        ModuleAccess::channels_last(layer) != channels_last) {
-      layer.to(channels_last ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous);
-    }
+    copy_settings(layer, *this);
     const Loan lent_weight(layer_weight, weight());
     const Loan lent_bias(layer_bias, bias);
     return call();

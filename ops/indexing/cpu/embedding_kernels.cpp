@@ -14,6 +14,15 @@ namespace {
 class Lookups {
  public:
   Lookups(ArrayRef<int64_t> indices, int64_t rows) : starts_(rows + 2), positions_(indices.size()) {
+    if (!indices.empty() && indices.front() >= 0 && indices.back() < rows &&
+        std::ranges::is_sorted(indices)) {
+      // The bags of an embedding bag are in order already.
+      std::iota(positions_.begin(), positions_.end(), 0);
+      for (int64_t row = 0, end = 0; row < rows; starts_[++row] = end) {
+        while (end < std::ssize(indices) && indices[end] == row) ++end;
+      }
+      return;
+    }
     // A counting sort. Counted two places on, each row's end becomes the next one's start as it fills.
     for (const int64_t index : indices) {
       TENON_CHECK(index >= 0 && index < rows, "index {} is out of range for {} rows", index, rows);
@@ -96,22 +105,22 @@ void sum_rows_into_kernel(Tensor& out, const Tensor& table, const Tensor& source
   write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& sums) {
     const int64_t row_cost = (width + 1) * (1 + targets.numel() / std::max<int64_t>(count, 1));
     parallel_for(0, count, kTaskElements / row_cost, [&](int64_t begin, int64_t end) {
-      std::vector<const T*> rows;
-      std::vector<T> weights;
       for (int64_t target = begin; target < end; ++target) {
-        rows.clear();
-        weights.clear();
-        for (const int64_t position : lookups.of(target)) {
-          const int64_t row = source_rows[position];
+        const IntArrayRef positions = lookups.of(target);
+        const int64_t terms = std::ssize(positions);
+        const T** rows = task_scratch<const T*>(terms, Scratch::Inputs);
+        T* weights = task_scratch<T>(terms);
+        for (int64_t i = 0; i < terms; ++i) {
+          const int64_t row = source_rows[positions[i]];
           TENON_CHECK(row >= 0 && row < table_rows, "index {} is out of range for {} rows", row, table_rows);
-          rows.push_back(values + row * width);
-          weights.push_back(factors ? factors[position] : 1);
+          rows[i] = values + row * width;
+          weights[i] = factors ? factors[positions[i]] : 1;
         }
         T* sum = elements<T>(sums) + target * width;
-        if (rows.empty()) {
+        if (terms == 0) {
           std::fill_n(sum, width, T{0});
         } else {
-          weighted_sum(sum, rows.data(), weights.data(), std::ssize(rows), width, false);
+          weighted_sum(sum, rows, weights, terms, width, false);
         }
       }
     });

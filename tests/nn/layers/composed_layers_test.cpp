@@ -301,6 +301,36 @@ TEST_CASE("a normed layer starts from the plain one, and behaves like any other 
   CHECK_ERROR(nn::weight_norm(nn::Linear(4, 2), {.dim = 2}), "weight_norm", "out of range");
 }
 
+TEST_CASE("spectral norm gives the same gradients under recompute, and iterates once") {
+  const auto gradients_and_vector = [](bool recomputes) {
+    manual_seed(0);
+    const Critic critic;
+    critic.conv.original.detach().normal_();
+    const Tensor x = randn({2, 2, 4, 4}, requires_grad());
+    (recomputes ? autograd::recompute(critic, x) : critic(x)).sum().backward();
+    return joined({critic.conv.original.grad(), critic.head.v.grad(), critic.conv.u});
+  };
+  CHECK_SAME(gradients_and_vector(true), gradients_and_vector(false));
+}
+
+TEST_CASE("bags and packed sequences run under vmap and on kMeta") {
+  manual_seed(0);
+  const nn::EmbeddingBag bag(6, 3, {.padding_idx = 1});
+  const Tensor ids = randint(6, {4, 2, 5});
+  CHECK_CLOSE(func::vmap([&](const Tensor& one) { return bag(one); })(ids),
+              bag(ids.flatten(0, 1)).view({4, 2, 3}), 1e-6);
+  CHECK(nn::summary(bag, ids[0]).parameters == 18);
+  CHECK(bag(randint(6, {0, 5})).sizes() == IntArrayRef{0, 3});
+  CHECK_SAME(bag(randint(6, {2, 0})), zeros({2, 3}));
+
+  const nn::GRU gru(2, 3, {.bidirectional = true});
+  const auto last_state = [&](const Tensor& x) {
+    return std::get<1>(run_packed(gru, nn::pack_padded_sequence(x, {1, 3}, false, false)));
+  };
+  const Tensor x = randn({2, 3, 2, 2});
+  CHECK_CLOSE(func::vmap(last_state)(x)[1], last_state(x[1]), 1e-6);
+}
+
 TEST_SUITE_END();
 
 }  // namespace tenon::test

@@ -26,7 +26,7 @@ RESAMPLING = "interpolate upsample_bilinear2d"
 ELEMENTWISE_LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
 MULTI_MARGINS = "multi_margin_loss multilabel_margin_loss"
 TRIPLETS = "triplet_margin_loss triplet_margin_with_distance_loss"
-REAL_LOSSES = f"hinge_embedding_loss poisson_nll_loss gaussian_nll_loss {TRIPLETS}"
+REAL_LOSSES = f"margin_ranking_loss hinge_embedding_loss poisson_nll_loss gaussian_nll_loss {TRIPLETS}"
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -116,7 +116,7 @@ def unchecked_arguments(call: Call) -> Kinds:
         "dropout dropout2d": "must be floating point",  # if p is 1
         f"alpha_dropout feature_alpha_dropout {REAL_LOSSES}": "must be floating point",
         "multilabel_soft_margin_loss": "must broadcast to the input's shape",
-        "dropout2d": "the input must be [N,C",  # likewise
+        "dropout2d feature_alpha_dropout": "the input must be [N,C",  # likewise
         "randint": "cannot hold every integer",
         "tensor index_put linspace full new_full full_like fill": "does not fit in",
         "linspace": "cannot make bools",  # if there are fewer than two
@@ -225,7 +225,9 @@ def non_finite_terms(call: Call) -> Kinds:
     skips_nan = call.is_of("ctc_loss") or (call.is_of("embedding_bag") and call[4] == 2)
     if skips_nan and any(map(is_nan_or_infinity, call[0].values)):
         return NUMBERS + GRADIENTS  # a NaN that no path reaches, or that is not first in a maximum
-    if call.is_of("ctc_loss soft_margin_loss"):  # for a target that cannot be aligned, or infinity over itself
+    if call.is_of(
+        "ctc_loss soft_margin_loss"
+    ):  # for a target that cannot be aligned, or infinity over itself
         return ["gradient non-finite"]
     if call.is_of("celu hardshrink softshrink"):
         return GRADIENTS

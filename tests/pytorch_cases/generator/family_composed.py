@@ -86,7 +86,14 @@ def poisson(d: Draw) -> list[Argument]:
 def gaussian(d: Draw) -> list[Argument]:
     shape = d.shape(1, 3)
     var = positive(d, d.nearly(d.pick([shape, shape, shape[:-1], [*shape[:-1], 1], [1, *shape[1:]]])))
-    return [d.tensor(shape), d.tensor(d.broadcastable(shape)), var, d.flag(), d.pick([1e-6, 0.5]), reduction(d)]
+    return [
+        d.tensor(shape),
+        d.tensor(d.broadcastable(shape)),
+        var,
+        d.flag(),
+        d.pick([1e-6, 0.5]),
+        reduction(d),
+    ]
 
 
 loss("margin_ranking_loss", margin_ranking, "margin reduction")

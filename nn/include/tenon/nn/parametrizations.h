@@ -27,6 +27,10 @@ class WeightParametrization : public Module {
   /// Takes the bias of a layer with these parameters.
   WeightParametrization(const Parameter& layer_weight, Parameter& layer_bias);
 
+  /// Throws if `layer` has parameters left.
+  void take_settings_of(const Module& layer);
+  /// Like lend_to, but for good, and with the weight of evaluation mode.
+  void give_to(Module& layer, Parameter& layer_weight, Parameter& layer_bias);
   /// Returns `call()`, during which `layer` has this module's weight, bias, mode and memory format.
   Tensor lend_to(Module& layer, Parameter& layer_weight, Parameter& layer_bias,
                  const std::function<Tensor()>& call) const;
@@ -99,9 +103,7 @@ class Parametrized : public Norm {
  public:
   Parametrized(Layer layer, const auto& options)
       : Norm(layer.weight, layer.bias, options), layer_(std::move(layer)) {
-    TENON_CHECK(layer_.parameters().empty(),
-                "weight norm and spectral norm need a layer whose only parameters are a weight and a bias");
-    this->train(layer_.is_training());
+    this->take_settings_of(layer_);
   }
 
   Tensor operator()(const Tensor& input) const {
@@ -115,10 +117,7 @@ class Parametrized : public Norm {
 
   /// Returns the plain layer with the weight that evaluation mode would use, which is faster for inference.
   Layer remove_parametrization() && {
-    layer_.train(this->is_training());
-    this->eval();
-    layer_.weight = Parameter(this->weight());
-    layer_.bias = this->bias;
+    this->give_to(layer_, layer_.weight, layer_.bias);
     return std::move(layer_);
   }
 
