@@ -1,5 +1,7 @@
 #include "composed_loss.h"
 
+#include <algorithm>
+
 #include "autograd/src/call/autocasting.h"
 #include "loss_reduction.h"
 #include "ops/support/rules.h"

@@ -3,6 +3,9 @@
 // one, or skips a blank between two different labels. The loss is minus the logarithm of the total
 // probability of all paths through the states.
 
+#include <algorithm>
+#include <cmath>
+
 #include "composed_loss.h"
 #include "ops.h"
 #include "ops/support/rules.h"

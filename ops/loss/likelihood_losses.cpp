@@ -2,6 +2,7 @@
 
 #include "tenon/likelihood_losses.h"
 
+#include <cmath>
 #include <numbers>
 
 #include "composed_loss.h"

@@ -1,5 +1,7 @@
 #include "tenon/margin_losses.h"
 
+#include <cmath>
+
 #include "composed_loss.h"
 #include "loss_reduction.h"
 #include "ops/pointwise/ops.h"

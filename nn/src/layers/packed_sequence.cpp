@@ -66,7 +66,7 @@ PackedSequence pack_padded_sequence(const Tensor& input, IntArrayRef lengths, bo
   TENON_CHECK(!enforce_sorted || std::ranges::is_sorted(lengths, std::greater()),
               "the lengths must not increase; pass enforce_sorted = false to have the sequences sorted");
   std::vector<int64_t> order = first_integers(std::ssize(lengths));
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t n) { return lengths[n]; });
+  std::ranges::sort(order, {}, [&](int64_t n) { return std::pair(-lengths[n], n); });
   std::vector<int64_t> batch_sizes(longest);
   for (const int64_t steps : lengths) {
     for (int64_t t = 0; t < steps; ++t) ++batch_sizes[t];

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tenon/nn/packed_sequence.h"
+#include "tenon/nn/recurrent.h"
 
 namespace tenon::nn::recurrent {
 

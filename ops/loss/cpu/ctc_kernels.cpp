@@ -147,7 +147,7 @@ class Sweep {
   double loss() {
     const double blank = states()[count() - 1];
     const double label = states()[count() - 2];
-    if (blank == -INFINITY && label == -INFINITY) return INFINITY;
+    if (blank == label && std::isinf(blank)) return -blank;
     return -(offset_ + std::max(blank, label) + std::log1p(std::exp(-std::abs(blank - label))));
   }
 

@@ -5,9 +5,12 @@
 #include <optional>
 #include <tuple>
 
-#include "tenon/nn/recurrent.h"
+#include "tenon/tensor.h"
 
 namespace tenon::nn {
+
+struct GRU;
+struct LSTM;
 
 /// The steps of N sequences, without padding.
 struct PackedSequence {

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "tenon/nn/packed_sequence.h"
+#include "tenon/nn/recurrent.h"
 
 namespace tenon::nn {
 
