@@ -7,6 +7,7 @@ Table make_table() {
   for (const auto add : {add_creation, add_pointwise, add_reductions, add_shapes, add_layers, add_shorthands,
                          add_linalg, add_recipes})
     add(table);
+  add_composed(table);
   return table;
 }
 

@@ -3,6 +3,15 @@
 #include "table.h"
 
 namespace tenon::cases {
+namespace {
+
+Outputs those_asked_for(const std::tuple<T, T, T>& results) {
+  Outputs outputs = outputs_of(results);
+  std::erase_if(outputs, [](const Tensor& output) { return output.numel() == 0; });
+  return outputs;
+}
+
+}  // namespace
 
 void add_recipes(Table& table) {
   using Number = Default<Int>;
@@ -26,7 +35,7 @@ void add_recipes(Table& table) {
   FUNCTION(combinations, "", T, Number, Flag);
   FUNCTION(tril_indices, "", Int, Int, Number, Options);
   FUNCTION(triu_indices, "", Int, Int, Number, Options);
-  FUNCTION(unique_consecutive, "", T, Flag, Flag, Default<Maybe<Int>>);
+  CALL("unique_consecutive", those_asked_for(unique_consecutive(x, rest...)), T, Flag, Flag, Default<Maybe<Int>>);
 
   FUNCTION(addmv, "", T, T, T, Factor, Factor);
   FUNCTION(addr, "", T, T, T, Factor, Factor);

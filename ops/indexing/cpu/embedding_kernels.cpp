@@ -1,9 +1,10 @@
-// The gradient of an embedding. The lookups are sorted by row, so that each row of the table is written by
-// one thread, which adds its terms in the order of the input.
+// The gradient of an embedding, and the sums of an embedding bag. The terms are sorted by the row that they
+// go to, so that each row is written by one thread, which adds its terms in the order of the input.
 
 #include <numeric>
 
 #include "ops/indexing/ops.h"
+#include "ops/moe/cpu/weighted_rows.h"
 #include "ops/toolkit/cpu/kernel_support.h"
 
 namespace tenon::cpu {
@@ -13,6 +14,15 @@ namespace {
 class Lookups {
  public:
   Lookups(ArrayRef<int64_t> indices, int64_t rows) : starts_(rows + 2), positions_(indices.size()) {
+    if (!indices.empty() && indices.front() >= 0 && indices.back() < rows &&
+        std::ranges::is_sorted(indices)) {
+      // The bags of an embedding bag are in order already.
+      std::iota(positions_.begin(), positions_.end(), 0);
+      for (int64_t row = 0, end = 0; row < rows; starts_[++row] = end) {
+        while (end < std::ssize(indices) && indices[end] == row) ++end;
+      }
+      return;
+    }
     // A counting sort. Counted two places on, each row's end becomes the next one's start as it fills.
     for (const int64_t index : indices) {
       TENON_CHECK(index >= 0 && index < rows, "index {} is out of range for {} rows", index, rows);
@@ -78,11 +88,52 @@ void backward_kernel(Tensor& out, const Tensor& grad, const Tensor& indices, int
   });
 }
 
+template <class T>
+void sum_rows_into_kernel(Tensor& out, const Tensor& table, const Tensor& sources, const Tensor& targets,
+                          const OptionalTensor& scales, int64_t count) {
+  const Tensor dense_table = contiguous(table, dtype_of<T>);
+  const Tensor dense_sources = contiguous(sources, kInt64);
+  const Tensor dense_targets = contiguous(targets, kInt64);
+  const Tensor dense_scales = contiguous(scales, dtype_of<T>);
+  const Lookups lookups(IntArrayRef(elements<int64_t>(dense_targets), targets.numel()), count);
+  const int64_t* source_rows = elements<int64_t>(dense_sources);
+  const T* factors = elements<T>(dense_scales);
+  const T* values = elements<T>(dense_table);
+  const int64_t table_rows = table.size(0);
+  const int64_t width = table.size(1);
+  const auto weighted_sum = row_loops<T>().weighted_sum;
+  write_staged(out, MemoryFormat::Contiguous, dtype_of<T>, [&](const Tensor& sums) {
+    const int64_t row_cost = (width + 1) * (1 + targets.numel() / std::max<int64_t>(count, 1));
+    parallel_for(0, count, kTaskElements / row_cost, [&](int64_t begin, int64_t end) {
+      for (int64_t target = begin; target < end; ++target) {
+        const IntArrayRef positions = lookups.of(target);
+        const int64_t terms = std::ssize(positions);
+        const T** rows = task_scratch<const T*>(terms, Scratch::Inputs);
+        T* weights = task_scratch<T>(terms);
+        for (int64_t i = 0; i < terms; ++i) {
+          const int64_t row = source_rows[positions[i]];
+          TENON_CHECK(row >= 0 && row < table_rows, "index {} is out of range for {} rows", row, table_rows);
+          rows[i] = values + row * width;
+          weights[i] = factors ? factors[positions[i]] : 1;
+        }
+        T* sum = elements<T>(sums) + target * width;
+        if (terms == 0) {
+          std::fill_n(sum, width, T{0});
+        } else {
+          weighted_sum(sum, rows, weights, terms, width, false);
+        }
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void add_embedding_kernels() {
   for_each_floating(
       []<class T>() { op::embedding_backward.add_kernel(kCPU, dtype_of<T>, backward_kernel<T>); });
+  op::sum_rows_into.add_kernel(kCPU, kFloat32, sum_rows_into_kernel<float>);
+  op::sum_rows_into.add_kernel(kCPU, kFloat64, sum_rows_into_kernel<double>);
 }
 
 }  // namespace tenon::cpu

@@ -63,9 +63,9 @@ def triangle(d: Draw) -> list[Argument]:
 def unique_consecutive(
     x: torch.Tensor, inverse: bool = False, counts: bool = False, dim: int | None = None
 ) -> object:
-    """Along a dimension, PyTorch also fills the results that were not asked for."""
+    """Only the results that were asked for."""
     values, runs, lengths = torch.ops.aten.unique_consecutive(x, inverse, counts, dim)
-    return values, runs if inverse else runs.new_empty(0), lengths if counts else lengths.new_empty(0)
+    return [values, *[runs] * inverse, *[lengths] * counts]
 
 
 @draws("unique_consecutive", "exact", oracle=unique_consecutive, defaults=3, weight=2)
