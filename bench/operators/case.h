@@ -160,6 +160,7 @@ std::span<const Case> copy_cases();
 std::span<const Case> index_cases();
 std::span<const Case> product_cases();
 std::span<const Case> layer_cases();
+std::span<const Case> spatial_cases();
 std::span<const Case> module_cases();
 
 }  // namespace tenon::bench

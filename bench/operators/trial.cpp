@@ -86,7 +86,7 @@ const std::vector<const Case*>& all_cases() {
   static const std::vector<const Case*> cases = [] {
     std::vector<const Case*> all;
     for (const auto table : {pointwise_cases(), reduction_cases(), copy_cases(), index_cases(),
-                             product_cases(), layer_cases(), module_cases()}) {
+                             product_cases(), layer_cases(), spatial_cases(), module_cases()}) {
       for (const Case& entry : table) all.push_back(&entry);
     }
     return all;

@@ -8,6 +8,7 @@
 #include "ops/pointwise/ops.h"
 #include "ops/support/layer_rules.h"
 #include "tenon/cudnn.h"
+#include "tenon/spatial.h"
 
 namespace tenon {
 namespace {
@@ -22,12 +23,7 @@ DimVector checked_output_sizes(IntArrayRef input, IntArrayRef weight, const Wind
               "the weight must be [K,C,{},{}] to match the window, and the window must not use ceil_mode, "
               "got a weight of shape {}",
               window.rows.taps, window.columns.taps, weight);
-  TENON_CHECK(groups > 0 && weight[0] >= groups && weight[0] % groups == 0,
-              "the {} filters of a weight of shape {} do not divide into {} groups", weight[0], weight,
-              groups);
-  TENON_CHECK(input[1] == weight[1] * groups,
-              "a weight of shape {} with groups = {} takes {} channels, but the input has shape {}", weight,
-              groups, weight[1] * groups, input);
+  check_groups(input, weight, groups);
   DimVector sizes = window.output_sizes(input);
   sizes[1] = weight[0];
   return sizes;
@@ -41,12 +37,7 @@ double convolution_flops(IntArrayRef output, IntArrayRef weight) {
 
 // The references multiply by the matrix of all patches: [N, groups, channels x taps, output pixels].
 Tensor patches(const Tensor& input, const Window& window, int64_t groups) {
-  const DimVector out = window.output_sizes(input.sizes());
-  const Tensor all = zeros({out[0], out[1], window.taps(), out[2], out[3]}, widen(input).options());
-  for_each_tap(window, input, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-    outputs(all.select(2, tap)).copy_(inputs);
-  });
-  return all.view({out[0], groups, out[1] / groups * window.taps(), out[2] * out[3]});
+  return op::im2col(widen(input), window).flatten(3).flatten(1, 2).unflatten(1, {groups, -1});
 }
 
 // [groups, filters, channels x taps]
@@ -100,11 +91,7 @@ void declare_input_grad() {
             const Tensor by_tap =
                 matmul(filter_matrix(weight, groups).mT(), output_matrix(grad, groups))
                     .reshape({input_sizes[0], input_sizes[1], window.taps(), grad.size(2), grad.size(3)});
-            const Tensor dx = by_tap.new_zeros(input_sizes);
-            for_each_tap(window, dx, [&](int64_t tap, const Tensor& inputs, const RegionOf& outputs) {
-              inputs.add_(outputs(by_tap.select(2, tap)));
-            });
-            return dx.to(grad.dtype());
+            return op::col2im(by_tap, input_sizes, window).to(grad.dtype());
           },
       .gradient =
           [](Recorder& recorder, const Tensor& grad, const Tensor& weight, IntArrayRef /*input_sizes*/,
@@ -165,21 +152,6 @@ Tensor convolve_rows(const Tensor& images, const Tensor& weight, const OptionalT
   TENON_CHECK(weight.dim() == 3, "the weight must be [K,C,S], got shape {}", weight.sizes());
   return conv2d(images, weight.unsqueeze(2), bias, with_rows(1, "stride", stride), padding,
                 with_rows(1, "dilation", dilation), groups);
-}
-
-int64_t transposed_size(const WindowAxis& axis, int64_t input_size, int64_t output_padding) {
-  TENON_CHECK(output_padding >= 0 && output_padding < std::max(axis.stride, axis.dilation),
-              "the output padding must be from 0 to one less than the larger of the stride {} and the "
-              "dilation {}, got {}",
-              axis.stride, axis.dilation, output_padding);
-  TENON_CHECK(input_size > 0 && input_size <= INT32_MAX,
-              "each spatial size of the input must be from 1 to {}, got {}", INT32_MAX, input_size);
-  const int64_t size = (input_size - 1) * axis.stride - 2 * axis.padding + axis.reach() + output_padding;
-  TENON_CHECK(
-      size > 0,
-      "the padding {} leaves an output of size {}, but the output size must be positive; use less padding",
-      axis.padding, size);
-  return size;
 }
 
 }  // namespace
@@ -267,18 +239,9 @@ Tensor detail::conv2d_named_padding(const Tensor& input, const Tensor& weight, c
                                     int64_t groups) {
   if (padding == "valid") return conv2d(input, weight, bias, stride, 0, dilation, groups);
   return on_images("conv2d", input, [&](const Tensor& images) {
-    TENON_CHECK(padding == "same", "the padding must be 'valid' or 'same', got '{}'", padding);
     Window window = window_of(weight, stride, 0, dilation);
-    TENON_CHECK(window.rows.stride == 1 && window.columns.stride == 1,
-                "padding 'same' needs stride 1, got {}", stride);
-    const int64_t rows = window.rows.reach() - 1;
-    const int64_t columns = window.columns.reach() - 1;
-    window.rows.padding = rows / 2;
-    window.columns.padding = columns / 2;
-    // An odd amount puts its extra row or column at the end.
-    const bool even = rows % 2 == 0 && columns % 2 == 0;
-    return op::conv2d(even ? images : constant_pad_nd(images, {0, columns % 2, 0, rows % 2}), weight, bias,
-                      window, groups);
+    const Tensor padded = pad_to_same(images, padding, stride, {&window.columns, &window.rows});
+    return op::conv2d(padded, weight, bias, window, groups);
   });
 }
 
@@ -304,27 +267,26 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const Optiona
     return conv_transpose2d(cast(input), cast(weight), cast(bias), stride, padding, output_padding, groups,
                             dilation);
   return on_images("conv_transpose2d", input, [&](const Tensor& images) {
-    TENON_CHECK(weight.dim() == 4 && weight.size(0) == images.size(1),
-                "an input of shape {} takes a weight [{},K,R,S], got shape {}", input.sizes(), images.size(1),
-                weight.sizes());
-    TENON_CHECK(groups > 0 && images.size(1) % groups == 0,
-                "the input's {} channels do not divide into {} groups", images.size(1), groups);
-    TENON_CHECK(output_padding.size() == 1 || output_padding.size() == 2,
-                "the output padding must be one number or two, got {}", output_padding);
-    check_same_dtype("input", input, "weight", weight);
-    check_same_dtype("input", input, "bias", bias);
-    check_sizes("bias", bias, weight.size(1) * groups);
+    check_transposed(images, weight, bias, groups);
     const Window window = window_of(weight, stride, padding, dilation);
-    const DimVector sizes = {images.size(0), weight.size(1) * groups,
-                             transposed_size(window.rows, images.size(2), output_padding.front()),
-                             transposed_size(window.columns, images.size(3), output_padding.back())};
-    // Output padding of a whole stride or more belongs to windows beyond the input, which count as zeros.
-    const int64_t rows = output_padding.front() / window.rows.stride;
-    const int64_t columns = output_padding.back() / window.columns.stride;
-    const Tensor x = rows + columns == 0 ? images : constant_pad_nd(images, {0, columns, 0, rows});
+    const auto [x, sizes] =
+        as_output_gradient(images, weight.size(1) * groups, {window.rows, window.columns}, output_padding);
     const Tensor y = op::conv2d_input_grad(x, weight, sizes, window, groups);
     if (bias.defined()) y.add_(bias.view({-1, 1, 1}));
     return y;
+  });
+}
+
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const OptionalTensor& bias,
+                        IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
+                        IntArrayRef dilation) {
+  return on_sequences("conv_transpose1d", input, [&](const Tensor& images) {
+    TENON_CHECK(weight.dim() == 3 && weight.size(0) == images.size(1),
+                "an input of shape {} takes a weight [{},K,S], got shape {}", input.sizes(), images.size(1),
+                weight.sizes());
+    return conv_transpose2d(images, weight.unsqueeze(2), bias, with_rows(1, "stride", stride),
+                            with_rows(0, "padding", padding), with_rows(0, "output padding", output_padding),
+                            groups, with_rows(1, "dilation", dilation));
   });
 }
 

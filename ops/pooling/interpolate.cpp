@@ -8,6 +8,7 @@
 #include "ops.h"
 #include "ops/support/rules.h"
 #include "ops/support/window.h"
+#include "tenon/volumes.h"
 
 namespace tenon {
 namespace {
@@ -219,12 +220,13 @@ Tensor resize(const Tensor& input, const Method& method, IntArrayRef sizes, Arra
 }
 
 // One form takes sizes and scales together. In the other, scales are an alternative to sizes.
-Tensor upsample2d(const char* name, const Tensor& input, const Method& method, IntArrayRef sizes,
-                  ArrayRef<double> scales, bool takes_both) {
+Tensor upsample(const char* name, int64_t axes, const Tensor& input, const Method& method, IntArrayRef sizes,
+                ArrayRef<double> scales, bool takes_both) {
   return named(name, [&] {
-    TENON_CHECK(input.dim() == 4, "the input must be [N,C,H,W], got shape {}", input.sizes());
-    const size_t given = sizes.empty() && !takes_both ? scales.size() : sizes.size();
-    TENON_CHECK(given == 2, "needs two sizes or two scale factors, got {}", given);
+    TENON_CHECK(input.dim() == axes + 2, "the input must be {}, got shape {}",
+                axes == 2 ? "[N,C,H,W]" : "[N,C,D,H,W]", input.sizes());
+    const int64_t given = sizes.empty() && !takes_both ? std::ssize(scales) : std::ssize(sizes);
+    TENON_CHECK(given == axes, "needs {} sizes or {} scale factors, got {}", axes, axes, given);
     return takes_both ? resample(input, method, sizes, scales) : resize(input, method, sizes, scales);
   });
 }
@@ -244,26 +246,51 @@ Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
 
 Tensor upsample_nearest2d(const Tensor& self, IntArrayRef output_size, std::optional<double> scales_h,
                           std::optional<double> scales_w) {
-  return upsample2d("upsample_nearest2d", self, {Filter::Nearest}, output_size,
-                    {scales_h.value_or(0), scales_w.value_or(0)}, true);
+  return upsample("upsample_nearest2d", 2, self, {Filter::Nearest}, output_size,
+                  {scales_h.value_or(0), scales_w.value_or(0)}, true);
 }
 
 Tensor upsample_bilinear2d(const Tensor& self, IntArrayRef output_size, bool align_corners,
                            std::optional<double> scales_h, std::optional<double> scales_w) {
-  return upsample2d("upsample_bilinear2d", self, {Filter::Linear, align_corners}, output_size,
-                    {scales_h.value_or(0), scales_w.value_or(0)}, true);
+  return upsample("upsample_bilinear2d", 2, self, {Filter::Linear, align_corners}, output_size,
+                  {scales_h.value_or(0), scales_w.value_or(0)}, true);
 }
 
 Tensor upsample_nearest2d(const Tensor& input, OptionalIntArrayRef output_size,
                           std::optional<ArrayRef<double>> scale_factors) {
-  return upsample2d("upsample_nearest2d", input, {Filter::Nearest}, output_size,
-                    scale_factors.value_or(ArrayRef<double>()), false);
+  return upsample("upsample_nearest2d", 2, input, {Filter::Nearest}, output_size,
+                  scale_factors.value_or(ArrayRef<double>()), false);
 }
 
 Tensor upsample_bilinear2d(const Tensor& input, OptionalIntArrayRef output_size, bool align_corners,
                            std::optional<ArrayRef<double>> scale_factors) {
-  return upsample2d("upsample_bilinear2d", input, {Filter::Linear, align_corners}, output_size,
-                    scale_factors.value_or(ArrayRef<double>()), false);
+  return upsample("upsample_bilinear2d", 2, input, {Filter::Linear, align_corners}, output_size,
+                  scale_factors.value_or(ArrayRef<double>()), false);
+}
+
+Tensor upsample_nearest3d(const Tensor& self, IntArrayRef output_size, std::optional<double> scales_d,
+                          std::optional<double> scales_h, std::optional<double> scales_w) {
+  return upsample("upsample_nearest3d", 3, self, {Filter::Nearest}, output_size,
+                  {scales_d.value_or(0), scales_h.value_or(0), scales_w.value_or(0)}, true);
+}
+
+Tensor upsample_trilinear3d(const Tensor& self, IntArrayRef output_size, bool align_corners,
+                            std::optional<double> scales_d, std::optional<double> scales_h,
+                            std::optional<double> scales_w) {
+  return upsample("upsample_trilinear3d", 3, self, {Filter::Linear, align_corners}, output_size,
+                  {scales_d.value_or(0), scales_h.value_or(0), scales_w.value_or(0)}, true);
+}
+
+Tensor upsample_nearest3d(const Tensor& input, OptionalIntArrayRef output_size,
+                          std::optional<ArrayRef<double>> scale_factors) {
+  return upsample("upsample_nearest3d", 3, input, {Filter::Nearest}, output_size,
+                  scale_factors.value_or(ArrayRef<double>()), false);
+}
+
+Tensor upsample_trilinear3d(const Tensor& input, OptionalIntArrayRef output_size, bool align_corners,
+                            std::optional<ArrayRef<double>> scale_factors) {
+  return upsample("upsample_trilinear3d", 3, input, {Filter::Linear, align_corners}, output_size,
+                  scale_factors.value_or(ArrayRef<double>()), false);
 }
 
 }  // namespace tenon

@@ -29,6 +29,7 @@ KINDS = ("model", "function", *SAMPLE_KINDS)
 EXPECTED_OPERATORS = {
     "model.mnist": {"Conv", "BatchNormalization", "Relu", "MaxPool", "Gemm"},
     "model.unet": {"ConvTranspose", "AveragePool", "Resize"},
+    "model.volumes": {"Conv", "ConvTranspose", "MaxPool"},
     "model.lstm": {"LSTM"},
     "model.gru": {"GRU"},
     "model.gpt": {"LayerNormalization", "Gelu", "Softmax", "MatMul"},

@@ -1,6 +1,8 @@
 // Whole networks and layers.
 
 #include <tenon/lm.h>
+#include <tenon/nn/spatial.h>
+#include <tenon/nn/volumes.h>
 
 #include <filesystem>
 
@@ -99,6 +101,14 @@ void write_vision(const std::string& resnet_folder) {
   if (!resnet_folder.empty()) load_into(resnet, resnet_folder);
   write_module("resnet18", resnet, reals({3, 224, 224}));
   write_module("unet", UNet(), reals({3, 16, 16}));
+  write_module(
+      "volumes",
+      with_statistics(
+          nn::Sequential{nn::Conv3d(2, 4, 3, {.stride = {1, 2, 1}, .padding = 1}), nn::BatchNorm3d(4),
+                         nn::MaxPool3d(2), nn::ConvTranspose3d(4, 2, 2, {.stride = 2, .output_padding = 1}),
+                         nn::AvgPool3d(2), nn::Upsample({.scale_factor = 2, .mode = "trilinear"})},
+          reals({2, 6, 8, 4})),
+      reals({2, 6, 8, 4}));
   write_module("conv1d",
                with_statistics(
                    nn::Sequential{nn::Conv1d(3, 6, 4, {.padding = "same"}), nn::BatchNorm1d(6), nn::PReLU(),

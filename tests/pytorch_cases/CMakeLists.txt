@@ -12,6 +12,7 @@ add_library(tenon_replay OBJECT
   table_reductions.cpp
   table_shapes.cpp
   table_shorthands.cpp
+  table_spatial.cpp
   trial.cpp
 )
 target_include_directories(tenon_replay PRIVATE $<TARGET_PROPERTY:tenon_nn,INTERFACE_INCLUDE_DIRECTORIES>)

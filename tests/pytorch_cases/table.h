@@ -33,6 +33,7 @@ void add_pointwise(Table& table);
 void add_reductions(Table& table);
 void add_shapes(Table& table);
 void add_layers(Table& table);
+void add_spatial(Table& table);
 void add_shorthands(Table& table);
 
 // The parameter types, short enough for one line an overload.

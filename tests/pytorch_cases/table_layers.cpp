@@ -74,7 +74,7 @@ void add_losses(Table& table) {
 }  // namespace
 
 void add_layers(Table& table) {
-  for (const auto add : {add_products, add_windows, add_norms, add_losses}) add(table);
+  for (const auto add : {add_products, add_windows, add_norms, add_losses, add_spatial}) add(table);
 }
 
 }  // namespace tenon::cases

@@ -4,6 +4,8 @@
 
 #include "layer_support.h"
 #include "nn/src/module/module_tree.h"
+#include "tenon/nn/spatial.h"
+#include "tenon/volumes.h"
 
 namespace tenon::nn {
 namespace {
@@ -45,8 +47,10 @@ template <size_t N, class Amount>
 Tensor convolve(const ConvBase<N>& conv, const Tensor& input, const Amount& padding) {
   if constexpr (N == 1) {
     return conv1d(input, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
-  } else {
+  } else if constexpr (N == 2) {
     return conv2d(input, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
+  } else {
+    return conv3d(input, conv.weight, conv.bias, conv.stride, padding, conv.dilation, conv.groups);
   }
 }
 
@@ -61,6 +65,54 @@ Tensor pad_and_convolve(const ConvBase<N>& conv, const Tensor& input) {
 Tensor laid_out(const Tensor& images, MemoryFormat format) {
   if (images.dim() == 4) return images.to(format);
   return format == MemoryFormat::Contiguous ? images.contiguous() : images.unsqueeze(0).to(format).squeeze(0);
+}
+
+template <class Transposed, class Options>
+void set_up_transposed(Transposed& conv, const Options& options) {
+  const std::string name = message("ConvTranspose{}d", {conv.stride.size()});
+  check_filters(name.c_str(), conv.in_channels, conv.out_channels, conv.kernel_size, conv.groups);
+  TENON_CHECK(options.padding_mode == "zeros", "{}: padding_mode must be 'zeros', got '{}'", name,
+              options.padding_mode);
+  conv.weight = new_filters(conv.in_channels, conv.out_channels / conv.groups, conv.kernel_size);
+  if (options.bias) conv.bias = Parameter(empty({conv.out_channels}));
+  conv.reset_parameters();
+}
+
+// The output padding that gives `output_size`, or the module's own if that is empty.
+template <class Transposed>
+auto output_padding_for(const Transposed& conv, const Tensor& input, IntArrayRef output_size) {
+  auto extra = conv.output_padding;
+  if (output_size.empty()) return extra;
+  const int64_t axes = std::ssize(extra);
+  TENON_CHECK(
+      input.dim() > axes && (std::ssize(output_size) == axes || std::ssize(output_size) == input.dim()),
+      "ConvTranspose{}d: the input needs channels and {} spatial dimensions, and the output size must "
+      "have one value for each spatial dimension or for each input dimension, got the output size {} "
+      "for an input of shape {}",
+      axes, axes, output_size, input.sizes());
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const int64_t least = (input.size(axis - axes) - 1) * conv.stride[axis] - 2 * conv.padding[axis] +
+                          conv.dilation[axis] * (conv.kernel_size[axis] - 1) + 1;
+    extra[axis] = output_size[output_size.size() - axes + axis] - least;
+    static constexpr const char* kUnits[] = {"slices", "rows", "columns"};
+    TENON_CHECK(extra[axis] >= 0 && extra[axis] < conv.stride[axis],
+                "ConvTranspose{}d: an input of shape {} can give from {} to {} {}, but the output size {} "
+                "is outside that range",
+                axes, input.sizes(), least, least + conv.stride[axis] - 1, kUnits[3 - axes + axis],
+                output_size);
+  }
+  return extra;
+}
+
+template <class Transposed>
+std::string transposed_text(const Transposed& conv) {
+  return message("{}, {}, kernel_size={}, stride={}",
+                 {conv.in_channels, conv.out_channels, text(conv.kernel_size), text(conv.stride)}) +
+         setting_if(!all_are(conv.padding, 0), "padding", text(conv.padding)) +
+         setting_if(!all_are(conv.dilation, 1), "dilation", text(conv.dilation)) +
+         setting_if(!all_are(conv.output_padding, 0), "output_padding", text(conv.output_padding)) +
+         setting_if(conv.groups != 1, "groups", text(conv.groups)) +
+         setting_if(!conv.bias.defined(), "bias", text(false));
 }
 
 }  // namespace
@@ -81,7 +133,7 @@ ConvBase<N>::ConvBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_
       dilation(options.dilation),
       groups(options.groups),
       padding_mode(options.padding_mode) {
-  const char* name = N == 1 ? "Conv1d" : "Conv2d";
+  const char* name = std::array{"Conv1d", "Conv2d", "Conv3d"}[N - 1];
   check_filters(name, in_channels, out_channels, kernel_size, groups);
   TENON_CHECK(!padding.same || all_are(stride, 1), "{}: padding 'same' needs stride 1, got {}", name,
               text(stride));
@@ -117,6 +169,7 @@ std::string ConvBase<N>::extra_repr() const {
 
 template struct ConvBase<1>;
 template struct ConvBase<2>;
+template struct ConvBase<3>;
 
 ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size2d kernel_size,
                                  const ConvTranspose2dOptions& options)
@@ -128,45 +181,51 @@ ConvTranspose2d::ConvTranspose2d(int64_t in_channels, int64_t out_channels, Size
       output_padding(options.output_padding),
       dilation(options.dilation),
       groups(options.groups) {
-  check_filters("ConvTranspose2d", in_channels, out_channels, kernel_size, groups);
-  TENON_CHECK(options.padding_mode == "zeros", "ConvTranspose2d: padding_mode must be 'zeros', got '{}'",
-              options.padding_mode);
-  weight = new_filters(in_channels, out_channels / groups, kernel_size);
-  if (options.bias) bias = Parameter(empty({out_channels}));
-  reset_parameters();
+  set_up_transposed(*this, options);
 }
 
 Tensor ConvTranspose2d::operator()(const Tensor& input, IntArrayRef output_size) const {
-  Size2d extra = output_padding;
-  if (!output_size.empty()) {
-    TENON_CHECK(input.dim() >= 3 && (output_size.size() == 2 || std::ssize(output_size) == input.dim()),
-                "ConvTranspose2d: the input must be [N,C,H,W] or [C,H,W], and the output size must be [H,W] "
-                "or have one value for each input dimension, got the output size {} for an input of shape {}",
-                output_size, input.sizes());
-    for (const int64_t axis : {0, 1}) {
-      const int64_t least = (input.size(axis - 2) - 1) * stride[axis] - 2 * padding[axis] +
-                            dilation[axis] * (kernel_size[axis] - 1) + 1;
-      extra[axis] = output_size[output_size.size() - 2 + axis] - least;
-      TENON_CHECK(extra[axis] >= 0 && extra[axis] < stride[axis],
-                  "ConvTranspose2d: an input of shape {} can give from {} to {} {}, but the output size {} "
-                  "is outside that range",
-                  input.sizes(), least, least + stride[axis] - 1, axis == 0 ? "rows" : "columns",
-                  output_size);
-    }
-  }
+  const Size2d extra = output_padding_for(*this, input, output_size);
   const Tensor output = conv_transpose2d(input, weight, bias, stride, padding, extra, groups, dilation);
   return reported(laid_out(output, output_format(*this, input)));
 }
 
 void ConvTranspose2d::reset_parameters() { initialise_by_fan_in(weight, bias); }
 
-std::string ConvTranspose2d::extra_repr() const {
-  return message("{}, {}, kernel_size={}, stride={}",
-                 {in_channels, out_channels, text(kernel_size), text(stride)}) +
-         setting_if(!all_are(padding, 0), "padding", text(padding)) +
-         setting_if(!all_are(dilation, 1), "dilation", text(dilation)) +
-         setting_if(!all_are(output_padding, 0), "output_padding", text(output_padding)) +
-         setting_if(groups != 1, "groups", text(groups)) + setting_if(!bias.defined(), "bias", text(false));
+std::string ConvTranspose2d::extra_repr() const { return transposed_text(*this); }
+
+template <size_t N>
+ConvTransposeBase<N>::ConvTransposeBase(int64_t in_channels, int64_t out_channels, Size<N> kernel_size,
+                                        const ConvTransposeOptions<N>& options)
+    : in_channels(in_channels),
+      out_channels(out_channels),
+      kernel_size(kernel_size),
+      stride(options.stride),
+      padding(options.padding),
+      output_padding(options.output_padding),
+      dilation(options.dilation),
+      groups(options.groups) {
+  set_up_transposed(*this, options);
 }
+
+template <size_t N>
+Tensor ConvTransposeBase<N>::operator()(const Tensor& input, IntArrayRef output_size) const {
+  const Size<N> extra = output_padding_for(*this, input, output_size);
+  return reported((N == 1 ? conv_transpose1d : conv_transpose3d)(input, weight, bias, stride, padding, extra,
+                                                                 groups, dilation));
+}
+
+template <size_t N>
+void ConvTransposeBase<N>::reset_parameters() {
+  initialise_by_fan_in(weight, bias);
+}
+
+template <size_t N>
+std::string ConvTransposeBase<N>::extra_repr() const {
+  return transposed_text(*this);
+}
+
+template struct ConvTransposeBase<1>;
+template struct ConvTransposeBase<3>;
 
 }  // namespace tenon::nn

@@ -4,6 +4,7 @@
 
 #include "layer_support.h"
 #include "nn/src/module/module_fusion.h"
+#include "tenon/nn/volumes.h"
 
 namespace tenon::nn {
 namespace {
@@ -101,14 +102,21 @@ Tensor BatchNorm2d::operator()(const Tensor& input) const {
   return reported(normalise(input));
 }
 
+Tensor BatchNorm3d::operator()(const Tensor& input) const {
+  TENON_CHECK(input.dim() == 5, "BatchNorm3d: the input must be [N,C,D,H,W], got shape {}", input.sizes());
+  return reported(normalise(input));
+}
+
 InstanceNormBase::InstanceNormBase(int64_t num_features, const InstanceNormOptions& options)
     : NormBase("InstanceNorm", num_features,
                {options.eps, options.momentum, options.affine, options.track_running_stats, options.bias}) {}
 
 Tensor InstanceNormBase::normalise(const Tensor& input, int64_t axes) const {
   const bool batched = input.dim() == axes + 2;
-  TENON_CHECK(batched || input.dim() == axes + 1, "InstanceNorm{}d: the input must be {}, got shape {}", axes,
-              axes == 1 ? "[N,C,L] or [C,L]" : "[N,C,H,W] or [C,H,W]", input.sizes());
+  const char* extent = std::array{"L", "H,W", "D,H,W"}[axes - 1];
+  TENON_CHECK(batched || input.dim() == axes + 1,
+              "InstanceNorm{}d: the input must be [N,C,{}] or [C,{}], got shape {}", axes, extent, extent,
+              input.sizes());
   const Tensor output = instance_norm(batched ? input : input.unsqueeze(0),
                                       {.running_mean = running_mean,
                                        .running_var = running_var,

@@ -1,6 +1,8 @@
 #include "tenon/nn/pooling.h"
 
 #include "layer_support.h"
+#include "tenon/nn/volumes.h"
+#include "tenon/volumes.h"
 
 namespace tenon::nn {
 
@@ -14,8 +16,8 @@ MaxPoolBase<N>::MaxPoolBase(Size<N> kernel_size, const MaxPoolOptions<N>& option
 
 template <size_t N>
 Tensor MaxPoolBase<N>::operator()(const Tensor& input) const {
-  return reported(
-      (N == 1 ? max_pool1d : max_pool2d)(input, kernel_size, stride, padding, dilation, ceil_mode));
+  return reported(std::array{max_pool1d, max_pool2d, max_pool3d}[N - 1](input, kernel_size, stride, padding,
+                                                                        dilation, ceil_mode));
 }
 
 template <size_t N>
@@ -27,6 +29,7 @@ std::string MaxPoolBase<N>::extra_repr() const {
 
 template struct MaxPoolBase<1>;
 template struct MaxPoolBase<2>;
+template struct MaxPoolBase<3>;
 
 AvgPool1d::AvgPool1d(Size<1> kernel_size, const AvgPool1dOptions& options)
     : kernel_size(kernel_size),
@@ -61,6 +64,24 @@ std::string AvgPool2d::extra_repr() const {
                  {brief_text(kernel_size), brief_text(stride), brief_text(padding)});
 }
 
+AvgPool3d::AvgPool3d(Size3d kernel_size, const AvgPool3dOptions& options)
+    : kernel_size(kernel_size),
+      stride(options.stride.value_or(kernel_size)),
+      padding(options.padding),
+      ceil_mode(options.ceil_mode),
+      count_include_pad(options.count_include_pad),
+      divisor_override(options.divisor_override) {}
+
+Tensor AvgPool3d::operator()(const Tensor& input) const {
+  return reported(
+      avg_pool3d(input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override));
+}
+
+std::string AvgPool3d::extra_repr() const {
+  return message("kernel_size={}, stride={}, padding={}",
+                 {brief_text(kernel_size), brief_text(stride), brief_text(padding)});
+}
+
 Tensor AdaptiveAvgPool1d::operator()(const Tensor& input) const {
   return reported(adaptive_avg_pool1d(input, output_size));
 }
@@ -70,5 +91,10 @@ Tensor AdaptiveAvgPool2d::operator()(const Tensor& input) const {
   return reported(adaptive_avg_pool2d(input, output_size));
 }
 std::string AdaptiveAvgPool2d::extra_repr() const { return "output_size=" + brief_text(output_size); }
+
+Tensor AdaptiveAvgPool3d::operator()(const Tensor& input) const {
+  return reported(adaptive_avg_pool3d(input, output_size));
+}
+std::string AdaptiveAvgPool3d::extra_repr() const { return "output_size=" + brief_text(output_size); }
 
 }  // namespace tenon::nn

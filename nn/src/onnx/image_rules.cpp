@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "ops/support/volume_window.h"
 #include "rules.h"
 #include "tenon/factories.h"
 #include "tenon/window.h"
@@ -18,35 +19,52 @@ int64_t padding_after(const WindowAxis& axis, int64_t inputs, int64_t outputs) {
   return axis.input_of(outputs - 1, axis.taps - 1) + 1 - inputs;
 }
 
-// `after` pads the ends of the rows and the columns.
-Wire add_windowed(Graph& g, const char* type, ArrayRef<Wire> operands, const Window& window,
+// `after` pads the end of each axis.
+Wire add_windowed(Graph& g, const char* type, ArrayRef<Wire> operands, ArrayRef<WindowAxis> axes,
                   IntArrayRef after, Attributes more) {
-  const WindowAxis& rows = window.rows;
-  const WindowAxis& columns = window.columns;
+  const auto each = [&](int64_t WindowAxis::* setting) {
+    Integers values;
+    for (const WindowAxis& axis : axes) values.push_back(axis.*setting);
+    return values;
+  };
+  Integers pads = each(&WindowAxis::padding);
+  pads.insert(pads.end(), after.begin(), after.end());
   const Wire y = g.add(type, operands,
-                       {{"kernel_shape", Integers{rows.taps, columns.taps}},
-                        {"strides", Integers{rows.stride, columns.stride}},
-                        {"dilations", Integers{rows.dilation, columns.dilation}},
-                        {"pads", Integers{rows.padding, columns.padding, after[0], after[1]}}});
+                       {{"kernel_shape", each(&WindowAxis::taps)},
+                        {"strides", each(&WindowAxis::stride)},
+                        {"dilations", each(&WindowAxis::dilation)},
+                        {"pads", pads}});
   for (const Attribute& attribute : more) g.nodes[y.node].attributes.push_back(attribute);
   return y;
 }
 
+// The axes of a convolution of images or of volumes, and the padding of each.
+std::pair<std::vector<WindowAxis>, Integers> convolved_axes(const Step& s) {
+  std::vector<WindowAxis> axes;
+  if (s.tensor(0).dim() == 5) {
+    const auto window = s.arguments[3].to<VolumeWindow>();
+    axes = {window.depth.rows, window.slice.rows, window.slice.columns};
+  } else {
+    const auto window = s.arguments[3].to<Window>();
+    axes = {window.rows, window.columns};
+  }
+  Integers padding;
+  for (const WindowAxis& axis : axes) padding.push_back(axis.padding);
+  return {axes, padding};
+}
+
 Wires convolution(Graph& g, const Step& s) {
-  const auto window = s.arguments[3].to<Window>();
-  return {add_windowed(g, "Conv", {s[0], s[1], s[2]}, window, {window.rows.padding, window.columns.padding},
-                       {{"group", s.integer(4)}})};
+  const auto [axes, padding] = convolved_axes(s);
+  return {add_windowed(g, "Conv", {s[0], s[1], s[2]}, axes, padding, {{"group", s.integer(4)}})};
 }
 
 Wires transposed_convolution(Graph& g, const Step& s) {
-  const auto window = s.arguments[3].to<Window>();
-  const auto left_over = [&](const WindowAxis& axis, int64_t dim) {
-    return axis.padding - padding_after(axis, s.result.sizes[dim], s.tensor(0).size(dim));
-  };
-  return {
-      add_windowed(g, "ConvTranspose", {s[0], s[1]}, window, {window.rows.padding, window.columns.padding},
-                   {{"group", s.integer(4)},
-                    {"output_padding", Integers{left_over(window.rows, 2), left_over(window.columns, 3)}}})};
+  const auto [axes, padding] = convolved_axes(s);
+  Integers left_over = padding;
+  for (int64_t i = 0; i < std::ssize(axes); ++i)
+    left_over[i] -= padding_after(axes[i], s.result.sizes[2 + i], s.tensor(0).size(2 + i));
+  return {add_windowed(g, "ConvTranspose", {s[0], s[1]}, axes, padding,
+                       {{"group", s.integer(4)}, {"output_padding", left_over}})};
 }
 
 // Runtimes disagree about ceil_mode, so it becomes padding.
@@ -68,7 +86,8 @@ bool suits_max_pool(ArrayRef<Value> arguments) {
 
 Wires max_pool(Graph& g, const Step& s) {
   const auto window = s.arguments[1].to<Window>();
-  return {add_windowed(g, "MaxPool", {s[0]}, window, pool_padding_after(window, s.tensor(0).sizes()), {})};
+  return {add_windowed(g, "MaxPool", {s[0]}, {window.rows, window.columns},
+                       pool_padding_after(window, s.tensor(0).sizes()), {})};
 }
 
 // The window whose averages `map` takes, if there is one.
@@ -187,8 +206,8 @@ bool suits_resample(ArrayRef<Value> arguments) {
 }  // namespace
 
 void add_image_rules(Rules& rules) {
-  rules["conv2d"] = {convolution, is_plain_layer};
-  rules["conv2d_input_grad"] = {transposed_convolution, is_plain_layer};
+  rules["conv2d"] = rules["conv3d"] = {convolution, is_plain_layer};
+  rules["conv2d_input_grad"] = rules["conv3d_input_grad"] = {transposed_convolution, is_plain_layer};
   rules["max_pool2d"] = {max_pool, suits_max_pool};
   rules["resample2d"] = {resample, suits_resample};
 }

@@ -1,5 +1,8 @@
 // The built-in modules. Most cases replay what fixtures/make_modules_fixture.py computed with PyTorch.
 
+#include <tenon/nn/spatial.h>
+#include <tenon/nn/volumes.h>
+
 #include <cmath>
 
 #include "checks.h"
@@ -173,6 +176,50 @@ TEST_CASE("pooling, padding and resampling train as PyTorch's do") {
       return interpolate(x, {.size = {5, 6}, .mode = mode, .antialias = true});
     });
   }
+}
+
+TEST_CASE("layers for volumes train as PyTorch's do") {
+  const Shape volumes = {2, 2, 3, 3, 4};
+  const Shape volume = {2, 3, 3, 4};
+  replay("conv3d", nn::Conv3d(2, 2, {2, 3, 1}, {.stride = {1, 2, 1}, .padding = 1, .groups = 2}), volumes);
+  replay("conv3d_circular", nn::Conv3d(2, 1, 2, {.padding = "same", .padding_mode = "circular"}), volume);
+  replay("transposed3d",
+         nn::ConvTranspose3d(2, 1, 2, {.stride = 2, .padding = 1, .output_padding = {1, 0, 1}}), volumes);
+  replay("transposed3d_to_size", nn::ConvTranspose3d(2, 1, 1, {.stride = 2}), kVolumes,
+         [](const auto& m, const Tensor& x) { return m(x, {4, 5, 8}); });
+  replay("max3d", nn::MaxPool3d(2, {.stride = nn::Size3d(1, 2, 2), .ceil_mode = true}), volumes);
+  replay("average3d", nn::AvgPool3d(3, {.stride = 2, .padding = 1, .count_include_pad = false}), volumes);
+  replay("adaptive3d", nn::AdaptiveAvgPool3d({2, 1, 3}), volumes);
+  replay("batch3d", nn::BatchNorm3d(2), volumes);
+  replay("instance3d", nn::InstanceNorm3d(2, {.affine = true}), volume);
+  replay("Dropout3d", nn::Dropout3d(1), kVolumes);
+}
+
+TEST_CASE("the less common spatial layers train as PyTorch's do") {
+  replay("transposed1d",
+         nn::ConvTranspose1d(4, 2, 3, {.stride = 2, .padding = 1, .output_padding = 1, .groups = 2}),
+         kSequences);
+  replay("adaptive_max1d", nn::AdaptiveMaxPool1d(3), kSequences);
+  replay("adaptive_max2d", nn::AdaptiveMaxPool2d({3, 2}), kImages);
+  replay("adaptive_max3d", nn::AdaptiveMaxPool3d(2), kVolumes);
+  replay("unpool1d", nn::MaxUnpool1d(2), kSequences, [](const auto& m, const Tensor& x) {
+    const auto [maxima, indices] = max_pool1d_with_indices(x, 2);
+    return m(maxima, indices, 7);
+  });
+  replay("unpool2d", nn::MaxUnpool2d(2), kImages, [](const auto& m, const Tensor& x) {
+    const auto [maxima, indices] = max_pool2d_with_indices(x, 2);
+    return m(maxima, indices, x.sizes());
+  });
+  replay("unpool3d", nn::MaxUnpool3d(2, {.padding = 1}), {1, 2, 2, 4},
+         [](const auto& m, const Tensor& x) { return std::apply(m, max_pool3d_with_indices(x, 2, 2, 1)); });
+  replay("lp1d", nn::LPPool1d(2, 3, {.stride = 2}), kSequences);
+  replay("lp2d", nn::LPPool2d(4, {2, 3}, {.ceil_mode = true}), kImages);
+  replay("lp3d", nn::LPPool3d(2, 2), kVolumes);
+  replay("unfold", nn::Unfold({2, 3}, {.padding = 1, .stride = 2}), {1, 2, 3, 4});
+  replay("fold", nn::Fold({4, 5}, 2, {.dilation = 2}), {1, 8, 6});
+  replay("response", nn::LocalResponseNorm(2, {.alpha = 0.5}), kSequences);
+  replay("channel_shuffle", nn::ChannelShuffle(2), kSequences);
+  replay("Dropout1d", nn::Dropout1d(1), kRows);
 }
 
 TEST_CASE("losses train as PyTorch's do") {

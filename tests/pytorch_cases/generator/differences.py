@@ -17,13 +17,14 @@ NUMBERS = ["values", "non-finite"]
 SECOND = ["second values", "second non-finite", "second missing"]
 GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
 
-CONVOLUTIONS = "conv1d conv2d conv_transpose2d"
+CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d"
 NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
 NORMS = "norm normalize cosine_similarity cdist dist pairwise_distance"
 SPREADS = "var std var_mean std_mean"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
-RESAMPLING = "interpolate upsample_bilinear2d"
+RESAMPLING = "interpolate upsample_bilinear2d upsample_trilinear3d"
 ELEMENTWISE_LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
+MAX_POOL_3D = "max_pool3d max_pool3d_with_indices adaptive_max_pool3d lp_pool3d"
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -70,6 +71,7 @@ def only_if(condition: object, kinds: Kinds) -> Kinds:
 def missing_kernels(call: Call) -> Kinds:
     """PyTorch's CPU kernel lacks a dtype or a layout, though the operator makes sense for it."""
     lacks = call.is_of(CONVOLUTIONS, RESAMPLING, CLAMPS, "cdist cumsum cumprod scatter_reduce round randperm")
+    lacks |= call.is_of("avg_pool3d lp_pool3d local_response_norm affine_grid affine_grid_generator")
     if call.is_of(ATTENTION) and "Explicit attn_mask" in call.refusal:  # its fused kernel lacks the strides
         return only_if(any(each.strides and each.strides[-1] != 1 for each in call.inputs), ["accepted"])
     return only_if(lacks and "not implemented for" in call.refusal, ["accepted"])
@@ -83,8 +85,10 @@ def failing_backward(call: Call) -> Kinds:
 def internal_errors(call: Call) -> Kinds:
     """PyTorch trips over a valid call, with a message about its own internals."""
     messages = ["INTERNAL ASSERT", "Autograd not support dtype"]  # that of an integer result
-    messages += only_if(call.is_of("isin take_along_dim kron"), ["view size"])
-    messages += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["Unsupported memory format"])
+    messages += only_if(call.is_of("isin take_along_dim kron local_response_norm"), ["view size"])
+    messages += only_if(
+        call.is_of("pixel_shuffle pixel_unshuffle", MAX_POOL_3D), ["Unsupported memory format"]
+    )
     messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
     messages += only_if(call.is_of("cross_entropy"), ["output with shape []"])  # smoothing, for one sample
     messages += only_if(call.is_of("index_put"), ["masked_fill_ only"])
@@ -109,8 +113,10 @@ def unchecked_arguments(call: Call) -> Kinds:
         "cross_entropy": "label_smoothing must be",
         ATTENTION: "dropout_p must be",  # if it is negative
         "where": "must be a bool tensor, got uint8",
-        "dropout dropout2d": "must be floating point",  # if p is 1
+        "dropout dropout1d dropout2d dropout3d": "must be floating point",  # if p is 1
         "dropout2d": "the input must be [N,C",  # likewise
+        "dropout3d": "the input must be [N,C,D,H,W]",  # other ranks are deprecated
+        "local_response_norm": "must be floating point",  # int64 is averaged with truncation
         "randint": "cannot hold every integer",
         "tensor index_put linspace full new_full full_like fill": "does not fit in",
         "linspace": "cannot make bools",  # if there are fewer than two
@@ -186,6 +192,8 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of("batch_norm instance_norm"), ["running"])
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
+    rules += only_if(call.is_of("adaptive_avg_pool3d"), ["empty"])
+    rules += only_if(call.is_of("affine_grid affine_grid_generator"), ["every number positive"])
     rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
     kinds = [f"refused: {words}" for words in rules]
     kinds += only_if(call.is_of(ATTENTION), ["shape", "non-finite"])  # the query's, and its sum times 0
@@ -213,6 +221,7 @@ def non_finite_terms(call: Call) -> Kinds:
     kinds += only_if(call.is_of("cdist"), NUMBERS)
     spreads = call.is_of(NORMALISATIONS, NORMS, SPREADS, "prod cumprod scatter_reduce amax amin aminmax")
     spreads |= call.is_of("hardtanh relu6 elu selu hardsigmoid hardswish mish logit logaddexp hypot")
+    spreads |= call.is_of("lp_pool1d lp_pool2d lp_pool3d grid_sample grid_sampler")
     kinds += only_if(call.is_of("instance_norm"), ["input non-finite"])
     return kinds + only_if(spreads, GRADIENTS)
 

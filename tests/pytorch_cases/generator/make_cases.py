@@ -22,7 +22,7 @@ from record import Json, record
 
 FOLDER = Path(__file__).resolve().parent.parent
 FAMILIES = """creation pointwise reductions views copies indexing order products layers attention losses
-    shorthands"""
+    shorthands spatial"""
 
 
 def make_case(overload: Overload, arguments: list[Argument]) -> Json:

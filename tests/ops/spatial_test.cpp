@@ -1,0 +1,114 @@
+// What the cases from PyTorch are too small or too tame to reach in the layers for volumes and grids.
+
+#include <tenon/grid_sample.h>
+#include <tenon/spatial.h>
+#include <tenon/volumes.h>
+
+#include <cmath>
+
+#include "checks.h"
+
+namespace tenon::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+// The result and its gradients, in one vector.
+Tensor with_gradients(const std::function<Tensor(const Tensors&)>& f, const Tensors& inputs) {
+  const Tensor y = f(inputs);
+  Tensors all = autograd::grad({y.square().sum()}, inputs);
+  all.push_back(y.detach());
+  for (Tensor& tensor : all) tensor = tensor.flatten();
+  return cat(all);
+}
+
+void check_any_thread_count(const std::function<Tensor(const Tensors&)>& f, const Tensors& inputs) {
+  const auto on_threads = [&](int count) {
+    const ThreadCount threads(count);
+    return with_gradients(f, inputs);
+  };
+  CHECK_SAME(on_threads(1), on_threads(5));
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("ops");
+
+TEST_CASE("a convolution of volumes that takes several slabs matches its reference") {
+  const auto convolve = [](const Tensors& t) {
+    return conv3d(t[0], t[1], t[2], {2, 1, 1}, {3, 1, 0}, {2, 1, 1});
+  };
+  const auto options = dtype(kFloat64).requires_grad(true);
+  // The first is cut along the depth, and the second along the batch.
+  for (const DimVector& sizes : {DimVector{2, 2, 13, 80, 80}, DimVector{5, 2, 3, 50, 50}}) {
+    const Tensors inputs = {randn(sizes, options), randn({3, 2, 3, 3, 2}, options), randn({3}, options)};
+    const Tensor y = convolve(inputs);
+    const Tensor upstream = randn_like(y);
+    const Tensor expected = by_references([&] { return convolve(inputs); });
+    CHECK_CLOSE(y, expected, 1e-12);
+    const Tensors grads = autograd::grad({y}, inputs, {upstream});
+    const Tensors wanted = by_references([&] { return autograd::grad({expected}, inputs, {upstream}); });
+    for (size_t i = 0; i < inputs.size(); ++i) CHECK_CLOSE(grads[i], wanted[i], 1e-12);
+    check_any_thread_count(convolve, inputs);
+  }
+}
+
+TEST_CASE("the kernels of grid sampling match the reference over several blocks of points") {
+  for (const int64_t axes : {2, 3}) {
+    const Tensor input = randn(axes == 2 ? DimVector{2, 3, 9, 6} : DimVector{2, 3, 4, 5, 3});
+    // Odd multiples of 1 / 64 keep clear of the filters' kinks.
+    const Tensor grid =
+        (randint(-90, 90, axes == 2 ? DimVector{2, 17, 19, 2} : DimVector{2, 3, 7, 9, 3}, kFloat32) * 2 + 1) /
+        64;
+    for (int64_t filter = 0; filter < 5 - axes; ++filter) {
+      for (int64_t padding = 0; padding < 3; ++padding) {
+        const auto sample = [&](const Tensors& t) {
+          return grid_sampler(t[0], t[1], filter, padding, filter == padding);
+        };
+        check_against_float64(sample, {input, grid});
+      }
+    }
+  }
+  check_any_thread_count([](const Tensors& t) { return grid_sample(t[0], t[1]); },
+                         {randn({1, 7, 8, 8}, requires_grad()), rand({1, 90, 90, 2}, requires_grad())});
+}
+
+TEST_CASE("grid sampling reads nothing outside its input, whatever the points") {
+  for (const Dtype dtype : {kFloat32, kFloat64}) {
+    const Tensor image = tensor({1.0, 2.0, 3.0, 4.0}, dtype).view({1, 1, 2, 2});
+    const auto at = [&](double x, const char* mode, const char* padding) {
+      return grid_sample(image, tensor({x, -0.5}, dtype).view({1, 1, 1, 2}), {mode, padding}).item<double>();
+    };
+    for (const char* mode : {"bilinear", "nearest", "bicubic"}) {
+      for (const char* padding : {"zeros", "border", "reflection"}) CHECK(std::isnan(at(NAN, mode, padding)));
+      CHECK(at(1e30, mode, "zeros") == 0);
+      CHECK(at(1e30, mode, "border") == 2);
+      CHECK(at(-1e30, mode, "border") == 1);
+    }
+    CHECK(at(INFINITY, "bilinear", "border") == 2);
+    CHECK(std::isnan(at(INFINITY, "bilinear", "zeros")));
+  }
+}
+
+TEST_CASE("a dilated window that holds only padding has the position -1") {
+  CHECK_VALUES(std::get<1>(max_pool1d_with_indices(ones({1, 1}), 2, 1, 1, 2)), {{-1}});
+  const Tensor volume = ones({1, 1, 1, 1});
+  CHECK(std::get<1>(max_pool3d_with_indices(volume, {2, 1, 1}, 1, {1, 0, 0}, 2)).item<int64_t>() == -1);
+  CHECK(std::get<1>(max_pool3d_with_indices(volume, {1, 2, 1}, 1, {0, 1, 0}, 2)).item<int64_t>() == -1);
+}
+
+TEST_CASE("the errors of the spatial layers name the function and the cause") {
+  const Tensor volumes = zeros({1, 2, 2, 4, 4});
+  CHECK_ERROR(conv3d(volumes, zeros({1, 2, 3, 3, 3})), "conv3d:", "spans 3", "[1, 2, 2, 4, 4]");
+  CHECK_ERROR(conv3d(volumes, zeros({1, 3, 1, 1, 1})), "conv3d:", "takes 3 channels");
+  CHECK_ERROR(conv_transpose3d(volumes, zeros({2, 1, 1, 1})), "conv_transpose3d:", "[2,K,T,R,S]");
+  CHECK_ERROR(max_pool3d(volumes, {2, 2}), "max_pool3d:", "kernel size", "[2, 2]");
+  CHECK_ERROR(max_unpool1d(ones({1, 1}), tensor({{4}}), 4), "max_unpool1d:", "out of range");
+  CHECK_ERROR(col2im(zeros({1, 4, 5}), 3, 2, 1, 0, 1), "col2im:", "2x2 windows", "5 columns");
+  CHECK_ERROR(grid_sample(volumes, zeros({1, 2, 2, 2})), "grid_sample:", "[1, 2, 2, 2]");
+  CHECK_ERROR(grid_sample(volumes[0], zeros({2, 1, 1, 2}), {.mode = "linear"}), "'bilinear'", "'linear'");
+}
+
+TEST_SUITE_END();
+
+}  // namespace tenon::test
