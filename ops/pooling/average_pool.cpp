@@ -153,8 +153,7 @@ Tensor average_by_segments(const Tensor& images, const WindowAxis& axis, int64_t
 AxisMap AxisMap::adaptive_average(int64_t input_size, int64_t output_size) {
   AxisMap map{.input_size = input_size};
   for (int64_t output = 0; output < output_size; ++output) {
-    const Span inputs{output * input_size / output_size,
-                      detail::ceil_div((output + 1) * input_size, output_size)};
+    const Span inputs = adaptive_window(input_size, output_size, output);
     add_average(map, inputs, inputs.size());
   }
   return map;

@@ -5,7 +5,7 @@ namespace {
 
 void add_max_pool(SampleTable& table, const Ints& input, const Window& window) {
   const Tensor winner = std::get<1>(op::max_pool2d(constant(input), window));
-  add(table, {"max_pool2d"}, {{x(input), window}});
+  add(table, {"max_pool2d", "max_pool2d_with_indices"}, {{x(input), window}});
   add(table, {"max_pool2d_backward"}, {{x(winner.sizes()), winner, input, window}});
 }
 
@@ -24,6 +24,8 @@ void add_pooling_samples(SampleTable& table) {
   add_max_pool(table, {2, 2, 4, 4}, Window::for_pooling(2, {}, 0, 1, false));
   add_max_pool(table, {1, 2, 6, 5}, Window::for_pooling({3, 2}, 2, 1, {1, 2}, true));
   add_max_pool(table, {0, 1, 2, 2}, Window::for_pooling(2, {}, 0, 1, false));
+  add(table, {"adaptive_max_pool2d"},
+      {{x({2, 2, 5, 4}), Ints{3, 2}}, {x({1, 2, 2, 3}), Ints{3, 2}}, {x({0, 1, 2, 2}), Ints{1, 1}}});
   add_grid_sampler(table, {2, 2, 3, 4}, {2, 2, 2, 2}, {});
   add_grid_sampler(table, {1, 2, 2, 3, 2}, {1, 2, 1, 2, 3}, {GridFilter::Linear, GridPadding::Reflection});
   add_grid_sampler(table, {1, 1, 3, 4}, {1, 2, 2, 2}, {GridFilter::Cubic, GridPadding::Border, true});

@@ -21,6 +21,18 @@ Tensor as_volumes(const Tensor& rows, IntArrayRef sizes) {
   return rows.permute({0, 2, 3, 1}).contiguous().view(sizes);
 }
 
+// The maxima of `input` and their positions, both with the spatial sizes `size`. `pixels` holds the positions
+// within the slices, and `along_depth` is the result of pooling the depth.
+op::TensorPair with_positions(const Tensor& input, IntArrayRef size, const Tensor& pixels,
+                              const op::TensorPair& along_depth) {
+  const auto& [maxima, depths] = along_depth;
+  const Tensor pixel = depth_as_rows(pixels).gather(2, depths.clamp_min(0));
+  const Tensor positions =
+      pixel.add(depths, input.size(-2) * input.size(-1)).masked_fill(minimum(pixel, depths) < 0, -1);
+  const DimVector sizes = joined(input.sizes().slice(0, input.dim() - 3), size);
+  return {as_volumes(maxima, sizes), as_volumes(positions, sizes)};
+}
+
 Tensor average_over(const Tensor& images, const Window& window, bool count_include_pad,
                     std::optional<int64_t> divisor) {
   const auto& [rows, columns, ceil_mode] = window;
@@ -40,22 +52,28 @@ Tensor max_pool3d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef strid
   });
 }
 
-std::tuple<Tensor, Tensor> max_pool3d_with_indices(const Tensor& self, IntArrayRef kernel_size,
-                                                   IntArrayRef stride, IntArrayRef padding,
-                                                   IntArrayRef dilation, bool ceil_mode) {
-  Tensor indices;
-  const Tensor maxima = on_volumes("max_pool3d_with_indices", self, [&](const Tensor& volumes) {
+op::TensorPair max_pool3d_with_indices(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride,
+                                       IntArrayRef padding, IntArrayRef dilation, bool ceil_mode) {
+  return named("max_pool3d_with_indices", [&] {
+    check_spatial(self, 3);
+    const Tensor volumes = self.dim() == 5 ? self : self.unsqueeze(0);
     const VolumeWindow window = VolumeWindow::for_pooling(kernel_size, stride, padding, dilation, ceil_mode);
     const DimVector sizes = window.output_sizes(volumes.sizes());
-    const auto [slices, pixels] = maxima_and_positions(slices_of(volumes), window.slice);
-    const auto [rows, depths] = maxima_and_positions(depth_as_rows(slices), window.depth);
-    const Tensor pixel = depth_as_rows(pixels).gather(2, depths.clamp_min(0));
-    indices = as_volumes(
-        pixel.add(depths, volumes.size(3) * volumes.size(4)).masked_fill(minimum(pixel, depths) < 0, -1),
-        sizes);
-    return as_volumes(rows, sizes);
+    const auto [slices, pixels] = op::max_pool2d_with_indices(slices_of(volumes), window.slice);
+    return with_positions(self, IntArrayRef(sizes).slice(2), pixels,
+                          op::max_pool2d_with_indices(depth_as_rows(slices), window.depth));
   });
-  return {maxima, indices.view(maxima.sizes())};
+}
+
+op::TensorPair adaptive_max_pool3d(const Tensor& self, IntArrayRef output_size) {
+  return named("adaptive_max_pool3d", [&] {
+    check_spatial(self, 3);
+    check_only_batch_empty(self);
+    const DimVector size = per_axis("output size", output_size, 3);
+    const auto [slices, pixels] =
+        op::adaptive_max_pool2d(slices_of(self.dim() == 5 ? self : self.unsqueeze(0)), {size[1], size[2]});
+    return with_positions(self, size, pixels, op::adaptive_max_pool2d(depth_as_rows(slices), {size[0], 1}));
+  });
 }
 
 Tensor avg_pool3d(const Tensor& self, IntArrayRef kernel_size, IntArrayRef stride, IntArrayRef padding,

@@ -20,6 +20,7 @@ void add_shape_samples(SampleTable& table) {
        {Tensors{x({0}), x({2, 2}), integers({1, 2})}, 0}});
   add(table, {"constant_pad_nd"}, {{x({2, 3, 4}), Ints{1, 2, -1, 1}, 0.5}, {x({0, 2}), Ints{1, 1}, 0}});
   add(table, {"diagonal"}, {{x({3, 4}), 1, 0, 1}, {x({3, 2, 4}), -1, -1, 0}, {x({0, 2}), 0, 0, 1}});
+  add(table, {"channel_shuffle"}, {{x({2, 6, 2, 3}), 2}, {x({0, 4, 3}), 2}});
   add(table, {"unfold"},
       {{x({2, 7}), 1, 3, 2}, {x({6, 2}), 0, 2, 3}, {x({}), 0, 1, 1}, {x({0, 3}), 1, 2, 1}});
   add(table, {"repeat"}, {{x({2, 3}), Ints{2, 1, 2}}, {x({}), Ints{3}}, {x({0}), Ints{2}}});

@@ -54,8 +54,9 @@ TEST_CASE("a convolution of volumes that takes several slabs matches its referen
 }
 
 TEST_CASE("the kernels of grid sampling match the reference over several blocks of points") {
-  for (const int64_t axes : {2, 3}) {
-    const Tensor input = randn(axes == 2 ? DimVector{2, 3, 9, 6} : DimVector{2, 3, 4, 5, 3});
+  // Few channels and many take different paths.
+  for (const auto& [axes, channels] : {std::pair(2, 3), std::pair(3, 3), std::pair(2, 35), std::pair(3, 9)}) {
+    const Tensor input = randn(axes == 2 ? DimVector{2, channels, 19, 8} : DimVector{2, channels, 4, 5, 3});
     // Odd multiples of 1 / 64 keep clear of the filters' kinks.
     const Tensor grid =
         (randint(-90, 90, axes == 2 ? DimVector{2, 17, 19, 2} : DimVector{2, 3, 7, 9, 3}, kFloat32) * 2 + 1) /
@@ -69,8 +70,11 @@ TEST_CASE("the kernels of grid sampling match the reference over several blocks 
       }
     }
   }
-  check_any_thread_count([](const Tensors& t) { return grid_sample(t[0], t[1]); },
-                         {randn({1, 7, 8, 8}, requires_grad()), rand({1, 90, 90, 2}, requires_grad())});
+  for (const int64_t channels : {7, 40}) {
+    check_any_thread_count(
+        [](const Tensors& t) { return grid_sample(t[0], t[1]); },
+        {randn({1, channels, 8, 8}, requires_grad()), rand({1, 90, 90, 2}, requires_grad())});
+  }
 }
 
 TEST_CASE("grid sampling reads nothing outside its input, whatever the points") {
@@ -88,6 +92,30 @@ TEST_CASE("grid sampling reads nothing outside its input, whatever the points") 
     CHECK(at(INFINITY, "bilinear", "border") == 2);
     CHECK(std::isnan(at(INFINITY, "bilinear", "zeros")));
   }
+}
+
+TEST_CASE("the kernels that give the positions of maxima match their references over several bands") {
+  for (const MemoryFormat format : {MemoryFormat::Contiguous, MemoryFormat::ChannelsLast}) {
+    // Few distinct values make ties common.
+    const Tensor x = randint(9, {2, 19, 101, 67}, kFloat32).contiguous(format);
+    const auto pooled = [&] {
+      const auto [regular, of_regular] = max_pool2d_with_indices(x, 3, {1, 2}, 1, {4, 1}, true);
+      const auto [adaptive, of_adaptive] = adaptive_max_pool2d(x, {40, 70});
+      return Tensors{regular, of_regular, adaptive, of_adaptive};
+    };
+    const Tensors expected = by_references(pooled);
+    on_each_simd_target([&] {
+      const Tensors actual = pooled();
+      for (size_t i = 0; i < actual.size(); ++i) CHECK_SAME(actual[i], expected[i]);
+    });
+  }
+}
+
+TEST_CASE("the position of a maximum is exact beyond the whole numbers of float32") {
+  constexpr int64_t kPosition = (int64_t{1} << 24) + 1;
+  const Tensor x = zeros({1, kPosition + 2});
+  x[0][kPosition] = 1;
+  CHECK(std::get<1>(adaptive_max_pool1d(x, 1)).item<int64_t>() == kPosition);
 }
 
 TEST_CASE("a dilated window that holds only padding has the position -1") {

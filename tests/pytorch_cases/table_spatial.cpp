@@ -39,6 +39,8 @@ void add_pooling(Table& table) {
   FUNCTION(adaptive_max_pool1d, "", T, Ints);
   FUNCTION(adaptive_max_pool2d, "", T, Ints);
   FUNCTION(adaptive_max_pool3d, "", T, Ints);
+  FUNCTION(fractional_max_pool2d, "", T, Ints, Ints, T);
+  FUNCTION(fractional_max_pool3d, "", T, Ints, Ints, T);
   FUNCTION(max_unpool1d, "", T, T, Ints);
   FUNCTION(max_unpool2d, "", T, T, Ints);
   FUNCTION(max_unpool3d, "", T, T, Ints, Ints, Ints);

@@ -87,6 +87,44 @@ template struct LPPoolBase<1>;
 template struct LPPoolBase<2>;
 template struct LPPoolBase<3>;
 
+template <size_t N>
+FractionalMaxPoolBase<N>::FractionalMaxPoolBase(Size<N> kernel_size, const FractionalMaxPoolOptions& options)
+    : Configured(options), kernel_size(kernel_size) {
+  const size_t given = output_size.size() + output_ratio.size();
+  TENON_CHECK(output_size.empty() != output_ratio.empty() && (given == 1 || given == N),
+              "FractionalMaxPool{}d: give either output_size or output_ratio, as one number or {}", N, N);
+  for (const double ratio : output_ratio) {
+    TENON_CHECK(ratio > 0 && ratio < 1, "FractionalMaxPool{}d: output_ratio must lie between 0 and 1, got {}",
+                N, ratio);
+  }
+}
+
+template <size_t N>
+Tensor FractionalMaxPoolBase<N>::operator()(const Tensor& input) const {
+  return reported(std::get<0>(forward_with_indices(input)));
+}
+
+template <size_t N>
+std::tuple<Tensor, Tensor> FractionalMaxPoolBase<N>::forward_with_indices(const Tensor& input) const {
+  constexpr auto kAxes = static_cast<int64_t>(N);
+  TENON_CHECK(
+      input.dim() > kAxes && input.is_floating_point(),
+      "FractionalMaxPool{}d: the input must be floating point, with channels and {} spatial dimensions, "
+      "got {} of shape {}",
+      N, N, input.dtype(), input.sizes());
+  std::vector<int64_t> size = output_size;
+  for (int64_t axis = 0; !output_ratio.empty() && axis < kAxes; ++axis) {
+    size.push_back(static_cast<int64_t>(static_cast<double>(input.size(axis - kAxes)) *
+                                        output_ratio[axis % output_ratio.size()]));
+  }
+  const Tensor samples = rand({input.dim() == kAxes + 1 ? 1 : input.size(0), input.size(-1 - kAxes), kAxes},
+                              dtype(input.dtype()).device(input.device()));
+  return (N == 2 ? fractional_max_pool2d : fractional_max_pool3d)(input, kernel_size, size, samples);
+}
+
+template struct FractionalMaxPoolBase<2>;
+template struct FractionalMaxPoolBase<3>;
+
 Tensor Unfold::operator()(const Tensor& input) const {
   return reported(im2col(input, kernel_size, dilation, padding, stride));
 }

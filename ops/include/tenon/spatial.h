@@ -33,6 +33,14 @@ std::tuple<Tensor, Tensor> adaptive_max_pool1d(const Tensor& self, IntArrayRef o
 std::tuple<Tensor, Tensor> adaptive_max_pool2d(const Tensor& self, IntArrayRef output_size);
 std::tuple<Tensor, Tensor> adaptive_max_pool3d(const Tensor& self, IntArrayRef output_size);
 
+/// Max pooling with uneven strides, which give the spatial sizes `output_size`. `random_samples` holds the
+/// phase of the strides, from 0 to 1, for each channel and axis. It is [N,C,2] for the width and the height,
+/// or [N,C,3] for the depth, the height and the width. These return the maxima and their positions.
+std::tuple<Tensor, Tensor> fractional_max_pool2d(const Tensor& self, IntArrayRef kernel_size,
+                                                 IntArrayRef output_size, const Tensor& random_samples);
+std::tuple<Tensor, Tensor> fractional_max_pool3d(const Tensor& self, IntArrayRef kernel_size,
+                                                 IntArrayRef output_size, const Tensor& random_samples);
+
 /// Put the values of `self` at the positions `indices` that max pooling gave, in zeros with the spatial sizes
 /// `output_size`. As in LibTorch, `stride` and `padding` are checked but do not affect the result.
 Tensor max_unpool1d(const Tensor& self, const Tensor& indices, IntArrayRef output_size);

@@ -1,5 +1,6 @@
 // Grid sampling in float32. The corners of a block of points are found once, with vectors running over the
-// points, and then serve every channel.
+// points, and then serve every channel. Few channels are gathered one by one. Many are made the innermost
+// dimension, so that a pixel is a row and the vectors run along that.
 
 #include "core/src/cpu/simd.h"
 #include "ops/pooling/ops.h"
@@ -162,6 +163,50 @@ void add_weight_grads(GridRows<float>& sums, const float* grad, int64_t count, c
   }
 }
 
+// In these three, `rows` is [pixel][channel] and `block` is [point][channel].
+void sample_rows(float* block, int64_t count, const float* rows, int64_t channels,
+                 const GridCorners& corners) {
+  for (int64_t i = 0; i < count; ++i) {
+    for_each_pack(channels, [&](auto at) HWY_ATTR {
+      Pack sum(0);
+      for (int corner = 0; corner < corners.count; ++corner) {
+        const int64_t offset = corners.offset[corner][i];
+        sum = fma(offset == kOutside ? Pack(0) : at.load(rows + offset * channels),
+                  Pack(corners.weight[corner][i]), sum);
+      }
+      at.store(block + i * channels, sum);
+    });
+  }
+}
+
+void scatter_rows(float* rows, int64_t channels, const float* block, int64_t count,
+                  const GridCorners& corners) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (int corner = 0; corner < corners.count; ++corner) {
+      const int64_t offset = corners.offset[corner][i];
+      if (offset == kOutside) continue;
+      for_each_pack(channels, [row = rows + offset * channels, from = block + i * channels,
+                               weight = Pack(corners.weight[corner][i])](auto at)
+                                  HWY_ATTR { at.store(row, fma(at.load(from), weight, at.load(row))); });
+    }
+  }
+}
+
+void weight_grads_of_rows(GridRows<float>& sums, const float* block, int64_t count, const float* rows,
+                          int64_t channels, const GridCorners& corners) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (int corner = 0; corner < corners.count; ++corner) {
+      const int64_t offset = corners.offset[corner][i];
+      if (offset == kOutside) continue;
+      Pack sum(0);
+      for_each_pack(channels, [&](auto at) HWY_ATTR {
+        sum = fma(at.load(rows + offset * channels), at.load(block + i * channels), sum);
+      });
+      sums[corner][i] = sum_of_lanes(sum);
+    }
+  }
+}
+
 void write_point_grads(float* points, int64_t count, int64_t axes, const GridRows<float>& weight_grads,
                        const GridCorners& corners) {
   for (int64_t axis = 0; axis < axes; ++axis) {
@@ -224,6 +269,21 @@ class Sampling {
                  });
   }
 
+  // Making the rows is a pass over the input, which few points would not repay.
+  bool by_rows() const { return channels >= 8 && 4 * points >= pixels; }
+
+  // The input as float32 [N, pixels, C] if by_rows, and otherwise as [N, C, pixels].
+  Tensor laid_out(const Tensor& input) const { return contiguous(by_rows() ? input.movedim(1, -1) : input); }
+
+  // Some points of some channels of `planes` [N, C, points], as [point][channel] in the task's scratch
+  // memory.
+  float* block_of(const Tensor& planes, Span which, int64_t first, int64_t count) const {
+    float* block = task_scratch(count * which.size());
+    detail::transpose_block(block, which.size(), elements(planes) + which.begin * points + first, points,
+                            which.size(), count);
+    return block;
+  }
+
   int64_t channels;
   IntArrayRef extent;
   int64_t pixels;
@@ -237,9 +297,17 @@ class Sampling {
 void forward_kernel(Tensor& out, const Tensor& input, const Tensor& grid, const GridMethod& method) {
   write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& y) {
     const Sampling call(input, grid, method);
-    const Tensor x = contiguous(input);
+    const Tensor x = call.laid_out(input);
     call.for_all_blocks(false, [&](int64_t sample, int64_t first, int64_t count, const GridCorners& corners) {
-      for (int64_t plane = sample * call.channels; plane < (sample + 1) * call.channels; ++plane) {
+      const int64_t start = sample * call.channels;
+      if (call.by_rows()) {
+        float* block = task_scratch(count * call.channels);
+        TENON_FOR_TARGET(sample_rows)(block, count, elements(x) + start * call.pixels, call.channels,
+                                      corners);
+        return detail::transpose_block(elements(y) + start * call.points + first, call.points, block,
+                                       call.channels, count, call.channels);
+      }
+      for (int64_t plane = start; plane < start + call.channels; ++plane) {
         TENON_FOR_TARGET(sample_channel)(elements(y) + plane * call.points + first, count,
                                          elements(x) + plane * call.pixels, corners);
       }
@@ -247,34 +315,61 @@ void forward_kernel(Tensor& out, const Tensor& input, const Tensor& grid, const 
   });
 }
 
-// A thread takes whole channels, so each pixel gets its terms in one order.
+// In these two a thread takes whole channels, so each pixel gets its terms in one order.
+void scatter_by_planes(const Tensor& dx, const Tensor& dy, const Sampling& call) {
+  const auto scatter = [&](Span planes, int64_t first, int64_t count, const GridCorners& corners) {
+    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+      float* channel = elements(dx) + plane * call.pixels;
+      const float* from = elements(dy) + plane * call.points + first;
+      for (int corner = 0; corner < corners.count; ++corner) {
+        for (int64_t i = 0; i < count; ++i) {
+          const int32_t offset = corners.offset[corner][i];
+          if (offset != kOutside) channel[offset] += from[i] * corners.weight[corner][i];
+        }
+      }
+    }
+  };
+  const int64_t grain = kTaskElements / 8 / (call.points + 1);
+  parallel_for(0, dx.size(0) * call.channels, grain, [&](int64_t begin, int64_t end) {
+    std::fill(elements(dx) + begin * call.pixels, elements(dx) + end * call.pixels, 0.0F);
+    for (int64_t sample = begin / call.channels; sample * call.channels < end; ++sample) {
+      const Span planes{std::max(begin, sample * call.channels), std::min(end, (sample + 1) * call.channels)};
+      call.for_each_block(sample, {0, call.points}, false,
+                          [&](const auto&... block) { scatter(planes, block...); });
+    }
+  });
+}
+
+void scatter_by_rows(const Tensor& dx, const Tensor& dy, const Sampling& call) {
+  constexpr int64_t kWidest = 32;
+  const int64_t parts = ceil_div(call.channels, kWidest);
+  parallel_for(0, dx.size(0) * parts, kTaskElements / kWidest / call.points, [&](int64_t begin, int64_t end) {
+    std::vector<float> rows;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t channel = task % parts * kWidest;
+      const Span planes =
+          Span{channel, std::min(channel + kWidest, call.channels)}.shifted(task / parts * call.channels);
+      const int64_t width = planes.size();
+      rows.assign(call.pixels * width, 0);
+      call.for_each_block(task / parts, {0, call.points}, false,
+                          [&](int64_t first, int64_t count, const GridCorners& corners) {
+                            TENON_FOR_TARGET(scatter_rows)(
+                                rows.data(), width, call.block_of(dy, planes, first, count), count, corners);
+                          });
+      for (int64_t first = 0; first < call.pixels; first += kGridBlock) {
+        detail::transpose_block(elements(dx) + planes.begin * call.pixels + first, call.pixels,
+                                &rows[first * width], width, std::min(kGridBlock, call.pixels - first),
+                                width);
+      }
+    }
+  });
+}
+
 void input_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& input, const Tensor& grid,
                        const GridMethod& method) {
   write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& dx) {
     const Sampling call(input, grid, method);
-    const Tensor dy = contiguous(grad);
-    const auto scatter = [&](Span planes, int64_t first, int64_t count, const GridCorners& corners) {
-      for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
-        float* channel = elements(dx) + plane * call.pixels;
-        const float* from = elements(dy) + plane * call.points + first;
-        for (int corner = 0; corner < corners.count; ++corner) {
-          for (int64_t i = 0; i < count; ++i) {
-            const int32_t offset = corners.offset[corner][i];
-            if (offset != kOutside) channel[offset] += from[i] * corners.weight[corner][i];
-          }
-        }
-      }
-    };
-    const int64_t grain = kTaskElements / 8 / (call.points + 1);
-    parallel_for(0, input.size(0) * call.channels, grain, [&](int64_t begin, int64_t end) {
-      std::fill(elements(dx) + begin * call.pixels, elements(dx) + end * call.pixels, 0.0F);
-      for (int64_t sample = begin / call.channels; sample * call.channels < end; ++sample) {
-        const Span planes{std::max(begin, sample * call.channels),
-                          std::min(end, (sample + 1) * call.channels)};
-        call.for_each_block(sample, {0, call.points}, false,
-                            [&](const auto&... block) { scatter(planes, block...); });
-      }
-    });
+    (call.by_rows() ? scatter_by_rows : scatter_by_planes)(dx, contiguous(grad), call);
   });
 }
 
@@ -282,14 +377,20 @@ void grid_grad_kernel(Tensor& out, const Tensor& grad, const Tensor& input, cons
                       const GridMethod& method) {
   write_staged(out, MemoryFormat::Contiguous, kFloat32, [&](const Tensor& result) {
     const Sampling call(input, grid, method);
-    const Tensor x = contiguous(input);
+    const Tensor x = call.laid_out(input);
     const Tensor dy = contiguous(grad);
     const int64_t axes = grid.size(-1);
     call.for_all_blocks(true, [&](int64_t sample, int64_t first, int64_t count, const GridCorners& corners) {
       GridRows<float> weight_grads;
       for (int corner = 0; corner < corners.count; ++corner)
         std::fill_n(weight_grads[corner], kGridBlock, 0.0F);
-      for (int64_t plane = sample * call.channels; plane < (sample + 1) * call.channels; ++plane) {
+      const Span planes{sample * call.channels, (sample + 1) * call.channels};
+      if (call.by_rows()) {
+        TENON_FOR_TARGET(weight_grads_of_rows)(weight_grads, call.block_of(dy, planes, first, count), count,
+                                               elements(x) + planes.begin * call.pixels, call.channels,
+                                               corners);
+      }
+      for (int64_t plane = planes.begin; !call.by_rows() && plane < planes.end; ++plane) {
         TENON_FOR_TARGET(add_weight_grads)(weight_grads, elements(dy) + plane * call.points + first, count,
                                            elements(x) + plane * call.pixels, corners);
       }

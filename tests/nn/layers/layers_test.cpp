@@ -222,6 +222,19 @@ TEST_CASE("the less common spatial layers train as PyTorch's do") {
   replay("Dropout1d", nn::Dropout1d(1), kRows);
 }
 
+TEST_CASE("fractional max pooling draws new strides, and gives the size that is asked for") {
+  const Tensor x = randn({2, 3, 20, 30});
+  const nn::FractionalMaxPool2d pool(2, {.output_ratio = {0.5, 0.7}});
+  const auto [maxima, indices] = pool.forward_with_indices(x);
+  CHECK(maxima.sizes() == IntArrayRef{2, 3, 10, 21});
+  CHECK_SAME(maxima.flatten(2), x.flatten(2).gather(2, indices.flatten(2)));
+  CHECK(!equal(pool(x), maxima));
+  CHECK(nn::FractionalMaxPool3d(2, {.output_size = 3})(randn({2, 6, 7, 8})).sizes() ==
+        IntArrayRef{2, 3, 3, 3});
+  CHECK_ERROR(nn::FractionalMaxPool2d(2, {}), "either output_size or output_ratio");
+  CHECK_ERROR(nn::FractionalMaxPool2d(2, {.output_ratio = 1.5}), "between 0 and 1");
+}
+
 TEST_CASE("losses train as PyTorch's do") {
   const Tensor weight = wave({4}).abs();
   const auto on_target = [](const auto& m, const Tensor& x) { return m(x, wave(kRows).abs()); };

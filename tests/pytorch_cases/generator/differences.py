@@ -193,6 +193,7 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
     rules += only_if(call.is_of("adaptive_avg_pool3d"), ["empty"])
+    rules += only_if(call.is_of("fractional_max_pool2d fractional_max_pool3d"), ["only N may be 0"])
     rules += only_if(call.is_of("affine_grid affine_grid_generator"), ["every number positive"])
     rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
     kinds = [f"refused: {words}" for words in rules]
@@ -233,6 +234,9 @@ def singular_points(call: Call) -> Kinds:
     )
     if call.is_of("std std_mean") and any(not abs(each) > 1e-6 for each in call.results()):
         return GRADIENTS  # of a constant; even the first depends on how its mean was rounded
+    if call.is_of("lp_pool1d lp_pool2d lp_pool3d") and call[1] == 1:
+        # A sum of exactly 0 gets no gradient, and rounding decides whether terms that cancel give that.
+        return only_if(any(abs(each) < 1e-6 for each in call.results()), GRADIENTS)
     at_threshold = call.is_of("softplus") and call[2] in [
         call[1] * each for each in call[0].values if call[1]
     ]

@@ -63,6 +63,14 @@ def adaptive_pool(d: Draw, axes: int) -> list[Argument]:
     return [planes(d, axes, least=1), output_size(d, axes)]
 
 
+def fractional_pool(d: Draw, axes: int) -> list[Argument]:
+    """The phases keep clear of the values at which rounding decides where a window starts."""
+    batch, count = [d.size(2)] if d.chance(0.7) else [], d.size(2)
+    x = d.tensor([*batch, count, *(d.between(4, 11 - 2 * axes) for _ in range(axes))])
+    phases = d.tensor([*(batch or [1]), count, axes], None, lambda: d.pick([1, 3, 5, 7]) / 8, grad=False)
+    return [x, [d.between(1, 2) for _ in range(axes)], [d.between(1, 3) for _ in range(axes)], phases]
+
+
 def max_unpool(d: Draw, axes: int) -> list[Argument]:
     """The indices of a channel differ, since PyTorch leaves open which of two writes comes last."""
     x = planes(d, axes, least=1)
@@ -108,6 +116,8 @@ for axes in (1, 2, 3):
     declare(f"max_unpool{axes}d", "exact", partial(max_unpool, axes=axes), REAL, unpool)
     name = f"lp_pool{axes}d"
     layer(name, partial(lp_pool, axes=axes), 2, with_numbers(getattr(functional, name)), weight=1)
+for axes in (2, 3):
+    declare(f"fractional_max_pool{axes}d", "exact", partial(fractional_pool, axes=axes), REAL, extremes=False)
 
 # Resampling
 

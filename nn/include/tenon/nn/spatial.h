@@ -119,6 +119,23 @@ struct LPPoolBase : Module {
   std::string extra_repr() const override;
 };
 
+/// Give exactly one of the two. A ratio is the output's share of the input's size, and lies between 0 and 1.
+struct FractionalMaxPoolOptions {
+  PerAxis<int64_t> output_size = {};
+  PerAxis<double> output_ratio = {};
+};
+
+/// The common base of the fractional max pooling modules. Each call draws new strides, in evaluation too.
+template <size_t N>
+struct FractionalMaxPoolBase : detail::Configured<FractionalMaxPoolOptions> {
+  Size<N> kernel_size;
+
+  FractionalMaxPoolBase(Size<N> kernel_size, const FractionalMaxPoolOptions& options);
+  Tensor operator()(const Tensor& input) const;
+  /// Returns the maxima and their positions.
+  std::tuple<Tensor, Tensor> forward_with_indices(const Tensor& input) const;
+};
+
 // Defines AdaptiveMaxPool1d, MaxUnpool2d, LPPool3d and so on.
 #define TENON_POOL_MODULE(Name, axes)       \
   struct Name##axes##d : Name##Base<axes> { \
@@ -131,6 +148,8 @@ struct LPPoolBase : Module {
 TENON_POOL_MODULES(1)
 TENON_POOL_MODULES(2)
 TENON_POOL_MODULES(3)
+TENON_POOL_MODULE(FractionalMaxPool, 2)
+TENON_POOL_MODULE(FractionalMaxPool, 3)
 #undef TENON_POOL_MODULES
 #undef TENON_POOL_MODULE
 
