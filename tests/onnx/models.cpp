@@ -109,6 +109,7 @@ void write_vision(const std::string& resnet_folder) {
                          nn::AvgPool3d(2), nn::Upsample({.scale_factor = 2, .mode = "trilinear"})},
           reals({2, 6, 8, 4})),
       reals({2, 6, 8, 4}));
+  write_module("adaptive_max", nn::AdaptiveMaxPool2d({1, 2}), reals({3, 5, 6}));
   write_module("conv1d",
                with_statistics(
                    nn::Sequential{nn::Conv1d(3, 6, 4, {.padding = "same"}), nn::BatchNorm1d(6), nn::PReLU(),

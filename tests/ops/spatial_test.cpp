@@ -53,6 +53,19 @@ TEST_CASE("a convolution of volumes that takes several slabs matches its referen
   }
 }
 
+TEST_CASE("autocast lowers the convolutions of volumes, and keeps grids in float32") {
+  const Tensor x = randn({1, 2, 3, 3, 3}, requires_grad());
+  const Tensor weight = randn({2, 2, 2, 2, 2}, requires_grad());
+  const AutocastGuard autocast(kBFloat16);
+  CHECK(conv3d(x, weight).dtype() == kBFloat16);
+  const Tensor y = conv_transpose3d(x, weight);
+  CHECK(y.dtype() == kBFloat16);
+  const Tensor grid = affine_grid(randn({1, 3, 4}), y.sizes());
+  CHECK(grid.dtype() == kFloat32);
+  grid_sample(y, grid).sum().backward();
+  CHECK(weight.grad().dtype() == kFloat32);
+}
+
 TEST_CASE("the kernels of grid sampling match the reference over several blocks of points") {
   // Few channels and many take different paths.
   for (const auto& [axes, channels] : {std::pair(2, 3), std::pair(3, 3), std::pair(2, 35), std::pair(3, 9)}) {

@@ -90,6 +90,21 @@ Wires max_pool(Graph& g, const Step& s) {
                        pool_padding_after(window, s.tensor(0).sizes()), {})};
 }
 
+// Adaptive windows are regular if the output's sizes divide the input's.
+bool suits_adaptive_max_pool(ArrayRef<Value> arguments) {
+  const Tensor input = arguments[0].toTensor();
+  const auto size = arguments[1].toIntVector();
+  return is_plain_layer(arguments) && size[0] > 0 && size[1] > 0 && input.size(2) % size[0] == 0 &&
+         input.size(3) % size[1] == 0;
+}
+
+Wires adaptive_max_pool(Graph& g, const Step& s) {
+  const int64_t rows = s.tensor(0).size(2) / s.result.sizes[2];
+  const int64_t columns = s.tensor(0).size(3) / s.result.sizes[3];
+  return {
+      add_windowed(g, "MaxPool", {s[0]}, {WindowAxis{rows, rows}, WindowAxis{columns, columns}}, {0, 0}, {})};
+}
+
 // The window whose averages `map` takes, if there is one.
 std::optional<WindowAxis> averaged_window(const AxisMap& map, bool counts_padding) {
   const int64_t outputs = std::ssize(map.outputs);
@@ -209,6 +224,7 @@ void add_image_rules(Rules& rules) {
   rules["conv2d"] = rules["conv3d"] = {convolution, is_plain_layer};
   rules["conv2d_input_grad"] = rules["conv3d_input_grad"] = {transposed_convolution, is_plain_layer};
   rules["max_pool2d"] = {max_pool, suits_max_pool};
+  rules["adaptive_max_pool2d"] = {adaptive_max_pool, suits_adaptive_max_pool};
   rules["resample2d"] = {resample, suits_resample};
 }
 
