@@ -17,13 +17,14 @@ NUMBERS = ["values", "non-finite"]
 SECOND = ["second values", "second non-finite", "second missing"]
 GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
 
-CONVOLUTIONS = "conv1d conv2d conv_transpose2d"
+CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d"
 NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
 NORMS = "norm normalize cosine_similarity cdist dist pairwise_distance"
 SPREADS = "var std var_mean std_mean"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
-RESAMPLING = "interpolate upsample_bilinear2d"
+RESAMPLING = "interpolate upsample_bilinear2d upsample_trilinear3d"
 ELEMENTWISE_LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss kl_div"
+MAX_POOL_3D = "max_pool3d max_pool3d_with_indices adaptive_max_pool3d lp_pool3d"
 MULTI_MARGINS = "multi_margin_loss multilabel_margin_loss"
 TRIPLETS = "triplet_margin_loss triplet_margin_with_distance_loss"
 REAL_LOSSES = f"margin_ranking_loss hinge_embedding_loss poisson_nll_loss gaussian_nll_loss {TRIPLETS}"
@@ -74,6 +75,7 @@ def missing_kernels(call: Call) -> Kinds:
     """PyTorch's CPU kernel lacks a dtype or a layout, though the operator makes sense for it."""
     lacks = call.is_of(CONVOLUTIONS, RESAMPLING, CLAMPS, "cdist cumsum cumprod scatter_reduce round randperm")
     lacks |= call.is_of(MULTI_MARGINS, "ctc_loss rrelu")
+    lacks |= call.is_of("avg_pool3d lp_pool3d local_response_norm affine_grid affine_grid_generator")
     if call.is_of(ATTENTION) and "Explicit attn_mask" in call.refusal:  # its fused kernel lacks the strides
         return only_if(any(each.strides and each.strides[-1] != 1 for each in call.inputs), ["accepted"])
     return only_if(lacks and "not implemented for" in call.refusal, ["accepted"])
@@ -87,8 +89,10 @@ def failing_backward(call: Call) -> Kinds:
 def internal_errors(call: Call) -> Kinds:
     """PyTorch trips over a valid call, with a message about its own internals."""
     messages = ["INTERNAL ASSERT", "Autograd not support dtype"]  # that of an integer result
-    messages += only_if(call.is_of("isin take_along_dim kron"), ["view size"])
-    messages += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["Unsupported memory format"])
+    messages += only_if(call.is_of("isin take_along_dim kron local_response_norm"), ["view size"])
+    messages += only_if(
+        call.is_of("pixel_shuffle pixel_unshuffle", MAX_POOL_3D), ["Unsupported memory format"]
+    )
     messages += only_if(call.is_of("instance_norm"), ["mixed dtype", "expected scalar type"])
     messages += only_if(call.is_of("cross_entropy"), ["output with shape []"])  # smoothing, for one sample
     messages += only_if(call.is_of("index_put"), ["masked_fill_ only"])
@@ -113,10 +117,12 @@ def unchecked_arguments(call: Call) -> Kinds:
         "cross_entropy": "label_smoothing must be",
         ATTENTION: "dropout_p must be",  # if it is negative
         "where": "must be a bool tensor, got uint8",
-        "dropout dropout2d": "must be floating point",  # if p is 1
+        "dropout3d": "the input must be [N,C,D,H,W]",  # other ranks are deprecated
+        "local_response_norm": "must be floating point",  # int64 is averaged with truncation
+        "dropout dropout1d dropout2d dropout3d": "must be floating point",  # if p is 1
         f"alpha_dropout feature_alpha_dropout {REAL_LOSSES}": "must be floating point",
         "multilabel_soft_margin_loss": "must broadcast to the input's shape",
-        "dropout2d feature_alpha_dropout": "the input must be [N,C",  # likewise
+        "dropout2d feature_alpha_dropout": "the input must be [N,C",  # if p is 1
         "randint": "cannot hold every integer",
         "tensor index_put linspace full new_full full_like fill": "does not fit in",
         "linspace": "cannot make bools",  # if there are fewer than two
@@ -198,6 +204,9 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of("batch_norm instance_norm"), ["running"])
     rules += only_if(call.is_of(CONVOLUTIONS), ["only N may be 0", "leaves an output", "must be from"])
     rules += only_if(call.is_of("adaptive_avg_pool1d adaptive_avg_pool2d interpolate"), ["empty"])
+    rules += only_if(call.is_of("adaptive_avg_pool3d"), ["empty"])
+    rules += only_if(call.is_of("fractional_max_pool2d fractional_max_pool3d"), ["only N may be 0"])
+    rules += only_if(call.is_of("affine_grid affine_grid_generator"), ["every number positive"])
     rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
     rules += only_if(call.is_of(MULTI_MARGINS), ["class indices"])
     kinds = [f"refused: {words}" for words in rules]
@@ -238,6 +247,7 @@ def non_finite_terms(call: Call) -> Kinds:
     kinds += only_if(call.is_of("cdist"), NUMBERS)
     spreads = call.is_of(NORMALISATIONS, NORMS, SPREADS, "prod cumprod scatter_reduce amax amin aminmax")
     spreads |= call.is_of("hardtanh relu6 elu selu hardsigmoid hardswish mish logit logaddexp hypot")
+    spreads |= call.is_of("lp_pool1d lp_pool2d lp_pool3d grid_sample grid_sampler")
     kinds += only_if(call.is_of("instance_norm"), ["input non-finite"])
     return kinds + only_if(spreads, GRADIENTS)
 
@@ -253,6 +263,9 @@ def singular_points(call: Call) -> Kinds:
     )
     if call.is_of("std std_mean") and any(not abs(each) > 1e-6 for each in call.results()):
         return GRADIENTS  # of a constant; even the first depends on how its mean was rounded
+    if call.is_of("lp_pool1d lp_pool2d lp_pool3d") and call[1] == 1:
+        # A sum of exactly 0 gets no gradient, and rounding decides whether terms that cancel give that.
+        return only_if(any(abs(each) < 1e-6 for each in call.results()), GRADIENTS)
     at_threshold = call.is_of("softplus") and call[2] in [
         call[1] * each for each in call[0].values if call[1]
     ]

@@ -22,7 +22,8 @@ struct ConvOptions {
 using Conv1dOptions = ConvOptions<1>;
 using Conv2dOptions = ConvOptions<2>;
 
-/// The common base of Conv1d and Conv2d. Weight and bias are initialised uniformly within ±1 / sqrt(fan in).
+/// The common base of Conv1d, Conv2d and Conv3d. Weight and bias are initialised uniformly within ±1 /
+/// sqrt(fan in).
 template <size_t N>
 struct ConvBase : Module {
   int64_t in_channels;

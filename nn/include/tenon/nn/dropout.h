@@ -10,7 +10,7 @@ struct DropoutOptions {
   double p = 0.5;
 };
 
-/// The common base of Dropout and Dropout2d. The constructor throws unless `p` is in [0, 1].
+/// The common base of the dropout modules. The constructor throws unless `p` is in [0, 1].
 struct DropoutBase : Module {
   double p;
 

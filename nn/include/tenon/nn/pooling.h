@@ -19,7 +19,7 @@ struct MaxPoolOptions {
 using MaxPool1dOptions = MaxPoolOptions<1>;
 using MaxPool2dOptions = MaxPoolOptions<2>;
 
-/// The common base of MaxPool1d and MaxPool2d.
+/// The common base of the max pooling modules.
 template <size_t N>
 struct MaxPoolBase : Module {
   Size<N> kernel_size;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tenon/nn/module.h"
+#include "tenon/nn/packed_sequence.h"
 
 namespace tenon::nn {
 
@@ -97,6 +98,9 @@ struct LSTM : RecurrentBase {
   LSTM(int64_t input_size, int64_t hidden_size, const LSTMOptions& options = {});
   std::tuple<Tensor, std::tuple<Tensor, Tensor>> operator()(const Tensor& input,
                                                             const std::tuple<Tensor, Tensor>& hx = {}) const;
+  auto operator()(const PackedSequence& input, const std::tuple<Tensor, Tensor>& hx = {}) const {
+    return run_packed(*this, input, hx);
+  }
 };
 
 /// Runs a GRU over an input [L, N, input_size]. Returns the last layer's h at every step,
@@ -105,6 +109,9 @@ struct LSTM : RecurrentBase {
 struct GRU : RecurrentBase {
   GRU(int64_t input_size, int64_t hidden_size, const GRUOptions& options = {});
   std::tuple<Tensor, Tensor> operator()(const Tensor& input, const OptionalTensor& hx = {}) const;
+  auto operator()(const PackedSequence& input, const OptionalTensor& hx = {}) const {
+    return run_packed(*this, input, hx);
+  }
 };
 
 }  // namespace tenon::nn

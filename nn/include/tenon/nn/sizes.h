@@ -42,6 +42,9 @@ struct Stride : std::optional<Size<N>> {
   constexpr Stride(int64_t rows, int64_t columns)
     requires(N == 2)
       : std::optional<Size<N>>(Size<N>(rows, columns)) {}
+  constexpr Stride(int64_t slices, int64_t rows, int64_t columns)
+    requires(N == 3)
+      : std::optional<Size<N>>(Size<N>(slices, rows, columns)) {}
 };
 
 }  // namespace tenon::nn
