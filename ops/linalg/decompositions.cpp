@@ -131,6 +131,17 @@ Backward svd_gradient(Recorder& recorder, const Tensor& /*a*/, bool /*full_matri
   };
 }
 
+Tensor order_reference(const Tensor& pivots, int64_t rows) {
+  Tensor order = arange(rows, pivots.device()).expand(with_size(pivots.sizes(), -1, rows));
+  const Tensor partners = pivots.to(kInt64) - 1;
+  for (int64_t row = 0; row < pivots.size(-1); ++row) {
+    const Tensor partner = partners.narrow(-1, row, 1);
+    const Tensor pair = cat({full_like(partner, row), partner}, -1);
+    order = order.scatter(-1, pair, order.gather(-1, pair.flip(-1)));
+  }
+  return order;
+}
+
 int64_t triangle_named(std::string_view uplo) {
   TENON_CHECK(uplo == "L" || uplo == "U" || uplo == "l" || uplo == "u", "uplo must be 'L' or 'U', got '{}'",
               uplo);
@@ -174,6 +185,7 @@ void declare_decompositions() {
                         pivots.dtype(), pivots.sizes());
             return TensorSpec{.sizes = with_size(pivots.sizes(), -1, rows), .dtype = kInt64};
           },
+      .reference = order_reference,
       .gradient = kNotDifferentiable,
   });
   op::order_of_rows.add_batch_rule(kMatrixByMatrix<op::order_of_rows>);
@@ -244,7 +256,7 @@ std::tuple<Tensor, Tensor> linalg_qr(const Tensor& a, std::string_view mode) {
     TENON_CHECK(mode == "reduced" || mode == "complete" || mode == "r",
                 "the mode must be 'reduced', 'complete' or 'r', got '{}'", mode);
     const auto [q, r] = op::qr(in_full_precision(a), mode == "complete");
-    return std::tuple(mode == "r" ? r.new_empty({0}) : q, r);
+    return std::tuple(mode == "r" ? q.flatten().narrow(0, 0, 0).clone() : q, r);
   });
 }
 

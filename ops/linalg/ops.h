@@ -1,5 +1,5 @@
-// The operators behind tenon/linalg.h. They have only CPU kernels, so other devices go by way of the host.
-// They take batches of the same shape; the public functions broadcast.
+// The operators behind tenon/linalg.h. The factorisations have only CPU kernels, so other devices go by way
+// of the host. They take batches of the same shape; the public functions broadcast.
 #pragma once
 
 #include "ops/support/handles.h"

@@ -105,8 +105,8 @@ void declare_determinants() {
           },
       .gradient =
           [](Recorder& recorder, const Tensor& a) {
-            recorder.mark_non_differentiable(0);
             return [a = recorder.save(a)](BackwardPass& pass) {
+              if (!pass.has_grad(1)) return pass.set(0, zeros_like(pass[a]));
               pass.set(0, inverse_op(pass[a]).mT() * pass.grad(1).unsqueeze(-1).unsqueeze(-1));
             };
           },

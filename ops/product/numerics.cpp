@@ -66,7 +66,19 @@ Tensor addr(const Tensor& self, const Tensor& vec1, const Tensor& vec2, const Sc
     TENON_CHECK(vec1.dim() == 1 && vec2.dim() == 1, "needs two vectors, got shapes {} and {}", vec1.sizes(),
                 vec2.sizes());
     const Dtype dtype = promote_types(self.dtype(), promote_types(vec1.dtype(), vec2.dtype()));
-    return self.to(dtype).addmm(vec1.to(dtype).unsqueeze(1), vec2.to(dtype).unsqueeze(0), beta, alpha);
+    for (const Scalar& factor : {beta, alpha}) {
+      TENON_CHECK(
+          (!factor.isBoolean() || dtype == kBool) && (!factor.isFloatingPoint() || is_floating_point(dtype)),
+          "beta and alpha must be numbers of a kind that {} holds", dtype);
+    }
+    // The sum of bools is their logical or.
+    const auto counted = [&](const Tensor& x) { return x.to(dtype == kBool ? kInt64 : dtype); };
+    const auto scale = [&](const Scalar& factor) {
+      return dtype == kBool ? Scalar(factor.toBool() ? 1 : 0) : factor;
+    };
+    return counted(self)
+        .addmm(counted(vec1).unsqueeze(1), counted(vec2).unsqueeze(0), scale(beta), scale(alpha))
+        .to(dtype);
   });
 }
 

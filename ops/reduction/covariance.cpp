@@ -30,7 +30,9 @@ Tensor covariance_of(const Tensor& self, int64_t correction, const Tensor& fweig
   const auto weighted = [&](const Tensor& values) { return weights.defined() ? values * weights : values; };
   const Tensor total = weights.defined() ? weights.sum() : x.new_full({}, x.size(1));
   TENON_CHECK(!weights.defined() || holds_everywhere(total != 0), "the weights add up to 0");
-  const Tensor deviations = x - weighted(x).sum(1, true) / total;
+  // Measured from its first observation, a constant variable has a variance of exactly 0.
+  const Tensor shifted = x - x.detach().slice(1, 0, 1);
+  const Tensor deviations = shifted - weighted(shifted).sum(1, true) / total;
   const Tensor freedom = aweights.defined()
                              ? total - weighted(aweights.to(x.dtype())).sum() / total * correction
                              : total - correction;

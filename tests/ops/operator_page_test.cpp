@@ -29,7 +29,8 @@ const char* gradient_of(const Operator& op) {
 std::vector<std::string> notes_on(const Operator& op) {
   const OpTraits& traits = op.traits();
   std::vector<std::string> notes;
-  if (!op.has_reference() && !traits.view && !op.has_kernel(kMeta, kFloat32)) notes.emplace_back("primitive");
+  if (!op.has_reference() && !traits.view && !op.has_kernel(kMeta, kFloat32))
+    notes.emplace_back(op.name().starts_with("tenon::linalg_") ? "by way of the host" : "primitive");
   if (traits.view) notes.emplace_back("view");
   if (traits.pointwise) notes.emplace_back("pointwise");
   if (traits.random) notes.emplace_back("random");

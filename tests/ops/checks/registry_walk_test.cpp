@@ -85,6 +85,7 @@ TEST_CASE("the manual lists exactly the primitives") {
   for (const Operator* op : builtins()) {
     // Every back end gets copy, to and fill from its Backend, so kMeta has those too.
     if (op->has_reference() || op->traits().view || op->has_kernel(kMeta, kFloat32)) continue;
+    if (op->name().starts_with("tenon::linalg_")) continue;  // it goes by way of the host
     CAPTURE(op->name());
     CHECK(paragraph.find("`" + op->name().substr(7) + "`") != std::string::npos);
     ++primitives;

@@ -85,6 +85,12 @@ TEST_CASE("the exponential of a large rotation stays a rotation, beside a small 
   CHECK_CLOSE((angles * turn).matrix_exp(), angles.cos() * eye(2, kFloat64) + angles.sin() * turn, 1e-13);
 }
 
+TEST_CASE("a constant variable has no variance and no correlation") {
+  const Tensor x = stack({full({5}, 5.11), arange(5.0)});
+  CHECK_VALUES(cov(x), {{0.0, 0.0}, {0.0, 2.5}});
+  CHECK(corrcoef(x)[0].isnan().all().item<bool>());
+}
+
 TEST_CASE("erfc, lgamma and digamma are accurate in their tails and at their zeros") {
   const Tensor x =
       tensor({-7.3, -0.5, 1e-30, 1e-3, 0.999999, 1.4, 2.000001, 9.9, 10.6, 25.0, 1e12}, kFloat64);
@@ -97,6 +103,9 @@ TEST_CASE("erfc, lgamma and digamma are accurate in their tails and at their zer
     }
     const Tensor apart = x.masked_select(x.abs() > 0.1);
     CHECK_CLOSE((apart + 1).digamma(), apart.digamma() + apart.reciprocal(), 1e-14);
+    const Tensor halves = tensor({0.5, -0.5}, kFloat64).requires_grad_();
+    halves.digamma().sum().backward();
+    CHECK_CLOSE(halves.grad(), tensor({0.0, 4.0}, kFloat64) + std::numbers::pi * std::numbers::pi / 2, 1e-14);
     CHECK_CLOSE(ones({1}, kFloat64).digamma(), full({1}, -std::numbers::egamma, kFloat64), 1e-15);
   });
 }

@@ -19,7 +19,7 @@ GRADIENTS = ["gradient values", "gradient non-finite", *SECOND]
 
 CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d"
 NORMALISATIONS = "batch_norm instance_norm layer_norm group_norm rms_norm"
-NORMS = "norm normalize cosine_similarity cdist dist pairwise_distance"
+NORMS = "norm linalg_vector_norm normalize cosine_similarity cdist dist pairwise_distance"
 SPREADS = "var std var_mean std_mean"
 CLAMPS = "clamp clip clamp_min clamp_max hardtanh relu6"
 RESAMPLING = "interpolate upsample_bilinear2d upsample_trilinear3d"
@@ -29,6 +29,9 @@ MULTI_MARGINS = "multi_margin_loss multilabel_margin_loss"
 TRIPLETS = "triplet_margin_loss triplet_margin_with_distance_loss"
 REAL_LOSSES = f"margin_ranking_loss hinge_embedding_loss poisson_nll_loss gaussian_nll_loss {TRIPLETS}"
 ATTENTION = "scaled_dot_product_attention"
+
+NOT_REAL = "must be floating point"
+MIXED_BIAS = "'input' and 'bias' must have one dtype"
 
 
 class Call:
@@ -118,9 +121,9 @@ def unchecked_arguments(call: Call) -> Kinds:
         ATTENTION: "dropout_p must be",  # if it is negative
         "where": "must be a bool tensor, got uint8",
         "dropout3d": "the input must be [N,C,D,H,W]",  # other ranks are deprecated
-        "local_response_norm": "must be floating point",  # int64 is averaged with truncation
-        "dropout dropout1d dropout2d dropout3d": "must be floating point",  # if p is 1
-        f"alpha_dropout feature_alpha_dropout {REAL_LOSSES}": "must be floating point",
+        "local_response_norm": NOT_REAL,  # int64 is averaged with truncation
+        "dropout dropout1d dropout2d dropout3d": NOT_REAL,  # if p is 1
+        f"alpha_dropout feature_alpha_dropout {REAL_LOSSES}": NOT_REAL,
         "multilabel_soft_margin_loss": "must broadcast to the input's shape",
         "dropout2d feature_alpha_dropout": "the input must be [N,C",  # if p is 1
         "randint": "cannot hold every integer",
@@ -130,9 +133,13 @@ def unchecked_arguments(call: Call) -> Kinds:
         "batch_norm instance_norm": "channels, but",  # likewise
         "adaptive_avg_pool2d": "the input must be [N,C,H,W]",  # if the output is one pixel
         "pad": "can wrap around once",  # after cropping
-        f"linear {CONVOLUTIONS}": "'input' and 'bias' must have one dtype",  # on its slower paths
+        f"linear {CONVOLUTIONS}": MIXED_BIAS,  # on its slower paths
     }
     words = [text for names, text in rules.items() if call.is_of(names) and not call.refusal]
+    if call.inputs and all(each.dtype == call.inputs[0].dtype for each in call.inputs):
+        words = [text for text in words if text != MIXED_BIAS]
+    if all(each.dtype.is_floating_point for each in call.inputs):
+        words = [text for text in words if text != NOT_REAL]
     if "is out of range" in words and not (reads_nothing(call) or wraps_around(call)):
         words.remove("is out of range")
     if call.is_of("multinomial") and not call.refusal and not call[2]:
@@ -209,10 +216,14 @@ def empty_tensors(call: Call) -> Kinds:
     rules += only_if(call.is_of("affine_grid affine_grid_generator"), ["every number positive"])
     rules += only_if(call.is_of(ATTENTION), ["needs a query", "broadcast", "mask", "heads"])
     rules += only_if(call.is_of(MULTI_MARGINS), ["class indices"])
+    rules.append("needs float32 or float64")
     kinds = [f"refused: {words}" for words in rules]
+    kinds += only_if(
+        call.is_of("linalg_norm linalg_matrix_norm linalg_cond"), ["requires grad"]
+    )  # a constant 0
     kinds += only_if(call.is_of(MULTI_MARGINS), NUMBERS)  # a mean of no samples is uninitialised memory
     kinds += only_if(call.is_of(ATTENTION), ["shape", "non-finite"])  # the query's, and its sum times 0
-    kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle"), ["shape"])
+    kinds += only_if(call.is_of("pixel_shuffle pixel_unshuffle addmv"), ["shape"])
     kinds += only_if(call.is_of("contiguous"), ["view"])
     means = ["non-finite", "gradient non-finite", "second non-finite"]  # of no elements
     return kinds + only_if(call.is_of(NORMALISATIONS, SPREADS, "cross_entropy"), means)
@@ -242,11 +253,13 @@ def non_finite_terms(call: Call) -> Kinds:
         return GRADIENTS
     losses = "cross_entropy binary_cross_entropy_with_logits bilinear"
     kinds = only_if(
-        call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm var_mean std_mean"), ["non-finite"]
+        call.is_of(NORMALISATIONS, RESAMPLING, losses, "baddbmm addr trapezoid var_mean std_mean"),
+        ["non-finite"],
     )
     kinds += only_if(call.is_of("cdist"), NUMBERS)
     spreads = call.is_of(NORMALISATIONS, NORMS, SPREADS, "prod cumprod scatter_reduce amax amin aminmax")
     spreads |= call.is_of("hardtanh relu6 elu selu hardsigmoid hardswish mish logit logaddexp hypot")
+    spreads |= call.is_of("logcumsumexp digamma renorm")
     spreads |= call.is_of("lp_pool1d lp_pool2d lp_pool3d grid_sample grid_sampler")
     kinds += only_if(call.is_of("instance_norm"), ["input non-finite"])
     return kinds + only_if(spreads, GRADIENTS)
@@ -334,6 +347,12 @@ def wrong_results(call: Call) -> Kinds:
         return only_if(call.is_extreme(1e18), ["non-finite"])
     if call.is_of("binary_cross_entropy_with_logits") and call[4] and call[4].dtype == torch.uint8:
         return NUMBERS + GRADIENTS  # a pos_weight of 0, less 1, is 255
+    if call.is_of("trapezoid cumulative_trapezoid"):  # the areas overflow
+        return only_if(all(each.dtype in (torch.int8, torch.uint8) for each in call.inputs), NUMBERS)
+    if call.is_of("digamma"):  # next to a pole, the rounding of pi times x decides
+        return only_if(
+            any(-1e9 < x < 0 < abs(x - round(x)) < 1e-6 for x in call[0].values if math.isfinite(x)), NUMBERS
+        )
     if call.is_of("instance_norm") and call[7] == 0:  # 0 / 0 is 0
         return NUMBERS + GRADIENTS
     if call.is_of(ELEMENTWISE_LOSSES) and not call.refusal and loss_shape(call) != list(call[0].sizes):
@@ -349,6 +368,12 @@ def wrong_results(call: Call) -> Kinds:
     if call.is_of("interpolate") and call[6] and not call.refusal:  # the first row for all, if one pixel wide
         return only_if(call.case["outputs"][0]["sizes"][-1] == 1, NUMBERS + SECOND)
     return []
+
+
+def has_pole(call: Call) -> bool:
+    """Whether an element is 0 or a negative whole number, once it is rounded to its dtype."""
+    x = torch.tensor(call[0].values, dtype=call[0].dtype)
+    return bool(((x <= 0) & (x == x.round())).any())
 
 
 def wrong_gradients(call: Call) -> Kinds:
@@ -369,8 +394,12 @@ def wrong_gradients(call: Call) -> Kinds:
         call.is_of("gelu") and call.is_extreme(1e12),  # overflows
         call.is_of("pow") and has_integers and call.is_extreme(2e9),  # the exponent less 1 overflows
         call.is_of("pad") and call[2] == "reflect" and min(call[1]) < 0 and len(call[1]) == 6,  # stray reads
+        call.is_of("block_diag") and any(each.sizes == [0] for each in call.inputs),  # forgets its row
+        # The slope of digamma has nine digits, and is finite at the poles.
+        call.is_of("digamma") and (call[0].dtype == torch.float64 or has_pole(call)),
     ]
     second = [
+        call.is_of("lgamma mvlgamma") and call[0].dtype == torch.float64,  # the slope of digamma again
         call.is_of("binary_cross_entropy"),  # adds an epsilon
         call.is_of("pow") and getattr(call[1], "dtype", None) == torch.uint8,  # 0 less 1 is 255
         call.is_of("embedding") and call[3],  # forgets the frequencies

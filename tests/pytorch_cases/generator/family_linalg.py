@@ -19,11 +19,11 @@ def batch(d: Draw) -> Shape:
     return [d.size(3) for _ in range(d.pick([0, 0, 1, 1, 2]))]
 
 
-def stored(d: Draw, values: Tensor) -> Input:
+def stored(d: Draw, values: Tensor, digits: int = 3) -> Input:
     """By rows or by columns."""
     by_columns = d.chance(0.3)
     order = (values.mT if by_columns else values).contiguous()
-    elements = [round(value, 3) for value in order.flatten().tolist()]
+    elements = [round(value, digits) for value in order.flatten().tolist()]
     if not d.dtype.is_floating_point:
         elements = [int(value != 0) for value in elements]
     strides = list(order.mT.stride()) if by_columns and elements else None
@@ -44,7 +44,7 @@ def general(d: Draw, batches: Shape, rows: int, columns: int, rank: int | None =
     u, _, vh = torch.linalg.svd(noise(d, [*batches, rows, columns]), full_matrices=False)
     values = spread(min(rows, columns))
     values[len(values) if rank is None else rank :] = 0
-    return stored(d, u * values @ vh)
+    return stored(d, u * values @ vh, 3 if rank is None else 15)
 
 
 def square(d: Draw, batches: Shape | None = None, size: int | None = None) -> Input:
@@ -67,6 +67,14 @@ def triangular(d: Draw, batches: Shape, size: int) -> Input:
 
 def rectangle(d: Draw) -> Input:
     return general(d, batch(d), side(d), side(d))
+
+
+def with_regular_square(d: Draw) -> Input:
+    """The gradients of a wide matrix's LU and QR factors divide by its leading square."""
+    batches, rows, columns = batch(d), side(d), side(d)
+    count = min(rows, columns)
+    u, _, vh = torch.linalg.svd(noise(d, [*batches, rows, count]), full_matrices=False)
+    return stored(d, torch.cat([u * spread(count) @ vh, noise(d, [*batches, rows, columns - count])], -1))
 
 
 def sides(d: Draw, batches: Shape, size: int, left: bool) -> Input:
@@ -128,7 +136,7 @@ declare(
 )
 declare("linalg_matrix_exp matrix_exp", "summed", lambda d: [square(d)], WIDE)
 declare("linalg_matrix_power matrix_power", "summed", lambda d: [square(d), d.between(-3, 5)], WIDE)
-declare("linalg_lu_factor", "summed", lambda d: [rectangle(d), True], WIDE, defaults=1, weight=3)
+declare("linalg_lu_factor", "summed", lambda d: [with_regular_square(d), True], WIDE, defaults=1, weight=3)
 declare("linalg_svdvals", "summed", lambda d: [rectangle(d)], WIDE)
 
 
@@ -140,7 +148,7 @@ def cholesky(d: Draw) -> list[Argument]:
 
 @draws("linalg_qr", "summed", WIDE, defaults=1, weight=3)
 def qr(d: Draw) -> list[Argument]:
-    return [rectangle(d), d.usually(d.pick(["reduced", "reduced", "complete", "r"]), "raw")]
+    return [with_regular_square(d), d.usually(d.pick(["reduced", "reduced", "complete", "r"]), "raw")]
 
 
 def signs_of(vectors: Tensor, dim: int) -> Tensor:
@@ -174,12 +182,17 @@ def with_unique_vectors(d: Draw) -> list[Argument]:
     return [general(d, batch(d), size, size if full else side(d)), full]
 
 
-@draws("linalg_pinv.atol_rtol_float", "summed", WIDE, defaults=3, weight=3)
+def pinv(a: Tensor, atol: float | None = None, rtol: float | None = None, hermitian: bool = False) -> Tensor:
+    """PyTorch's gradient reads the triangle that its result ignores."""
+    whole = a + (a.tril(-1).mT - a.triu(1)).detach() if hermitian else a
+    return torch.linalg.pinv(whole, atol=atol, rtol=rtol, hermitian=hermitian)
+
+
+@draws("linalg_pinv.atol_rtol_float", "summed", WIDE, pinv, defaults=3, weight=3)
 @draws("linalg_matrix_rank.atol_rtol_float", "exact", WIDE, defaults=3)
 def with_tolerances(d: Draw) -> list[Argument]:
     if d.left_out == 0 and d.chance(0.3):
         return [symmetric(d, upper=False, definite=True), None, None, True]
-    # Rounding to three digits leaves singular values of about 1e-3 where there were none.
     atol, rtol = d.maybe(0.1), d.maybe(0.05) if d.left_out < 2 else None
     rank = d.between(1, 3) if d.left_out < 3 and (atol or rtol) else None
     return [general(d, batch(d), side(d), side(d), rank), atol, rtol, False]
@@ -260,7 +273,13 @@ declare(
 )
 
 
-@draws("linalg_lu_solve", "summed", WIDE, defaults=2, weight=2)
+def lu_solve(factors: Tensor, pivots: Tensor, b: Tensor, left: bool = True, adjoint: bool = False) -> Tensor:
+    """PyTorch steps through the pivots by the stride of a dimension of size 1, which may be anything."""
+    dense = pivots.flatten().clone().view(pivots.shape)
+    return torch.linalg.lu_solve(factors, dense, b, left=left, adjoint=adjoint)
+
+
+@draws("linalg_lu_solve", "summed", WIDE, lu_solve, defaults=2, weight=2)
 def with_pivots(d: Draw) -> list[Argument]:
     batches, size, left = batch(d), side(d), d.left_out == 2 or d.flag()
     pivots = d.tensor([*batches, size], torch.int32, lambda: d.between(1, size))

@@ -15,7 +15,7 @@ os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"  # edge cases make it warn by the th
 
 import torch
 from calls import Argument, from_json
-from differences import excuses_for
+from differences import MIXED_BIAS, NOT_REAL, excuses_for
 from draw import Draw
 from overloads import OVERLOADS, Overload
 from record import Json, record
@@ -46,6 +46,7 @@ def accepted_case(overload: Overload, seed: int, left_out: int) -> Json:
     for attempt in range(1000):
         case = draw_case(overload, f"{seed}/accepted/{left_out}/{attempt}", left_out)
         plain = set(case.get("excuses", [])) <= {"unchecked_arguments"}  # which names messages, not calls
+        plain &= not any(words in str(case.get("excuses")) for words in (NOT_REAL, MIXED_BIAS))
         if plain and any(0 not in output["sizes"] for output in case.get("outputs", [])):
             return case
     raise RuntimeError(f"PyTorch accepts no call of {overload.key} without its last {left_out} arguments")
@@ -69,7 +70,7 @@ def make_cases(seed: int, count: int, only: str) -> Iterator[Json]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=7000, help="the least number of random cases")
+    parser.add_argument("--count", type=int, default=9000, help="the least number of random cases")
     parser.add_argument("--only", default=".*", help="a regular expression for whole operator names")
     parser.add_argument("--out", type=Path, default=FOLDER / "cases.jsonl.gz")
     flags = parser.parse_args()
