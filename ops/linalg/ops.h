@@ -12,6 +12,7 @@ enum class Triangle : int64_t { Lower, Upper, Both };
 
 namespace op {
 
+inline constinit Unary det;
 inline constinit Binary solve;
 /// Takes `upper` and `unitriangular`.
 inline constinit BinaryWith<bool, bool> solve_triangular;

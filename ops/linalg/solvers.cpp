@@ -9,7 +9,7 @@
 namespace tenon {
 namespace {
 
-constinit op::Unary inverse_op, det_op;
+constinit op::Unary inverse_op;
 constinit Op<op::TensorPair(const Tensor&)> slogdet_op;
 
 TensorSpec system_shape(const Tensor& a, const Tensor& b) {
@@ -68,7 +68,7 @@ Tensor cofactors_of(const Tensor& a, const Tensor& determinant) {
   if (holds_everywhere(determinant != 0)) return inverse_op(a).mT() * determinant.unsqueeze(-1).unsqueeze(-1);
   const auto [u, values, vh] = op::svd(a, false, true);
   const Tensor others = values.unsqueeze(-2).expand_as(a).masked_fill(identity_like(a) != 0, 1).prod(-1);
-  return matmul(u * (others * (det_op(u) * det_op(vh)).unsqueeze(-1)).unsqueeze(-2), vh);
+  return matmul(u * (others * (op::det(u) * op::det(vh)).unsqueeze(-1)).unsqueeze(-2), vh);
 }
 
 TensorSpec one_for_each(const Tensor& a) {
@@ -77,7 +77,7 @@ TensorSpec one_for_each(const Tensor& a) {
 }
 
 void declare_determinants() {
-  det_op.declare({
+  op::det.declare({
       .name = "tenon::linalg_det",
       .arguments = {"a"},
       .shape = one_for_each,
@@ -111,7 +111,7 @@ void declare_determinants() {
             };
           },
   });
-  det_op.add_batch_rule(kMatrixByMatrix<det_op>);
+  op::det.add_batch_rule(kMatrixByMatrix<op::det>);
   slogdet_op.add_batch_rule(kMatrixByMatrix<slogdet_op>);
 }
 
@@ -222,7 +222,7 @@ Tensor linalg_inv(const Tensor& a) {
   return named("linalg_inv", [&] { return inverse_op(in_full_precision(a)); });
 }
 Tensor linalg_det(const Tensor& a) {
-  return named("linalg_det", [&] { return det_op(in_full_precision(a)); });
+  return named("linalg_det", [&] { return op::det(in_full_precision(a)); });
 }
 
 std::tuple<Tensor, Tensor> linalg_slogdet(const Tensor& a) {

@@ -1,5 +1,6 @@
 // CUDA against the CPU: every operator on its samples, then each kernel on ragged shapes of several blocks.
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/toolkit/cuda/arrays.h"

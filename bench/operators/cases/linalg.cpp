@@ -50,7 +50,11 @@ constexpr Case kCases[] = {
 
     {"erfc", kFloats, {kMatrix}, BOTH(a.erfc())},
     {"lgamma", kFloats, {kPositive}, BOTH(a.lgamma())},
-    {"digamma", kFloats, {kPositive}, BOTH(a.digamma())},
+    {"digamma",
+     kFloats,
+     {kPositive},
+     BOTH(a.digamma()),
+     "special.digamma(a.detach()) + (a - a.detach()) * special.zeta(2, a.detach())"},
     {"logcumsumexp", kFloats, {kMatrix}, BOTH(a.logcumsumexp(1))},
     {"cov", kFloats, {Input{{4, 16}, {256, 4096}}}, BOTH(cov(a))},
 };

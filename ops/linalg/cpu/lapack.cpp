@@ -51,6 +51,14 @@ class SingleThreaded {
   static inline int programs_count_ = 1;
 };
 
+// Only the variant on pthreads can be called from several threads with one setting. The serial one shares
+// its buffers without a lock, and the one on OpenMP has a setting for each thread.
+bool is_reentrant() {
+  constexpr int kOnPthreads = 1;
+  static const bool is = find<int()>("openblas_get_parallel")() == kOnPthreads;
+  return is;
+}
+
 }  // namespace
 
 void* function_named(const std::string& name) {
@@ -59,18 +67,17 @@ void* function_named(const std::string& name) {
   return address;
 }
 
-void for_each_matrix(int64_t count, int64_t grain, const std::function<void(int64_t)>& work) {
-  // Only the variant on pthreads can be called from several threads with one setting. The serial one shares
-  // its buffers without a lock, and the one on OpenMP has a setting for each thread.
-  constexpr int kOnPthreads = 1;
-  static const bool is_reentrant = find<int()>("openblas_get_parallel")() == kOnPthreads;
+void with_single_threaded_library(const std::function<void()>& work) {
   static std::mutex one_caller;
   std::unique_lock lock(one_caller, std::defer_lock);
-  if (!is_reentrant) lock.lock();
+  if (!is_reentrant()) lock.lock();
   const SingleThreaded single_threaded;
-  parallel_for(0, count, is_reentrant ? grain : count, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) work(i);
-  });
+  work();
+}
+
+void in_parallel(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& work) {
+  if (is_reentrant()) return parallel_for(0, count, grain, work);
+  for (int64_t first = 0; first < count; first += grain) work(first, std::min(first + grain, count));
 }
 
 }  // namespace tenon::cpu::lapack

@@ -11,9 +11,12 @@ namespace tenon::cpu::lapack {
 
 void* function_named(const std::string& name);
 
-/// Calls `work(i)` for each of `count` matrices, at least `grain` of them in a task. Meanwhile OpenBLAS runs
-/// on the calling threads alone, so that no result depends on a number of threads.
-void for_each_matrix(int64_t count, int64_t grain, const std::function<void(int64_t)>& work);
+/// Runs `work`, which may call routines. Meanwhile OpenBLAS runs on the calling threads alone, so that no
+/// result depends on a number of threads.
+void with_single_threaded_library(const std::function<void()>& work);
+
+/// Inside that, this is parallel_for for work that calls routines.
+void in_parallel(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& work);
 
 /// A routine for T, which is float or double. It keeps its address, so make it a static variable.
 template <class T>

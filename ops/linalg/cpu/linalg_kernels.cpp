@@ -1,4 +1,4 @@
-// Each matrix of a batch is copied into LAPACK's layout, by columns, and one thread factors it there.
+// Each matrix of a batch is copied into LAPACK's layout, by columns, and factored there.
 
 #include <cmath>
 #include <numeric>
@@ -12,47 +12,60 @@ namespace {
 
 using lapack::Routine;
 
-// A tensor's matrices or vectors, by their number in the batch.
+// A tensor's matrices or vectors, by their number in a batch of that rank.
 class Items {
  public:
-  Items(const Tensor& tensor, int64_t batch_rank) : tensor_(tensor), batch_rank_(batch_rank) {}
+  Items(const Tensor& tensor, int64_t batch_rank) {
+    if (!tensor.defined()) return;
+    sizes_ = tensor.sizes().slice(0, batch_rank);
+    strides_ = tensor.strides();
+    first_ = {elements<char>(tensor), tensor.dtype(), tensor.dim() - batch_rank == 2 ? tensor.stride(-2) : 0,
+              tensor.stride(-1)};
+    element_size_ = tensor.element_size();
+  }
 
   MatrixRef operator[](int64_t index) const {
-    char* first = elements<char>(tensor_);
-    const IntArrayRef sizes = tensor_.sizes();
-    const IntArrayRef strides = tensor_.strides();
     int64_t offset = 0;
-    for (int64_t d = batch_rank_ - 1; d > 0; index /= sizes[d--]) offset += index % sizes[d] * strides[d];
-    first += (offset + index * strides[0]) * tensor_.element_size();
-    return {first, tensor_.dtype(), tensor_.dim() - batch_rank_ == 2 ? strides[batch_rank_] : 0,
-            strides.back()};
+    for (int64_t d = std::ssize(sizes_) - 1; d > 0; index /= sizes_[d--])
+      offset += index % sizes_[d] * strides_[d];
+    MatrixRef item = first_;
+    item.data += (offset + index * strides_[0]) * element_size_;
+    return item;
   }
 
  private:
-  const Tensor& tensor_;
-  int64_t batch_rank_;
+  IntArrayRef sizes_;
+  IntArrayRef strides_;
+  MatrixRef first_ = {};
+  int64_t element_size_ = 0;
 };
 
-// One matrix of the first argument.
-struct Task {
-  const Tensor& a;
-  int64_t index;
-  int64_t rows = a.size(-2);
-  int64_t columns = a.size(-1);
+// The first argument of a kernel.
+struct Batch {
+  const Tensor& tensor;
+  int64_t rows = tensor.size(-2);
+  int64_t columns = tensor.size(-1);
+  Items matrices = of(tensor);
 
-  MatrixRef in(const Tensor& tensor) const { return Items(tensor, a.dim() - 2)[index]; }
-  std::string name() const { return name_of_matrix(batch_of(a), index); }
+  Items of(const Tensor& other) const { return {other, tensor.dim() - 2}; }
+  std::string name(int64_t index) const { return name_of_matrix(batch_of(tensor), index); }
+  bool is_large() const { return std::min(rows, columns) > kPieceSide; }
+
+  // Calls `work<T>(index)` for each matrix: in parallel, unless `work` uses the threads itself.
+  template <class Work>
+  void for_each(bool uses_threads, const Work& work) const {
+    const auto run = [&](int64_t begin, int64_t end) {
+      const bool is_double = tensor.dtype() == kFloat64;
+      for (int64_t i = begin; i < end; ++i)
+        is_double ? work.template operator()<double>(i) : work.template operator()<float>(i);
+    };
+    const int64_t count = detail::checked_numel(batch_of(tensor));
+    lapack::with_single_threaded_library([&] {
+      uses_threads ? run(0, count)
+                   : lapack::in_parallel(count, std::max<int64_t>(2048 / (rows * columns + 16), 1), run);
+    });
+  }
 };
-
-template <class Work>
-void for_each_task(const Tensor& a, const Work& work) {
-  const int64_t side = std::max(a.size(-2), a.size(-1));
-  lapack::for_each_matrix(detail::checked_numel(batch_of(a)), std::max<int64_t>(1024 / (side * side + 16), 1),
-                          [&](int64_t index) {
-                            a.dtype() == kFloat64 ? work.template operator()<double>(Task{a, index})
-                                                  : work.template operator()<float>(Task{a, index});
-                          });
-}
 
 // Calls `routine(work, length)` twice: once to ask how much working memory it wants.
 template <class T, class Call>
@@ -68,24 +81,34 @@ int with_workspace(const Call& routine) {
 
 // LAPACK's iterations need not end on other values.
 template <class T>
-void check_finite(const ByColumns<T>& matrix, const Task& task) {
-  TENON_CHECK(std::ranges::all_of(matrix.values, [](T value) { return std::isfinite(value); }),
-              "{} holds a NaN or an infinity", task.name());
+void check_finite(const ByColumns<T>& matrix, const Batch& batch, int64_t index) {
+  TENON_CHECK(
+      std::all_of(matrix.first, matrix.first + matrix.size(), [](T value) { return std::isfinite(value); }),
+      "{} holds a NaN or an infinity", batch.name(index));
 }
 
-// Its lower triangle is the part of the symmetric matrix that is to be read, and the rest is 0.
 template <class T>
-ByColumns<T> lower_triangle_of(const Task& task, int64_t triangle) {
-  const MatrixRef given = task.in(task.a);
-  ByColumns<T> lower(static_cast<Triangle>(triangle) == Triangle::Upper ? given.transposed() : given,
-                     task.rows, task.rows);
-  for (int64_t column = 1; column < task.rows; ++column) {
-    for (int64_t row = 0; row < column && static_cast<Triangle>(triangle) == Triangle::Both; ++row)
-      lower.at(column, row) = (lower.at(column, row) + lower.at(row, column)) / 2;
-    std::fill_n(&lower.at(0, column), column, 0);
+void clear_below_diagonal(const Submatrix<T>& a) {
+  for (int column = 0; column < a.columns; ++column) {
+    for (int row = column + 1; row < a.rows; ++row) a.at(row, column) = 0;
   }
-  return lower;
 }
+
+// Its upper triangle is the part of a symmetric matrix that is to be read, and the rest is 0.
+template <class T>
+struct UpperTriangle : ByColumns<T> {
+  UpperTriangle(const Batch& batch, int64_t index, int64_t triangle)
+      : ByColumns<T>(static_cast<Triangle>(triangle) == Triangle::Upper ? batch.matrices[index]
+                                                                        : batch.matrices[index].transposed(),
+                     batch.rows, batch.rows) {
+    for (int column = 1; column < batch.rows && static_cast<Triangle>(triangle) == Triangle::Both; ++column) {
+      for (int row = 0; row < column; ++row)
+        this->at(row, column) = (this->at(row, column) + this->at(column, row)) / 2;
+    }
+    clear_below_diagonal(*this);
+    check_finite(*this, batch, index);
+  }
+};
 
 // A vector's sign is free, so its largest element is made positive. Returns the factor that does so.
 template <class T>
@@ -98,49 +121,69 @@ T sign_to_fix(const T* vector, int64_t length, int64_t step) {
 }
 
 void solve_kernel(Tensor& out, const Tensor& a, const Tensor& b) {
-  for_each_task(a, [&]<class T>(const Task& task) {
-    ByColumns<T> matrix(task.in(a), task.rows, task.rows);
-    ByColumns<T> sides(task.in(b), task.rows, b.size(-1));
-    detail::SmallVector<int, kSmallSide> pivots(task.rows, 0);
-    TENON_CHECK(factor_lu(matrix, pivots.data()), "{} is singular", task.name());
-    for (int column = 0; column < sides.columns; ++column) {
-      for (int row = 0; row < sides.rows; ++row)
-        std::swap(sides.at(row, column), sides.at(pivots[row] - 1, column));
-    }
-    substitute(matrix, sides, /*upper*/ false, /*unit*/ true);
-    substitute(matrix, sides, /*upper*/ true, /*unit*/ false);
-    sides.write_to(task.in(out));
-  });
+  const Batch batch{a};
+  batch.for_each(batch.is_large(),
+                 [&, given = batch.of(b), solutions = batch.of(out), count = b.size(-1)]<class T>(int64_t i) {
+                   const ByColumns<T> matrix(batch.matrices[i], batch.rows, batch.rows);
+                   const ByColumns<T> sides(given[i], batch.rows, count);
+                   const ByColumns<int> pivots(batch.rows, 1);
+                   TENON_CHECK(factor_lu<T>(matrix, pivots.first), "{} is singular", batch.name(i));
+                   exchange_rows<T>(sides, pivots.first, sides.rows);
+                   substitute<T>(matrix, sides, /*upper*/ false, /*unit*/ true);
+                   substitute<T>(matrix, sides, /*upper*/ true, /*unit*/ false);
+                   sides.write_to(solutions[i]);
+                 });
 }
 
 void triangular_kernel(Tensor& out, const Tensor& a, const Tensor& b, bool upper, bool unit) {
-  for_each_task(a, [&]<class T>(const Task& task) {
-    ByColumns<T> matrix(task.in(a), task.rows, task.rows);
-    ByColumns<T> sides(task.in(b), task.rows, b.size(-1));
-    for (int i = 0; i < matrix.rows && !unit; ++i)
-      TENON_CHECK(matrix.at(i, i) != 0, "{} is singular, since element {} of its diagonal is 0", task.name(),
-                  i);
-    substitute(matrix, sides, upper, unit);
-    sides.write_to(task.in(out));
-  });
+  const Batch batch{a};
+  // A matrix that is stored by rows is copied as it lies, and read as a transpose.
+  const bool is_turned = a.stride(-1) == 1;
+  batch.for_each(batch.is_large(),
+                 [&, given = batch.of(b), solutions = batch.of(out), count = b.size(-1)]<class T>(int64_t i) {
+                   const ByColumns<T> matrix(is_turned ? batch.matrices[i].transposed() : batch.matrices[i],
+                                             batch.rows, batch.rows);
+                   const ByColumns<T> sides(given[i], batch.rows, count);
+                   for (int k = 0; k < matrix.rows && !unit; ++k)
+                     TENON_CHECK(matrix.at(k, k) != 0,
+                                 "{} is singular, since element {} of its diagonal is 0", batch.name(i), k);
+                   substitute<T>(is_turned ? matrix.transposed() : Submatrix<T>(matrix), sides, upper, unit);
+                   sides.write_to(solutions[i]);
+                 });
 }
 
 void cholesky_kernel(Tensor& out, const Tensor& a, int64_t triangle) {
-  for_each_task(a, [&]<class T>(const Task& task) {
-    ByColumns<T> lower = lower_triangle_of<T>(task, triangle);
-    check_finite(lower, task);
-    const int side = factor_cholesky(lower);
-    TENON_CHECK(side == 0, "{} is not positive definite, as its first {} rows and columns show", task.name(),
-                side);
-    lower.write_to(task.in(out));
+  const Batch batch{a};
+  batch.for_each(batch.is_large(), [&, factors = batch.of(out)]<class T>(int64_t i) {
+    const UpperTriangle<T> upper(batch, i, triangle);
+    const int side = factor_cholesky<T>(upper);
+    TENON_CHECK(side == 0, "{} is not positive definite, as its first {} rows and columns show",
+                batch.name(i), side);
+    if (batch.is_large()) clear_below_diagonal<T>(upper);
+    upper.write_to(factors[i].transposed());
   });
 }
 
 void lu_kernel(op::TensorPair& out, const Tensor& a) {
-  for_each_task(a, [&]<class T>(const Task& task) {
-    ByColumns<T> matrix(task.in(a), task.rows, task.columns);
-    factor_lu(matrix, reinterpret_cast<int*>(task.in(std::get<1>(out)).data));
-    matrix.write_to(task.in(std::get<0>(out)));
+  const Batch batch{a};
+  batch.for_each(batch.is_large(), [&, factors = batch.of(std::get<0>(out)),
+                                    pivots = batch.of(std::get<1>(out))]<class T>(int64_t i) {
+    const ByColumns<T> matrix(batch.matrices[i], batch.rows, batch.columns);
+    factor_lu<T>(matrix, reinterpret_cast<int*>(pivots[i].data));
+    matrix.write_to(factors[i]);
+  });
+}
+
+void det_kernel(Tensor& out, const Tensor& a) {
+  const Batch batch{a};
+  batch.for_each(batch.is_large(), [&, results = elements<char>(out)]<class T>(int64_t i) {
+    const ByColumns<T> matrix(batch.matrices[i], batch.rows, batch.rows);
+    const ByColumns<int> pivots(batch.rows, 1);
+    factor_lu<T>(matrix, pivots.first);
+    double product = 1;
+    for (int k = 0; k < matrix.rows; ++k)
+      product *= matrix.at(k, k) * static_cast<T>(pivots.first[k] == k + 1 ? 1 : -1);
+    reinterpret_cast<T*>(results)[i] = static_cast<T>(product);
   });
 }
 
@@ -158,85 +201,92 @@ void order_kernel(Tensor& out, const Tensor& pivots, int64_t rows) {
 }
 
 void qr_kernel(op::TensorPair& out, const Tensor& a, bool /*complete*/) {
-  for_each_task(a, [&]<class T>(const Task& task) {
+  const Batch batch{a};
+  batch.for_each(false, [&]<class T>(int64_t index) {
     static const Routine<T> factor("geqrf"), form("orgqr");
     const auto& [all_q, all_r] = out;
-    ByColumns<T> matrix(task.in(a), task.rows, task.columns);
+    ByColumns<T> matrix(batch.matrices[index], batch.rows, batch.columns);
     const int count = std::min(matrix.rows, matrix.columns);
     std::vector<T> scales(count);
     with_workspace<T>([&](T* work, int length) {
-      return factor(matrix.rows, matrix.columns, matrix.data(), matrix.step, scales.data(), work, length);
+      return factor(matrix.rows, matrix.columns, matrix.first, matrix.column_step, scales.data(), work,
+                    length);
     });
-    ByColumns<T> r(all_r.size(-2), task.columns);
-    for (int64_t column = 0; column < task.columns && count > 0; ++column)
+    ByColumns<T> r(all_r.size(-2), batch.columns);
+    r.clear();
+    for (int64_t column = 0; column < batch.columns && count > 0; ++column)
       std::copy_n(&matrix.at(0, column), std::min<int64_t>(column + 1, count), &r.at(0, column));
-    r.write_to(task.in(all_r));
-    ByColumns<T> q(task.rows, all_q.size(-1));
-    std::copy_n(matrix.data(), task.rows * count, q.data());
+    r.write_to(batch.of(all_r)[index]);
+    ByColumns<T> q(batch.rows, all_q.size(-1));
+    q.clear();
+    std::copy_n(matrix.first, batch.rows * count, q.first);
     with_workspace<T>([&](T* work, int length) {
-      return form(q.rows, q.columns, count, q.data(), q.step, scales.data(), work, length);
+      return form(q.rows, q.columns, count, q.first, q.column_step, scales.data(), work, length);
     });
-    q.write_to(task.in(all_q));
+    q.write_to(batch.of(all_q)[index]);
   });
 }
 
 void eigh_kernel(op::TensorPair& out, const Tensor& a, int64_t triangle, bool with_vectors) {
-  for_each_task(a, [&]<class T>(const Task& task) {
+  const Batch batch{a};
+  batch.for_each(false, [&]<class T>(int64_t index) {
     static const Routine<T> decompose("syevd");
-    ByColumns<T> vectors = lower_triangle_of<T>(task, triangle);
-    check_finite(vectors, task);
-    ByColumns<T> values(1, task.rows);
-    std::vector<int> integers(3 + 5 * task.rows);
+    const UpperTriangle<T> vectors(batch, index, triangle);
+    ByColumns<T> values(1, batch.rows);
+    std::vector<int> integers(3 + 5 * batch.rows);
     const int failures = with_workspace<T>([&](T* work, int length) {
-      return decompose(with_vectors ? 'V' : 'N', 'L', vectors.rows, vectors.data(), vectors.step,
-                       values.data(), work, length, integers.data(), static_cast<int>(integers.size()));
+      return decompose(with_vectors ? 'V' : 'N', 'U', vectors.rows, vectors.first, vectors.column_step,
+                       values.first, work, length, integers.data(), static_cast<int>(integers.size()));
     });
-    TENON_CHECK(failures == 0, "the eigenvalues of {} did not converge", task.name());
-    values.write_to(task.in(std::get<0>(out)));
+    TENON_CHECK(failures == 0, "the eigenvalues of {} did not converge", batch.name(index));
+    values.write_to(batch.of(std::get<0>(out))[index]);
     if (!with_vectors) return;
-    for (int64_t column = 0; column < task.rows; ++column) {
-      const T sign = sign_to_fix(&vectors.at(0, column), task.rows, 1);
-      for (int64_t row = 0; row < task.rows; ++row) vectors.at(row, column) *= sign;
+    for (int64_t column = 0; column < batch.rows; ++column) {
+      const T sign = sign_to_fix(&vectors.at(0, column), batch.rows, 1);
+      for (int64_t row = 0; row < batch.rows; ++row) vectors.at(row, column) *= sign;
     }
-    vectors.write_to(task.in(std::get<1>(out)));
+    vectors.write_to(batch.of(std::get<1>(out))[index]);
   });
 }
 
 void svd_kernel(op::TensorTriple& out, const Tensor& a, bool full, bool with_vectors) {
-  for_each_task(a, [&]<class T>(const Task& task) {
+  const Batch batch{a};
+  batch.for_each(false, [&]<class T>(int64_t index) {
     static const Routine<T> decompose("gesdd");
     const auto& [all_u, all_values, all_vh] = out;
-    ByColumns<T> matrix(task.in(a), task.rows, task.columns);
-    check_finite(matrix, task);
+    ByColumns<T> matrix(batch.matrices[index], batch.rows, batch.columns);
+    check_finite(matrix, batch, index);
     ByColumns<T> values(1, all_values.size(-1));
-    ByColumns<T> u(task.rows, with_vectors ? all_u.size(-1) : 0);
-    ByColumns<T> vh(with_vectors ? all_vh.size(-2) : 0, task.columns);
+    ByColumns<T> u(batch.rows, with_vectors ? all_u.size(-1) : 0);
+    ByColumns<T> vh(with_vectors ? all_vh.size(-2) : 0, batch.columns);
     // LAPACK writes nothing for an empty matrix, to which any basis belongs.
     for (ByColumns<T>* basis : {&u, &vh}) {
+      basis->clear();
       for (int i = 0; i < std::min(basis->rows, basis->columns); ++i) basis->at(i, i) = 1;
     }
-    std::vector<int> integers(8 * values.values.size());
+    std::vector<int> integers(8 * values.size());
     const char job = !with_vectors ? 'N' : full ? 'A' : 'S';
     const int failures = with_workspace<T>([&](T* work, int length) {
-      return decompose(job, matrix.rows, matrix.columns, matrix.data(), matrix.step, values.data(), u.data(),
-                       u.step, vh.data(), vh.step, work, length, integers.data());
+      return decompose(job, matrix.rows, matrix.columns, matrix.first, matrix.column_step, values.first,
+                       u.first, u.column_step, vh.first, vh.column_step, work, length, integers.data());
     });
-    TENON_CHECK(failures == 0, "the singular values of {} did not converge", task.name());
-    values.write_to(task.in(all_values));
+    TENON_CHECK(failures == 0, "the singular values of {} did not converge", batch.name(index));
+    values.write_to(batch.of(all_values)[index]);
     if (!with_vectors) return;
     for (int64_t pair = 0; pair < values.columns; ++pair) {
-      const T sign = sign_to_fix(&vh.at(pair, 0), task.columns, vh.step);
-      for (int64_t column = 0; column < task.columns; ++column) vh.at(pair, column) *= sign;
-      for (int64_t row = 0; row < task.rows; ++row) u.at(row, pair) *= sign;
+      const T sign = sign_to_fix(&vh.at(pair, 0), batch.columns, vh.column_step);
+      for (int64_t column = 0; column < batch.columns; ++column) vh.at(pair, column) *= sign;
+      for (int64_t row = 0; row < batch.rows; ++row) u.at(row, pair) *= sign;
     }
-    u.write_to(task.in(all_u));
-    vh.write_to(task.in(all_vh));
+    u.write_to(batch.of(all_u)[index]);
+    vh.write_to(batch.of(all_vh)[index]);
   });
 }
 
 }  // namespace
 
 void add_linalg_kernels() {
+  op::det.add_kernel(kCPU, {kFloat32, kFloat64}, det_kernel);
   op::solve.add_kernel(kCPU, kFloatingDtypes, solve_kernel);
   op::solve_triangular.add_kernel(kCPU, kFloatingDtypes, triangular_kernel);
   op::cholesky.add_kernel(kCPU, kFloatingDtypes, cholesky_kernel);

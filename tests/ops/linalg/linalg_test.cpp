@@ -30,7 +30,7 @@ TEST_SUITE_BEGIN("ops");
 TEST_CASE("the factors of large and small matrices multiply back, with the same bits at any thread count") {
   manual_seed(0);
   for (const auto& [count, side] :
-       {std::pair(1, 150), std::pair(3, 17), std::pair(37, 8), std::pair(300, 3)}) {
+       {std::pair(2, 203), std::pair(2, 97), std::pair(3, 17), std::pair(37, 8), std::pair(300, 3)}) {
     const Tensor a = randn({count, side, side}, kFloat64);
     const Tensor identity = eye(side, kFloat64).expand_as(a);
     const Tensor definite = a.matmul(a.mT()) + identity;
@@ -50,16 +50,39 @@ TEST_CASE("the factors of large and small matrices multiply back, with the same 
   }
 }
 
+TEST_CASE("large matrices of any shape and layout are factored and solved with") {
+  manual_seed(0);
+  for (const auto& [rows, columns] : {std::pair(230, 131), std::pair(131, 230)}) {
+    const Tensor a = randn({rows, columns}, kFloat64);
+    const auto [factors, pivots] = linalg_lu_factor(a);
+    for (int64_t row = 0; row < 131; ++row) {
+      const Tensor pair = stack({tensor(row), pivots[row].to(kInt64) - 1});
+      a.index_copy_(0, pair, a.index_select(0, pair.flip(0)));
+    }
+    const Tensor lower = factors.slice(1, 0, 131).tril(-1) + eye(rows, 131, kFloat64);
+    CHECK_CLOSE(lower.mm(factors.slice(0, 0, 131).triu()), a, 1e-12);
+  }
+  const Tensor a = randn({131, 131}) / 20 + eye(131);
+  for (const int64_t count : {0, 1, 150}) {
+    const Tensor b = randn({131, count});
+    for (const Tensor& view : {a, a.t()}) {
+      CHECK_CLOSE(view.triu().mm(linalg_solve_triangular(view, b, true)), b, 1e-5);
+      CHECK_CLOSE((view.tril(-1) + eye(131)).mm(linalg_solve_triangular(view, b, false, true, true)), b,
+                  1e-5);
+    }
+  }
+}
+
 TEST_CASE("a matrix that cannot be factored is named by its place in the batch") {
-  for (const int64_t side : {3, 20}) {
-    const Tensor a = eye(side).repeat({2, 40, 1, 1});
-    a[1][2][1][1].zero_();
+  for (const int64_t side : {3, 20, 110}) {
+    const Tensor a = eye(side).repeat({2, side < 100 ? 40 : 6, 1, 1});
+    a[1][2][-2][-2].zero_();
     CHECK_ERROR(linalg_inv(a), "linalg_inv", "[1, 2]", "singular");
     CHECK_ERROR(linalg_solve(a, ones({side})), "linalg_solve", "[1, 2]", "singular");
     CHECK_ERROR(linalg_solve_triangular(a, a, true), "[1, 2]", "singular");
     CHECK_ERROR(linalg_lu_factor(a), "[1, 2]", "singular");
     CHECK_ERROR(linalg_cholesky(a), "[1, 2]", "not positive definite");
-    CHECK(linalg_det(a).sum().item<double>() == 79);
+    CHECK(linalg_det(a).sum().item<double>() == static_cast<double>(2 * a.size(1) - 1));
     CHECK(linalg_matrix_rank(a)[1][2].item<int64_t>() == side - 1);
     a[0][5][0][0].fill_(NAN);
     CHECK_ERROR(linalg_svd(a), "[0, 5]", "NaN");
