@@ -194,6 +194,8 @@ TEST_CASE("every operator and its gradient can be captured, except those that wa
   // The second derivatives of the step functions upload a zero, and groups of unequal sizes a table.
   const std::set<std::string> refused = {"binary_cross_entropy_terms",
                                          "bincount",
+                                         "ctc_terms",
+                                         "ctc_terms_backward",
                                          "grouped_linear",
                                          "grouped_outer",
                                          "nonzero",

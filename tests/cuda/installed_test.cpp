@@ -47,9 +47,9 @@ TEST_CASE("convolution runs in cuDNN if that is installed, and else in Tenon's k
 TEST_CASE("where cuBLAS refuses a group, each expert gets a call") {
   const Setting refusing(installed.grouped_products, false);
   const Function f = [](const Tensors& t) {
-    return op::grouped_linear(t[0], t[1], {0, 1, 1, 5, 7, 9, 12}, {});
+    return op::grouped_linear(t[0], t[1], {0, 1, 1, 25, 37, 49, 72}, {});
   };
-  const Tensors inputs = {whole_leaf({12, 8}), whole_leaf({6, 8, 8})};
+  const Tensors inputs = {whole_leaf({72, 8}), whole_leaf({6, 8, 8})};
   check_same_on_gpu(f, inputs);
   const Tensors there = {on_gpu(inputs[0]), on_gpu(inputs[1])};
   CHECK(launches_of([&] { f(there); }) == 5);

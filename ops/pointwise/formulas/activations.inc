@@ -147,7 +147,7 @@ struct Hardshrink {
   }
   template <class V>
   TENON_HD static V backward(V dy, V x, V lambd) {
-    return select(abs(x) <= lambd, V(0), dy);
+    return select(Abs::forward(x) <= lambd, V(0), dy);
   }
 };
 
@@ -155,7 +155,7 @@ struct Softshrink {
   static constexpr FormulaTraits kTraits = Hardshrink::kTraits;
   template <class V>
   TENON_HD static V forward(V x, V lambd) {
-    return select(abs(x) <= lambd, V(0), select(x > V(0), x - lambd, x + lambd));
+    return select(Abs::forward(x) <= lambd, V(0), select(x > V(0), x - lambd, x + lambd));
   }
   template <class V>
   TENON_HD static V backward(V dy, V x, V lambd) {

@@ -63,7 +63,8 @@ struct Digamma {
     sum = sum - middle * (V(2) / (base - V(9)) + V(2) / (base - V(4)) + V(2) / (base - V(1)) + V(1) / base);
     sum = sum - V(1) / a;
     const V angle = reflection_angle(x);
-    const V reflected = select(angle == V(0), V(NAN), sum - V(std::numbers::pi) * cos(angle) / sin(angle));
+    const V nan = V(0) * V(HUGE_VAL);
+    const V reflected = select(angle == V(0), nan, sum - V(std::numbers::pi) * cos(angle) / sin(angle));
     return select(x < V(0), reflected, sum);
   }
   template <class V>
@@ -106,7 +107,7 @@ struct Lgamma {
                   inverse * power_series(inverse * inverse, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
                                          1.0 / 1188, -691.0 / 360360);
     const V of_a = select(whole > V(kLargest), far, near);
-    const V reflected = -log(Abs::forward(a * sin(z * V(std::numbers::pi)) * V(std::numbers::inv_pi))) - of_a;
+    const V reflected = -log(Abs::forward(a * sin(z * V(std::numbers::pi)) * V(1 / std::numbers::pi))) - of_a;
     return select(a == V(HUGE_VAL), a, select(x < V(-0.5), select(z == V(0), V(HUGE_VAL), reflected), of_a));
   }
   template <class V>
