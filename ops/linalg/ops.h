@@ -8,7 +8,7 @@ namespace tenon {
 
 /// Which part of a symmetric matrix is read. The gradient is the symmetric one in every case, as in PyTorch,
 /// so only for Both, which averages the triangles, is it that of the elements one by one.
-enum class Triangle : int64_t { Lower, Upper, Both };
+enum class Triangle : uint8_t { Lower, Upper, Both };
 
 namespace op {
 

@@ -1,5 +1,7 @@
 // Running sums, products and extremes, and the product of all, whose gradient is made of running ones.
 
+#include <cmath>
+
 #include "ops.h"
 #include "ops/pointwise/ops.h"
 #include "ops/support/rules.h"

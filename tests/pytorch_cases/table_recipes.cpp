@@ -35,7 +35,8 @@ void add_recipes(Table& table) {
   FUNCTION(combinations, "", T, Number, Flag);
   FUNCTION(tril_indices, "", Int, Int, Number, Options);
   FUNCTION(triu_indices, "", Int, Int, Number, Options);
-  CALL("unique_consecutive", those_asked_for(unique_consecutive(x, rest...)), T, Flag, Flag, Default<Maybe<Int>>);
+  CALL("unique_consecutive", those_asked_for(unique_consecutive(x, rest...)), T, Flag, Flag,
+       Default<Maybe<Int>>);
 
   FUNCTION(addmv, "", T, T, T, Factor, Factor);
   FUNCTION(addr, "", T, T, T, Factor, Factor);

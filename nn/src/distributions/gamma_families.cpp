@@ -75,8 +75,7 @@ Dirichlet::Dirichlet(const Tensor& concentration, const Options& options)
   TENON_CHECK(concentration.dim() > 0 && concentration.size(-1) > 0,
               "Dirichlet: the concentration needs a last dimension with at least one share, got shape {}",
               concentration.sizes());
-  event_shape_ = {batch_shape_.back()};
-  batch_shape_ = concentration.sizes().slice(0, concentration.dim() - 1);
+  set_shapes(concentration.sizes().slice(0, concentration.dim() - 1), concentration.size(-1));
   require((concentration_ > 0) & concentration_.isfinite(), "the concentration must be positive and finite");
 }
 
@@ -93,8 +92,8 @@ Tensor Dirichlet::rsample(IntArrayRef sample_shape) const {
 }
 
 Tensor Dirichlet::log_prob(const Tensor& value) const {
-  TENON_CHECK(value.dim() > 0 && value.size(-1) == event_shape_[0],
-              "Dirichlet: each value must have {} shares, got shape {}", event_shape_[0], value.sizes());
+  TENON_CHECK(value.dim() > 0 && value.size(-1) == event_shape()[0],
+              "Dirichlet: each value must have {} shares, got shape {}", event_shape()[0], value.sizes());
   const Tensor x = exact(value);
   require((x >= 0) & ((x.sum(-1, true) - 1).abs() < (value.element_size() == 2 ? 1e-2 : 1e-5)),
           "each value's shares must not be negative, and must add up to 1");

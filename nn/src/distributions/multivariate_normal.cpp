@@ -24,15 +24,14 @@ MultivariateNormal::MultivariateNormal(const Tensor& loc, const MultivariateNorm
     : Reparameterised("MultivariateNormal", {options.validate_args}) {
   const auto& [covariance, precision, lower, validates] = options;
   const Tensor& given = covariance.defined() ? covariance : precision.defined() ? precision : lower;
-  named(name_, [&, &covariance = covariance, &precision = precision, &lower = lower] {
+  named("MultivariateNormal", [&, &covariance = covariance, &precision = precision, &lower = lower] {
     TENON_CHECK(covariance.defined() + precision.defined() + lower.defined() == 1,
                 "give exactly one of covariance_matrix, precision_matrix and scale_tril");
     check_square("the matrix", given);
     TENON_CHECK(loc.dim() > 0 && loc.size(-1) == given.size(-1),
                 "loc of shape {} does not fit matrices of shape {}", loc.sizes(), given.sizes());
-    batch_shape_ = broadcast_shapes(loc.sizes().slice(0, loc.dim() - 1), batch_of(given));
+    set_shapes(broadcast_shapes(loc.sizes().slice(0, loc.dim() - 1), batch_of(given)), loc.size(-1));
   });
-  event_shape_ = {loc.size(-1)};
   loc_ = loc.to(promote_types(kFloat32, promote_types(loc.dtype(), given.dtype())));
   factor_ = given.to(loc_.dtype());
   require(~loc_.isnan(), "loc holds a NaN");
@@ -45,7 +44,7 @@ MultivariateNormal::MultivariateNormal(const Tensor& loc, const MultivariateNorm
   const Tensor sizes = diagonal_of(factor_).detach().abs().sqrt();
   require(~((factor_ - factor_.mT()).abs() > 1e-4 * sizes.unsqueeze(-1) * sizes.unsqueeze(-2)),
           "the matrix must be symmetric");
-  factor_ = named(name_, [&] {
+  factor_ = named("MultivariateNormal", [&] {
     if (options.covariance_matrix.defined()) return linalg_cholesky(factor_);
     // With its rows and columns reversed, the precision's factor is the transposed inverse of the one wanted.
     const Tensor inverse = linalg_cholesky(factor_.flip({-2, -1})).flip({-2, -1}).mT();
@@ -54,7 +53,7 @@ MultivariateNormal::MultivariateNormal(const Tensor& loc, const MultivariateNorm
 }
 
 Tensor MultivariateNormal::scale_tril() const {
-  return factor_.expand(joined(shape_of_samples({}), event_shape_));
+  return factor_.expand(joined(shape_of_samples({}), event_shape()));
 }
 Tensor MultivariateNormal::covariance_matrix() const {
   return product_of(factor_, factor_.mT()).expand_as(scale_tril());
@@ -71,17 +70,17 @@ Tensor MultivariateNormal::rsample(IntArrayRef sample_shape) const {
 }
 
 Tensor MultivariateNormal::log_prob(const Tensor& value) const {
-  TENON_CHECK(value.dim() > 0 && value.size(-1) == event_shape_[0],
-              "MultivariateNormal: each value must have {} elements, got shape {}", event_shape_[0],
+  TENON_CHECK(value.dim() > 0 && value.size(-1) == event_shape()[0],
+              "MultivariateNormal: each value must have {} elements, got shape {}", event_shape()[0],
               value.sizes());
   require(~value.isnan(), "the value holds a NaN");
   return whitened_squares(factor_, (value - loc_).unsqueeze(-1)) / -2 - half_log_determinant() -
-         static_cast<double>(event_shape_[0]) * kLogRootTwoPi;
+         static_cast<double>(event_shape()[0]) * kLogRootTwoPi;
 }
 
 Tensor MultivariateNormal::entropy() const {
-  return (half_log_determinant() + static_cast<double>(event_shape_[0]) * (0.5 + kLogRootTwoPi))
-      .expand(batch_shape_);
+  return (half_log_determinant() + static_cast<double>(event_shape()[0]) * (0.5 + kLogRootTwoPi))
+      .expand(batch_shape());
 }
 
 Tensor kl_divergence(const MultivariateNormal& p, const MultivariateNormal& q) {

@@ -31,7 +31,9 @@ class SingleThreaded {
   SingleThreaded() {
     const std::lock_guard lock(mutex_);
     static auto* const get = find<int()>("openblas_get_num_threads");
-    if (users_++ == 0 && (programs_count_ = get()) != 1) set(1);
+    if (users_++ > 0) return;
+    programs_count_ = get();
+    if (programs_count_ != 1) set(1);
   }
   SingleThreaded(const SingleThreaded&) = delete;
   SingleThreaded& operator=(const SingleThreaded&) = delete;

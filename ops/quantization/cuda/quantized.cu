@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(kBlock) multiply_few_rows(const __grid_constan
   for (int r = 0; r < kRows; ++r) {
     for (int distance = kLanesPerWord; distance < kWarp; distance *= 2)
       sums[r] += from_lane_at(distance, sums[r]);
-    if (lane < kLanesPerWord) by_warp[warp * kBlockRows + lane * kRows + r] = sums[r];
+    if (lane < kLanesPerWord) by_warp[warp * kBlockRows + int64_t{lane} * kRows + r] = sums[r];
   }
   __syncthreads();
   const int64_t output = blockIdx.x * kBlockRows + threadIdx.x;

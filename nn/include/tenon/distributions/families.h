@@ -44,7 +44,13 @@ class Family {
   /// Throws unless `condition` is true everywhere, or validation is off.
   void require(const Tensor& condition, const char* rule) const;
   DimVector shape_of_samples(IntArrayRef sample_shape) const;
+  /// For a family whose samples are vectors of that length.
+  void set_shapes(IntArrayRef batch, int64_t length) {
+    batch_shape_ = batch;
+    event_shape_ = {length};
+  }
 
+ private:
   const char* name_;
   bool validates_;
   DimVector batch_shape_;
